@@ -1,0 +1,49 @@
+/** Exit codes of the CLI, by kind of failure. */
+export const EXIT_CODES = { unexpected: 1, input: 2, verification: 3, refused: 4, unreachable: 5, budget: 6 } as const;
+
+/** A foreseen failure. Its message names the cause and the next step; `code` is a stable snake_case name for it. */
+export abstract class EvmStateError extends Error {
+  abstract readonly exitCode: number;
+  readonly code: string;
+
+  constructor(code: string, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.name = new.target.name;
+    this.code = code;
+  }
+}
+
+/** Bad usage, or input that cannot be read. */
+export class InputError extends EvmStateError {
+  readonly exitCode = EXIT_CODES.input;
+}
+
+/** Data that is readable but disagrees with a hash, a proof or the chain. */
+export class VerificationError extends EvmStateError {
+  readonly exitCode = EXIT_CODES.verification;
+}
+
+/** A guard or a lock said no. */
+export class RefusedError extends EvmStateError {
+  readonly exitCode = EXIT_CODES.refused;
+}
+
+/** An endpoint or the database cannot be reached, or will not serve the request. */
+export class UnreachableError extends EvmStateError {
+  readonly exitCode = EXIT_CODES.unreachable;
+}
+
+/** The disk budget or the free space would be exceeded. */
+export class BudgetError extends EvmStateError {
+  readonly exitCode = EXIT_CODES.budget;
+}
+
+/** The message of anything thrown. */
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system or library error, such as `ENOENT`. */
+export function codeOf(error: unknown): unknown {
+  return error instanceof Error && 'code' in error ? error.code : undefined;
+}

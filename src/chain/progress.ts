@@ -1,0 +1,9 @@
+/** Where long work reports what it is doing. The CLI draws it; the library stays silent unless given one. */
+export interface Progress {
+  /** The position of a task. A new `task` ends the one before. */
+  step(update: { task: string; unit: string; done: number; total?: number; detail?: string }): void;
+  /** Something that the user should read once. */
+  note(message: string): void;
+}
+
+export const SILENT: Progress = { step() {}, note() {} };

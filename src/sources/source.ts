@@ -1,0 +1,24 @@
+import type { BlockState } from '../chain/block-state.js';
+import type { Chain } from '../chain/chains.js';
+import type { Address } from '../chain/hex.js';
+import type { Progress } from '../chain/progress.js';
+
+/** What the runner asks of a source. */
+export interface BlockRequest {
+  chain: Chain;
+  /** Sorted and without repeats. */
+  accounts: readonly Address[];
+  /** The run's frozen .spkg. */
+  packageBytes: Uint8Array;
+  startBlock: number;
+  /** Exclusive. Without it the source follows the chain, or ends with its input. */
+  stopBlock?: number;
+  /** Once aborted, the stream ends or throws promptly and leaves nothing running. */
+  signal: AbortSignal;
+  progress: Progress;
+  /** Called with the newest block that the source could deliver, whenever it learns of one. */
+  onHead(number: number): void;
+}
+
+/** An ordered stream of every block from `startBlock` on, empty ones too. The runner checks order and parent hashes. */
+export type BlockStream = AsyncIterable<BlockState>;
