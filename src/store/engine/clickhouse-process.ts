@@ -1,0 +1,95 @@
+import { spawn } from 'node:child_process';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { get } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { engineConfig, launcherQuery } from './config.js';
+import { LOOPBACK } from './control.js';
+import type { LaunchOrder } from './launch.js';
+
+export interface ClickHouseProcess {
+  pid: number;
+  port: number;
+  /** Resolves when the process is gone, to its last words. */
+  ended: Promise<string>;
+  /** Whether it answers now. A killed process is silent some time before it is reported as ended. */
+  answers(): Promise<boolean>;
+  stop(): void;
+  kill(): void;
+}
+
+const RUN_PREFIX = 'run-';
+const KEPT_OUTPUT = 4000;
+const START_TIMEOUT_MS = 300_000;
+const STOP_TIMEOUT_MS = 20_000;
+
+/** Clears the spill files of killed engines. Each folder is named for its supervisor. */
+function removeAbandonedRuns(): void {
+  for (const name of readdirSync('.').filter((entry) => entry.startsWith(RUN_PREFIX))) {
+    try {
+      process.kill(Number(name.slice(RUN_PREFIX.length)), 0);
+    } catch {
+      rmSync(name, { recursive: true, force: true });
+    }
+  }
+}
+
+function answers(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    get({ host: LOOPBACK, port, agent: false }, (response) => {
+      response.resume();
+      resolve(true);
+    }).on('error', () => resolve(false));
+  });
+}
+
+/** Runs `clickhouse local` in the working directory until it listens, or throws the reason why it does not. */
+export async function runClickHouse(command: LaunchOrder['command'], password: string): Promise<ClickHouseProcess> {
+  // ClickHouse empties its temporary folder before it takes its lock, so rivals must not share one.
+  const run = `${RUN_PREFIX}${process.pid}`;
+  const removeRun = () => rmSync(run, { recursive: true, force: true });
+  removeRun();
+  mkdirSync(run);
+  mkdirSync('data/metadata', { recursive: true });
+  writeFileSync(`${run}/config.xml`, engineConfig(run, password));
+
+  const [program, ...leading] = command;
+  const options = [
+    `--path=${process.cwd()}/data/`,
+    `--config-file=${run}/config.xml`,
+    `--query=${launcherQuery(`${run}/port`)}`,
+  ];
+  const child = spawn(program, [...leading, 'local', ...options], { stdio: ['pipe', 'ignore', 'pipe'] });
+  const kill = () => void child.kill('SIGKILL');
+  let output = '';
+  let running = true;
+  const note = (text: string) => {
+    output = (output + text).slice(-KEPT_OUTPUT);
+  };
+  child.stderr.setEncoding('utf8').on('data', note);
+  child.on('error', (error) => note(`cannot run ${program}: ${error.message}`));
+  const ended = new Promise<string>((resolve) => {
+    child.on('close', (code, signal) => {
+      running = false;
+      removeRun();
+      resolve(output.trim() || `${program} ended with ${signal ?? `exit code ${code}`}`);
+    });
+  });
+
+  const stop = () => {
+    child.stdin.destroy();
+    setTimeout(kill, STOP_TIMEOUT_MS);
+  };
+  const patience = setTimeout(() => {
+    note(`\nIt did not listen within ${START_TIMEOUT_MS / 1000} seconds.`);
+    kill();
+  }, START_TIMEOUT_MS);
+  for (; running; await sleep(5)) {
+    const text = readdirSync(run).includes('port') ? readFileSync(`${run}/port`, 'utf8') : '';
+    if (child.pid === undefined || !text.endsWith('\n')) continue;
+    clearTimeout(patience);
+    removeAbandonedRuns();
+    const port = Number(text);
+    return { pid: child.pid, port, ended, answers: () => answers(port), stop, kill };
+  }
+  throw new Error(await ended);
+}

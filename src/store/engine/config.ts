@@ -1,0 +1,77 @@
+import { LOOPBACK } from './control.js';
+import { USERNAME } from './record.js';
+
+const MIB = 1 << 20;
+
+/**
+ * The configuration of `clickhouse local`, users included. Paths are relative to the engine's directory, so the name
+ * of a home never has to survive XML or SQL. `run` is this launch's own folder in it.
+ */
+export function engineConfig(run: string, password: string): string {
+  const authorization = `Basic ${Buffer.from(`${USERNAME}:${password}`).toString('base64')}`;
+  return `<clickhouse>
+  <tmp_path>${run}/tmp/</tmp_path>
+  <user_files_path>${run}/</user_files_path>
+
+  <listen_host>${LOOPBACK}</listen_host>
+  <http_port>0</http_port>
+  <!-- The launcher's user cannot have a password, so the only handler demands the other user's credentials. -->
+  <http_handlers>
+    <rule>
+      <headers><Authorization>${authorization}</Authorization></headers>
+      <handler><type>dynamic_query_handler</type></handler>
+    </rule>
+  </http_handlers>
+
+  <mark_cache_size>${64 * MIB}</mark_cache_size>
+  <index_mark_cache_size>${16 * MIB}</index_mark_cache_size>
+  <uncompressed_cache_size>0</uncompressed_cache_size>
+  <merges_mutations_memory_usage_soft_limit>${1024 * MIB}</merges_mutations_memory_usage_soft_limit>
+  <background_schedule_pool_size>16</background_schedule_pool_size>
+  <database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
+  <merge_tree>
+    <!-- Replaced parts may go this early only because the part that replaces them is synced first. -->
+    <old_parts_lifetime>1</old_parts_lifetime>
+    <min_rows_to_fsync_after_merge>1</min_rows_to_fsync_after_merge>
+    <fsync_part_directory>1</fsync_part_directory>
+    <cleanup_delay_period>1</cleanup_delay_period>
+    <cleanup_delay_period_random_add>1</cleanup_delay_period_random_add>
+    <max_cleanup_delay_period>5</max_cleanup_delay_period>
+  </merge_tree>
+
+  <users_config>config.xml</users_config>
+  <profiles>
+    <default>
+      <async_insert>0</async_insert>
+      <database_atomic_wait_for_drop_and_detach_synchronously>1</database_atomic_wait_for_drop_and_detach_synchronously>
+      <max_bytes_before_external_group_by>${768 * MIB}</max_bytes_before_external_group_by>
+      <max_bytes_before_external_sort>${512 * MIB}</max_bytes_before_external_sort>
+    </default>
+  </profiles>
+  <quotas><default/></quotas>
+  <users>
+    <default>
+      <password/>
+      <networks><ip>${LOOPBACK}</ip><ip>::1</ip></networks>
+      <grants>
+        <query>GRANT SYSTEM LISTEN, CREATE TEMPORARY TABLE, FILE ON *.*</query>
+      </grants>
+    </default>
+    <${USERNAME}>
+      <password>${password}</password>
+      <networks><ip>${LOOPBACK}</ip></networks>
+    </${USERNAME}>
+  </users>
+</clickhouse>
+`;
+}
+
+/**
+ * What the launcher runs: listen on a port that the system picks, say which, and wait for the end of standard input.
+ * That pipe comes from the supervisor, so the engine cannot outlive it.
+ */
+export function launcherQuery(portFile: string): string {
+  return `SYSTEM START LISTEN HTTP;
+SELECT getServerPort('http_port') INTO OUTFILE '${portFile}' FORMAT TSV;
+SELECT * FROM file(stdin, LineAsString, 'line String') FORMAT Null`;
+}

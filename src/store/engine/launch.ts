@@ -1,0 +1,104 @@
+import { spawn } from 'node:child_process';
+import { chmod, mkdir, realpath } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { assetPath } from '../../chain/assets.js';
+import { InputError, messageOf, UnreachableError } from '../../chain/errors.js';
+import { ask, type Reply, type Request } from './control.js';
+
+/** What a supervisor is told, as its one argument. */
+export interface LaunchOrder {
+  directory: string;
+  /** The program that acts as `clickhouse`, and its first arguments. */
+  command: [string, ...string[]];
+  idleMs: number;
+}
+
+/** What a supervisor tells its launcher: no `failure` means that the engine listens. */
+export interface LaunchOutcome {
+  failure?: string;
+}
+
+const DEFAULT_IDLE_SECONDS = 30;
+const LONGEST_IDLE_SECONDS = 86_400;
+/** How long another engine may hold the directory without answering, as it does while it starts or stops. */
+const HANDOVER_MS = 90_000;
+const POLL_MS = 25;
+const LOCKED = /Cannot lock file/;
+const ALTERNATIVES = 'Set EVM_STATE_CLICKHOUSE_BIN to a clickhouse executable, or CH_HTTP_URL to a ClickHouse server.';
+
+function idleMs(): number {
+  const seconds = Number(process.env.EVM_STATE_ENGINE_IDLE_SECONDS || DEFAULT_IDLE_SECONDS);
+  if (seconds >= 0 && seconds <= LONGEST_IDLE_SECONDS) return seconds * 1000;
+  throw new InputError(
+    'bad_idle_time',
+    `EVM_STATE_ENGINE_IDLE_SECONDS must be a number from 0 to ${LONGEST_IDLE_SECONDS}.`,
+  );
+}
+
+async function engineCommand(): Promise<LaunchOrder['command']> {
+  const executable = process.env.EVM_STATE_CLICKHOUSE_BIN;
+  // The engine runs in its own directory. A bare name is left for PATH.
+  if (executable) return [executable.includes('/') ? resolve(executable) : executable];
+  try {
+    const { libchdbPath } = await import('chdb/libchdb');
+    return [process.execPath, assetPath('dist/store/engine/chdb-main.js'), libchdbPath()];
+  } catch (cause) {
+    const message = `The chdb package has no engine installed for ${process.platform}-${process.arch}. ${ALTERNATIVES}`;
+    throw new UnreachableError('no_engine', message, { cause });
+  }
+}
+
+async function makePrivateDirectory(directory: string): Promise<string> {
+  try {
+    await mkdir(directory, { recursive: true });
+    await chmod(directory, 0o700);
+    return await realpath(directory);
+  } catch (cause) {
+    const message = `Cannot use ${directory}: ${messageOf(cause)}. Set EVM_STATE_HOME to a directory of your own.`;
+    throw new InputError('unusable_home', message, { cause });
+  }
+}
+
+/** Runs one supervisor and puts the request to it. It does not count as idle until this process has let go of it. */
+async function attempt(order: LaunchOrder, request: Request): Promise<Reply | string> {
+  const supervisor = spawn(process.execPath, [assetPath('dist/store/engine/supervisor.js'), JSON.stringify(order)], {
+    cwd: order.directory,
+    // Heap limits, inspectors and preloads are meant for the command, not for what outlives it.
+    env: { ...process.env, NODE_OPTIONS: undefined },
+    detached: true,
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+  });
+  const outcome = await new Promise<LaunchOutcome>((settle) => {
+    supervisor.once('message', settle);
+    supervisor.once('error', (error) => settle({ failure: error.message }));
+    supervisor.once('close', (code, signal) => settle({ failure: `its supervisor ended with ${signal ?? code}` }));
+  });
+  const reply = await ask(order.directory, request);
+  if (supervisor.connected) supervisor.disconnect();
+  supervisor.unref();
+  return reply ?? outcome.failure ?? 'it stopped as soon as it had started';
+}
+
+/**
+ * Starts an engine and sends it `request`. ClickHouse's lock on its data decides between rivals: the kernel frees it
+ * when its holder dies, so it is never stale. A loser uses the winner's engine, or tries again once that has stopped.
+ */
+export async function launch(directory: string, request: Request): Promise<Reply> {
+  const command = await engineCommand();
+  const order = { command, idleMs: idleMs(), directory: await makePrivateDirectory(directory) };
+  const deadline = Date.now() + HANDOVER_MS;
+  for (let polls = 4; ; polls = Math.min(polls * 2, 128)) {
+    const result = await attempt(order, request);
+    if (typeof result !== 'string') return result;
+    if (!LOCKED.test(result) || Date.now() > deadline) {
+      const message = `The embedded engine in ${directory} did not start: ${result}\nFix that cause, or use another engine. ${ALTERNATIVES}`;
+      throw new UnreachableError('engine_start_failed', message);
+    }
+    for (let poll = 0; poll < polls; poll++) {
+      await sleep(POLL_MS);
+      const reply = await ask(directory, request);
+      if (reply) return reply;
+    }
+  }
+}

@@ -1,0 +1,29 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { TestProject } from 'vitest/node';
+import { assetPath } from '../../src/chain/assets.js';
+import { connectEngine, stopEngine } from '../../src/store/engine/engine.js';
+
+declare module 'vitest' {
+  interface ProvidedContext {
+    clickhouse: { url: string; username: string; password: string };
+  }
+}
+
+/** Runs one engine for the whole suite, and keeps the developer's own endpoints and keys away from every test. */
+export default async function setup(project: TestProject) {
+  for (const name of Object.keys(process.env)) if (/^(CH_|SUBSTREAMS_|RPC_URL$)/.test(name)) delete process.env[name];
+  if (!existsSync(assetPath('dist/store/engine/supervisor.js'))) execFileSync('npm', ['run', 'build']);
+
+  const home = await mkdtemp(join(tmpdir(), 'evm-state-suite-'));
+  const { release, ...clickhouse } = await connectEngine(home);
+  project.provide('clickhouse', clickhouse);
+  return async () => {
+    release();
+    await stopEngine(home);
+    await rm(home, { recursive: true, force: true });
+  };
+}
