@@ -1,0 +1,63 @@
+import { readFileSync } from 'node:fs';
+import { assetPath } from '../chain/assets.js';
+
+/** With no fault, `bytes` is the result; with one, it is the key at fault. */
+export interface Outcome {
+  fault: number;
+  bytes: Uint8Array;
+}
+
+/** An entry point of assembly/kernel.ts, with its options. */
+export type Operation =
+  | { entry: 'hashBuckets'; depth: number; checkSlots: boolean }
+  | { entry: 'fillKeys' | 'rootOfSubtrees' | 'rootOfEntries' };
+
+interface Exports extends Record<Operation['entry'], (start: number, end: number, ...options: number[]) => number> {
+  memory: { buffer: ArrayBuffer };
+  reserve(bytes: number): number;
+  faultyKey(): number;
+  setPaired(on: boolean): void;
+}
+
+// Node's types leave this global out.
+declare const WebAssembly: {
+  Module: new (bytes: Uint8Array) => object;
+  Instance: new (module: object) => { exports: Exports };
+};
+
+/** One instance of the WebAssembly kernel, for one thread. */
+export class Kernel {
+  readonly #wasm: Exports;
+
+  /** `paired` computes two hashes at once with 128-bit SIMD, which is faster on x64 and slower on arm64. */
+  constructor(paired = process.arch === 'x64') {
+    const module = new WebAssembly.Module(readFileSync(assetPath('dist/trie/kernel.wasm')));
+    this.#wasm = new WebAssembly.Instance(module).exports;
+    this.#wasm.setPaired(paired);
+  }
+
+  /** Takes whole records. The outcome is a view of the kernel's memory, good until the next call. */
+  run(operation: Operation, input: Uint8Array): Outcome {
+    const wasm = this.#wasm;
+    // No result is longer than its input.
+    const start = wasm.reserve(2 * input.length);
+    const end = start + input.length;
+    new Uint8Array(wasm.memory.buffer).set(input, start);
+
+    const options = operation.entry === 'hashBuckets' ? [operation.depth, Number(operation.checkSlots)] : [];
+    const length = wasm[operation.entry](start, end, ...options);
+    if (length < 0) return { fault: -length, bytes: new Uint8Array(wasm.memory.buffer, wasm.faultyKey(), 32) };
+    return {
+      fault: 0,
+      bytes: new Uint8Array(wasm.memory.buffer, operation.entry === 'fillKeys' ? start : end, length),
+    };
+  }
+}
+
+let instance: Kernel | undefined;
+
+/** This thread's kernel, loaded on first use. */
+export function threadKernel(): Kernel {
+  instance ??= new Kernel();
+  return instance;
+}

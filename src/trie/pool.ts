@@ -1,0 +1,77 @@
+import { availableParallelism } from 'node:os';
+import { Tinypool } from 'tinypool';
+import { assetPath } from '../chain/assets.js';
+import { resultOf } from './faults.js';
+import type { Operation, Outcome } from './kernel.js';
+import { LEAF_BYTES } from './leaves.js';
+import { type Job, runJob } from './worker.js';
+
+/** A few milliseconds of hashing. Input that ends before it fills one job never starts a worker. */
+export const JOB_BYTES = 8192 * LEAF_BYTES;
+
+const WORKERS = Math.min(availableParallelism(), 8);
+/** A worker holds its next jobs already, so it need not wait for a busy main thread. */
+const JOBS_PER_WORKER = 3;
+const JOBS_IN_FLIGHT = WORKERS * (JOBS_PER_WORKER + 1);
+
+let pool: Tinypool | undefined;
+
+/** Tinypool's idle workers do not keep the process alive, so the pool is never shut down. */
+function runOnPool(job: Job): Promise<Outcome> {
+  pool ??= new Tinypool({
+    filename: assetPath('dist/trie/worker.js'),
+    minThreads: WORKERS,
+    maxThreads: WORKERS,
+    concurrentTasksPerWorker: JOBS_PER_WORKER,
+    execArgv: [],
+  });
+  return pool.run(job, { transferList: [job.input.buffer] as never });
+}
+
+/** Runs one operation over a series of inputs, a bounded number at a time, and delivers the results in order. */
+export class JobQueue {
+  readonly #operation: Operation;
+  readonly #deliver: (result: Uint8Array, leafCount: number) => void;
+  readonly #running: { outcome: Promise<Outcome>; leafCount: number }[] = [];
+  readonly #spare: ArrayBuffer[] = [];
+
+  /** `deliver` must copy what it keeps, since the memory goes to a later job. */
+  constructor(operation: Operation, deliver: (result: Uint8Array, leafCount: number) => void) {
+    this.#operation = operation;
+    this.#deliver = deliver;
+  }
+
+  /** Memory for an input, with arbitrary content. */
+  allocate(bytes = JOB_BYTES): Uint8Array<ArrayBuffer> {
+    return new Uint8Array((bytes === JOB_BYTES && this.#spare.pop()) || Buffer.allocUnsafeSlow(bytes).buffer);
+  }
+
+  /** Takes over the input's memory, and waits while too many jobs are in flight. */
+  async add(input: Uint8Array<ArrayBuffer>): Promise<void> {
+    const leafCount = input.length / LEAF_BYTES;
+    const outcome = runOnPool({ operation: this.#operation, input });
+    // A failure is thrown when its turn comes, or not at all if an earlier one ends the work.
+    outcome.catch(() => {});
+    this.#running.push({ outcome, leafCount });
+    await this.#deliverUntil(JOBS_IN_FLIGHT - 1);
+  }
+
+  /** Runs the last input, on this thread if it is short, and delivers everything. */
+  async finish(input: Uint8Array<ArrayBuffer>): Promise<void> {
+    if (input.length >= JOB_BYTES) {
+      await this.add(input);
+    } else if (input.length > 0) {
+      const outcome = Promise.resolve(runJob({ operation: this.#operation, input }));
+      this.#running.push({ outcome, leafCount: input.length / LEAF_BYTES });
+    }
+    await this.#deliverUntil(0);
+  }
+
+  async #deliverUntil(remaining: number): Promise<void> {
+    for (const { outcome, leafCount } of this.#running.splice(0, this.#running.length - remaining)) {
+      const result = resultOf(await outcome);
+      this.#deliver(result, leafCount);
+      if (result.buffer.byteLength === JOB_BYTES) this.#spare.push(result.buffer as ArrayBuffer);
+    }
+  }
+}
