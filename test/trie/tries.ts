@@ -2,7 +2,8 @@ import { RLP } from '@ethereumjs/rlp';
 import { Trie } from '@ethereumjs/trie';
 import { keccak_256 } from '@noble/hashes/sha3.js';
 import fc from 'fast-check';
-import { toBytes, toHex, toWord } from '../../src/chain/hex.js';
+import { expect } from 'vitest';
+import { hashAt, toBytes, toHex, toWord } from '../../src/chain/hex.js';
 import { LEAF, LEAF_BYTES } from '../../src/trie/leaves.js';
 
 export const word = (value) => toBytes(toWord(BigInt(value)));
@@ -64,3 +65,21 @@ const value = fc.oneof(
 export const leafSets = fc
   .tuple(keys, fc.array(value, { minLength: 1, maxLength: 8 }))
   .map(([all, values]) => all.map((key, index) => ({ key, value: values[index % values.length] })));
+
+/** Many records made quickly: the first four bytes of key N are N times `step`. */
+export function countingLeaves(count, step) {
+  const records = Buffer.alloc(count * LEAF_BYTES);
+  for (let index = 0; index < count; index++) {
+    records.writeUInt32BE(index * step, index * LEAF_BYTES);
+    records.writeUInt32BE(index + 1, index * LEAF_BYTES + LEAF.value + 28);
+  }
+  return records;
+}
+
+/** Matches a VerificationError with this code that names the key. */
+export const refusal = (code, key?) =>
+  expect.objectContaining({
+    name: 'VerificationError',
+    code,
+    message: expect.stringContaining(key ? hashAt(key) : ''),
+  });
