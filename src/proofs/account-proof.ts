@@ -1,0 +1,88 @@
+import { RLP } from '@ethereumjs/rlp';
+import { keccak_256 } from '@noble/hashes/sha3.js';
+import { VerificationError } from '../chain/errors.js';
+import {
+  type Address,
+  EMPTY_CODE_HASH,
+  EMPTY_ROOT,
+  type Hash,
+  type Hex,
+  hashAt,
+  keccak,
+  toBigInt,
+  toBytes,
+  toHex,
+} from '../chain/hex.js';
+
+/** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */
+export interface ProvenAccount {
+  address: Address;
+  exists: boolean;
+  nonce: bigint;
+  balance: bigint;
+  codeHash: Hash;
+  storageRoot: Hash;
+  code: Hex;
+  /** The trie nodes from the state root to the leaf, or to where the path ends. */
+  proof: Hex[];
+}
+
+/** What an account proof alone establishes: all but the code. */
+export type ProvenLeaf = Omit<ProvenAccount, 'code'>;
+
+/** A path of 64 nibbles passes at most this many nodes. */
+export const MAX_PROOF_NODES = 65;
+
+const ABSENT = { exists: false, nonce: 0n, balance: 0n, codeHash: EMPTY_CODE_HASH, storageRoot: EMPTY_ROOT };
+
+/** Checks an EIP-1186 account proof, of presence or of absence. The result keeps only the nodes on the path. */
+export async function verifyAccountProof(
+  stateRoot: Hash,
+  address: Address,
+  proof: readonly Hex[],
+): Promise<ProvenLeaf> {
+  if (stateRoot === EMPTY_ROOT && proof.every((node) => node === '0x80')) return { address, ...ABSENT, proof: [] };
+  // Loaded here, so that commands which only read manifests start quickly.
+  const { Trie } = await import('@ethereumjs/trie');
+  try {
+    const trie = new Trie({ root: toBytes(stateRoot), useKeyHashingFunction: keccak_256 });
+    await trie.updateFromProof(proof.map(toBytes));
+    // Without `throwIfMissing`, a proof that stops short would read as a proof of absence.
+    const throwIfMissing = true;
+    const { node, stack } = await trie.findPath(keccak_256(toBytes(address)), throwIfMissing);
+    const fields = node ? decodeAccount(node.value()) : ABSENT;
+    return { address, ...fields, proof: stack.map((step) => toHex(step.serialize())) };
+  } catch (cause) {
+    throw new VerificationError(
+      'bad_account_proof',
+      `The proof of account ${address} does not verify against state root ${stateRoot}: it is altered, cut short, ` +
+        'or from another block. Capture the proofs again, from another node if this repeats.',
+      { cause },
+    );
+  }
+}
+
+function decodeAccount(leaf: Uint8Array | null): typeof ABSENT {
+  const items = RLP.decode(leaf);
+  if (Array.isArray(items) && items.length === 4 && items.every((item) => item instanceof Uint8Array)) {
+    const [nonce, balance, storageRoot, codeHash] = items;
+    if (nonce && balance && storageRoot?.length === 32 && codeHash?.length === 32) {
+      const hashes = { codeHash: hashAt(codeHash), storageRoot: hashAt(storageRoot) };
+      return { exists: true, nonce: toBigInt(nonce), balance: toBigInt(balance), ...hashes };
+    }
+  }
+  throw new Error('The leaf is not an account.');
+}
+
+/** Completes a proven leaf with its code, which must hash to the leaf's code hash. */
+export function withCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
+  const hash = keccak(toBytes(code));
+  if (hash !== leaf.codeHash) {
+    throw new VerificationError(
+      'code_mismatch',
+      `The code of account ${leaf.address} hashes to ${hash}, but its proof says ${leaf.codeHash}. ` +
+        'Capture the proofs again, from another node if this repeats.',
+    );
+  }
+  return { ...leaf, code };
+}

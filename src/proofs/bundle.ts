@@ -1,0 +1,144 @@
+import { RLP } from '@ethereumjs/rlp';
+import * as z from 'zod';
+import { InputError, VerificationError } from '../chain/errors.js';
+import { type Hash, keccak, toBytes } from '../chain/hex.js';
+import { addressSchema, bytesSchema, countSchema, hashSchema, parseInput } from '../chain/schemas.js';
+import { readJsonFile } from '../store/input-file.js';
+import { MAX_PROOF_NODES, type ProvenAccount, verifyAccountProof, withCode } from './account-proof.js';
+import { decodeHeader, type Header } from './header.js';
+
+/** Why the header is taken to be the chain's: the node said so, or its hash is one that the user gave. */
+export type HeaderTrust = 'provider' | 'expected-hash';
+
+/** A header with the accounts proven against it. */
+export interface ProofBundle {
+  chainId: number;
+  header: Header;
+  headerTrust: HeaderTrust;
+  finality: string;
+  /** In address order, without repeats. */
+  accounts: ProvenAccount[];
+}
+
+export const MAX_BUNDLE_ACCOUNTS = 10_000;
+/** A bundle is one JSON text, and V8's longest string is just under 512 MiB. */
+export const MAX_BUNDLE_BYTES = 500_000_000;
+
+const FORMAT = 'evm-state-proofs';
+const VERSION = 1;
+
+const envelopeSchema = z.object({ format: z.literal(FORMAT), version: z.int().positive() });
+const decimalSchema = z.string().regex(/^(0|[1-9]\d{0,77})$/, 'expected a decimal number');
+
+const accountSchema = z.object({
+  address: addressSchema,
+  exists: z.boolean(),
+  nonce: decimalSchema,
+  balance: decimalSchema,
+  code_hash: hashSchema,
+  storage_root: hashSchema,
+  code: bytesSchema,
+  proof: z.array(bytesSchema).max(MAX_PROOF_NODES),
+});
+
+const bundleSchema = envelopeSchema.extend({
+  chain_id: countSchema.refine((id) => id > 0, 'expected a chain id above 0'),
+  header: z.object({ number: countSchema, hash: hashSchema, state_root: hashSchema, rlp: bytesSchema }),
+  header_trust: z.enum(['provider', 'expected-hash']),
+  finality: z.string().regex(/^finalized$/, 'expected "finalized"'),
+  accounts: z.array(z.unknown()).min(1).max(MAX_BUNDLE_ACCOUNTS).pipe(z.array(accountSchema)),
+});
+
+/** The stored form, as docs/proof-bundle.md describes it. */
+export type BundleJson = z.output<typeof bundleSchema>;
+
+function encodeAccount(account: ProvenAccount): BundleJson['accounts'][number] {
+  return {
+    address: account.address,
+    exists: account.exists,
+    nonce: String(account.nonce),
+    balance: String(account.balance),
+    code_hash: account.codeHash,
+    storage_root: account.storageRoot,
+    code: account.code,
+    proof: account.proof,
+  };
+}
+
+export function encodeBundle({ chainId, header, headerTrust, finality, accounts }: ProofBundle): BundleJson {
+  return {
+    format: FORMAT,
+    version: VERSION,
+    chain_id: chainId,
+    header: { number: header.number, hash: header.hash, state_root: header.stateRoot, rlp: header.rlp },
+    header_trust: headerTrust,
+    finality,
+    accounts: accounts.map(encodeAccount),
+  };
+}
+
+/** Reads the stored form and checks every hash and proof in it. `what` opens the error: "The proofs file x.json". */
+export async function verifyBundle(json: unknown, what: string): Promise<ProofBundle> {
+  const { version } = parseInput(envelopeSchema, json, what);
+  if (version > VERSION) {
+    throw new InputError(
+      'newer_format',
+      `${what} has format version ${version}, and this release reads version ${VERSION}. Upgrade evm-state.`,
+    );
+  }
+  const stored = parseInput(bundleSchema, json, what);
+  const altered = (how: string) =>
+    new VerificationError('altered_bundle', `${what} was altered: ${how}. Get a fresh copy, or capture it again.`);
+  const compare = (field: string, given: unknown, proven: unknown) => {
+    if (given !== proven) throw altered(`it gives ${field} as ${given}, but proves ${proven}`);
+  };
+
+  compare('the block hash', stored.header.hash, keccak(toBytes(stored.header.rlp)));
+  const header = decodeHeader(stored.header.rlp);
+  compare('the block number', stored.header.number, header.number);
+  compare('the state root', stored.header.state_root, header.stateRoot);
+
+  const accounts: ProvenAccount[] = [];
+  for (const given of stored.accounts) {
+    const { address } = given;
+    if (address <= (accounts.at(-1)?.address ?? '')) throw altered(`account ${address} is repeated or out of order`);
+    const account = withCode(await verifyAccountProof(header.stateRoot, address, given.proof), given.code);
+    if (given.proof.join() !== account.proof.join()) throw altered(`the proof of ${address} has a node out of place`);
+    const proven = encodeAccount(account);
+    for (const field of ['exists', 'nonce', 'balance', 'code_hash', 'storage_root'] as const) {
+      compare(`"${field}" of ${address}`, given[field], proven[field]);
+    }
+    accounts.push(account);
+  }
+  return { chainId: stored.chain_id, header, headerTrust: stored.header_trust, finality: stored.finality, accounts };
+}
+
+export async function readBundleFile(path: string): Promise<ProofBundle> {
+  return verifyBundle(await readJsonFile(path, 'proofs file', MAX_BUNDLE_BYTES), `The proofs file ${path}`);
+}
+
+export function assertExpectedHash(header: Pick<Header, 'number' | 'hash'>, expected?: Hash): void {
+  if (expected === undefined || header.hash === expected) return;
+  throw new VerificationError(
+    'unexpected_hash',
+    `Block ${header.number} has hash ${header.hash}, not the expected ${expected}. ` +
+      'Check that the expected hash is of this block number and chain; if it is, do not trust this data.',
+  );
+}
+
+type AccountState = Pick<ProvenAccount, 'address' | 'exists' | 'nonce' | 'balance' | 'codeHash' | 'storageRoot'>;
+
+/** Keccak-256 of the RLP list of [address, exists, nonce, balance, code hash, storage root], in address order. */
+export function stateChecksum(accounts: readonly AccountState[]): Hash {
+  const rows = accounts
+    .toSorted((a, b) => (a.address < b.address ? -1 : 1))
+    .map(({ address, exists, nonce, balance, codeHash, storageRoot }) => [
+      toBytes(address),
+      exists ? 1 : 0,
+      nonce,
+      balance,
+      toBytes(codeHash),
+      toBytes(storageRoot),
+    ]);
+  return keccak(RLP.encode(rows));
+}

@@ -1,0 +1,90 @@
+import pRetry from 'p-retry';
+import * as z from 'zod';
+import { UnreachableError } from '../chain/errors.js';
+import type { Hex } from '../chain/hex.js';
+import { countSchema, firstIssue, quantitySchema } from '../chain/schemas.js';
+import { redact } from '../chain/secrets.js';
+
+/** A JSON-RPC endpoint. Requests made together may travel together. */
+export interface Rpc {
+  /** Rejects with RpcError if the node answers with an error, and with another UnreachableError if it cannot answer. */
+  request(method: string, params: readonly unknown[]): Promise<unknown>;
+}
+
+/** A node's own error reply to one call. */
+export class RpcError extends UnreachableError {
+  readonly rpcCode: number | undefined;
+  /** What the node said, without secrets. */
+  readonly text: string;
+
+  constructor(method: string, rpcCode: number | undefined, said: string) {
+    const text = nodeText(said);
+    const number = rpcCode === undefined ? '' : ` (code ${rpcCode})`;
+    super('rpc_error', `The node refused ${method}${number}: "${text}". Try again, or use another endpoint.`);
+    this.rpcCode = rpcCode;
+    this.text = text;
+  }
+}
+
+/** A node's words as one short line. Secrets go first, since cutting could leave half of one unrecognised. */
+export function nodeText(said: string): string {
+  return redact(said).replace(/\s+/g, ' ').trim().slice(0, 300);
+}
+
+export const toQuantity = (value: number): Hex => `0x${value.toString(16)}`;
+
+/** A quantity that fits a number, such as a height or a time. */
+export const smallQuantitySchema: z.ZodType<number, string> = quantitySchema.transform(Number).pipe(countSchema);
+
+/** Checks a node's reply; `what` names it in the error. */
+export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, what: string): T {
+  const result = schema.safeParse(reply);
+  if (result.success) return result.data;
+  const issue = nodeText(firstIssue(result.error));
+  throw new UnreachableError('bad_reply', `The node sent a malformed ${what} (${issue}). Use another endpoint.`);
+}
+
+const NOT_SEEN = /(header|block)\b.*\bnot found|unknown block/i;
+
+/**
+ * Asks about a block that is known to exist. Behind a load balancer the call can land on a backend that has not seen
+ * the block yet, so a null or a "not found" is asked again, for about `patienceMs`. A null that stays is returned.
+ */
+export async function requestPatiently(
+  rpc: Rpc,
+  method: string,
+  params: readonly unknown[],
+  { patienceMs = 1500, signal }: { patienceMs?: number; signal?: AbortSignal } = {},
+): Promise<unknown> {
+  const unseen = new Error('The node has no answer yet.');
+  const ask = async () => (await rpc.request(method, params)) ?? Promise.reject(unseen);
+  return pRetry(ask, {
+    retries: Number.POSITIVE_INFINITY,
+    minTimeout: 100,
+    maxTimeout: 2000,
+    maxRetryTime: patienceMs,
+    signal,
+    shouldRetry: ({ error }) => error === unseen || (error instanceof RpcError && NOT_SEEN.test(error.text)),
+  }).catch((error) => (error === unseen ? null : Promise.reject(error)));
+}
+
+export async function readChainId(rpc: Rpc): Promise<number> {
+  return parseReply(smallQuantitySchema, await rpc.request('eth_chainId', []), 'chain id');
+}
+
+/** The node's newest finalized block, as it sent it, and that block's number. */
+export async function readFinalized(
+  rpc: Rpc,
+  options?: Parameters<typeof requestPatiently>[3],
+): Promise<{ number: number; block: unknown }> {
+  const missing = (said: string) =>
+    new UnreachableError(
+      'no_finalized_block',
+      `The node gives no finalized block${said}. Use a synced node that supports the "finalized" block tag.`,
+    );
+  const block = await requestPatiently(rpc, 'eth_getBlockByNumber', ['finalized', false], options).catch((error) => {
+    throw error instanceof RpcError ? missing(` ("${error.text}")`) : error;
+  });
+  if (block === null) throw missing('');
+  return { number: parseReply(z.object({ number: smallQuantitySchema }), block, 'block').number, block };
+}

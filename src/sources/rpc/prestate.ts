@@ -1,0 +1,75 @@
+import * as z from 'zod';
+import { UnreachableError } from '../../chain/errors.js';
+import { type Address, type Hash, toWord } from '../../chain/hex.js';
+import { bytesSchema, countSchema, hashSchema, quantitySchema } from '../../chain/schemas.js';
+import { nodeText, parseReply, smallQuantitySchema } from '../../proofs/rpc.js';
+
+export const PRESTATE_DIFF = { tracer: 'prestateTracer', tracerConfig: { diffMode: true }, timeout: '60s' } as const;
+
+const wordSchema = quantitySchema.transform(toWord);
+
+const sideSchema = z.object({
+  balance: quantitySchema.optional(),
+  nonce: z.union([countSchema, smallQuantitySchema]).transform(BigInt).optional(),
+  code: bytesSchema.optional(),
+  storage: z
+    .record(z.string(), z.unknown())
+    .nullish()
+    .transform((slots): unknown[] => Object.entries(slots ?? {}))
+    .pipe(z.array(z.tuple([wordSchema, wordSchema]))),
+});
+
+/** What one transaction did to one account, as prestateTracer tells it. At least one side is there. */
+export interface AccountDiff {
+  pre?: z.output<typeof sideSchema>;
+  post?: z.output<typeof sideSchema>;
+}
+
+/** For each chosen account that a block changed, its diffs in transaction order. */
+export type BlockDiffs = Map<Address, AccountDiff[]>;
+
+const sidesSchema = z.record(z.string(), z.unknown());
+const traceSchema = z.array(
+  z.object({ txHash: hashSchema.nullish(), result: z.unknown().optional(), error: z.unknown().optional() }),
+);
+const resultSchema = z.object({ pre: sidesSchema, post: sidesSchema });
+
+/** Checks a block's trace against its transaction list, and keeps the diffs of the chosen accounts. */
+export function parseBlockTrace(
+  reply: unknown,
+  block: { number: number; transactions: readonly Hash[] },
+  accounts: ReadonlySet<string>,
+): BlockDiffs {
+  const what = `prestateTracer diff of block ${block.number}`;
+  const incomplete = (how: string) =>
+    new UnreachableError(
+      'incomplete_trace',
+      `The node's trace of block ${block.number} ${how}. Run the command again, or use a node that holds that block's state.`,
+    );
+  const items = parseReply(traceSchema, reply, what);
+  if (items.length !== block.transactions.length) {
+    throw incomplete(`covers ${items.length} transactions, but the block has ${block.transactions.length}`);
+  }
+
+  const diffs: BlockDiffs = new Map();
+  for (const [index, { txHash, result, error }] of items.entries()) {
+    const expected = block.transactions[index];
+    if (error) throw incomplete(`failed at transaction ${expected} (${nodeText(JSON.stringify(error))})`);
+    // Older clients leave the hash out.
+    if (txHash && txHash !== expected) throw incomplete(`has transaction ${txHash} where the block has ${expected}`);
+
+    const sides = parseReply(resultSchema, result, what);
+    const touched = new Map<Address, AccountDiff>();
+    for (const side of ['pre', 'post'] as const) {
+      for (const [key, fields] of Object.entries(sides[side])) {
+        const address = key.toLowerCase() as Address;
+        if (!accounts.has(address)) continue;
+        touched.set(address, { ...touched.get(address), [side]: parseReply(sideSchema, fields, what) });
+      }
+    }
+    for (const [address, diff] of touched) {
+      if (!diffs.get(address)?.push(diff)) diffs.set(address, [diff]);
+    }
+  }
+  return diffs;
+}
