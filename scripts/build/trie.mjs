@@ -3,7 +3,6 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import asc from 'assemblyscript/asc';
 
 const ROUNDS = 24;
-const ROUNDS_PER_PASS = 2;
 const RATE_LANES = 17;
 const range = (length) => Array.from({ length }, (_, index) => index);
 
@@ -37,7 +36,7 @@ const SCALAR = {
   xor: (a, b) => `(${a} ^ ${b})`,
   andNot: (a, b) => `(${a} & ~${b})`,
   rotate: (a, bits) => `rotl<u64>(${a}, ${bits})`,
-  constant: (offset) => `load<u64>(round, ${offset})`,
+  constant: 'load<u64>(round)',
   read: (offset) => `load<u64>(input, ${offset})`,
   write: (a, offset) => `store<u64>(digest, ${a}, ${offset});`,
 };
@@ -50,36 +49,35 @@ const PAIRED = {
   xor: (a, b) => `v128.xor(${a}, ${b})`,
   andNot: (a, b) => `v128.andnot(${a}, ${b})`,
   rotate: (a, bits) => `v128.or(i64x2.shl(${a}, ${bits}), i64x2.shr_u(${a}, ${64 - bits}))`,
-  constant: (offset) => `v128.load64_splat(round, ${offset})`,
+  constant: 'v128.load64_splat(round)',
   read: (offset) => `v128.load64_lane(right, v128.load64_zero(left, ${offset}), 1, ${offset})`,
   write: (a, offset) =>
     `v128.store64_lane(leftDigest, ${a}, 0, ${offset}); v128.store64_lane(rightDigest, ${a}, 1, ${offset});`,
 };
 
-/** One round from the lanes named `from` to those named `to`, a row at a time so that few values are live. */
-function round({ xor, andNot, rotate, constant }, from, to, index) {
+/** One round over the lanes a0 to a24. Unrolling the loop around it as well makes V8's code slower. */
+function round({ xor, andNot, rotate, constant }) {
   const offsets = rotations();
+  const parity = (x) =>
+    range(5)
+      .map((y) => `a${x + 5 * y}`)
+      .reduce(xor);
   const lines = [
-    ...range(5).map(
-      (x) =>
-        `c${x} = ${range(5)
-          .map((y) => from + (x + 5 * y))
-          .reduce((a, b) => xor(a, b))};`,
-    ),
+    ...range(5).map((x) => `c${x} = ${parity(x)};`),
     ...range(5).map((x) => `d${x} = ${xor(`c${(x + 4) % 5}`, rotate(`c${(x + 1) % 5}`, 1))};`),
   ];
   for (const y of range(5)) {
     for (const x of range(5)) {
       const column = (x + 3 * y) % 5;
       const lane = column + 5 * x;
-      lines.push(`c${x} = ${xor(from + lane, `d${column}`)};`);
+      lines.push(`c${x} = ${xor(`a${lane}`, `d${column}`)};`);
       if (lane > 0) lines.push(`c${x} = ${rotate(`c${x}`, offsets[lane])};`);
     }
     for (const x of range(5)) {
-      lines.push(`${to}${x + 5 * y} = ${xor(`c${x}`, andNot(`c${(x + 2) % 5}`, `c${(x + 1) % 5}`))};`);
+      lines.push(`b${x + 5 * y} = ${xor(`c${x}`, andNot(`c${(x + 2) % 5}`, `c${(x + 1) % 5}`))};`);
     }
   }
-  return [...lines, `${to}0 = ${xor(`${to}0`, constant(8 * index))};`].join('\n');
+  return [...lines, `b0 = ${xor('b0', constant)};`, ...range(25).map((lane) => `a${lane} = b${lane};`)];
 }
 
 /** A sponge over input that is already padded to whole blocks. */
@@ -92,8 +90,8 @@ function sponge(lanes) {
     ...range(RATE_LANES).map((lane) => `a${lane} = ${lanes.xor(`a${lane}`, lanes.read(8 * lane))};`),
     'let round = ROUND_CONSTANTS;',
     'do {',
-    ...range(ROUNDS_PER_PASS).map((index) => round(lanes, 'ab'[index % 2], 'ba'[index % 2], index)),
-    `round += ${8 * ROUNDS_PER_PASS};`,
+    ...round(lanes),
+    'round += 8;',
     `} while (round < ROUND_CONSTANTS + ${8 * ROUNDS});`,
     ...lanes.inputs.map((input) => `${input} += ${8 * RATE_LANES};`),
     '} while (--blocks);',

@@ -6,10 +6,6 @@ export function nibbleAt(key: usize, index: i32): i32 {
   return (<i32>load<u8>(key + (index >> 1)) >> ((~index & 1) << 2)) & 15;
 }
 
-function bigEndianAt(at: usize): u64 {
-  return bswap<u64>(load<u64>(at));
-}
-
 /** How many leading nibbles two keys share; KEY_NIBBLES if they are equal. */
 export function sharedNibbles(a: usize, b: usize): i32 {
   for (let at = 0; at < 32; at += 8) {
@@ -26,7 +22,7 @@ export function ascends(a: usize, b: usize, shared: i32): bool {
 
 export function leadingZeroBytes(word: usize): i32 {
   for (let at = 0; at < 32; at += 8) {
-    if (load<u64>(word + at)) return at + (<i32>clz(bigEndianAt(word + at)) >> 3);
+    if (load<u64>(word + at)) return at + (<i32>clz(bswap<u64>(load<u64>(word + at))) >> 3);
   }
   return 32;
 }
