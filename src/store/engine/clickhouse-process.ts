@@ -1,8 +1,9 @@
 import { spawn } from 'node:child_process';
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { get } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { engineConfig, launcherQuery } from './config.js';
+import { CONFIG_FILE, engineConfig, LAUNCHER_QUERY, PORT_FILE } from './config.js';
 import { LOOPBACK } from './control.js';
 import type { LaunchOrder } from './launch.js';
 
@@ -49,16 +50,11 @@ export async function runClickHouse(command: LaunchOrder['command'], password: s
   const removeRun = () => rmSync(run, { recursive: true, force: true });
   removeRun();
   mkdirSync(run);
-  mkdirSync('data/metadata', { recursive: true });
-  writeFileSync(`${run}/config.xml`, engineConfig(run, password));
+  writeFileSync(`${run}/${CONFIG_FILE}`, engineConfig(password));
 
   const [program, ...leading] = command;
-  const options = [
-    `--path=${process.cwd()}/data/`,
-    `--config-file=${run}/config.xml`,
-    `--query=${launcherQuery(`${run}/port`)}`,
-  ];
-  const child = spawn(program, [...leading, 'local', ...options], { stdio: ['pipe', 'ignore', 'pipe'] });
+  const options = [`--path=${process.cwd()}/data/`, `--config-file=${CONFIG_FILE}`, `--query=${LAUNCHER_QUERY}`];
+  const child = spawn(program, [...leading, 'local', ...options], { cwd: run, stdio: ['pipe', 'ignore', 'pipe'] });
   const kill = () => void child.kill('SIGKILL');
   let output = '';
   let running = true;
@@ -84,7 +80,7 @@ export async function runClickHouse(command: LaunchOrder['command'], password: s
     kill();
   }, START_TIMEOUT_MS);
   for (; running; await sleep(5)) {
-    const text = readdirSync(run).includes('port') ? readFileSync(`${run}/port`, 'utf8') : '';
+    const text = await readFile(`${run}/${PORT_FILE}`, 'utf8').catch(() => '');
     if (child.pid === undefined || !text.endsWith('\n')) continue;
     clearTimeout(patience);
     removeAbandonedRuns();

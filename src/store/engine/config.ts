@@ -1,20 +1,25 @@
 import { LOOPBACK } from './control.js';
 import { USERNAME } from './record.js';
 
+/** The name that `clickhouse local` reads by default, which lets a build that takes no such option serve too. */
+export const CONFIG_FILE = 'clickhouse-local.xml';
+export const PORT_FILE = 'port';
+
 const MIB = 1 << 20;
 
 /**
- * The configuration of `clickhouse local`, users included. Paths are relative to the engine's directory, so the name
- * of a home never has to survive XML or SQL. `run` is this launch's own folder in it.
+ * The configuration of `clickhouse local`, users included. Paths are relative to the folder of one launch, so the
+ * name of a home never has to survive XML or SQL.
  */
-export function engineConfig(run: string, password: string): string {
+export function engineConfig(password: string): string {
   const authorization = `Basic ${Buffer.from(`${USERNAME}:${password}`).toString('base64')}`;
   return `<clickhouse>
-  <tmp_path>${run}/tmp/</tmp_path>
-  <user_files_path>${run}/</user_files_path>
+  <tmp_path>tmp/</tmp_path>
+  <user_files_path>files/</user_files_path>
 
   <listen_host>${LOOPBACK}</listen_host>
   <http_port>0</http_port>
+  <shutdown_wait_unfinished>0</shutdown_wait_unfinished>
   <!-- The launcher's user cannot have a password, so the only handler demands the other user's credentials. -->
   <http_handlers>
     <rule>
@@ -39,7 +44,7 @@ export function engineConfig(run: string, password: string): string {
     <max_cleanup_delay_period>5</max_cleanup_delay_period>
   </merge_tree>
 
-  <users_config>config.xml</users_config>
+  <users_config>${CONFIG_FILE}</users_config>
   <profiles>
     <default>
       <async_insert>0</async_insert>
@@ -70,8 +75,6 @@ export function engineConfig(run: string, password: string): string {
  * What the launcher runs: listen on a port that the system picks, say which, and wait for the end of standard input.
  * That pipe comes from the supervisor, so the engine cannot outlive it.
  */
-export function launcherQuery(portFile: string): string {
-  return `SYSTEM START LISTEN HTTP;
-SELECT getServerPort('http_port') INTO OUTFILE '${portFile}' FORMAT TSV;
+export const LAUNCHER_QUERY = `SYSTEM START LISTEN HTTP;
+SELECT getServerPort('http_port') INTO OUTFILE '${PORT_FILE}' FORMAT TSV;
 SELECT * FROM file(stdin, LineAsString, 'line String') FORMAT Null`;
-}
