@@ -12,16 +12,18 @@ export interface ClickHouseProcess {
   port: number;
   /** Resolves when the process is gone, to its last words. */
   ended: Promise<string>;
-  /** Whether it answers now. A killed process is silent some time before it is reported as ended. */
-  answers(): Promise<boolean>;
+  /** False once its port is closed, which a kill does some time before `ended`. A slow engine counts as alive. */
+  isAlive(): Promise<boolean>;
   stop(): void;
   kill(): void;
 }
 
 const RUN_PREFIX = 'run-';
 const KEPT_OUTPUT = 4000;
+const PROBE_TIMEOUT_MS = 2000;
 const START_TIMEOUT_MS = 300_000;
-const STOP_TIMEOUT_MS = 20_000;
+/** An idle HTTP connection delays an orderly stop by seconds. A kill loses nothing that was acknowledged. */
+const STOP_TIMEOUT_MS = 1000;
 
 /** Clears the spill files of killed engines. Each folder is named for its supervisor. */
 function removeAbandonedRuns(): void {
@@ -34,12 +36,15 @@ function removeAbandonedRuns(): void {
   }
 }
 
-function answers(port: number): Promise<boolean> {
+function isAlive(port: number): Promise<boolean> {
   return new Promise((resolve) => {
-    get({ host: LOOPBACK, port, agent: false }, (response) => {
-      response.resume();
+    const request = get({ host: LOOPBACK, port, agent: false, timeout: PROBE_TIMEOUT_MS });
+    const alive = () => {
       resolve(true);
-    }).on('error', () => resolve(false));
+      request.destroy();
+    };
+    request.on('response', alive).on('timeout', alive);
+    request.on('error', () => resolve(false));
   });
 }
 
@@ -85,7 +90,7 @@ export async function runClickHouse(command: LaunchOrder['command'], password: s
     clearTimeout(patience);
     removeAbandonedRuns();
     const port = Number(text);
-    return { pid: child.pid, port, ended, answers: () => answers(port), stop, kill };
+    return { pid: child.pid, port, ended, isAlive: () => isAlive(port), stop, kill };
   }
   throw new Error(await ended);
 }

@@ -19,7 +19,6 @@ export function engineConfig(password: string): string {
 
   <listen_host>${LOOPBACK}</listen_host>
   <http_port>0</http_port>
-  <shutdown_wait_unfinished>0</shutdown_wait_unfinished>
   <!-- The launcher's user cannot have a password, so the only handler demands the other user's credentials. -->
   <http_handlers>
     <rule>

@@ -29,6 +29,8 @@ export function readRecord(directory: string): EngineRecord | undefined {
   try {
     const record: EngineRecord = JSON.parse(readFileSync(join(directory, RECORD_FILE), 'utf8'));
     if (record.version !== RECORD_VERSION || record.directory !== realpathSync.native(directory)) return undefined;
+    if (!Number.isInteger(record.controlPort) || record.controlPort < 1 || record.controlPort > 0xffff)
+      return undefined;
     // Signal 0 only asks whether the process exists.
     process.kill(record.pid, 0);
     return record;

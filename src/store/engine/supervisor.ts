@@ -57,7 +57,7 @@ async function supervise({ directory, command, idleMs }: LaunchOrder): Promise<v
 
   async function serve(socket: Socket): Promise<void> {
     const [greeting, request] = (await firstLine(socket)).split(' ');
-    const alive = greeting === record.greeting && (await engine.answers());
+    const alive = greeting === record.greeting && (await engine.isAlive());
     // Nothing is awaited from here on, so a client is either turned away or counted before the next idle check.
     if (!alive || stopping || socket.destroyed) return void socket.destroy();
     if (request === 'use') {

@@ -1,0 +1,40 @@
+.PHONY: build test demo lint engine ch-up ch-down
+.NOTPARALLEL:
+
+INSTALLED := node_modules/.package-lock.json
+TOOLCHAIN := localdata/toolchain/bin/clickhouse
+
+# Empty where npm has a chdb build. Expanded for each recipe, so that it sees what `npm ci` has just installed.
+EVM_STATE_CLICKHOUSE_BIN ?= $(if $(shell ls node_modules/@chdb/lib-*/libchdb.* 2>/dev/null),,$(CURDIR)/$(TOOLCHAIN))
+export EVM_STATE_CLICKHOUSE_BIN
+
+build: engine
+	npm run build
+
+test: build
+	npm test
+
+demo: build
+	node scripts/demo/demo.mjs
+
+lint: $(INSTALLED)
+	npm run lint
+	npm run typecheck
+	node scripts/check-imports.mjs
+	node scripts/check-lock.mjs
+
+ch-up:
+	docker compose up --detach --wait
+
+ch-down:
+	docker compose down
+
+engine: $(INSTALLED)
+	@case "$$EVM_STATE_CLICKHOUSE_BIN" in */$(TOOLCHAIN)) $(MAKE) --silent $(TOOLCHAIN) ;; esac
+
+# A linked node_modules belongs to another checkout, and `npm ci` would empty it.
+$(INSTALLED): package-lock.json
+	test -L node_modules || npm ci --include=dev --include=optional --no-audit --no-fund
+
+$(TOOLCHAIN): $(wildcard scripts/toolchain/*)
+	scripts/toolchain/install.sh
