@@ -1,0 +1,1 @@
+export { callNode, callNodeMany, mineBlock, startAnvil } from '../../scripts/demo/chain.mjs';

@@ -1,0 +1,1 @@
+export { deployToken, sendTransfers } from '../../scripts/demo/chain.mjs';
