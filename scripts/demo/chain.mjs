@@ -9,7 +9,8 @@ const require = createRequire(import.meta.url);
 
 const TRANSFER_SELECTOR = '0xa9059cbb';
 const TRANSFER_GAS = 60_000;
-const TRANSFERS_PER_BLOCK = 400;
+// anvil's time to trace a block grows with the square of its transaction count, so blocks stay small.
+const TRANSFERS_PER_BLOCK = 12;
 
 const quantity = (value) => `0x${value.toString(16)}`;
 const word = (value) => BigInt(value).toString(16).padStart(64, '0');
@@ -40,7 +41,7 @@ export async function startAnvil(args = []) {
   const child = spawn(binary, ['--host', '127.0.0.1', '--port', '0', ...finality, ...args], {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
-  const kill = () => child.kill('SIGKILL');
+  const kill = () => child.kill();
   process.once('exit', kill);
   const exited = new Promise((resolve) => child.once('close', resolve)).finally(() => process.off('exit', kill));
 

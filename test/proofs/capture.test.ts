@@ -1,0 +1,195 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { keccak256, toRlp } from 'viem';
+import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
+import { EMPTY_CODE_HASH, EMPTY_ROOT, ZERO_HASH } from '../../src/chain/hex.js';
+import { verifyAccountProof } from '../../src/proofs/account-proof.js';
+import { encodeBundle, readBundleFile, stateChecksum, verifyBundle } from '../../src/proofs/bundle.js';
+import { captureProofs } from '../../src/proofs/capture.js';
+import { decodeHeader, headerFields, headerFromBlock } from '../../src/proofs/header.js';
+import { openRpc } from '../../src/sources/rpc/client.js';
+import { callNode, startAnvil, startFaultyProxy } from '../support/anvil.js';
+import { rpcFault } from '../support/rpc-server.js';
+import { deployToken, sendTransfers } from '../support/token.js';
+
+const addressOf = (number) => `0x${(number + 0x10000).toString(16).padStart(40, '0')}`;
+const ABSENT = addressOf(0);
+const lastByteChanged = (hex) => hex.slice(0, -1) + (hex.endsWith('0') ? '1' : '0');
+
+const anvil = await startAnvil();
+const token = await deployToken(anvil.url);
+await sendTransfers(anvil.url, token, 5, 1);
+const accounts = [token.owner, token.address, ABSENT, token.address];
+const bundle = await captureProofs(openRpc(anvil.url), { accounts });
+afterAll(() => anvil.close());
+
+async function captureThrough(faults, options = {}) {
+  const proxy = await startFaultyProxy(anvil.url, faults);
+  onTestFinished(proxy.close);
+  return { captured: await captureProofs(openRpc(proxy.url), { accounts, ...options }), calls: proxy.calls };
+}
+
+const refuse = (code, message) => () => Promise.reject(rpcFault(code, message));
+
+describe('capturing proofs', () => {
+  it('proves a contract, a wallet and an absent account, in address order', async () => {
+    const block = await callNode(anvil.url, 'eth_getBlockByNumber', 'latest', false);
+    const code = await callNode(anvil.url, 'eth_getCode', token.address, 'latest');
+    const balance = BigInt(await callNode(anvil.url, 'eth_getBalance', token.owner, 'latest'));
+    expect(bundle).toMatchObject({
+      chainId: 31337,
+      header: { number: 2, hash: block.hash, stateRoot: block.stateRoot },
+      headerTrust: 'provider',
+      finality: 'finalized',
+      accounts: [
+        { address: ABSENT, exists: false, nonce: 0n, balance: 0n, codeHash: EMPTY_CODE_HASH, storageRoot: EMPTY_ROOT },
+        { address: token.address, exists: true, nonce: 1n, code, codeHash: keccak256(code) },
+        { address: token.owner, exists: true, nonce: 6n, balance, code: '0x' },
+      ],
+    });
+  });
+
+  it('resolves the block once, then asks for every proof before any code', async () => {
+    const { calls } = await captureThrough({});
+    expect(calls.slice(1).map(({ method, params }) => [method, params.at(-1)])).toEqual([
+      ['eth_getBlockByNumber', false],
+      ...Array(3).fill(['eth_getProof', '0x2']),
+      ['eth_getCode', '0x2'],
+    ]);
+  });
+
+  it('proves an older block, and records that its hash was expected', async () => {
+    const expectedHash = bundle.header.parentHash;
+    const older = await captureProofs(openRpc(anvil.url), { accounts, block: 1, expectedHash });
+    expect(older).toMatchObject({ header: { number: 1, hash: expectedHash }, headerTrust: 'expected-hash' });
+    expect(older.accounts[2].nonce).toBe(1n);
+  });
+
+  it('proves a thousand accounts in one go', async () => {
+    const many = Array.from({ length: 1000 }, (_, index) => addressOf(index));
+    const captured = await captureProofs(openRpc(anvil.url), { accounts: many });
+    expect(captured.accounts.map(({ address }) => address)).toEqual(many);
+  });
+
+  it('refuses a block that exists but is not final', async () => {
+    const firstBlock = await callNode(anvil.url, 'eth_getBlockByNumber', '0x1', false);
+    const lagging = { eth_getBlockByNumber: (block, [tag]) => (tag === 'finalized' ? firstBlock : block) };
+    await expect(captureThrough(lagging, { block: 2 })).rejects.toMatchObject({ exitCode: 4, code: 'not_finalized' });
+  });
+
+  it('explains the proof window when the node refuses', async () => {
+    await expect(captureThrough({ eth_getProof: refuse(-32000, 'missing trie node') })).rejects.toMatchObject({
+      exitCode: 5,
+      message: expect.stringMatching(/missing trie node.*128 blocks/),
+    });
+  });
+
+  it('waits for a backend that has not seen the block yet', async () => {
+    let asked = 0;
+    const eth_getProof = (reply) => (asked++ < 3 ? refuse(-32000, 'header not found')() : reply);
+    expect((await captureThrough({ eth_getProof })).captured).toEqual(bundle);
+  });
+
+  it('takes code from the head once the block has left the window', async () => {
+    const eth_getCode = (code, [, block]) => (block === 'latest' ? code : refuse(-32000, 'missing trie node')());
+    expect((await captureThrough({ eth_getCode })).captured).toEqual(bundle);
+  });
+
+  it("accepts geth's zero hashes for an absent account", async () => {
+    const zeros = { codeHash: ZERO_HASH, storageHash: ZERO_HASH };
+    const eth_getProof = (reply, [address]) => (address === ABSENT ? { ...reply, ...zeros } : reply);
+    expect((await captureThrough({ eth_getProof })).captured).toEqual(bundle);
+  });
+
+  it.each([
+    ['unexpected_hash', 3, {}, { expectedHash: ZERO_HASH }],
+    ['header_hash_mismatch', 3, { eth_getBlockByNumber: (block) => ({ ...block, stateRoot: ZERO_HASH }) }],
+    ['wrong_block', 3, { eth_getBlockByNumber: () => headerFields(bundle.header.rlp) }, { block: 1 }],
+    ['bad_account_proof', 3, { eth_getProof: (reply) => ({ accountProof: reply.accountProof.slice(0, -1) }) }],
+    ['proof_contradicted', 3, { eth_getProof: (reply) => ({ ...reply, balance: '0x7' }) }],
+    ['code_mismatch', 3, { eth_getCode: lastByteChanged }],
+    ['bad_reply', 5, { eth_getProof: () => ({ accountProof: 'none' }) }],
+    ['no_proof_method', 5, { eth_getProof: refuse(-32601, 'method not found') }],
+    ['no_finalized_block', 5, { eth_getBlockByNumber: refuse(-32602, 'invalid block tag') }],
+    ['bad_account_count', 2, {}, { accounts: [] }],
+    ['bad_account_count', 2, {}, { accounts: Array.from({ length: 10_001 }, (_, index) => addressOf(index)) }],
+  ])('stops with %s and exit code %i', async (code, exitCode, faults, options = {}) => {
+    await expect(captureThrough(faults, options)).rejects.toMatchObject({ code, exitCode });
+  });
+});
+
+describe('a stored bundle', () => {
+  it('reads back from a file as it was captured', async () => {
+    const directory = mkdtempSync(join(tmpdir(), 'bundle-'));
+    onTestFinished(() => rmSync(directory, { recursive: true }));
+    writeFileSync(join(directory, 'proofs.json'), JSON.stringify(encodeBundle(bundle)));
+    expect(await readBundleFile(join(directory, 'proofs.json'))).toEqual(bundle);
+  });
+
+  const set = (part, fields) => (json) => Object.assign(part(json), fields);
+  const change = (part, key) => (json) => set(part, { [key]: lastByteChanged(part(json)[key]) })(json);
+  const [top, header, contract] = [(json) => json, (json) => json.header, (json) => json.accounts[1]];
+  const asAbsent = (json) => {
+    const { address, proof } = contract(json);
+    json.accounts[1] = { ...json.accounts[0], address, proof: proof.slice(0, -1) };
+  };
+
+  it.each([
+    ...['rlp', 'hash', 'state_root'].map((key) => [`a changed header ${key}`, 3, change(header, key)]),
+    ...['address', 'nonce', 'code', 'code_hash', 'storage_root'].map((key) => [
+      `a changed ${key}`,
+      3,
+      change(contract, key),
+    ]),
+    ['a changed block number', 3, set(header, { number: 3 })],
+    ['a changed balance', 3, set(contract, { balance: '1' })],
+    ['a denied existence', 3, set(contract, { exists: false })],
+    ['a short proof passed off as absence', 3, asAbsent],
+    ['an extra proof node', 3, (json) => contract(json).proof.push('0xc0')],
+    ['a reordered proof', 3, (json) => contract(json).proof.reverse()],
+    ['reordered accounts', 3, (json) => json.accounts.reverse()],
+    ['a repeated account', 3, (json) => json.accounts.push(json.accounts[2])],
+    ['no accounts', 2, set(top, { accounts: [] })],
+    ['another format', 2, set(top, { format: 'other' })],
+    ['a newer version', 2, set(top, { version: 2 })],
+    ['code that is not hex', 2, set(contract, { code: '0xzz' })],
+  ])('is refused with %s, with exit code %i', async (_, exitCode, alter) => {
+    const json = structuredClone(encodeBundle(bundle));
+    alter(json);
+    await expect(verifyBundle(json, 'The bundle')).rejects.toMatchObject({ exitCode });
+  });
+});
+
+it('computes the state checksum from the documented RLP, in any order of accounts', () => {
+  const wallet = { address: addressOf(1), exists: true, nonce: 2n, balance: 256n, codeHash: EMPTY_CODE_HASH };
+  const rlp = toRlp([
+    [ABSENT, '0x', '0x', '0x', EMPTY_CODE_HASH, EMPTY_ROOT],
+    [addressOf(1), '0x01', '0x02', '0x0100', EMPTY_CODE_HASH, ZERO_HASH],
+  ]);
+  expect(stateChecksum([{ ...wallet, storageRoot: ZERO_HASH }, bundle.accounts[0]])).toBe(keccak256(rlp));
+});
+
+it('takes an empty proof as absence only under the empty state root', async () => {
+  expect(await verifyAccountProof(EMPTY_ROOT, ABSENT, [])).toMatchObject({ exists: false });
+  await expect(verifyAccountProof(bundle.header.stateRoot, ABSENT, [])).rejects.toMatchObject({ exitCode: 3 });
+});
+
+describe('headers', () => {
+  it.each(['berlin', 'london', 'shanghai', 'cancun', 'prague'])('of %s hash as the node says', async (fork) => {
+    const node = await startAnvil(['--hardfork', fork]);
+    onTestFinished(node.close);
+    await callNode(node.url, 'evm_mine');
+    const block = await callNode(node.url, 'eth_getBlockByNumber', '0x1', false);
+    expect(block).toMatchObject(headerFields(headerFromBlock(block).rlp));
+  });
+
+  it('leave out a later field that the node fills in for an earlier block', () => {
+    const block = { ...headerFields(bundle.header.rlp), slotNumber: '0x0' };
+    expect(headerFromBlock(block)).toEqual(bundle.header);
+  });
+
+  it.each(['0x', '0xf9', '0xc0', toRlp(Array(15).fill('0x01'))])('refuse the bytes %s', (rlp) => {
+    expect(() => decodeHeader(rlp)).toThrow(expect.objectContaining({ code: 'bad_header' }));
+  });
+});
