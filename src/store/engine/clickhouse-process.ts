@@ -25,7 +25,7 @@ const START_TIMEOUT_MS = 300_000;
 /** An idle HTTP connection delays an orderly stop by seconds. A kill loses nothing that was acknowledged. */
 const STOP_TIMEOUT_MS = 1000;
 
-/** Clears the spill files of killed engines. Each folder is named for its supervisor. */
+/** Each launch has a folder for its configuration, named for its supervisor. A killed one leaves it behind. */
 function removeAbandonedRuns(): void {
   for (const name of readdirSync('.').filter((entry) => entry.startsWith(RUN_PREFIX))) {
     try {
@@ -50,7 +50,6 @@ function isAlive(port: number): Promise<boolean> {
 
 /** Runs `clickhouse local` in the working directory until it listens, or throws the reason why it does not. */
 export async function runClickHouse(command: LaunchOrder['command'], password: string): Promise<ClickHouseProcess> {
-  // ClickHouse empties its temporary folder before it takes its lock, so rivals must not share one.
   const run = `${RUN_PREFIX}${process.pid}`;
   const removeRun = () => rmSync(run, { recursive: true, force: true });
   removeRun();

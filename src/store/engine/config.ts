@@ -14,7 +14,6 @@ const MIB = 1 << 20;
 export function engineConfig(password: string): string {
   const authorization = `Basic ${Buffer.from(`${USERNAME}:${password}`).toString('base64')}`;
   return `<clickhouse>
-  <tmp_path>tmp/</tmp_path>
   <user_files_path>files/</user_files_path>
 
   <listen_host>${LOOPBACK}</listen_host>

@@ -1,9 +1,10 @@
 import { spawn } from 'node:child_process';
 import { chmod, mkdir, realpath } from 'node:fs/promises';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { lock } from 'proper-lockfile';
 import { assetPath } from '../../chain/assets.js';
-import { InputError, messageOf, UnreachableError } from '../../chain/errors.js';
+import { codeOf, InputError, messageOf, UnreachableError } from '../../chain/errors.js';
 import { ask, type Reply, type Request } from './control.js';
 
 /** What a supervisor is told, as its one argument. */
@@ -24,6 +25,7 @@ const LONGEST_IDLE_SECONDS = 86_400;
 /** How long another engine may hold the directory without answering, as it does while it starts or stops. */
 const HANDOVER_MS = 90_000;
 const POLL_MS = 25;
+const RETRY_MS = 200;
 const LOCKED = /Cannot lock file/;
 const ALTERNATIVES = 'Set EVM_STATE_CLICKHOUSE_BIN to a clickhouse executable, or CH_HTTP_URL to a ClickHouse server.';
 
@@ -80,25 +82,38 @@ async function attempt(order: LaunchOrder, request: Request): Promise<Reply | st
   return reply ?? outcome.failure ?? 'it stopped as soon as it had started';
 }
 
+/** The turn to launch, unless another process has it. That of a killed launcher lapses. */
+function takeTurn(directory: string): Promise<(() => Promise<void>) | undefined> {
+  // A lost turn is no reason to stop: ClickHouse's own lock still keeps a second engine off the data.
+  return lock(join(directory, 'launch'), { realpath: false, stale: 5000, onCompromised() {} }).catch((error) => {
+    if (codeOf(error) === 'ELOCKED') return undefined;
+    throw error;
+  });
+}
+
 /**
- * Starts an engine and sends it `request`. ClickHouse's lock on its data decides between rivals: the kernel frees it
- * when its holder dies, so it is never stale. A loser uses the winner's engine, or tries again once that has stopped.
+ * Starts an engine, or waits for the one that another process starts, and sends it `request`. Launchers take turns
+ * because ClickHouse deletes the directory's spill files even when it then finds that another engine holds its lock.
  */
 export async function launch(directory: string, request: Request): Promise<Reply> {
   const command = await engineCommand();
   const order = { command, idleMs: idleMs(), directory: await makePrivateDirectory(directory) };
   const deadline = Date.now() + HANDOVER_MS;
-  for (let polls = 4; ; polls = Math.min(polls * 2, 128)) {
-    const result = await attempt(order, request);
-    if (typeof result !== 'string') return result;
-    if (!LOCKED.test(result) || Date.now() > deadline) {
-      const message = `The embedded engine in ${directory} did not start: ${result}\nFix that cause, or use another engine. ${ALTERNATIVES}`;
-      throw new UnreachableError('engine_start_failed', message);
+  let reason = 'another command is still starting it';
+  while (Date.now() < deadline) {
+    const endTurn = await takeTurn(order.directory);
+    try {
+      const result = (await ask(directory, request)) ?? (endTurn && (await attempt(order, request)));
+      if (typeof result === 'object') return result;
+      reason = result ?? reason;
+      if (result && !LOCKED.test(result)) break;
+    } finally {
+      await endTurn?.().catch(() => {});
     }
-    for (let poll = 0; poll < polls; poll++) {
-      await sleep(POLL_MS);
-      const reply = await ask(directory, request);
-      if (reply) return reply;
-    }
+    await sleep(endTurn ? RETRY_MS : POLL_MS);
   }
+  throw new UnreachableError(
+    'engine_start_failed',
+    `The embedded engine in ${directory} did not start: ${reason}\nFix that cause, or use another engine. ${ALTERNATIVES}`,
+  );
 }
