@@ -1,0 +1,74 @@
+// SELFDESTRUCT is only a flag on a call: no producer lists the storage that it clears.
+import { addressOf, Change, compareBalances, compareOrder, Kind, Reason, readChange } from './change';
+import { Ledger } from './ledger';
+import { Frame, Trace } from './trace';
+import { BYTES, field, sameBytes } from './wire';
+
+/** `first` is where the trace's own changes start in the ledger. */
+export function applySelfDestructs(ledger: Ledger, trace: Trace, first: i32): void {
+  markLostCredits(ledger, trace, first);
+  const cancun = ledger.header.timestamp >= ledger.params.cancunTime;
+  const deleted = new Set<usize>();
+  for (let index = 0; index < trace.frameCount; index++) {
+    const frame = trace.frames[index];
+    if (!frame.selfDestructs || frame.reverted) continue;
+    if (frame.executor === 0) trace.refuse('self-destructs without an address');
+    const account = ledger.params.select(frame.executor);
+    if (account === 0 || deleted.has(account)) continue;
+    // EIP-6780: from Cancun on, only an account made by the same transaction is deleted.
+    if (!cancun || creates(trace, account)) {
+      deleted.add(account);
+      ledger.inferLast(Kind.Deletion, account, trace);
+    } else markSurvivor(ledger, trace, frame, account);
+  }
+}
+
+function creates(trace: Trace, account: usize): bool {
+  for (let index = 0; index < trace.frameCount; index++) {
+    const frame = trace.frames[index];
+    if (frame.creates && !frame.reverted && sameBytes(frame.executor, account, 20)) return true;
+  }
+  return false;
+}
+
+/**
+ * Version 3 may pay the beneficiary without debiting the contract, and ends a payment to itself with the debit.
+ * Old blocks get relabelled, so the records are judged and not the version.
+ */
+function markSurvivor(ledger: Ledger, trace: Trace, frame: Frame, account: usize): void {
+  let credit: Change | null = null;
+  let debit: Change | null = null;
+  for (let at = frame.start; at < frame.end; ) {
+    at = field.read(at, frame.end);
+    if (field.tag !== ((22 << 3) | BYTES)) continue;
+    const start = field.start;
+    const change = readChange(Kind.Balance, ledger.params.select(addressOf(start, at)), start, at);
+    if (change.reason === Reason.SuicideRefund && compareBalances(change, change) !== 0) credit = change;
+    if (change.reason === Reason.SuicideWithdraw && change.account === account) debit = change;
+  }
+  if (!credit) return;
+  let ordinal = credit.ordinal;
+  if (debit) {
+    if (credit.account !== account || debit.ordinal < ordinal) return;
+    ordinal = debit.ordinal;
+  }
+  ledger.infer(Kind.Balance, account, ordinal, trace).unobserved = true;
+}
+
+/** Some Reth producers work out a beneficiary's gas refund or fee from a balance that lacks the credit. */
+function markLostCredits(ledger: Ledger, trace: Trace, first: i32): void {
+  const changes = ledger.changes.slice(first).sort(compareOrder);
+  /** Each beneficiary's latest balance change. */
+  const latest = new Map<usize, Change>();
+  for (let index = 0; index < changes.length; index++) {
+    const change = changes[index];
+    if (change.kind !== Kind.Balance) continue;
+    if (change.reason !== Reason.SuicideRefund && !latest.has(change.account)) continue;
+    if (change.reason === Reason.GasRefund || change.reason === Reason.TransactionFee) {
+      const follows = compareBalances(latest.get(change.account), change) === 0;
+      const falls = compareBalances(change, change) < 0;
+      if (!follows || falls) ledger.inferLast(Kind.Balance, change.account, trace).unobserved = true;
+    }
+    latest.set(change.account, change);
+  }
+}

@@ -1,0 +1,100 @@
+import type { BlockState } from '../chain/block-state.js';
+import { InputError, messageOf } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import { decodeBlockState, decodeStateChanges, type StateChanges } from './output.js';
+import { type ChainRules, findModule, type ModuleName, mapperParams, notOurPackage } from './package.js';
+import { findRefusal } from './refusal.js';
+
+/** The largest Firehose block that is mapped. */
+export const MAX_BLOCK_BYTES = 512 * 2 ** 20;
+
+/** Maps bare `sf.ethereum.type.v2.Block` messages. A refusal is a named InputError, and leaves the mapper usable. */
+export interface Mapper {
+  blockState(block: Uint8Array): BlockState;
+  stateChanges(block: Uint8Array): StateChanges;
+}
+
+// Only the DOM library has these types.
+declare const WebAssembly: {
+  Module: new (code: Uint8Array) => object;
+  Instance: new (module: object, imports: object) => { exports: Record<string, unknown> };
+};
+
+interface MapperExports {
+  memory: { buffer: ArrayBuffer };
+  alloc(size: number): number;
+  keep_params(start: number, length: number): void;
+  reset(): void;
+}
+
+type Entrypoint = (params: number, paramsLength: number, block: number, blockLength: number) => void;
+
+/** Runs a package's code in this process. Results share no memory with the input or with each other. */
+export function createMapper(packageBytes: Uint8Array, chain: ChainRules, accounts: readonly Address[]): Mapper {
+  const params = Buffer.from(mapperParams(chain, accounts));
+  const mapBlockState = instantiate(packageBytes, 'map_block_state', params);
+  let mapStateChanges: typeof mapBlockState | undefined;
+  return {
+    blockState: (block) => decodeBlockState(mapBlockState(block)),
+    stateChanges(block) {
+      mapStateChanges ??= instantiate(packageBytes, 'map_state_changes', params);
+      return decodeStateChanges(mapStateChanges(block));
+    },
+  };
+}
+
+export function blockTooLarge(bytes: number): InputError {
+  const limit = `${MAX_BLOCK_BYTES / 2 ** 20} MiB`;
+  return new InputError('block_too_large', `A block of ${bytes} bytes is over the limit of ${limit}. Check its source.`);
+}
+
+/** One instance of a module, as a function from a block to the module's output. */
+function instantiate(packageBytes: Uint8Array, name: ModuleName, params: Uint8Array): (block: Uint8Array) => Uint8Array {
+  const { module, binary } = findModule(packageBytes, name);
+  let wasm: MapperExports;
+  let paramsStart: number;
+  let output = new Uint8Array();
+  let panic = '';
+
+  // Growing the memory replaces its buffer, so no view is kept.
+  const view = (start: number, length: number) => new Uint8Array(wasm.memory.buffer, start >>> 0, length >>> 0);
+  const write = (bytes: Uint8Array): number => {
+    const start = wasm.alloc(bytes.length);
+    view(start, bytes.length).set(bytes);
+    return start;
+  };
+  const env = {
+    output(start: number, length: number) {
+      output = view(start, length).slice();
+    },
+    register_panic(start: number, length: number) {
+      panic = new TextDecoder().decode(view(start, length));
+    },
+  };
+
+  let entrypoint: Entrypoint;
+  try {
+    const { exports } = new WebAssembly.Instance(new WebAssembly.Module(binary.content), { env });
+    wasm = exports as unknown as MapperExports;
+    entrypoint = exports[module.binaryEntrypoint] as Entrypoint;
+    if (typeof entrypoint !== 'function') throw new Error(`${name} has no entrypoint`);
+    paramsStart = write(params);
+    wasm.keep_params(paramsStart, params.length);
+  } catch (error) {
+    throw findRefusal(panic) ?? notOurPackage('The package', `its code does not start (${messageOf(error)})`);
+  }
+
+  return (block) => {
+    if (block.length > MAX_BLOCK_BYTES) throw blockTooLarge(block.length);
+    output = new Uint8Array();
+    panic = '';
+    try {
+      wasm.reset();
+      entrypoint(paramsStart, params.length, write(block), block.length);
+    } catch (cause) {
+      const message = `The mapper stopped: ${messageOf(cause)}. Report this with the block.`;
+      throw findRefusal(panic) ?? new InputError('mapper_failed', message, { cause });
+    }
+    return output;
+  };
+}

@@ -1,0 +1,68 @@
+import { type DescMessage, fromBinary, type MessageShape } from '@bufbuild/protobuf';
+import { ALL_KINDS, type BlockIdentity, type BlockState, RECORD_BYTES } from '../chain/block-state.js';
+import { InputError } from '../chain/errors.js';
+import { addressAt, hashAt } from '../chain/hex.js';
+import {
+  type BlockState as BlockStateMessage,
+  BlockStateSchema,
+  type Change,
+  type StateChanges as StateChangesMessage,
+  StateChangesSchema,
+} from './gen/evm_state/v1/state_pb.js';
+
+const FORMAT_VERSION = 1;
+
+/** Every persisted change of a block, in the order of execution. */
+export interface StateChanges extends BlockIdentity {
+  changes: Change[];
+}
+
+/** Decodes the output of `map_block_state`, which may come from a provider. The lists are views of `bytes`. */
+export function decodeBlockState(bytes: Uint8Array): BlockState {
+  const message = decode(BlockStateSchema, bytes);
+  const { number, hash, parentHash, stateRoot, timestamp } = identityOf(message);
+  for (const list of Object.keys(RECORD_BYTES) as (keyof typeof RECORD_BYTES)[]) {
+    if (message[list].length % RECORD_BYTES[list] !== 0) throw badOutput(`its ${list} list ends inside a record`);
+  }
+  const codes = message.codes.map(({ address, code }) => {
+    if (address.length !== 20) throw badOutput('it has code without a 20-byte address');
+    return { address: addressAt(address), code };
+  });
+  const { storage, balances, nonces, deleted, unobserved } = message;
+  const complete = ALL_KINDS;
+  return { number, hash, parentHash, stateRoot, timestamp, complete, storage, balances, nonces, codes, deleted, unobserved };
+}
+
+/** Decodes the output of `map_state_changes`. */
+export function decodeStateChanges(bytes: Uint8Array): StateChanges {
+  const message = decode(StateChangesSchema, bytes);
+  const identity = identityOf(message);
+  if (message.changes.some(({ address }) => address.length !== 20)) throw badOutput('a change has no 20-byte address');
+  return { ...identity, changes: message.changes };
+}
+
+function decode<Schema extends DescMessage>(schema: Schema, bytes: Uint8Array): MessageShape<Schema> {
+  try {
+    return fromBinary(schema, bytes);
+  } catch {
+    throw badOutput(`it is not a ${schema.typeName} message`);
+  }
+}
+
+function identityOf(message: BlockStateMessage | StateChangesMessage): BlockIdentity {
+  const { version, hash, parentHash, stateRoot } = message;
+  if (version !== FORMAT_VERSION) throw badOutput(`it has format version ${version}, not ${FORMAT_VERSION}`);
+  if (hash.length !== 32 || parentHash.length !== 32 || stateRoot.length !== 32) {
+    throw badOutput('its hash, parent hash or state root is not 32 bytes');
+  }
+  const number = Number(message.number);
+  const timestamp = Number(message.timestamp);
+  if (!Number.isSafeInteger(number) || !Number.isSafeInteger(timestamp)) {
+    throw badOutput('its number or time is out of range');
+  }
+  return { number, hash: hashAt(hash), parentHash: hashAt(parentHash), stateRoot: hashAt(stateRoot), timestamp };
+}
+
+function badOutput(why: string): InputError {
+  return new InputError('bad_mapper_output', `Cannot use the mapper's output: ${why}. Check the package and the provider.`);
+}

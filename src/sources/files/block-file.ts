@@ -1,0 +1,83 @@
+import { createReadStream } from 'node:fs';
+import { readdir, readFile, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { InputError, messageOf } from '../../chain/errors.js';
+import { blockTooLarge, MAX_BLOCK_BYTES } from '../../mapper/host.js';
+import { dbinBlocks, type StoredBlock } from './dbin.js';
+import { decompressed } from './zstd.js';
+
+export interface BlockFile {
+  path: string;
+  /** The number of its first block. */
+  first: number;
+}
+
+const BLOCK_FILE = /^[^.].*\.(dbin|dbin\.zst|binpb)$/;
+/** Firehose starts the names of bundles and one-block files with their first number. */
+const NUMBERED = /^\d{10}(?=[.-])/;
+
+/** A folder's block files in block order. Only those whose name does not give their first block are opened. */
+export async function listBlockFiles(directory: string, signal: AbortSignal): Promise<BlockFile[]> {
+  const entries = await readdir(directory).catch((cause: unknown) => {
+    const message = `Cannot read the folder ${directory}: ${messageOf(cause)}. Give a folder of block files as --endpoint.`;
+    throw new InputError('bad_block_folder', message, { cause });
+  });
+  const names = entries.filter((name) => BLOCK_FILE.test(name)).sort();
+  if (names.length === 0) {
+    const message = `${directory} has no .dbin, .dbin.zst or .binpb file. Give the folder that holds them as --endpoint.`;
+    throw new InputError('no_block_files', message);
+  }
+  const files: BlockFile[] = [];
+  for (const name of names) {
+    signal.throwIfAborted();
+    const path = join(directory, name);
+    const digits = NUMBERED.exec(name)?.[0];
+    const first = digits === undefined ? await firstNumber(path) : Number(digits);
+    if (first !== undefined) files.push({ path, first });
+  }
+  return files.sort((a, b) => a.first - b.first);
+}
+
+export async function* readBlockFile(path: string): AsyncGenerator<StoredBlock> {
+  try {
+    const info = await stat(path);
+    if (!info.isFile()) throw new Error('it is not a file');
+    if (info.size === 0) throw new Error('it is empty');
+    if (path.endsWith('.binpb')) {
+      if (info.size > MAX_BLOCK_BYTES) throw blockTooLarge(info.size);
+      const bytes = await readFile(path);
+      yield { number: numberOf(bytes), bytes };
+    } else {
+      yield* dbinBlocks(path.endsWith('.zst') ? decompressed(chunksOf(path)) : chunksOf(path));
+    }
+  } catch (error) {
+    throw fileError(path, error);
+  }
+}
+
+/** Names the file in an error, which keeps its own name if it has one. */
+export function fileError(path: string, cause: unknown): InputError {
+  if (cause instanceof InputError) return new InputError(cause.code, `${path}: ${cause.message}`, { cause });
+  return new InputError('bad_block_file', `Cannot read ${path}: ${messageOf(cause)}. Fetch the file again.`, { cause });
+}
+
+async function* chunksOf(path: string): AsyncGenerator<Uint8Array> {
+  yield* createReadStream(path, { highWaterMark: 2 ** 20 });
+}
+
+async function firstNumber(path: string): Promise<number | undefined> {
+  for await (const { number } of readBlockFile(path)) return number;
+  return undefined;
+}
+
+/** Field 3 of a bare block, which block 0 leaves out. */
+function numberOf(block: Uint8Array): number {
+  const reader = new BinaryReader(block);
+  while (reader.pos < reader.len) {
+    const [field, type] = reader.tag();
+    if (field === 3 && type === WireType.Varint) return Number(reader.uint64());
+    reader.skip(type, field);
+  }
+  return 0;
+}
