@@ -45,11 +45,18 @@ export function createMapper(packageBytes: Uint8Array, chain: ChainRules, accoun
 
 export function blockTooLarge(bytes: number): InputError {
   const limit = `${MAX_BLOCK_BYTES / 2 ** 20} MiB`;
-  return new InputError('block_too_large', `A block of ${bytes} bytes is over the limit of ${limit}. Check its source.`);
+  return new InputError(
+    'block_too_large',
+    `A block of ${bytes} bytes is over the limit of ${limit}. Check its source.`,
+  );
 }
 
 /** One instance of a module, as a function from a block to the module's output. */
-function instantiate(packageBytes: Uint8Array, name: ModuleName, params: Uint8Array): (block: Uint8Array) => Uint8Array {
+function instantiate(
+  packageBytes: Uint8Array,
+  name: ModuleName,
+  params: Uint8Array,
+): (block: Uint8Array) => Uint8Array {
   const { module, binary } = findModule(packageBytes, name);
   let wasm: MapperExports;
   let paramsStart: number;

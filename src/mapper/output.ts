@@ -30,7 +30,20 @@ export function decodeBlockState(bytes: Uint8Array): BlockState {
   });
   const { storage, balances, nonces, deleted, unobserved } = message;
   const complete = ALL_KINDS;
-  return { number, hash, parentHash, stateRoot, timestamp, complete, storage, balances, nonces, codes, deleted, unobserved };
+  return {
+    number,
+    hash,
+    parentHash,
+    stateRoot,
+    timestamp,
+    complete,
+    storage,
+    balances,
+    nonces,
+    codes,
+    deleted,
+    unobserved,
+  };
 }
 
 /** Decodes the output of `map_state_changes`. */
@@ -64,5 +77,8 @@ function identityOf(message: BlockStateMessage | StateChangesMessage): BlockIden
 }
 
 function badOutput(why: string): InputError {
-  return new InputError('bad_mapper_output', `Cannot use the mapper's output: ${why}. Check the package and the provider.`);
+  return new InputError(
+    'bad_mapper_output',
+    `Cannot use the mapper's output: ${why}. Check the package and the provider.`,
+  );
 }

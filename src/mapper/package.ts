@@ -6,7 +6,13 @@ import type { Chain } from '../chain/chains.js';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { BlockStateSchema, StateChangesSchema } from './gen/evm_state/v1/state_pb.js';
-import { type Binary, type Module, type Modules, ModulesSchema, PackageSchema } from './gen/sf/substreams/v1/package_pb.js';
+import {
+  type Binary,
+  type Module,
+  type Modules,
+  ModulesSchema,
+  PackageSchema,
+} from './gen/sf/substreams/v1/package_pb.js';
 
 export const BINARY_TYPE = 'wasm/rust-v1';
 export const BLOCK_TYPE = 'sf.ethereum.type.v2.Block';
@@ -119,5 +125,8 @@ export function findModule(
 }
 
 export function notOurPackage(what: string, why: string): InputError {
-  return new InputError('bad_package', `${what} is not an evm-state package: ${why}. Drop --package to use the shipped one.`);
+  return new InputError(
+    'bad_package',
+    `${what} is not an evm-state package: ${why}. Drop --package to use the shipped one.`,
+  );
 }

@@ -31,7 +31,11 @@ const bigInt = (value) => ({ bytes: bytes(word(value).replace(/^0x(00)*/, '0x'))
 const record = (list, account, fields) => ({ list, fields: { address: bytes(account), ...fields } });
 
 export const storage = (account, slot, value, old = 0) =>
-  record('storageChanges', account, { key: bytes(word(slot)), oldValue: bytes(word(old)), newValue: bytes(word(value)) });
+  record('storageChanges', account, {
+    key: bytes(word(slot)),
+    oldValue: bytes(word(old)),
+    newValue: bytes(word(value)),
+  });
 export const balance = (account, old, value, reason = BalanceChange_Reason.TRANSFER) =>
   record('balanceChanges', account, { oldValue: bigInt(old), newValue: bigInt(value), reason });
 export const nonce = (account, old, value) =>

@@ -4,7 +4,7 @@ import { BYTES, field, sameBytes, VARINT } from './wire';
 const OLDEST_VERSION: u64 = 2;
 const NEWEST_VERSION: u64 = 5;
 /** Numbers and times stay exact in JavaScript. */
-const LARGEST: u64 = (<u64>1 << 53) - 1;
+const LARGEST: u64 = ((<u64>1) << 53) - 1;
 
 /** A block's checked identity. */
 export class Header {

@@ -43,7 +43,7 @@ class Latest {
   }
 
   private cell(kind: Kind, account: usize, slot: usize): usize {
-    let key = (<u64>account << 5) | <u64>kind;
+    let key = ((<u64>account) << 5) | <u64>kind;
     if (slot !== 0) for (let at: usize = 0; at < 32; at += 8) key = rotl<u64>(key, 13) ^ load<u64>(slot + at);
     let index = mix(key);
     while (true) {

@@ -41,7 +41,8 @@ export class Params {
       const cell = this.table + <usize>(index++ & this.mask) * sizeof<usize>();
       const account = load<usize>(cell);
       if (account === 0) return cell;
-      if (load<u64>(account) === head && load<u64>(account, 8) === middle && load<u32>(account, 16) === tail) return cell;
+      if (load<u64>(account) === head && load<u64>(account, 8) === middle && load<u32>(account, 16) === tail)
+        return cell;
     }
   }
 

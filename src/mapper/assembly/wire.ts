@@ -58,7 +58,7 @@ class Field {
     let value: u64 = 0;
     for (let index: usize = 0; index < 10; index++) {
       const byte = <u64>load<u8>(at + index);
-      value |= (byte & 0x7f) << <u64>(7 * index);
+      value |= (byte & 0x7f) << (<u64>(7 * index));
       if (byte < 0x80) {
         this.value = value;
         return at + index + 1;

@@ -11,11 +11,15 @@ export interface BlockFile {
   path: string;
   /** The number of its first block. */
   first: number;
+  /** Whether its name shows that it holds just one block. */
+  single: boolean;
 }
 
 const BLOCK_FILE = /^[^.].*\.(dbin|dbin\.zst|binpb)$/;
 /** Firehose starts the names of bundles and one-block files with their first number. */
 const NUMBERED = /^\d{10}(?=[.-])/;
+/** A bare block, or a one-block file: number, hash, parent hash, last final number and producer. */
+const SINGLE = /\.binpb$|^\d{10}-[0-9a-f]+-[0-9a-f]+-\d+-/;
 
 /** A folder's block files in block order. Only those whose name does not give their first block are opened. */
 export async function listBlockFiles(directory: string, signal: AbortSignal): Promise<BlockFile[]> {
@@ -34,7 +38,7 @@ export async function listBlockFiles(directory: string, signal: AbortSignal): Pr
     const path = join(directory, name);
     const digits = NUMBERED.exec(name)?.[0];
     const first = digits === undefined ? await firstNumber(path) : Number(digits);
-    if (first !== undefined) files.push({ path, first });
+    if (first !== undefined) files.push({ path, first, single: SINGLE.test(name) });
   }
   return files.sort((a, b) => a.first - b.first);
 }

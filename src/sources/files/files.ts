@@ -18,13 +18,14 @@ async function* readFolder(request: BlockRequest, directory: string): AsyncGener
   const { startBlock, stopBlock = Number.POSITIVE_INFINITY, signal } = request;
   const mapper = createMapper(request.packageBytes, request.chain, request.accounts);
   const files = await listBlockFiles(directory, signal);
-  const from = files.findLast(({ first }) => first <= startBlock)?.first ?? 0;
+  // A file of one block says nothing of where the bundle before it ends.
+  const from = files.findLast(({ first, single }) => !single && first <= startBlock)?.first ?? 0;
   const delivered = new Map<number, { hash: Hash; path: string }>();
   let head = files.at(-1)?.first ?? 0;
   request.onHead(head);
 
-  for (const { path, first } of files) {
-    if (first < from) continue;
+  for (const { path, first, single } of files) {
+    if (first < (single ? startBlock : from)) continue;
     if (first >= stopBlock) return;
     for await (const stored of readBlockFile(path)) {
       signal.throwIfAborted();
@@ -36,7 +37,10 @@ async function* readFolder(request: BlockRequest, directory: string): AsyncGener
       if (earlier?.hash === block.hash) continue;
       if (earlier) {
         const both = `${earlier.hash} in ${earlier.path} and ${block.hash} in ${path}`;
-        throw new VerificationError('forked_block_files', `Block ${block.number} is ${both}. Keep only final blocks there.`);
+        throw new VerificationError(
+          'forked_block_files',
+          `Block ${block.number} is ${both}. Keep only final blocks there.`,
+        );
       }
       delivered.set(block.number, { hash: block.hash, path });
       delivered.delete(block.number - REMEMBERED_BLOCKS);
@@ -53,7 +57,8 @@ async function* readFolder(request: BlockRequest, directory: string): AsyncGener
 function mapStored(mapper: Mapper, stored: StoredBlock, path: string): BlockState {
   try {
     const block = mapper.blockState(stored.bytes);
-    if (block.number !== stored.number) throw new Error(`the record of block ${stored.number} holds block ${block.number}`);
+    if (block.number !== stored.number)
+      throw new Error(`the record of block ${stored.number} holds block ${block.number}`);
     return block;
   } catch (error) {
     throw fileError(path, error);
