@@ -91,7 +91,7 @@ class BlockWalk {
     const root = trace.frames[0];
     trace.endOrdinal = root.endOrdinal;
     // Up to version 3, ordinals restart after the unbroken run of system calls that opens the block.
-    const adjoins = this.openingEnd === 0 || root.beginOrdinal <= this.openingEnd + 1;
+    const adjoins = this.openingEnd === 0 || root.beginOrdinal === this.openingEnd + 1;
     this.opening = this.opening && adjoins && this.ledger.header.version <= 3;
     this.openingEnd = root.endOrdinal;
     this.ledger.position = this.opening ? 0 : this.positionOf(root.beginOrdinal);

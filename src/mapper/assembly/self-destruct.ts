@@ -6,21 +6,25 @@ import { BYTES, field, sameBytes } from './wire';
 
 /** `first` is where the trace's own changes start in the ledger. */
 export function applySelfDestructs(ledger: Ledger, trace: Trace, first: i32): void {
-  markLostCredits(ledger, trace, first);
   const cancun = ledger.header.timestamp >= ledger.params.cancunTime;
   const deleted = new Set<usize>();
+  let deletesAny = false;
   for (let index = 0; index < trace.frameCount; index++) {
     const frame = trace.frames[index];
     if (!frame.selfDestructs || frame.reverted) continue;
     if (frame.executor === 0) trace.refuse('self-destructs without an address');
     const account = ledger.params.select(frame.executor);
-    if (account === 0 || deleted.has(account)) continue;
+    if (account === 0 ? deletesAny : deleted.has(account)) continue;
     // EIP-6780: from Cancun on, only an account made by the same transaction is deleted.
-    if (!cancun || creates(trace, account)) {
-      deleted.add(account);
-      ledger.inferLast(Kind.Deletion, account, trace);
-    } else markSurvivor(ledger, trace, frame, account);
+    const deletes = !cancun || creates(trace, frame.executor);
+    if (deletes) deletesAny = true;
+    if (account === 0) continue;
+    if (deletes) deleted.add(account);
+    else markSurvivor(ledger, trace, frame, account);
   }
+  if (deletesAny) markLostCredits(ledger, trace, first);
+  const accounts = deleted.values();
+  for (let index = 0; index < accounts.length; index++) ledger.inferLast(Kind.Deletion, accounts[index], trace);
 }
 
 function creates(trace: Trace, account: usize): bool {
@@ -55,7 +59,7 @@ function markSurvivor(ledger: Ledger, trace: Trace, frame: Frame, account: usize
   ledger.infer(Kind.Balance, account, ordinal, trace).unobserved = true;
 }
 
-/** Some Reth producers work out a beneficiary's gas refund or fee from a balance that lacks the credit. */
+/** After a deletion, some Reth producers base the beneficiary's gas refund or fee on a balance without the credit. */
 function markLostCredits(ledger: Ledger, trace: Trace, first: i32): void {
   const changes = ledger.changes.slice(first).sort(compareOrder);
   /** Each beneficiary's latest balance change. */
