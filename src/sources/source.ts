@@ -22,3 +22,13 @@ export interface BlockRequest {
 
 /** An ordered stream of every block from `startBlock` on, empty ones too. The runner checks order and parent hashes. */
 export type BlockStream = AsyncIterable<BlockState>;
+
+export const SOURCE_NAMES = ['substreams', 'firehose', 'files', 'portal', 'rpc'] as const;
+export type SourceName = (typeof SOURCE_NAMES)[number];
+
+export interface Source {
+  name: SourceName;
+  /** `finalized`, or `confirmations:N`. */
+  finality: string;
+  blocks(request: BlockRequest): BlockStream;
+}

@@ -1,0 +1,26 @@
+-- Merges, for each account, the given layers into one. `parts` holds (address, layer), oldest layer first.
+-- An unknown slot is stored as zeros, so the maximum keeps the slot if any layer knows it.
+INSERT INTO layers (layer, address, hashed_slot, value, slot, slot_known)
+SELECT {layer:String}, address, hashed_slot, toFixedString(reinterpretAsFixedString(newest), 32),
+    toFixedString(reinterpretAsFixedString(preimage), 32), known
+FROM
+(
+    SELECT address, hashed_slot, argMax(reinterpretAsUInt256(value), position) AS newest,
+        max(reinterpretAsUInt256(slot)) AS preimage, max(slot_known) AS known
+    FROM
+    (
+        SELECT toString(layer) AS part_layer, address, hashed_slot, value, slot, slot_known
+        FROM {source:Identifier}.layers
+        WHERE layer IN {layers:Array(String)}
+            AND address IN (SELECT toFixedString(unhex(arrayJoin({parts:Array(Tuple(String, String))}).1), 20))
+    ) AS stored
+    INNER JOIN
+    (
+        SELECT toFixedString(unhex(part.1), 20) AS address, part.2 AS part_layer, position
+        FROM (SELECT {parts:Array(Tuple(String, String))} AS parts)
+        ARRAY JOIN parts AS part, arrayEnumerate(parts) AS position
+    ) AS chosen USING (address, part_layer)
+    GROUP BY address, hashed_slot
+)
+WHERE newest != 0 OR address IN (SELECT toFixedString(unhex(arrayJoin({inheriting:Array(String)})), 20))
+ORDER BY address, reinterpretAsUInt64(reverse(substring(hashed_slot, 1, 8)))

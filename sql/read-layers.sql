@@ -1,0 +1,11 @@
+-- Rows of an account's layers in trie order, each a leaf record followed by its layer's place in the stack.
+SELECT hashed_slot, value, slot, slot_known, toUInt8(indexOf({layers:Array(String)}, layer))
+FROM layers
+WHERE layer IN {layers:Array(String)}
+    AND address = toFixedString(unhex({address:String}), 20)
+    AND prefix BETWEEN {low:UInt16} AND {high:UInt16}
+    AND (empty({prefixes:Array(UInt16)}) OR prefix IN {prefixes:Array(UInt16)})
+    AND ({after:String} = '' OR hashed_slot > toFixedString(unhex({after:String}), 32))
+ORDER BY address, prefix, hashed_slot
+LIMIT {limit:UInt64}
+FORMAT RowBinary

@@ -1,0 +1,7 @@
+-- An account's table of subtree records as of the top of a stack of layers.
+SELECT argMax(record, indexOf({layers:Array(String)}, layer))
+FROM subtrees
+WHERE layer IN {layers:Array(String)} AND address = toFixedString(unhex({address:String}), 20)
+GROUP BY bucket
+ORDER BY bucket
+FORMAT RawBLOB

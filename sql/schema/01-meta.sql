@@ -1,0 +1,9 @@
+-- Single JSON records by name: schema_version, owner, run and floor. The greatest version is current.
+CREATE TABLE IF NOT EXISTS meta
+(
+    key String,
+    value String,
+    version UInt64
+)
+ENGINE = ReplacingMergeTree(version)
+ORDER BY key

@@ -1,0 +1,16 @@
+-- Storage in trie order, one immutable layer per partition. A zero value clears the slot of an earlier layer.
+-- `prefix` is the hashed slot's first two bytes, which lets the primary index serve a set of subtrees.
+CREATE TABLE IF NOT EXISTS layers
+(
+    layer LowCardinality(String),
+    address FixedString(20),
+    prefix UInt16 MATERIALIZED reinterpretAsUInt16(reverse(substring(hashed_slot, 1, 2))),
+    hashed_slot FixedString(32) CODEC(NONE),
+    value FixedString(32),
+    slot FixedString(32),
+    slot_known UInt8
+)
+ENGINE = MergeTree
+PARTITION BY layer
+ORDER BY (address, prefix, hashed_slot)
+SETTINGS index_granularity = 1024

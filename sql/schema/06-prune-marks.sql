@@ -1,0 +1,11 @@
+-- A pruner's claim on a checkpoint. The greatest version is current; `retired` is final.
+CREATE TABLE IF NOT EXISTS prune_marks
+(
+    snapshot_id String,
+    state Enum8('cleared' = 0, 'marked' = 1, 'retired' = 2),
+    version UInt64,
+    written_at DateTime DEFAULT now()
+)
+ENGINE = ReplacingMergeTree(version)
+ORDER BY snapshot_id
+TTL written_at + INTERVAL 30 DAY

@@ -1,0 +1,95 @@
+import type { BlockRef } from '../chain/block-state.js';
+import { VerificationError } from '../chain/errors.js';
+import type { Hash } from '../chain/hex.js';
+import { statement } from '../store/statement.js';
+import type { Store } from '../store/store.js';
+import type { RunRecord } from './run-record.js';
+
+/** The last block whose history is gone. Continuity is checked from here; rows at or below it no longer count. */
+export interface Floor<Folded = unknown> extends BlockRef {
+  /** What a bootstrap folded the history into. Absent after a prune. */
+  folded?: Folded;
+}
+
+export function readFloor<Folded>(store: Store): Promise<Floor<Folded> | undefined> {
+  return store.readRecord<Floor<Folded>>('floor');
+}
+
+export interface StoredBlock extends BlockRef {
+  parentHash: Hash;
+}
+
+const BLOCK_COLUMNS = `number, concat('0x', lower(hex(b.hash))) AS hash,
+  concat('0x', lower(hex(parent_hash))) AS parentHash FROM state_blocks AS b`;
+
+export function storedBlocks(store: Store, first: number, last: number): Promise<StoredBlock[]> {
+  const query = `SELECT DISTINCT ${BLOCK_COLUMNS} WHERE number BETWEEN {first:UInt64} AND {last:UInt64} ORDER BY number`;
+  return store.rows<StoredBlock>(query, { first, last });
+}
+
+export async function highestBlock(store: Store): Promise<StoredBlock | undefined> {
+  const [block] = await store.rows<StoredBlock>(`SELECT ${BLOCK_COLUMNS} ORDER BY number DESC LIMIT 1`);
+  return block;
+}
+
+interface Break {
+  number: number;
+  block_hash: string;
+  block_parent: string;
+  previous_number: number;
+  previous_block_hash: string;
+}
+
+/** Blocks checked by one query, which bounds its time and memory. */
+const WINDOW_BLOCKS = 2_000_000;
+
+/**
+ * Follows the stored chain from `first` to at most `last`, and returns its top: the block before the first gap.
+ * `parent` is the hash that `first` must link to, where that is known. A fork throws.
+ */
+export async function unbrokenTop(
+  store: Store,
+  first: number,
+  last: number,
+  parent?: Hash,
+): Promise<BlockRef | undefined> {
+  const [opening] = first <= last ? await storedBlocks(store, first, first) : [];
+  if (!opening) return undefined;
+  if (parent !== undefined && opening.parentHash !== parent) {
+    throw forkError(store, first - 1, `block ${first} has the parent ${opening.parentHash}, but must follow ${parent}`);
+  }
+  for (let from = first; ; from += WINDOW_BLOCKS) {
+    const range = { first: from, last: Math.min(from + WINDOW_BLOCKS, last) };
+    const query = `SELECT ${BLOCK_COLUMNS} WHERE number BETWEEN {first:UInt64} AND {last:UInt64} ORDER BY number DESC LIMIT 1`;
+    const [[found], [top]] = await Promise.all([
+      store.rows<Break>(statement('first-break'), range),
+      store.rows<StoredBlock>(query, range),
+    ]);
+    if (found) return blockBeforeGap(store, found);
+    if (!top || top.number < range.last || range.last === last) return top && { number: top.number, hash: top.hash };
+  }
+}
+
+function blockBeforeGap(store: Store, found: Break): BlockRef {
+  const previous = { number: found.previous_number, hash: `0x${found.previous_block_hash}` as Hash };
+  if (found.number > previous.number + 1) return previous;
+  const detail =
+    found.number === previous.number
+      ? `block ${found.number} is stored as both ${previous.hash} and 0x${found.block_hash}`
+      : `block ${found.number} has the parent 0x${found.block_parent}, but block ${previous.number} is ${previous.hash}`;
+  throw forkError(store, previous.number, detail);
+}
+
+export function forkError(store: Store, suspect: number, detail: string): VerificationError {
+  return new VerificationError(
+    'fork',
+    `The chain in the database ${store.database} forks: ${detail}. Find which is right, then drop the wrong blocks with \`rewind --to-block ${Math.max(suspect - 1, 0)}\` or lower.`,
+  );
+}
+
+/** Where a run stands: the top of its unbroken chain, or nothing before its first block. */
+export async function runPosition(store: Store, run: RunRecord): Promise<BlockRef | undefined> {
+  const floor = await readFloor(store);
+  const top = await unbrokenTop(store, floor ? floor.number + 1 : run.start_block, Number.MAX_SAFE_INTEGER, floor?.hash);
+  return top ?? (floor && { number: floor.number, hash: floor.hash });
+}

@@ -1,0 +1,107 @@
+import { randomBytes } from 'node:crypto';
+import { mkdir, realpath } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import type { Chain } from '../chain/chains.js';
+import { InputError, messageOf, RefusedError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import { describePackage, readPackageFile } from '../mapper/package.js';
+import { replaceFile } from '../store/output-file.js';
+import { databaseUuid } from '../store/schema.js';
+import type { Store } from '../store/store.js';
+import { findRun, readRunFile, replacedDatabase, runFilePath } from './run.js';
+import { differences, RUN_VERSION, type RunRecord } from './run-record.js';
+
+export const DEFAULT_PARTITION_BLOCKS = 100_000;
+
+export interface RunOptions {
+  chain: Chain;
+  /** Sorted and without repeats. */
+  accounts: Address[];
+  startBlock: number;
+  /** Default: `runs/<database>` under the home. */
+  stateDir?: string;
+  /** Default: the run's own database. */
+  checkpointDatabase?: string;
+  /** An .spkg. A new run defaults to the shipped one, and a resumed run to its frozen copy. */
+  packagePath?: string;
+  partitionBlocks?: number;
+  /** Deliberately moves a stopped run to this state directory, host and database UUID. */
+  adopt?: boolean;
+}
+
+export interface OpenRun {
+  run: RunRecord;
+  packageBytes: Uint8Array;
+}
+
+const frozenPath = (stateDir: string): string => join(stateDir, 'package.spkg');
+
+/**
+ * Works out the run that the options start, resume or adopt, and refuses any that is not the recorded one.
+ * It writes no record: `saveRun` does, if `unsaved` says so.
+ */
+export async function planRun(store: Store, options: RunOptions): Promise<OpenRun & { unsaved: boolean }> {
+  const stateDir = await makeDirectory(options.stateDir ?? join(store.home, 'runs', store.database));
+  const [stored, filed, uuid] = await Promise.all([findRun(store), readRunFile(stateDir), databaseUuid(store)]);
+  const place = { database: store.database, database_uuid: uuid, host: hostname(), state_dir: stateDir };
+  if (filed && filed.run_id !== stored?.run_id && (stored || filed.database_uuid !== uuid)) {
+    if (filed.database === store.database) {
+      throw replacedDatabase(store, filed, uuid, `Restore the database, or remove ${stateDir} to start again.`);
+    }
+    throw new RefusedError(
+      'foreign_state_dir',
+      `The state directory ${stateDir} belongs to a run in the database ${filed.database}, not ${store.database}. Give each run its own --state-dir.`,
+    );
+  }
+  const known = stored ?? filed;
+  const useFrozen = filed && options.packagePath === undefined;
+  const packageBytes = await readPackageFile(useFrozen ? frozenPath(stateDir) : options.packagePath);
+  const { checksum, moduleHash } = describePackage(packageBytes, options.chain, options.accounts);
+  const asked = {
+    chain: options.chain,
+    accounts: options.accounts,
+    start_block: options.startBlock,
+    package_checksum: checksum,
+    checkpoint_database: options.checkpointDatabase ?? known?.checkpoint_database ?? store.database,
+    partition_blocks: options.partitionBlocks ?? known?.partition_blocks ?? DEFAULT_PARTITION_BLOCKS,
+  };
+  if (!known) {
+    const identity = { version: RUN_VERSION, run_id: randomBytes(16).toString('hex'), module_hash: moduleHash };
+    return { run: { ...identity, ...asked, ...place }, packageBytes, unsaved: true };
+  }
+  const changed = differences(known, asked);
+  if (changed.length > 0) {
+    throw new RefusedError(
+      'different_run',
+      `The database ${store.database} holds a different run: ${changed.join('; ')}. Repeat the run's own settings, or start a new run with another --database.`,
+    );
+  }
+  if (!options.adopt) assertUnmoved(store, place, known, filed);
+  return { run: { ...known, ...place }, packageBytes, unsaved: !stored || options.adopt === true };
+}
+
+type Place = Pick<RunRecord, 'database' | 'database_uuid' | 'host' | 'state_dir'>;
+
+function assertUnmoved(store: Store, place: Place, known: RunRecord, filed: RunRecord | undefined): void {
+  const advice = 'To move the run here deliberately, stop it and add --adopt.';
+  if (known.database_uuid !== place.database_uuid) throw replacedDatabase(store, known, place.database_uuid, advice);
+  const moved = new Set([...differences(known, place), ...(filed ? differences(filed, place) : [])]);
+  if (moved.size === 0 && filed) return;
+  const reason = moved.size > 0 ? [...moved].join('; ') : `${runFilePath(place.state_dir)} is missing`;
+  throw new RefusedError('moved_run', `The run's state directory was copied, moved or lost: ${reason}. ${advice}`);
+}
+
+/** The database's record goes last: a run that has only its files is completed by the same command. */
+export async function saveRun(store: Store, { run, packageBytes }: OpenRun): Promise<void> {
+  await replaceFile(frozenPath(run.state_dir), packageBytes);
+  await replaceFile(runFilePath(run.state_dir), `${JSON.stringify(run, null, 2)}\n`);
+  await store.writeRecord('run', run);
+}
+
+async function makeDirectory(path: string): Promise<string> {
+  await mkdir(path, { recursive: true }).catch((cause) => {
+    throw new InputError('bad_state_dir', `Cannot use ${path} as the state directory: ${messageOf(cause)}`, { cause });
+  });
+  return realpath(path);
+}

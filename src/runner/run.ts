@@ -1,0 +1,64 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { codeOf, InputError, messageOf, RefusedError } from '../chain/errors.js';
+import { databaseUuid, hasSchema } from '../store/schema.js';
+import type { Store } from '../store/store.js';
+import { RUN_VERSION, type RunRecord } from './run-record.js';
+
+export const runFilePath = (stateDir: string): string => join(stateDir, 'run.json');
+
+function assertKnownVersion(run: RunRecord | undefined, where: string): RunRecord | undefined {
+  if (run && run.version > RUN_VERSION) {
+    throw new RefusedError('newer_run', `The run in ${where} was made by a newer evm-state. Upgrade evm-state.`);
+  }
+  return run;
+}
+
+/** The run that a database records, unchecked. */
+export async function findRun(store: Store): Promise<RunRecord | undefined> {
+  if (!(await hasSchema(store))) return undefined;
+  return assertKnownVersion(await store.readRecord<RunRecord>('run'), `the database ${store.database}`);
+}
+
+export async function readRunFile(stateDir: string): Promise<RunRecord | undefined> {
+  const path = runFilePath(stateDir);
+  let run: RunRecord;
+  try {
+    run = JSON.parse(await readFile(path, 'utf8')) as RunRecord;
+    if (typeof run.run_id !== 'string') throw new Error('it names no run');
+  } catch (cause) {
+    if (codeOf(cause) === 'ENOENT') return undefined;
+    throw new RefusedError(
+      'damaged_run',
+      `${path} cannot be read: ${messageOf(cause)}. Remove it and run \`ingest --adopt\` to write it again.`,
+      { cause },
+    );
+  }
+  return assertKnownVersion(run, stateDir);
+}
+
+export function replacedDatabase(store: Store, run: RunRecord, uuid: string, advice: string): RefusedError {
+  return new RefusedError(
+    'replaced_database',
+    `The database ${store.database} was replaced: its UUID is ${uuid}, but the run in ${run.state_dir} wrote to ${run.database_uuid}. ${advice}`,
+  );
+}
+
+/** The database's run, after checking that the database and the state directory still belong together. */
+export async function requireRun(store: Store): Promise<RunRecord> {
+  const run = await findRun(store);
+  if (!run) {
+    throw new InputError('no_run', `The database ${store.database} holds no run. Run \`ingest\` first, or check --database.`);
+  }
+  const advice = 'If that was deliberate, repeat its `ingest` command with --adopt.';
+  const uuid = await databaseUuid(store);
+  if (uuid !== run.database_uuid) throw replacedDatabase(store, run, uuid, advice);
+  if (!isDeepStrictEqual(await readRunFile(run.state_dir), run)) {
+    throw new RefusedError(
+      'moved_run',
+      `${runFilePath(run.state_dir)} on ${run.host} is missing here or no longer matches the run in the database ${store.database}. ${advice}`,
+    );
+  }
+  return run;
+}

@@ -1,0 +1,165 @@
+import { Readable } from 'node:stream';
+import { type ClickHouseClient, ClickHouseLogLevel, type ClickHouseSettings, createClient } from '@clickhouse/client';
+import { InputError } from '../chain/errors.js';
+import { describeEndpoint, keepSecret } from '../chain/secrets.js';
+import { explainDatabaseError, isOutage } from './database-error.js';
+import { connectEngine } from './engine/engine.js';
+import type { ServerSettings, StoreSettings } from './settings.js';
+
+const MIB = 1 << 20;
+
+/** Every setting that correctness or memory depends on, since defaults vary between versions and servers. */
+const SETTINGS: ClickHouseSettings = {
+  async_insert: 0,
+  insert_deduplicate: 0,
+  use_query_cache: 0,
+  join_use_nulls: 0,
+  mutations_sync: '2',
+  alter_sync: '2',
+  output_format_json_quote_64bit_integers: 0,
+  // The reply is held until the query has ended, so a failure is an HTTP error and never text after binary rows.
+  wait_end_of_query: 1,
+  http_response_buffer_size: String(32 * MIB),
+  read_overflow_mode: 'throw',
+  result_overflow_mode: 'throw',
+  timeout_overflow_mode: 'throw',
+  group_by_overflow_mode: 'throw',
+  max_bytes_before_external_group_by: String(768 * MIB),
+  max_bytes_before_external_sort: String(768 * MIB),
+  max_bytes_ratio_before_external_group_by: 0,
+  max_bytes_ratio_before_external_sort: 0,
+  max_partition_size_to_drop: '0',
+};
+
+const ORDINARY_TIMEOUT_MS = 120_000;
+const LONGEST_TIMEOUT_MS = 7 * 24 * 3600_000;
+
+export interface Request {
+  query: string;
+  /** The database that unqualified names refer to. */
+  database?: string;
+  params?: Record<string, unknown>;
+  /** The rows of an INSERT. */
+  body?: Uint8Array;
+  /** Two requests with one id never run at once. */
+  id?: string;
+  /** Work that grows with the data, and so has no deadline. */
+  long?: boolean;
+  settings?: ClickHouseSettings;
+  signal?: AbortSignal;
+}
+
+interface Session extends ServerSettings {
+  release(): void;
+  clients: Map<string | undefined, ClickHouseClient>;
+}
+
+/** The way to one ClickHouse, embedded or not. It connects on first use, and again after an outage. */
+export class Connection {
+  readonly settings: StoreSettings;
+  /** The engine as messages name it. */
+  readonly name: string;
+  #session: Promise<Session> | undefined;
+
+  constructor(settings: StoreSettings) {
+    this.settings = settings;
+    const { server } = settings;
+    this.name = server ? `ClickHouse at ${describeEndpoint(serverUrl(server))}` : 'the embedded ClickHouse';
+  }
+
+  /** Sends one statement and returns the whole reply. */
+  async send(request: Request): Promise<Buffer> {
+    const chunks: Buffer[] = [];
+    for await (const chunk of this.stream(request)) chunks.push(chunk);
+    return Buffer.concat(chunks);
+  }
+
+  async *stream(request: Request): AsyncGenerator<Buffer> {
+    this.#session ??= this.#connect();
+    const session = this.#session;
+    const stop = new AbortController();
+    const abort = (): void => stop.abort();
+    const deadline = request.long ? undefined : setTimeout(abort, ORDINARY_TIMEOUT_MS);
+    request.signal?.addEventListener('abort', abort);
+    try {
+      request.signal?.throwIfAborted();
+      const { stream } = await clientFor(await session, request.database).exec({
+        query: request.query,
+        query_params: request.params,
+        query_id: request.id,
+        clickhouse_settings: request.settings,
+        abort_signal: stop.signal,
+        ...(request.body && { values: Readable.from([request.body], { objectMode: false }) }),
+      });
+      stop.signal.addEventListener('abort', () => stream.destroy(new Error('The reply stalled')));
+      yield* stream as AsyncIterable<Buffer>;
+    } catch (cause) {
+      request.signal?.throwIfAborted();
+      const error = explainDatabaseError(cause, this.name);
+      if (isOutage(error) && !this.settings.server && this.#session === session) await this.close();
+      throw error;
+    } finally {
+      clearTimeout(deadline);
+      request.signal?.removeEventListener('abort', abort);
+    }
+  }
+
+  async close(): Promise<void> {
+    const closing = this.#session;
+    this.#session = undefined;
+    const session = await closing?.catch(() => undefined);
+    await Promise.all([...(session?.clients.values() ?? [])].map((client) => client.close()));
+    session?.release();
+  }
+
+  async #connect(): Promise<Session> {
+    const { server, home } = this.settings;
+    try {
+      const target = server ? { ...withoutLoginInUrl(server), release() {} } : await connectEngine(home);
+      keepSecret(target.password);
+      return { ...target, clients: new Map() };
+    } catch (error) {
+      this.#session = undefined;
+      throw error;
+    }
+  }
+}
+
+function clientFor(session: Session, database: string | undefined): ClickHouseClient {
+  const url = new URL(session.url);
+  const client =
+    session.clients.get(database) ??
+    createClient({
+      url: url.origin,
+      pathname: url.pathname,
+      username: session.username,
+      password: session.password,
+      database,
+      application: 'evm-state',
+      request_timeout: LONGEST_TIMEOUT_MS,
+      max_open_connections: 16,
+      keep_alive: { eagerly_destroy_stale_sockets: true },
+      clickhouse_settings: SETTINGS,
+      log: { level: ClickHouseLogLevel.OFF },
+    });
+  session.clients.set(database, client);
+  return client;
+}
+
+function serverUrl(server: ServerSettings): URL {
+  const url = URL.parse(server.url);
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+    throw new InputError('bad_url', 'CH_HTTP_URL must be an http:// or https:// URL, such as http://127.0.0.1:8123.');
+  }
+  return url;
+}
+
+/** A login may be written into the URL, in either of the ways that ClickHouse accepts. */
+function withoutLoginInUrl(server: ServerSettings): ServerSettings {
+  const url = serverUrl(server);
+  return {
+    url: url.origin + url.pathname,
+    username: decodeURIComponent(url.username) || url.searchParams.get('user') || server.username,
+    password: decodeURIComponent(url.password) || url.searchParams.get('password') || server.password,
+  };
+}

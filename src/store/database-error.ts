@@ -1,0 +1,53 @@
+import { ClickHouseError } from '@clickhouse/client';
+import { BudgetError, EvmStateError, messageOf, RefusedError, UnreachableError } from '../chain/errors.js';
+import { redact } from '../chain/secrets.js';
+
+/** ClickHouse's own errors that pass with time: a shutdown, a start, or load. */
+const PASSING = new Set([
+  'ABORTED',
+  'ASYNC_LOAD_CANCELED',
+  'CANNOT_READ_ALL_DATA',
+  'NETWORK_ERROR',
+  'QUERY_WAS_CANCELLED',
+  'QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING',
+  'SOCKET_TIMEOUT',
+  'TABLE_IS_READ_ONLY',
+  'TOO_MANY_PARTS',
+  'TOO_MANY_SIMULTANEOUS_QUERIES',
+]);
+
+/** ClickHouse's name for an error that it raised, such as `UNKNOWN_TABLE`. */
+export function serverErrorType(error: unknown): string | undefined {
+  return error instanceof ClickHouseError ? error.type : undefined;
+}
+
+/** Whether the same request may work a little later. */
+export function isOutage(error: unknown): error is UnreachableError {
+  return error instanceof UnreachableError && error.code === 'database_unreachable';
+}
+
+/** Names a failed request. An error in the statement itself is passed on as it is. */
+export function explainDatabaseError(cause: unknown, where: string): Error {
+  if (cause instanceof EvmStateError) return cause;
+  const type = serverErrorType(cause);
+  const text = redact(messageOf(cause) || String((cause as NodeJS.ErrnoException).code))
+    .trim()
+    .slice(0, 600);
+  if (type === 'AUTHENTICATION_FAILED' || type === 'REQUIRED_PASSWORD' || type === 'UNKNOWN_USER') {
+    return new UnreachableError('database_login', `${where} refused the login. Check CH_USER and CH_PASSWORD.`);
+  }
+  if (type === 'ACCESS_DENIED' || type === 'READONLY') {
+    return new RefusedError('database_grant', `${where} denied the request: ${text} See the grants in docs/operations.md.`);
+  }
+  if (type === 'NOT_ENOUGH_SPACE' || text.includes('No space left on device')) {
+    return new BudgetError('disk_full', `The disk of ${where} is full. Free some space, then run the command again.`, {
+      cause,
+    });
+  }
+  if (cause instanceof ClickHouseError && !PASSING.has(type ?? '')) return cause;
+  return new UnreachableError(
+    'database_unreachable',
+    `No answer from ${where}: ${text.replace(/\.$/, '')}. Check that it is running, then run the command again.`,
+    { cause },
+  );
+}

@@ -1,0 +1,117 @@
+import { randomUUID } from 'node:crypto';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import lockfile from 'proper-lockfile';
+import { codeOf, RefusedError } from '../chain/errors.js';
+import { assertOwner } from './owner.js';
+import type { Store } from './store.js';
+
+/** What each lock of a database admits one of. */
+const HOLDERS = {
+  writer: 'writing blocks to',
+  history: 'reading or trimming the block history of',
+  publisher: 'publishing or pruning checkpoints in',
+} as const;
+
+/** A holder that has not touched its lock for this long is taken to be dead. */
+const STALE_MS = 10_000;
+
+export interface Lock {
+  /** Aborted once the lock is known to be lost. */
+  signal: AbortSignal;
+  /** Checks the lock and the database's owner. Call it right before each step that cannot be undone. */
+  assertHeld(): Promise<void>;
+}
+
+interface Holder {
+  token: string;
+  host: string;
+  pid: number;
+}
+
+/** Runs `work` as the only holder of one of a database's locks. A held lock is waited for up to `waitMs`. */
+export async function withLock<T>(
+  store: Store,
+  kind: keyof typeof HOLDERS,
+  work: (lock: Lock) => Promise<T>,
+  waitMs = 0,
+): Promise<T> {
+  await assertOwner(store);
+  await mkdir(join(store.home, 'locks'), { recursive: true });
+  const path = join(store.home, 'locks', `${store.database}.${kind}`);
+  const activity = `${HOLDERS[kind]} the database ${store.database}`;
+  const lost = new AbortController();
+  const lose = (): void =>
+    lost.abort(
+      new RefusedError(
+        'lock_lost',
+        `This process lost its lock for ${activity}, probably after a long pause, and has stopped. Run the command again.`,
+      ),
+    );
+  const release = await acquire(path, activity, waitMs, lose);
+  const self: Holder = { token: randomUUID(), host: hostname(), pid: process.pid };
+  const isHeld = (): boolean => readHolder(path)?.token === self.token;
+  try {
+    writeFileSync(path, JSON.stringify(self));
+    return await work({
+      signal: lost.signal,
+      async assertHeld() {
+        await assertOwner(store);
+        if (!isHeld()) lose();
+        lost.signal.throwIfAborted();
+      },
+    });
+  } finally {
+    // Releasing removes the lock's directory, which by now may be a successor's.
+    const holder = readHolder(path);
+    if (!holder || holder.token === self.token) {
+      rmSync(path, { force: true });
+      await release().catch(() => {});
+    }
+  }
+}
+
+async function acquire(path: string, activity: string, waitMs: number, lose: () => void): Promise<() => Promise<void>> {
+  const started = Date.now();
+  for (;;) {
+    try {
+      return await lockfile.lock(path, { realpath: false, stale: STALE_MS, update: 1000, onCompromised: lose });
+    } catch (error) {
+      if (codeOf(error) !== 'ELOCKED') throw error;
+    }
+    const holder = readHolder(path);
+    const local = holder?.host === hostname();
+    if (local && !isRunning(holder.pid)) {
+      rmSync(path, { force: true });
+      rmSync(`${path}.lock`, { recursive: true, force: true });
+      continue;
+    }
+    // A holder that cannot be seen from here may be dead, so its lock is given the time to go stale.
+    if (Date.now() - started >= (local ? waitMs : Math.max(waitMs, STALE_MS + 2000))) {
+      throw new RefusedError(
+        'locked',
+        `Another process${holder ? ` (pid ${holder.pid} on ${holder.host})` : ''} is ${activity}. Wait for it to end, or stop it.`,
+      );
+    }
+    await sleep(50);
+  }
+}
+
+function readHolder(path: string): Holder | undefined {
+  try {
+    return JSON.parse(readFileSync(path, 'utf8')) as Holder;
+  } catch {
+    return undefined;
+  }
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return codeOf(error) === 'EPERM';
+  }
+}

@@ -1,0 +1,56 @@
+import { readdirSync } from 'node:fs';
+import { assetPath } from '../chain/assets.js';
+import { RefusedError } from '../chain/errors.js';
+import { serverErrorType } from './database-error.js';
+import { statement } from './statement.js';
+import type { Store } from './store.js';
+
+export const SCHEMA_VERSION = 1;
+
+/** On every table: an insert or a merge is on disk before it counts, and replaced parts go soon after. */
+const DURABLE = `fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+  old_parts_lifetime = 10, cleanup_delay_period = 5, max_cleanup_delay_period = 30, cleanup_delay_period_random_add = 2`;
+
+/** Whether the database holds evm-state's tables. One from a newer release is refused. */
+export async function hasSchema(store: Store): Promise<boolean> {
+  const version = await store.readRecord<number>('schema_version').catch((error) => {
+    if (serverErrorType(error) === 'UNKNOWN_DATABASE' || serverErrorType(error) === 'UNKNOWN_TABLE') return undefined;
+    throw error;
+  });
+  if (version !== undefined && version > SCHEMA_VERSION) {
+    throw new RefusedError(
+      'newer_schema',
+      `The database ${store.database} has schema version ${version}, and this evm-state knows only version ${SCHEMA_VERSION}. Upgrade evm-state.`,
+    );
+  }
+  return version !== undefined;
+}
+
+/** Creates whatever is missing. The version is recorded last, so an interrupted call is finished by the next. */
+export async function ensureSchema(store: Store): Promise<void> {
+  if (await hasSchema(store)) return;
+  const params = { database: store.database };
+  await store.connection.send({ query: 'CREATE DATABASE IF NOT EXISTS {database:Identifier} ENGINE = Atomic', params });
+  const tables = await store.rows<{ name: string }>('SHOW TABLES');
+  if (tables.length > 0 && !tables.some((table) => table.name === 'meta')) {
+    throw new RefusedError(
+      'foreign_database',
+      `The database ${store.database} holds tables that evm-state did not make. Choose another with --database.`,
+    );
+  }
+  for (const file of readdirSync(assetPath('sql/schema')).sort()) {
+    await store.run(withDurability(statement(`schema/${file.replace(/\.sql$/, '')}`)));
+  }
+  await store.writeRecord('schema_version', SCHEMA_VERSION);
+}
+
+function withDurability(definition: string): string {
+  if (!definition.includes('CREATE TABLE')) return definition;
+  return `${definition}${definition.includes('\nSETTINGS') ? ',' : 'SETTINGS'} ${DURABLE}`;
+}
+
+/** The identity that ClickHouse gave the database. Dropping and creating it again gives another. */
+export async function databaseUuid(store: Store): Promise<string> {
+  const [row] = await store.rows<{ uuid: string }>('SELECT uuid FROM system.databases WHERE name = currentDatabase()');
+  return row?.uuid ?? '';
+}

@@ -1,0 +1,16 @@
+import { readFileSync } from 'node:fs';
+import { assetPath } from '../chain/assets.js';
+
+const loaded = new Map<string, string>();
+
+/** The text of `sql/<name>.sql`. */
+export function statement(name: string): string {
+  const text = loaded.get(name) ?? readFileSync(assetPath(`sql/${name}.sql`), 'utf8');
+  loaded.set(name, text);
+  return text;
+}
+
+/** Splits a list so that each piece fits in one query parameter, which ClickHouse caps at 128 KiB. */
+export function inPieces<T>(list: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(list.length / size) }, (_, at) => list.slice(at * size, (at + 1) * size));
+}

@@ -1,0 +1,66 @@
+import type { Connection, Request } from './connection.js';
+import { isOutage } from './database-error.js';
+
+export type Params = Record<string, unknown>;
+type RequestOptions = Pick<Request, 'id' | 'long' | 'settings' | 'signal'>;
+
+/** One database. Values reach a statement only as bound parameters or as row data. */
+export class Store {
+  readonly connection: Connection;
+  readonly database: string;
+
+  constructor(connection: Connection, database: string) {
+    this.connection = connection;
+    this.database = database;
+  }
+
+  get home(): string {
+    return this.connection.settings.home;
+  }
+
+  /** Another database of the same engine. */
+  sibling(database: string): Store {
+    return new Store(this.connection, database);
+  }
+
+  /** The reply to a query that names its own format. A read is safe to repeat, so one outage is retried. */
+  async bytes(query: string, params?: Params, options?: RequestOptions): Promise<Buffer> {
+    const request = { query, params, database: this.database, ...options };
+    return this.connection.send(request).catch((error) => {
+      if (!isOutage(error)) throw error;
+      return this.connection.send(request);
+    });
+  }
+
+  async rows<Row>(query: string, params?: Params, options?: RequestOptions): Promise<Row[]> {
+    const reply = await this.bytes(`${query}\nFORMAT JSONEachRow`, params, options);
+    const lines = reply.toString().split('\n').slice(0, -1);
+    return lines.map((line) => JSON.parse(line) as Row);
+  }
+
+  async run(query: string, params?: Params, options?: RequestOptions): Promise<void> {
+    await this.connection.send({ query, params, database: this.database, ...options });
+  }
+
+  /** Runs an INSERT that ends with its format, with `body` as the rows. */
+  async insert(query: string, body: Uint8Array, params?: Params, options?: RequestOptions): Promise<void> {
+    await this.connection.send({ query, body, params, database: this.database, ...options });
+  }
+
+  async insertRow(table: 'checkpoints', row: object): Promise<void> {
+    await this.insert(`INSERT INTO ${table} FORMAT JSONEachRow`, Buffer.from(JSON.stringify(row)));
+  }
+
+  async readRecord<Value>(key: string): Promise<Value | undefined> {
+    const query = 'SELECT value FROM meta WHERE key = {key:String} ORDER BY version DESC, value LIMIT 1';
+    const [row] = await this.rows<{ value: string }>(query, { key });
+    return row && (JSON.parse(row.value) as Value);
+  }
+
+  async writeRecord(key: string, value: unknown): Promise<void> {
+    const query = `INSERT INTO meta
+      SELECT {key:String}, value, (SELECT max(version) + 1 FROM meta WHERE key = {key:String})
+      FROM input('value String') FORMAT RawBLOB`;
+    await this.insert(query, Buffer.from(JSON.stringify(value)), { key });
+  }
+}
