@@ -1,4 +1,4 @@
--- Merges, for each account, the given layers into one. `parts` holds (address, layer), oldest layer first.
+-- Merges, for each account, the given layers into one. The `part_` arrays pair addresses with layers, oldest first.
 -- An unknown slot is stored as zeros, so the maximum keeps the slot if any layer knows it.
 INSERT INTO layers (layer, address, hashed_slot, value, slot, slot_known)
 SELECT {layer:String}, address, hashed_slot, toFixedString(reinterpretAsFixedString(newest), 32),
@@ -11,14 +11,14 @@ FROM
     (
         SELECT toString(layer) AS part_layer, address, hashed_slot, value, slot, slot_known
         FROM {source:Identifier}.layers
-        WHERE layer IN {layers:Array(String)}
-            AND address IN (SELECT toFixedString(unhex(arrayJoin({parts:Array(Tuple(String, String))}).1), 20))
+        WHERE layer IN {part_layers:Array(String)}
+            AND address IN (SELECT toFixedString(unhex(arrayJoin({part_addresses:Array(String)})), 20))
     ) AS stored
     INNER JOIN
     (
-        SELECT toFixedString(unhex(part.1), 20) AS address, part.2 AS part_layer, position
-        FROM (SELECT {parts:Array(Tuple(String, String))} AS parts)
-        ARRAY JOIN parts AS part, arrayEnumerate(parts) AS position
+        SELECT toFixedString(unhex(part_address), 20) AS address, part_layer, position
+        FROM (SELECT {part_addresses:Array(String)} AS addresses, {part_layers:Array(String)} AS ids)
+        ARRAY JOIN addresses AS part_address, ids AS part_layer, arrayEnumerate(ids) AS position
     ) AS chosen USING (address, part_layer)
     GROUP BY address, hashed_slot
 )

@@ -47,10 +47,6 @@ export class Store {
     await this.connection.send({ query, body, params, database: this.database, ...options });
   }
 
-  async insertRow(table: 'checkpoints', row: object): Promise<void> {
-    await this.insert(`INSERT INTO ${table} FORMAT JSONEachRow`, Buffer.from(JSON.stringify(row)));
-  }
-
   async readRecord<Value>(key: string): Promise<Value | undefined> {
     const query = 'SELECT value FROM meta WHERE key = {key:String} ORDER BY version DESC, value LIMIT 1';
     const [row] = await this.rows<{ value: string }>(query, { key });

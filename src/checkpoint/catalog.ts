@@ -1,0 +1,112 @@
+import { InputError, RefusedError, VerificationError } from '../chain/errors.js';
+import { quote } from '../chain/hex.js';
+import type { BundleJson } from '../proofs/bundle.js';
+import { hasSchema } from '../store/schema.js';
+import type { Params, Store } from '../store/store.js';
+import { type Checkpoint, type LayerRef, MANIFEST_VERSION, type Manifest } from './manifest.js';
+
+/** Newest first: the highest block, then the latest publication. */
+const NEWEST_FIRST = 'ORDER BY number DESC, sequence DESC';
+
+export async function selectCheckpoints(store: Store, where: string, params?: Params, limit = 1e9): Promise<Checkpoint[]> {
+  // The manifests are large, so the choice is made on the small columns alone.
+  const chosen = `SELECT snapshot_id FROM live_checkpoints WHERE ${where} ${NEWEST_FIRST} LIMIT ${limit}`;
+  const query = `SELECT manifest, orphaned FROM live_checkpoints WHERE snapshot_id IN (${chosen}) ${NEWEST_FIRST}`;
+  const rows = await store.rows<{ manifest: string; orphaned: number }>(query, params);
+  return rows.map((row) => {
+    const manifest = JSON.parse(row.manifest) as Manifest;
+    if (manifest.version > MANIFEST_VERSION) {
+      throw new RefusedError('newer_manifest', `A newer evm-state published ${manifest.snapshot_id}. Upgrade evm-state.`);
+    }
+    return { ...manifest, orphaned: Boolean(row.orphaned) };
+  });
+}
+
+/** Every live checkpoint, newest first. */
+export async function listCheckpoints(store: Store): Promise<Checkpoint[]> {
+  return (await hasSchema(store)) ? selectCheckpoints(store, 'true') : [];
+}
+
+export async function latestCheckpoint(store: Store): Promise<Checkpoint | undefined> {
+  return (await hasSchema(store)) ? (await selectCheckpoints(store, 'NOT orphaned', {}, 1))[0] : undefined;
+}
+
+/** Resolves a snapshot id, a unique prefix of one, or `latest`. */
+export async function findCheckpoint(store: Store, id: string): Promise<Checkpoint> {
+  const prefix = id.trim().toLowerCase();
+  if (prefix === 'latest') {
+    const latest = await latestCheckpoint(store);
+    if (latest) return latest;
+    throw new InputError('no_checkpoint', `The database ${store.database} has no checkpoint. Publish one, or check --database.`);
+  }
+  const searchable = /^[0-9a-f]{1,32}$/.test(prefix) && (await hasSchema(store));
+  const [found, another] = searchable
+    ? await selectCheckpoints(store, 'startsWith(snapshot_id, {prefix:String})', { prefix }, 2)
+    : [];
+  if (!found) {
+    throw new InputError('no_checkpoint', `The database ${store.database} has no checkpoint ${quote(id)}. \`list\` shows them.`);
+  }
+  if (another) {
+    throw new InputError(
+      'ambiguous_id',
+      `${quote(id)} begins both ${found.snapshot_id} and ${another.snapshot_id}. Give more of the id.`,
+    );
+  }
+  return found;
+}
+
+export function prunedError(id: string): RefusedError {
+  return new RefusedError('pruned', `The checkpoint ${id} has been pruned. \`list\` shows those that are kept.`);
+}
+
+/** The stored proof bundle, as JSON that has not been verified again. */
+export async function readProofs(store: Store, id: string): Promise<BundleJson> {
+  const query = 'SELECT proofs FROM live_checkpoints WHERE snapshot_id = {id:String} LIMIT 1 FORMAT RawBLOB';
+  const proofs = await store.bytes(query, { id });
+  if (proofs.length === 0) throw prunedError(id);
+  return JSON.parse(proofs.toString()) as BundleJson;
+}
+
+export async function countLayerRows(store: Store, layers: string[]): Promise<Record<string, number>> {
+  const query = 'SELECT layer, count() AS rows FROM layers WHERE layer IN {layers:Array(String)} GROUP BY layer';
+  const counts = layers.length > 0 ? await store.rows<{ layer: string; rows: number }>(query, { layers }) : [];
+  return Object.fromEntries(counts.map(({ layer, rows }) => [layer, rows]));
+}
+
+/**
+ * A dropped partition gives no rows and no error, so a read counts only once this has passed after it.
+ * `read` narrows the check to the layers that were read.
+ */
+export async function assertLive(store: Store, manifest: Manifest, read?: readonly LayerRef[]): Promise<void> {
+  const id = manifest.snapshot_id;
+  const layers = read?.map((layer) => layer.id) ?? Object.keys(manifest.layer_rows);
+  const counts = await countLayerRows(store, layers);
+  const damaged = layers.find((layer) => counts[layer] !== manifest.layer_rows[layer]);
+  const live = await store.rows('SELECT 1 FROM live_checkpoints WHERE snapshot_id = {id:String}', { id });
+  if (live.length === 0) throw prunedError(id);
+  if (damaged) {
+    throw new VerificationError(
+      'damaged_layer',
+      `The checkpoint ${id} is damaged: its layer ${damaged} holds ${counts[damaged] ?? 0} rows instead of ${manifest.layer_rows[damaged]}. Restore it from an export, or build it again.`,
+    );
+  }
+}
+
+/** Publishes: the row alone means that the checkpoint is ready. */
+export async function writeManifest(store: Store, manifest: Manifest, proofs: BundleJson): Promise<void> {
+  const row = {
+    snapshot_id: manifest.snapshot_id,
+    chain_id: manifest.chain_id,
+    number: manifest.header.number,
+    hash: manifest.header.hash,
+    run_ids: manifest.sources.flatMap((source) => (source.kind === 'run' ? [source.run_id] : [])),
+    manifest: JSON.stringify(manifest),
+    proofs: JSON.stringify(proofs),
+  };
+  const [last] = await store.rows<{ sequence: number }>('SELECT max(sequence) AS sequence FROM checkpoints');
+  const body = Buffer.from(JSON.stringify({ ...row, sequence: (last?.sequence ?? 0) + 1 }));
+  // Parallel parsing would refuse a row as large as the proofs of thousands of accounts.
+  await store.insert('INSERT INTO checkpoints FORMAT JSONEachRow', body, undefined, {
+    settings: { input_format_parallel_parsing: 0 },
+  });
+}

@@ -1,0 +1,57 @@
+import { RefusedError } from '../chain/errors.js';
+import { requireRun } from '../runner/run.js';
+import { withLock } from '../store/lock.js';
+import type { Store } from '../store/store.js';
+import type { Staged } from './build.js';
+import { assertClaim, assertCoverage, type CohortClaim } from './cohorts.js';
+import type { Checkpoint } from './manifest.js';
+import { type PublishOptions, publish } from './publish.js';
+import { type Cohort, stageRun } from './stage-run.js';
+
+export interface CheckpointOptions extends PublishOptions {
+  /** Default: the run in the given database. */
+  sources?: CohortClaim[];
+  /** Default: the one that the first run records. */
+  checkpointDatabase?: string;
+}
+
+/** Folds runs up to the proven block, verifies the result and publishes it. */
+export async function createCheckpoint(store: Store, options: CheckpointOptions): Promise<Checkpoint> {
+  const claims = options.sources ?? [{ database: store.database }];
+  const cohorts: Cohort[] = [];
+  for (const { database } of claims) {
+    const source = store.sibling(database);
+    cohorts.push({ store: source, run: await requireRun(source) });
+  }
+  const runs = cohorts.map(({ run }) => run);
+  const destination = store.sibling(options.checkpointDatabase ?? runs[0]?.checkpoint_database ?? store.database);
+  return withHistories(store, [...new Set(claims.map(({ database }) => database))], () =>
+    publish(destination, options, async (build) => {
+      for (const [at, run] of runs.entries()) assertClaim(build, claims[at] as CohortClaim, run);
+      assertCoverage(build, runs);
+      const staged: Staged[] = [];
+      for (const [at, cohort] of cohorts.entries()) {
+        const parts = await stageRun(build, cohort);
+        if (claims[at]?.final_blocks_only) assertFinal(cohort, parts);
+        staged.push(...parts);
+      }
+      return staged;
+    }),
+  );
+}
+
+/** Keeps each database's blocks from being pruned, compacted or rewound until `work` has ended. */
+export function withHistories<T>(store: Store, databases: readonly string[], work: () => Promise<T>): Promise<T> {
+  const [first, ...rest] = databases;
+  return first === undefined ? work() : withLock(store.sibling(first), 'history', () => withHistories(store, rest, work));
+}
+
+function assertFinal({ run }: Cohort, parts: readonly Staged[]): void {
+  const weaker = parts.flatMap((part) => part.finality ?? []).find((level) => level !== 'finalized');
+  if (weaker) {
+    throw new RefusedError(
+      'different_run',
+      `The sources file says final_blocks_only for ${run.database}, but its blocks have the finality ${weaker}. Correct the file, or use a finalized stream.`,
+    );
+  }
+}

@@ -1,0 +1,95 @@
+import * as z from 'zod';
+import { describeChain } from '../chain/chains.js';
+import { RefusedError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import { addressSchema, countSchema, parseInput } from '../chain/schemas.js';
+import { differences, listAddresses, type RunRecord, without } from '../runner/run-record.js';
+import { readJsonFile } from '../store/input-file.js';
+import { parseDatabaseName } from '../store/settings.js';
+import type { Build } from './build.js';
+
+/** A cohort as the user states it. Whatever is given is checked against the run's own record. */
+export interface CohortClaim {
+  database: string;
+  start_block?: number;
+  accounts?: Address[];
+  module_hash?: string;
+  final_blocks_only?: boolean;
+}
+
+const MAX_COHORTS = 100;
+
+const claimsSchema = z
+  .array(
+    z.strictObject({
+      database: z.string().trim(),
+      start_block: countSchema.optional(),
+      accounts: z.array(addressSchema).optional(),
+      module_hash: z.string().trim().toLowerCase().optional(),
+      final_blocks_only: z.boolean().optional(),
+    }),
+  )
+  .min(1)
+  .max(MAX_COHORTS);
+
+export async function readSourcesFile(path: string): Promise<CohortClaim[]> {
+  const claims = parseInput(claimsSchema, await readJsonFile(path, 'sources file', 16 << 20), `The sources file ${path}`);
+  for (const claim of claims) parseDatabaseName(claim.database);
+  return claims;
+}
+
+/** Refuses a run that is not the one claimed, or that does not belong in this build. */
+export function assertClaim({ store, bundle, base }: Build, claim: CohortClaim, run: RunRecord): void {
+  const { accounts, module_hash, start_block } = claim;
+  // A record may give either the run's start or the start of the interval that continues the base.
+  const continues = base !== undefined && start_block === base.header.number + 1;
+  const found = differences(run, {
+    accounts,
+    module_hash,
+    start_block: continues ? undefined : start_block,
+    checkpoint_database: store.database,
+  });
+  if (bundle.chainId !== run.chain.id) {
+    found.push(`the proofs are of chain ${describeChain(bundle.chainId)}, but the run's is ${describeChain(run.chain.id)}`);
+  }
+  if (found.length > 0) {
+    throw new RefusedError(
+      'different_run',
+      `The run in the database ${run.database} does not match this checkpoint: ${found.join('; ')}. \`status\` shows the run's record.`,
+    );
+  }
+}
+
+/** Every account needs exactly one source and a proof, and a continuation leaves none of its base behind. */
+export function assertCoverage({ bundle, base }: Build, runs: readonly RunRecord[]): void {
+  const owners = new Map<Address, string>();
+  for (const { accounts, database } of runs) {
+    for (const address of accounts) {
+      const other = owners.get(address);
+      if (other !== undefined) {
+        throw new RefusedError(
+          'overlapping_cohorts',
+          `The cohorts in ${other} and ${database} overlap at ${address}. Each account must come from exactly one run.`,
+        );
+      }
+      owners.set(address, database);
+    }
+  }
+  const sourced = [...owners.keys()];
+  const proven = bundle.accounts.map((account) => account.address);
+  const unproven = without(sourced, proven);
+  if (unproven.length > 0) {
+    throw new RefusedError(
+      'no_proof',
+      `There is no proof for ${listAddresses(unproven)}. Run \`capture-proofs\` with the accounts of every source.`,
+    );
+  }
+  const wanted = new Set([...proven, ...(base?.accounts.map((account) => account.address) ?? [])]);
+  const unsourced = without([...wanted], sourced);
+  if (unsourced.length > 0) {
+    throw new RefusedError(
+      'no_source',
+      `There is no source for ${listAddresses(unsourced)}. Every account of the proofs and the base needs a run, named by --database or --sources.`,
+    );
+  }
+}

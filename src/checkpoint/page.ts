@@ -1,0 +1,67 @@
+import { InputError } from '../chain/errors.js';
+import { type Address, asBuffer, type Hash } from '../chain/hex.js';
+import type { Store } from '../store/store.js';
+import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
+import { assertLive, findCheckpoint } from './catalog.js';
+import { decodeCursor, encodeCursor } from './cursor.js';
+import { type AccountState, accountState, type HeaderSummary, type Manifest, trackedAccount } from './manifest.js';
+import { findPin } from './pin.js';
+import { readLeafPage } from './read-leaves.js';
+
+export const DEFAULT_PAGE_SLOTS = 1000;
+export const MAX_PAGE_SLOTS = 100_000;
+
+export interface StorageEntry {
+  hashed_slot: Hash;
+  /** Null where only the hash is known. */
+  slot: Hash | null;
+  value: Hash;
+}
+
+export interface PageOptions {
+  address: Address;
+  limit?: number;
+  cursor?: string;
+}
+
+export interface Page {
+  snapshot_id: string;
+  header: HeaderSummary;
+  account: AccountState;
+  /** In trie order. */
+  storage: StorageEntry[];
+  next_cursor: string | null;
+}
+
+export function storageEntries(leaves: Uint8Array): StorageEntry[] {
+  const digits = asBuffer(leaves).toString('hex');
+  const word = (offset: number): Hash => `0x${digits.slice(2 * offset, 2 * offset + 64)}` as Hash;
+  const entries: StorageEntry[] = [];
+  for (let at = 0; at < leaves.length; at += LEAF_BYTES) {
+    const slot = leaves[at + LEAF.known] ? word(at + LEAF.slot) : null;
+    entries.push({ hashed_slot: word(at), slot, value: word(at + LEAF.value) });
+  }
+  return entries;
+}
+
+/** One page of an account's storage in a pinned checkpoint. */
+export async function readPage(store: Store, pinId: string, options: PageOptions): Promise<Page> {
+  const pin = await findPin(store, pinId);
+  return pageOf(store, await findCheckpoint(store, pin.snapshot_id), options);
+}
+
+export async function pageOf(store: Store, manifest: Manifest, options: PageOptions): Promise<Page> {
+  const { address, limit = DEFAULT_PAGE_SLOTS, cursor } = options;
+  if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE_SLOTS) {
+    throw new InputError('bad_limit', `A page holds from 1 to ${MAX_PAGE_SLOTS} slots, not ${limit}.`);
+  }
+  const { snapshot_id, header } = manifest;
+  const account = trackedAccount(manifest, address);
+  const after = cursor === undefined ? undefined : decodeCursor(cursor, snapshot_id, address);
+  const leaves = await readLeafPage(store, account, limit + 1, after);
+  await assertLive(store, manifest, account.layers);
+  const storage = storageEntries(leaves.subarray(0, limit * LEAF_BYTES));
+  const last = leaves.length > limit * LEAF_BYTES ? storage.at(-1) : undefined;
+  const next_cursor = last ? encodeCursor(snapshot_id, address, last.hashed_slot) : null;
+  return { snapshot_id, header, account: accountState(account), storage, next_cursor };
+}

@@ -1,0 +1,48 @@
+import { highestBlock, readFloor, runPosition } from '../runner/history.js';
+import { findRun } from '../runner/run.js';
+import type { RunRecord } from '../runner/run-record.js';
+import type { Store } from '../store/store.js';
+import { listCheckpoints } from './catalog.js';
+import { type CheckpointSummary, summarize } from './manifest.js';
+import { listPins } from './pin.js';
+
+export interface Status {
+  database: string;
+  run: RunRecord | null;
+  /** The top of the unbroken chain. */
+  last_block: number | null;
+  last_hash: string | null;
+  /** Above `last_block` only when there is a gap. */
+  highest_block: number | null;
+  /** The last block whose history was pruned or compacted. */
+  floor: number | null;
+  checkpoint_database: string;
+  checkpoint_count: number;
+  latest: CheckpointSummary | null;
+  pin_count: number;
+}
+
+/** The run in one database, and the checkpoints in another or the same. */
+export async function readStatus(store: Store, published: Store): Promise<Status> {
+  const run = await findRun(store);
+  const [position, highest, floor, checkpoints, pins] = await Promise.all([
+    run && runPosition(store, run),
+    run && highestBlock(store),
+    run && readFloor(store),
+    listCheckpoints(published),
+    listPins(published),
+  ]);
+  const latest = checkpoints.find((checkpoint) => !checkpoint.orphaned);
+  return {
+    database: store.database,
+    run: run ?? null,
+    last_block: position?.number ?? null,
+    last_hash: position?.hash ?? null,
+    highest_block: highest?.number ?? null,
+    floor: floor?.number ?? null,
+    checkpoint_database: published.database,
+    checkpoint_count: checkpoints.length,
+    latest: latest ? summarize(latest) : null,
+    pin_count: pins.length,
+  };
+}

@@ -1,0 +1,90 @@
+import { createHash } from 'node:crypto';
+import * as z from 'zod';
+import { InputError, VerificationError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import { addressSchema, countSchema, firstIssue, hashSchema, parseInput } from '../chain/schemas.js';
+import type { AccountState } from '../checkpoint/manifest.js';
+import type { StateClaim } from '../checkpoint/verify.js';
+import { PAGE_SLOTS } from './page-format.js';
+
+export const EXPORT_FORMAT = 'evm-state-export';
+export const EXPORT_VERSION = 1;
+export const MANIFEST_FILE = 'manifest.json';
+export const PROOFS_FILE = 'proofs.json';
+
+export interface FileEntry {
+  path: string;
+  bytes: number;
+  sha256: string;
+}
+
+export interface PageEntry extends FileEntry {
+  slot_count: number;
+}
+
+export interface ExportedAccount extends AccountState {
+  pages: PageEntry[];
+}
+
+export interface ExportManifest extends StateClaim {
+  format: typeof EXPORT_FORMAT;
+  version: number;
+  snapshot_id: string;
+  cancun_time?: number | null;
+  finality: string;
+  proofs: FileEntry;
+  accounts: ExportedAccount[];
+}
+
+export const pagePath = (address: Address, index: number): string =>
+  `storage/${address}-${String(index).padStart(6, '0')}.bin.gz`;
+
+export function fileEntry(path: string, content: Uint8Array): FileEntry {
+  return { path, bytes: content.length, sha256: createHash('sha256').update(content).digest('hex') };
+}
+
+const file = { path: z.string(), bytes: countSchema, sha256: z.string() };
+
+const manifestSchema: z.ZodType<ExportManifest> = z.strictObject({
+  format: z.literal(EXPORT_FORMAT),
+  version: z.literal(EXPORT_VERSION),
+  snapshot_id: z.string().regex(/^[0-9a-f]{32}$/),
+  chain_id: countSchema,
+  cancun_time: countSchema.nullable().optional(),
+  header: z.strictObject({
+    number: countSchema,
+    hash: hashSchema,
+    parent_hash: hashSchema,
+    state_root: hashSchema,
+    timestamp: countSchema,
+  }),
+  finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/),
+  state_checksum: hashSchema,
+  proofs: z.strictObject(file),
+  accounts: z.array(
+    z.strictObject({
+      address: addressSchema,
+      exists: z.boolean(),
+      nonce: z.string(),
+      balance: z.string(),
+      code_hash: hashSchema,
+      storage_root: hashSchema,
+      slot_count: countSchema,
+      unknown_slot_count: countSchema,
+      pages: z.array(z.strictObject({ ...file, slot_count: z.int().min(1).max(PAGE_SLOTS) })),
+    }),
+  ),
+});
+
+/** A file that does not claim to be an export is bad input. One that does, and is malformed, fails verification. */
+export function parseExportManifest(json: unknown, path: string): ExportManifest {
+  const { version } = parseInput(z.object({ format: z.literal(EXPORT_FORMAT), version: z.int() }), json, path);
+  if (version > EXPORT_VERSION) {
+    throw new InputError('newer_export', `${path} has format version ${version}, which needs a newer evm-state.`);
+  }
+  const result = manifestSchema.safeParse(json);
+  if (!result.success) {
+    throw new VerificationError('bad_export', `${path} is malformed: ${firstIssue(result.error)}. It was altered or damaged.`);
+  }
+  return result.data;
+}

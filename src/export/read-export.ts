@@ -1,0 +1,99 @@
+import { lstat, readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { gunzip } from 'node:zlib';
+import { pMapIterable } from 'p-map';
+import { InputError, messageOf, VerificationError } from '../chain/errors.js';
+import { type Hash, quote } from '../chain/hex.js';
+import { assertMatchesProofs } from '../checkpoint/verify.js';
+import { assertExpectedHash, type ProofBundle, verifyBundle } from '../proofs/bundle.js';
+import { parseJsonText, readInputFile, readJsonFile } from '../store/input-file.js';
+import { fillHashedSlots } from '../trie/storage-root.js';
+import {
+  type ExportedAccount,
+  type ExportManifest,
+  type FileEntry,
+  fileEntry,
+  MANIFEST_FILE,
+  type PageEntry,
+  PROOFS_FILE,
+  pagePath,
+  parseExportManifest,
+} from './export-manifest.js';
+import { decodePage, MAX_RECORD_BYTES, PAGE_SLOTS } from './page-format.js';
+
+const MAX_MANIFEST_BYTES = 64 << 20;
+const MAX_PROOFS_BYTES = 500 << 20;
+const MAX_PAGE_FILE_BYTES = 2 * PAGE_SLOTS * MAX_RECORD_BYTES;
+
+/** An export whose manifest, proofs and file list have been checked, but not yet its storage. */
+export interface OpenExport {
+  directory: string;
+  manifest: ExportManifest;
+  bundle: ProofBundle;
+}
+
+function altered(directory: string, problem: string, cause?: unknown): VerificationError {
+  return new VerificationError('bad_export', `The export ${directory} was altered or damaged: ${problem}.`, { cause });
+}
+
+export async function openExport(directory: string, expectedHash?: Hash): Promise<OpenExport> {
+  const path = join(directory, MANIFEST_FILE);
+  const manifest = parseExportManifest(await readJsonFile(path, 'export manifest', MAX_MANIFEST_BYTES), path);
+  await assertFileList(directory, manifest);
+  const what = `The export ${directory}`;
+  const proofs = await readChecked(directory, manifest.proofs, MAX_PROOFS_BYTES);
+  let bundle: ProofBundle;
+  try {
+    bundle = await verifyBundle(parseJsonText(proofs.toString(), PROOFS_FILE), what);
+  } catch (cause) {
+    throw cause instanceof InputError ? altered(directory, cause.message.replace(/\.$/, ''), cause) : cause;
+  }
+  assertMatchesProofs(manifest, bundle, what);
+  assertExpectedHash(bundle.header, expectedHash);
+  return { directory, manifest, bundle };
+}
+
+/** Each file has the one name that the format gives it, so no path can lead out of the directory. */
+async function assertFileList(directory: string, manifest: ExportManifest): Promise<void> {
+  const named = manifest.accounts.flatMap(({ address, pages }) =>
+    pages.map((page, index) => ({ path: page.path, proper: pagePath(address, index) })),
+  );
+  for (const { path, proper } of [{ path: manifest.proofs.path, proper: PROOFS_FILE }, ...named]) {
+    if (path !== proper) throw altered(directory, `the manifest has the path ${quote(path)} where ${proper} belongs`);
+  }
+  // Archivers may leave an empty folder out.
+  const storage = await lstat(join(directory, 'storage')).catch(() => undefined);
+  if (storage && !storage.isDirectory()) throw altered(directory, 'storage is a link or a file, not a folder');
+  const listed = new Set(named.map(({ path }) => path));
+  const present = storage ? await readdir(join(directory, 'storage')) : [];
+  // File managers add hidden files such as .DS_Store, which no reader opens.
+  const extra = present.find((name) => !name.startsWith('.') && !listed.has(`storage/${name}`));
+  if (extra !== undefined) throw altered(directory, `the manifest does not list the file ${quote(`storage/${extra}`)}`);
+}
+
+async function readChecked(directory: string, entry: FileEntry, maxBytes: number): Promise<Buffer> {
+  const path = join(directory, entry.path);
+  const stats = await lstat(path).catch(() => undefined);
+  if (!stats?.isFile()) throw altered(directory, `${entry.path} is ${stats ? 'not a plain file' : 'missing'}`);
+  if (stats.size > maxBytes) throw altered(directory, `${entry.path} is larger than the limit of ${maxBytes} bytes`);
+  const content = await readInputFile(path, 'export file', maxBytes);
+  if (content.length !== entry.bytes || fileEntry(entry.path, content).sha256 !== entry.sha256) {
+    throw altered(directory, `${entry.path} does not match its checksum`);
+  }
+  return content;
+}
+
+/** One page's leaves, checked against the manifest as it was when the export was opened. */
+export async function readExportPage(directory: string, page: PageEntry): Promise<Uint8Array> {
+  const content = await readChecked(directory, page, MAX_PAGE_FILE_BYTES);
+  const limits = { maxOutputLength: page.slot_count * MAX_RECORD_BYTES, chunkSize: 1 << 20 };
+  const records = await promisify(gunzip)(content, limits).catch((cause) => {
+    throw altered(directory, `${page.path} does not unpack to its ${page.slot_count} slots: ${messageOf(cause)}`, cause);
+  });
+  return fillHashedSlots(decodePage(records, page.slot_count, page.path));
+}
+
+export function readExportLeaves(directory: string, account: ExportedAccount): AsyncIterable<Uint8Array> {
+  return pMapIterable(account.pages, (page) => readExportPage(directory, page), { concurrency: 3 });
+}

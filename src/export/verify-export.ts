@@ -1,0 +1,46 @@
+import { VerificationError } from '../chain/errors.js';
+import type { Hash } from '../chain/hex.js';
+import { type Progress, SILENT } from '../chain/progress.js';
+import { assertStorage, leafCounter, type Verified, verified } from '../checkpoint/verify.js';
+import { subtreeDepth } from '../trie/leaves.js';
+import { hashSubtrees } from '../trie/storage-root.js';
+import type { ExportedAccount } from './export-manifest.js';
+import { type OpenExport, openExport, readExportLeaves } from './read-export.js';
+
+export interface VerifyExportOptions {
+  /** The block hash, from a source that the caller trusts. */
+  expectedHash?: Hash;
+  progress?: Progress;
+}
+
+/** Rebuilds one account's trie from its pages and compares it with the proof. Returns its subtree table. */
+export async function verifyExportedAccount(
+  { directory, bundle }: OpenExport,
+  account: ExportedAccount,
+  onLeaves?: (count: number) => void,
+): Promise<Uint8Array> {
+  const what = `The export ${directory}`;
+  // Reading a page derives each known slot's key, so there is nothing left for `checkSlots` to find.
+  const options = { depth: subtreeDepth(account.slot_count), checkSlots: false, onLeaves };
+  const table = await hashSubtrees(readExportLeaves(directory, account), options).catch((cause) => {
+    if (!(cause instanceof VerificationError) || cause.code === 'bad_export') throw cause;
+    throw new VerificationError('bad_export', `${what} has bad storage for ${account.address}. ${cause.message}`, { cause });
+  });
+  assertStorage(table, account, bundle, what, 'The files were altered or damaged. Export the checkpoint again.');
+  return table;
+}
+
+export async function verifyOpenExport(open: OpenExport, progress: Progress): Promise<void> {
+  const onLeaves = leafCounter(progress, 'Verifying', open.manifest);
+  for (const account of open.manifest.accounts) await verifyExportedAccount(open, account, onLeaves);
+}
+
+/** Checks a portable export from its files alone: no database, network or credentials. */
+export async function verifyExport(
+  directory: string,
+  { expectedHash, progress = SILENT }: VerifyExportOptions = {},
+): Promise<Verified & { snapshot_id: string; hash_checked: boolean }> {
+  const open = await openExport(directory, expectedHash);
+  await verifyOpenExport(open, progress);
+  return { snapshot_id: open.manifest.snapshot_id, ...verified(open.manifest), hash_checked: expectedHash !== undefined };
+}

@@ -1,0 +1,96 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { constants, gzip } from 'node:zlib';
+import { pMapIterable } from 'p-map';
+import type { Address } from '../chain/hex.js';
+import { type Progress, SILENT } from '../chain/progress.js';
+import { assertLive } from '../checkpoint/catalog.js';
+import { accountState, type Manifest } from '../checkpoint/manifest.js';
+import { withLease } from '../checkpoint/pin.js';
+import { readLeaves } from '../checkpoint/read-leaves.js';
+import { assertStorage, DAMAGED, leafCounter, provenBundle, type Verified, verified } from '../checkpoint/verify.js';
+import { encodeBundle } from '../proofs/bundle.js';
+import { syncDirectory, writeDurably, writeOutputDirectory } from '../store/output-file.js';
+import type { Store } from '../store/store.js';
+import { LEAF_BYTES } from '../trie/leaves.js';
+import { hashSubtrees } from '../trie/storage-root.js';
+import {
+  EXPORT_FORMAT,
+  EXPORT_VERSION,
+  type ExportedAccount,
+  type ExportManifest,
+  fileEntry,
+  MANIFEST_FILE,
+  type PageEntry,
+  PROOFS_FILE,
+  pagePath,
+} from './export-manifest.js';
+import { encodePage, PAGE_SLOTS } from './page-format.js';
+
+export interface Exported extends Verified {
+  snapshot_id: string;
+  output: string;
+  bytes: number;
+}
+
+/** Writes a portable export. Its slots are hashed on their way out, so a damaged checkpoint yields no export. */
+export function writeExport(store: Store, id: string, output: string, progress = SILENT): Promise<Exported> {
+  return withLease(store, id, 'export', (checkpoint) =>
+    writeOutputDirectory(output, async (directory) => {
+      const manifest = await writeContents(store, checkpoint, directory, progress);
+      const text = `${JSON.stringify(manifest, null, 2)}\n`;
+      await writeDurably(join(directory, MANIFEST_FILE), text);
+      const files = [manifest.proofs, ...manifest.accounts.flatMap((account) => account.pages)];
+      const bytes = files.reduce((sum, entry) => sum + entry.bytes, text.length);
+      return { snapshot_id: checkpoint.snapshot_id, output, bytes, ...verified(manifest) };
+    }),
+  );
+}
+
+async function writeContents(store: Store, checkpoint: Manifest, directory: string, progress: Progress): Promise<ExportManifest> {
+  const { snapshot_id, chain_id, cancun_time, header, finality, state_checksum } = checkpoint;
+  const bundle = await provenBundle(store, checkpoint);
+  const proofs = Buffer.from(`${JSON.stringify(encodeBundle(bundle), null, 2)}\n`);
+  await writeDurably(join(directory, PROOFS_FILE), proofs);
+  await mkdir(join(directory, 'storage'));
+  const onLeaves = leafCounter(progress, 'Exporting', checkpoint);
+  const accounts: ExportedAccount[] = [];
+  for (const account of checkpoint.accounts) {
+    const pages: PageEntry[] = [];
+    const written = pMapIterable(
+      inPages(readLeaves(store, account)),
+      async (leaves, index) => {
+        pages[index] = await writePage(directory, account.address, index, leaves);
+        return leaves;
+      },
+      { concurrency: 3 },
+    );
+    const table = await hashSubtrees(written, { depth: account.depth, checkSlots: true, onLeaves });
+    if (account.layers.length > 0) await assertLive(store, checkpoint, account.layers);
+    assertStorage(table, account, bundle, `The checkpoint ${snapshot_id}`, DAMAGED);
+    accounts.push({ ...accountState(account), pages });
+  }
+  await syncDirectory(join(directory, 'storage'));
+  const described = { snapshot_id, chain_id, cancun_time, header, finality, state_checksum };
+  return { format: EXPORT_FORMAT, version: EXPORT_VERSION, ...described, proofs: fileEntry(PROOFS_FILE, proofs), accounts };
+}
+
+async function writePage(directory: string, address: Address, index: number, leaves: Uint8Array): Promise<PageEntry> {
+  // Slots are hashes, in which searching for repeats costs time and finds nothing.
+  const content = await promisify(gzip)(encodePage(leaves), { strategy: constants.Z_HUFFMAN_ONLY, chunkSize: 1 << 20 });
+  const path = pagePath(address, index);
+  await writeDurably(join(directory, path), content);
+  return { ...fileEntry(path, content), slot_count: leaves.length / LEAF_BYTES };
+}
+
+/** Regroups leaves into full pages, so that the files depend on the state alone. */
+async function* inPages(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const size = PAGE_SLOTS * LEAF_BYTES;
+  let rest: Buffer = Buffer.alloc(0);
+  for await (const chunk of chunks) {
+    rest = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
+    for (; rest.length >= size; rest = rest.subarray(size)) yield rest.subarray(0, size);
+  }
+  if (rest.length > 0) yield rest;
+}
