@@ -6,9 +6,13 @@ export const MAX_ACCOUNTS = 10_000;
 /** Sorted and without repeats, so that the order of a list never matters. */
 export function normalizeAccounts(addresses: readonly string[]): Address[] {
   const accounts = [...new Set(addresses.map(parseAddress))].sort();
-  if (accounts.length === 0) throw new InputError('no_accounts', 'The account list is empty. Give at least one address.');
+  if (accounts.length === 0)
+    throw new InputError('no_accounts', 'The account list is empty. Give at least one address.');
   if (accounts.length > MAX_ACCOUNTS) {
-    throw new InputError('too_many_accounts', `The list has more than the limit of ${MAX_ACCOUNTS} accounts. Split it.`);
+    throw new InputError(
+      'too_many_accounts',
+      `The list has more than the limit of ${MAX_ACCOUNTS} accounts. Split it.`,
+    );
   }
   return accounts;
 }
@@ -36,6 +40,7 @@ export function parseAccountList(text: string, what: string): Address[] {
       if (found.size > MAX_ACCOUNTS) return normalizeAccounts([...found]);
     }
   }
-  if (found.size === 0) throw new InputError('no_accounts', `${what} holds no address. Give at least one, as 0x and 40 hex digits.`);
+  if (found.size === 0)
+    throw new InputError('no_accounts', `${what} holds no address. Give at least one, as 0x and 40 hex digits.`);
   return normalizeAccounts([...found]);
 }

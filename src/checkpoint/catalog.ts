@@ -8,7 +8,12 @@ import { type Checkpoint, type LayerRef, MANIFEST_VERSION, type Manifest } from 
 /** Newest first: the highest block, then the latest publication. */
 const NEWEST_FIRST = 'ORDER BY number DESC, sequence DESC';
 
-export async function selectCheckpoints(store: Store, where: string, params?: Params, limit = 1e9): Promise<Checkpoint[]> {
+export async function selectCheckpoints(
+  store: Store,
+  where: string,
+  params?: Params,
+  limit = 1e9,
+): Promise<Checkpoint[]> {
   // The manifests are large, so the choice is made on the small columns alone.
   const chosen = `SELECT snapshot_id FROM live_checkpoints WHERE ${where} ${NEWEST_FIRST} LIMIT ${limit}`;
   const query = `SELECT manifest, orphaned FROM live_checkpoints WHERE snapshot_id IN (${chosen}) ${NEWEST_FIRST}`;
@@ -16,7 +21,10 @@ export async function selectCheckpoints(store: Store, where: string, params?: Pa
   return rows.map((row) => {
     const manifest = JSON.parse(row.manifest) as Manifest;
     if (manifest.version > MANIFEST_VERSION) {
-      throw new RefusedError('newer_manifest', `A newer evm-state published ${manifest.snapshot_id}. Upgrade evm-state.`);
+      throw new RefusedError(
+        'newer_manifest',
+        `A newer evm-state published ${manifest.snapshot_id}. Upgrade evm-state.`,
+      );
     }
     return { ...manifest, orphaned: Boolean(row.orphaned) };
   });
@@ -37,14 +45,20 @@ export async function findCheckpoint(store: Store, id: string): Promise<Checkpoi
   if (prefix === 'latest') {
     const latest = await latestCheckpoint(store);
     if (latest) return latest;
-    throw new InputError('no_checkpoint', `The database ${store.database} has no checkpoint. Publish one, or check --database.`);
+    throw new InputError(
+      'no_checkpoint',
+      `The database ${store.database} has no checkpoint. Publish one, or check --database.`,
+    );
   }
   const searchable = /^[0-9a-f]{1,32}$/.test(prefix) && (await hasSchema(store));
   const [found, another] = searchable
     ? await selectCheckpoints(store, 'startsWith(snapshot_id, {prefix:String})', { prefix }, 2)
     : [];
   if (!found) {
-    throw new InputError('no_checkpoint', `The database ${store.database} has no checkpoint ${quote(id)}. \`list\` shows them.`);
+    throw new InputError(
+      'no_checkpoint',
+      `The database ${store.database} has no checkpoint ${quote(id)}. \`list\` shows them.`,
+    );
   }
   if (another) {
     throw new InputError(

@@ -1,18 +1,22 @@
-import { RefusedError } from '../chain/errors.js';
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { messageOf, RefusedError } from '../chain/errors.js';
 import { requireRun } from '../runner/run.js';
 import { withLock } from '../store/lock.js';
+import { replaceFile } from '../store/output-file.js';
 import type { Store } from '../store/store.js';
 import type { Staged } from './build.js';
 import { assertClaim, assertCoverage, type CohortClaim } from './cohorts.js';
 import type { Checkpoint } from './manifest.js';
+import { MismatchError } from './mismatch.js';
 import { type PublishOptions, publish } from './publish.js';
 import { type Cohort, stageRun } from './stage-run.js';
 
 export interface CheckpointOptions extends PublishOptions {
   /** Default: the run in the given database. */
   sources?: CohortClaim[];
-  /** Default: the one that the first run records. */
-  checkpointDatabase?: string;
+  /** Where the mismatches of a failed build are listed in full. Default: `work` under the home. */
+  workDir?: string;
 }
 
 /** Folds runs up to the proven block, verifies the result and publishes it. */
@@ -24,7 +28,8 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
     cohorts.push({ store: source, run: await requireRun(source) });
   }
   const runs = cohorts.map(({ run }) => run);
-  const destination = store.sibling(options.checkpointDatabase ?? runs[0]?.checkpoint_database ?? store.database);
+  const { checkpointDatabase } = store.connection.settings;
+  const destination = store.sibling(checkpointDatabase ?? runs[0]?.checkpoint_database ?? store.database);
   return withHistories(store, [...new Set(claims.map(({ database }) => database))], () =>
     publish(destination, options, async (build) => {
       for (const [at, run] of runs.entries()) assertClaim(build, claims[at] as CohortClaim, run);
@@ -37,13 +42,33 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
       }
       return staged;
     }),
-  );
+  ).catch(async (error) => {
+    if (error instanceof MismatchError) await listMismatches(error, destination, options.workDir);
+    throw error;
+  });
+}
+
+async function listMismatches(
+  error: MismatchError,
+  { home, database }: Store,
+  workDir = join(home, 'work'),
+): Promise<void> {
+  const path = join(workDir, `${database}.mismatches.json`);
+  try {
+    await mkdir(workDir, { recursive: true });
+    await replaceFile(path, JSON.stringify(error.mismatches, null, 2));
+    error.message += `\nEvery mismatch is listed in ${path}.`;
+  } catch (cause) {
+    error.message += `\nThe full list could not be saved: ${messageOf(cause)}`;
+  }
 }
 
 /** Keeps each database's blocks from being pruned, compacted or rewound until `work` has ended. */
 export function withHistories<T>(store: Store, databases: readonly string[], work: () => Promise<T>): Promise<T> {
   const [first, ...rest] = databases;
-  return first === undefined ? work() : withLock(store.sibling(first), 'history', () => withHistories(store, rest, work));
+  return first === undefined
+    ? work()
+    : withLock(store.sibling(first), 'history', () => withHistories(store, rest, work));
 }
 
 function assertFinal({ run }: Cohort, parts: readonly Staged[]): void {

@@ -33,7 +33,11 @@ const claimsSchema = z
   .max(MAX_COHORTS);
 
 export async function readSourcesFile(path: string): Promise<CohortClaim[]> {
-  const claims = parseInput(claimsSchema, await readJsonFile(path, 'sources file', 16 << 20), `The sources file ${path}`);
+  const claims = parseInput(
+    claimsSchema,
+    await readJsonFile(path, 'sources file', 16 << 20),
+    `The sources file ${path}`,
+  );
   for (const claim of claims) parseDatabaseName(claim.database);
   return claims;
 }
@@ -47,10 +51,16 @@ export function assertClaim({ store, bundle, base }: Build, claim: CohortClaim, 
     accounts,
     module_hash,
     start_block: continues ? undefined : start_block,
-    checkpoint_database: store.database,
   });
+  if (run.checkpoint_database !== store.database) {
+    found.push(
+      `the run publishes to ${run.checkpoint_database}, not ${store.database} (\`ingest --checkpoint-database\` sets that)`,
+    );
+  }
   if (bundle.chainId !== run.chain.id) {
-    found.push(`the proofs are of chain ${describeChain(bundle.chainId)}, but the run's is ${describeChain(run.chain.id)}`);
+    found.push(
+      `the proofs are of chain ${describeChain(bundle.chainId)}, but the run's is ${describeChain(run.chain.id)}`,
+    );
   }
   if (found.length > 0) {
     throw new RefusedError(

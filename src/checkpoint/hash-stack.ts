@@ -37,7 +37,9 @@ export async function hashStored(
     return await hashSubtrees(readLeaves(store, stack, options.prefixes), { ...options, checkSlots: true });
   } catch (cause) {
     if (!(cause instanceof VerificationError)) throw cause;
-    throw new VerificationError(cause.code, `The stored storage of ${stack.address} is damaged. ${cause.message}`, { cause });
+    throw new VerificationError(cause.code, `The stored storage of ${stack.address} is damaged. ${cause.message}`, {
+      cause,
+    });
   }
 }
 
@@ -56,7 +58,9 @@ export async function hashStack(
     ? await touchedBuckets(store, address, top, width)
     : Array.from({ length: buckets }, (_, bucket) => bucket);
   const sparse = touched.length < buckets * DENSE;
-  const prefixes = sparse ? touched.flatMap((bucket) => Array.from({ length: width }, (_, at) => bucket * width + at)) : undefined;
+  const prefixes = sparse
+    ? touched.flatMap((bucket) => Array.from({ length: width }, (_, at) => bucket * width + at))
+    : undefined;
   const kept = beneath?.layers ?? [];
   const fresh = await hashStored(store, { address, layers: [...kept, top] }, { depth, prefixes, onLeaves });
   const table = sparse && beneath?.table ? spliceTable(beneath.table, fresh, touched, depth) : fresh;

@@ -34,7 +34,8 @@ export async function assertInterval(
       `Block ${first} of ${where} has the parent ${opening.parentHash}, but the state to continue from is of ${parent}. They are on different forks or chains.`,
     );
   }
-  const top = first > target.number ? { number: first - 1, hash: parent } : await unbrokenTop(store, first, target.number);
+  const top =
+    first > target.number ? { number: first - 1, hash: parent } : await unbrokenTop(store, first, target.number);
   if (!top || top.number < target.number) {
     const missing = top ? top.number + 1 : first;
     throw new VerificationError(

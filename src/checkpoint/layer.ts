@@ -31,7 +31,12 @@ export interface Merge {
 }
 
 /** Writes one layer that stands for each account's given layers, which lie in the database `source`. */
-export async function mergeLayers(store: Store, layer: string, source: string, merges: readonly Merge[]): Promise<void> {
+export async function mergeLayers(
+  store: Store,
+  layer: string,
+  source: string,
+  merges: readonly Merge[],
+): Promise<void> {
   for (const piece of inPieces(merges, 100)) {
     const parts = piece.flatMap(({ address, layers }) => layers.map(({ id }) => [digits(address), id]));
     if (parts.length === 0) continue;

@@ -1,3 +1,4 @@
+import type { BlockIdentity } from '../chain/block-state.js';
 import { InputError } from '../chain/errors.js';
 import type { Address, Hash } from '../chain/hex.js';
 import type { HeaderTrust } from '../proofs/bundle.js';
@@ -59,6 +60,10 @@ export interface HeaderSummary {
   parent_hash: Hash;
   state_root: Hash;
   timestamp: number;
+}
+
+export function summarizeHeader({ number, hash, parentHash, stateRoot, timestamp }: BlockIdentity): HeaderSummary {
+  return { number, hash, parent_hash: parentHash, state_root: stateRoot, timestamp };
 }
 
 export interface Manifest {

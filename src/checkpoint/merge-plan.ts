@@ -24,7 +24,10 @@ export function layersToKeep(stack: readonly LayerRef[], mostlyDead: ReadonlySet
 }
 
 /** The layers of which the stacks use less than half, where that wastes more than a few rows. */
-export function mostlyDeadLayers(stacks: readonly (readonly LayerRef[])[], layerRows: Record<string, number>): Set<string> {
+export function mostlyDeadLayers(
+  stacks: readonly (readonly LayerRef[])[],
+  layerRows: Record<string, number>,
+): Set<string> {
   const used = new Map<string, number>();
   for (const { id, rows } of stacks.flat()) used.set(id, (used.get(id) ?? 0) + rows);
   return new Set([...used].filter(([id, rows]) => (layerRows[id] ?? 0) > 2 * rows + SMALL_ROWS).map(([id]) => id));

@@ -33,7 +33,13 @@ export function compareWithProof(
   const proven = provenState(account);
   return (['storage_root', 'exists', 'nonce', 'balance', 'code_hash'] as const)
     .filter((field) => rebuilt[field] !== undefined && rebuilt[field] !== proven[field])
-    .map((field) => ({ address: account.address, field, rebuilt: `${rebuilt[field]}`, proven: `${proven[field]}`, suspects }));
+    .map((field) => ({
+      address: account.address,
+      field,
+      rebuilt: `${rebuilt[field]}`,
+      proven: `${proven[field]}`,
+      suspects,
+    }));
 }
 
 const SHOWN = 5;

@@ -28,13 +28,17 @@ export function overlay(rows: Buffer): Buffer {
     for (next = first + ROW_BYTES; next < rows.length && sameKey(view, first, next); next += ROW_BYTES) {
       const height = view.getUint8(next + LEAF_BYTES) - view.getUint8(top + LEAF_BYTES);
       if (height === 0) {
-        throw new VerificationError('damaged_layer', `A stored layer holds the hashed slot ${hashAt(rows, first)} twice.`);
+        throw new VerificationError(
+          'damaged_layer',
+          `A stored layer holds the hashed slot ${hashAt(rows, first)} twice.`,
+        );
       }
       if (height > 0) top = next;
       if (rows[next + LEAF.known]) named = next;
     }
     if (isCleared(view, top)) continue;
-    if (named !== top && !rows[top + LEAF.known]) rows.copyWithin(top + LEAF.slot, named + LEAF.slot, named + LEAF_BYTES);
+    if (named !== top && !rows[top + LEAF.known])
+      rows.copyWithin(top + LEAF.slot, named + LEAF.slot, named + LEAF_BYTES);
     rows.copyWithin(size, top, top + LEAF_BYTES);
     size += LEAF_BYTES;
   }

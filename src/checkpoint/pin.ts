@@ -42,7 +42,8 @@ export async function listPins(store: Store): Promise<Pin[]> {
 export async function findPin(store: Store, id: string): Promise<Pin> {
   const pin_id = id.trim().toLowerCase();
   const [pin] = /^[0-9a-f]{32}$/.test(pin_id) && (await hasSchema(store)) ? await selectPins(store, { pin_id }) : [];
-  if (!pin) throw new InputError('no_pin', `The database ${store.database} has no pin ${quote(id)}. \`pins\` lists them.`);
+  if (!pin)
+    throw new InputError('no_pin', `The database ${store.database} has no pin ${quote(id)}. \`pins\` lists them.`);
   return pin;
 }
 

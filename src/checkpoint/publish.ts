@@ -12,7 +12,7 @@ import type { Build, Staged, StagedAccount } from './build.js';
 import { assertLive, countLayerRows, findCheckpoint, writeManifest } from './catalog.js';
 import type { HashedStack } from './hash-stack.js';
 import { dropLayer } from './layer.js';
-import { type Checkpoint, type HeaderSummary, MANIFEST_VERSION, type Manifest } from './manifest.js';
+import { type Checkpoint, MANIFEST_VERSION, type Manifest, summarizeHeader } from './manifest.js';
 import { compareWithProof, MismatchError, provenState } from './mismatch.js';
 import { settle } from './settle.js';
 import { insertSubtreeRows } from './subtree-table.js';
@@ -113,7 +113,11 @@ async function verifyStaged(build: Build, id: string, staged: Staged[], full: bo
   const layers = [...new Set(accounts.flatMap((account) => account.layers.map((layer) => layer.id)))];
   const counted = await countLayerRows(store, layers);
   const finality = [bundle.finality, ...staged.flatMap((source) => source.finality ?? [])];
-  const cancunTimes = [...staged.map((source) => source.cancunTime), base?.cancun_time, knownChain(bundle.chainId)?.cancunTime];
+  const cancunTimes = [
+    ...staged.map((source) => source.cancunTime),
+    base?.cancun_time,
+    knownChain(bundle.chainId)?.cancunTime,
+  ];
   return {
     version: MANIFEST_VERSION,
     snapshot_id: id,
@@ -130,10 +134,6 @@ async function verifyStaged(build: Build, id: string, staged: Staged[], full: bo
     layer_rows: Object.fromEntries(layers.map((layer) => [layer, base?.layer_rows[layer] ?? counted[layer] ?? 0])),
     hashed_leaves: hashedLeaves,
   };
-}
-
-export function summarizeHeader({ number, hash, parentHash, stateRoot, timestamp }: Header): HeaderSummary {
-  return { number, hash, parent_hash: parentHash, state_root: stateRoot, timestamp };
 }
 
 /** `confirmations:N` sorts before `finalized`, and by N. */

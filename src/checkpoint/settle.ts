@@ -88,7 +88,11 @@ async function mergePending(build: Build, plans: readonly Plan[]): Promise<void>
   const { store, progress } = build;
   progress.step({ task: 'Merging layers', unit: 'accounts', done: 0, total: merging.length });
   const id = build.newLayer();
-  const merges = merging.map((plan) => ({ address: plan.staged.address, layers: plan.pending, inherits: !!plan.beneath }));
+  const merges = merging.map((plan) => ({
+    address: plan.staged.address,
+    layers: plan.pending,
+    inherits: !!plan.beneath,
+  }));
   await mergeLayers(store, id, store.database, merges);
   const shares = await layerShares(store, id);
   for (const plan of merging) {

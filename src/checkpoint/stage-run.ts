@@ -71,8 +71,11 @@ function suspectsOf(run: RunRecord, { streams }: Observations, base: Manifest | 
     !base &&
       run.start_block > 0 &&
       `The replay began at block ${run.start_block}, after the contract's first write. Replay from its creation block, in a new database.`,
-    traced && !base && 'The account has genesis storage, which traces do not show. Replay it from Substreams, Firehose or block files.',
-    traced && 'The traces missed a deletion (SELFDESTRUCT) of the account. Use Substreams, Firehose or block files for those blocks.',
+    traced &&
+      !base &&
+      'The account has genesis storage, which traces do not show. Replay it from Substreams, Firehose or block files.',
+    traced &&
+      'The traces missed a deletion (SELFDESTRUCT) of the account. Use Substreams, Firehose or block files for those blocks.',
     'The source left out or misreported a change. Use `rewind`, then ingest those blocks from another source.',
     base && "The base's stored layers are damaged. Check it with `verify`.",
   ].filter((text) => typeof text === 'string');

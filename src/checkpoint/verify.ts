@@ -7,10 +7,9 @@ import type { Store } from '../store/store.js';
 import { summarizeSubtrees } from '../trie/storage-root.js';
 import { assertLive, readProofs } from './catalog.js';
 import { hashStored } from './hash-stack.js';
-import { type AccountState, accountState, type HeaderSummary, type Manifest } from './manifest.js';
+import { type AccountState, accountState, type HeaderSummary, type Manifest, summarizeHeader } from './manifest.js';
 import { compareWithProof, MismatchError, provenState } from './mismatch.js';
 import { withLease } from './pin.js';
-import { summarizeHeader } from './publish.js';
 import { readSubtreeTable, tableDigest } from './subtree-table.js';
 
 export interface Verified {
@@ -37,12 +36,21 @@ export function assertMatchesProofs(claim: StateClaim, bundle: ProofBundle, what
   };
   const [wrong] = Object.entries(agreement).find(([, agrees]) => !agrees) ?? [];
   if (wrong) {
-    throw new VerificationError('manifest_mismatch', `${what} disagrees with its proofs on the ${wrong}. It was altered or damaged.`);
+    throw new VerificationError(
+      'manifest_mismatch',
+      `${what} disagrees with its proofs on the ${wrong}. It was altered or damaged.`,
+    );
   }
 }
 
 /** Checks an account's hashed storage against its proof and the counts in its manifest. */
-export function assertStorage(table: Uint8Array, account: AccountState, bundle: ProofBundle, what: string, suspect: string): void {
+export function assertStorage(
+  table: Uint8Array,
+  account: AccountState,
+  bundle: ProofBundle,
+  what: string,
+  suspect: string,
+): void {
   const { root, slotCount, unknownSlotCount } = summarizeSubtrees(table);
   const proven = bundle.accounts.filter(({ address }) => address === account.address);
   const mismatches = proven.flatMap((proof) => compareWithProof(proof, { storage_root: root }, [suspect]));
@@ -78,10 +86,15 @@ export async function provenBundle(store: Store, manifest: Manifest): Promise<Pr
   return bundle;
 }
 
-export const DAMAGED = 'The stored rows were changed after publication. Restore the checkpoint from an export, or build it again.';
+export const DAMAGED =
+  'The stored rows were changed after publication. Restore the checkpoint from an export, or build it again.';
 
 /** Rehashes everything that a checkpoint stores, trusting none of its subtree hashes. */
-export function verifyCheckpoint(store: Store, id: string, progress = SILENT): Promise<Verified & { snapshot_id: string }> {
+export function verifyCheckpoint(
+  store: Store,
+  id: string,
+  progress = SILENT,
+): Promise<Verified & { snapshot_id: string }> {
   return withLease(store, id, 'verify', async (checkpoint) => {
     const what = `The checkpoint ${checkpoint.snapshot_id}`;
     const bundle = await provenBundle(store, checkpoint);

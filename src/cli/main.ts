@@ -1,1 +1,41 @@
 #!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { assetPath } from '../chain/assets.js';
+import { COMMANDS } from './commands.js';
+
+const FOOTER = `
+Exit codes: 0 done, 1 unexpected, 2 bad usage or input, 3 verification failed,
+4 refused by a guard or lock, 5 endpoint or database unreachable, 6 over the disk budget.`;
+
+const { version } = JSON.parse(readFileSync(assetPath('package.json'), 'utf8')) as { version: string };
+
+const program = new Command('evm-state')
+  .description('Complete, proven state of chosen EVM accounts, without an archive node.')
+  .version(version)
+  .option('--database <name>', 'the ClickHouse database (default: CH_DATABASE, or evm_state)')
+  .option('--checkpoint-database <name>', "where checkpoints are (default: CH_CHECKPOINT_DATABASE, or the run's)")
+  .option('--json', 'print JSON even on a terminal')
+  .option('--verbose', 'show stack traces')
+  .configureHelp({ showGlobalOptions: true })
+  .addHelpText('afterAll', FOOTER)
+  .helpCommand(false)
+  .exitOverride()
+  // Only the command that runs is loaded.
+  .hook('preSubcommand', async (_, command) => {
+    const { define } = (await import(`./commands/${command.name()}.js`)) as { define(command: Command): void };
+    define(command);
+  });
+
+for (const [name, summary] of Object.entries(COMMANDS)) program.command(name).description(summary);
+
+// A reader such as `head` may close the pipe early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
+
+const words = process.argv.slice(2);
+try {
+  await program.parseAsync(words[0] === 'help' ? [...words.slice(1), '--help'] : words, { from: 'user' });
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+  else (await import('./failure.js')).reportFailure(error, program.opts().verbose === true);
+}

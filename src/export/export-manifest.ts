@@ -84,7 +84,10 @@ export function parseExportManifest(json: unknown, path: string): ExportManifest
   }
   const result = manifestSchema.safeParse(json);
   if (!result.success) {
-    throw new VerificationError('bad_export', `${path} is malformed: ${firstIssue(result.error)}. It was altered or damaged.`);
+    throw new VerificationError(
+      'bad_export',
+      `${path} is malformed: ${firstIssue(result.error)}. It was altered or damaged.`,
+    );
   }
   return result.data;
 }

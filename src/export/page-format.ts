@@ -38,12 +38,14 @@ export function decodePage(page: Uint8Array, count: number, name: string): Uint8
   for (let leaf = 0; leaf < leaves.length; leaf += LEAF_BYTES) {
     const tag = page[offset++] ?? 0;
     const length = tag & ~HASHED;
-    if (offset + 32 + length > page.length) throw malformed(`holds fewer than the ${count} slots that the manifest lists`);
+    if (offset + 32 + length > page.length)
+      throw malformed(`holds fewer than the ${count} slots that the manifest lists`);
     if (length < 1 || length > 32 || page[offset + 32] === 0) throw malformed('holds a malformed value');
     const key = leaf + (tag & HASHED ? LEAF.key : LEAF.slot);
     for (let at = 0; at < 32; at += 4) to.setInt32(key + at, from.getInt32(offset + at, true), true);
     offset += 32;
-    for (let at = leaf + LEAF.value + 32 - length; at < leaf + LEAF.value + 32; ) leaves[at++] = page[offset++] as number;
+    for (let at = leaf + LEAF.value + 32 - length; at < leaf + LEAF.value + 32; )
+      leaves[at++] = page[offset++] as number;
     leaves[leaf + LEAF.known] = tag & HASHED ? 0 : 1;
   }
   if (offset !== page.length) throw malformed(`holds more than the ${count} slots that the manifest lists`);

@@ -89,7 +89,11 @@ export async function readExportPage(directory: string, page: PageEntry): Promis
   const content = await readChecked(directory, page, MAX_PAGE_FILE_BYTES);
   const limits = { maxOutputLength: page.slot_count * MAX_RECORD_BYTES, chunkSize: 1 << 20 };
   const records = await promisify(gunzip)(content, limits).catch((cause) => {
-    throw altered(directory, `${page.path} does not unpack to its ${page.slot_count} slots: ${messageOf(cause)}`, cause);
+    throw altered(
+      directory,
+      `${page.path} does not unpack to its ${page.slot_count} slots: ${messageOf(cause)}`,
+      cause,
+    );
   });
   return fillHashedSlots(decodePage(records, page.slot_count, page.path));
 }

@@ -24,7 +24,9 @@ export async function verifyExportedAccount(
   const options = { depth: subtreeDepth(account.slot_count), checkSlots: false, onLeaves };
   const table = await hashSubtrees(readExportLeaves(directory, account), options).catch((cause) => {
     if (!(cause instanceof VerificationError) || cause.code === 'bad_export') throw cause;
-    throw new VerificationError('bad_export', `${what} has bad storage for ${account.address}. ${cause.message}`, { cause });
+    throw new VerificationError('bad_export', `${what} has bad storage for ${account.address}. ${cause.message}`, {
+      cause,
+    });
   });
   assertStorage(table, account, bundle, what, 'The files were altered or damaged. Export the checkpoint again.');
   return table;
@@ -42,5 +44,9 @@ export async function verifyExport(
 ): Promise<Verified & { snapshot_id: string; hash_checked: boolean }> {
   const open = await openExport(directory, expectedHash);
   await verifyOpenExport(open, progress);
-  return { snapshot_id: open.manifest.snapshot_id, ...verified(open.manifest), hash_checked: expectedHash !== undefined };
+  return {
+    snapshot_id: open.manifest.snapshot_id,
+    ...verified(open.manifest),
+    hash_checked: expectedHash !== undefined,
+  };
 }

@@ -48,7 +48,12 @@ export function writeExport(store: Store, id: string, output: string, progress =
   );
 }
 
-async function writeContents(store: Store, checkpoint: Manifest, directory: string, progress: Progress): Promise<ExportManifest> {
+async function writeContents(
+  store: Store,
+  checkpoint: Manifest,
+  directory: string,
+  progress: Progress,
+): Promise<ExportManifest> {
   const { snapshot_id, chain_id, cancun_time, header, finality, state_checksum } = checkpoint;
   const bundle = await provenBundle(store, checkpoint);
   const proofs = Buffer.from(`${JSON.stringify(encodeBundle(bundle), null, 2)}\n`);
@@ -73,7 +78,13 @@ async function writeContents(store: Store, checkpoint: Manifest, directory: stri
   }
   await syncDirectory(join(directory, 'storage'));
   const described = { snapshot_id, chain_id, cancun_time, header, finality, state_checksum };
-  return { format: EXPORT_FORMAT, version: EXPORT_VERSION, ...described, proofs: fileEntry(PROOFS_FILE, proofs), accounts };
+  return {
+    format: EXPORT_FORMAT,
+    version: EXPORT_VERSION,
+    ...described,
+    proofs: fileEntry(PROOFS_FILE, proofs),
+    accounts,
+  };
 }
 
 async function writePage(directory: string, address: Address, index: number, leaves: Uint8Array): Promise<PageEntry> {

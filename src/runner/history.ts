@@ -90,6 +90,11 @@ export function forkError(store: Store, suspect: number, detail: string): Verifi
 /** Where a run stands: the top of its unbroken chain, or nothing before its first block. */
 export async function runPosition(store: Store, run: RunRecord): Promise<BlockRef | undefined> {
   const floor = await readFloor(store);
-  const top = await unbrokenTop(store, floor ? floor.number + 1 : run.start_block, Number.MAX_SAFE_INTEGER, floor?.hash);
+  const top = await unbrokenTop(
+    store,
+    floor ? floor.number + 1 : run.start_block,
+    Number.MAX_SAFE_INTEGER,
+    floor?.hash,
+  );
   return top ?? (floor && { number: floor.number, hash: floor.hash });
 }

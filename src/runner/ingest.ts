@@ -33,7 +33,11 @@ export interface Writer extends OpenRun {
 }
 
 /** Starts, resumes or adopts the run, and calls `work` as its only writer. */
-export async function withWriter<T>(store: Store, options: RunOptions, work: (writer: Writer) => Promise<T>): Promise<T> {
+export async function withWriter<T>(
+  store: Store,
+  options: RunOptions,
+  work: (writer: Writer) => Promise<T>,
+): Promise<T> {
   await ensureSchema(store);
   if (options.adopt) {
     await planRun(store, options);
@@ -50,7 +54,10 @@ export async function withWriter<T>(store: Store, options: RunOptions, work: (wr
 export async function ingest(store: Store, options: IngestOptions): Promise<IngestResult> {
   const { startBlock, stopBlock, signal, progress = SILENT } = options;
   if (stopBlock !== undefined && stopBlock <= startBlock) {
-    throw new InputError('bad_range', `--stop-block is exclusive, so ${stopBlock} must be above --start-block ${startBlock}.`);
+    throw new InputError(
+      'bad_range',
+      `--stop-block is exclusive, so ${stopBlock} must be above --start-block ${startBlock}.`,
+    );
   }
   const source = await openSource(options.source, options.chain);
   return withWriter(store, options, async (writer) => {

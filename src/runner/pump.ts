@@ -48,7 +48,11 @@ export async function pump(
         ownerChecked = performance.now();
       }
       const last = (blocks.at(-1) as BlockState).number;
-      await insertBlocks(store, blocks, { rangeStart: partitionOf(last), source: source.name, finality: source.finality });
+      await insertBlocks(store, blocks, {
+        rangeStart: partitionOf(last),
+        source: source.name,
+        finality: source.finality,
+      });
       const goal = stopBlock === undefined ? head : stopBlock - 1;
       progress.step({
         task: 'Ingesting',
@@ -114,6 +118,10 @@ function parentMismatch({ store }: Writer, block: BlockState, stored: Hash | und
 async function assertSameBlock({ store }: Writer, block: BlockState): Promise<void> {
   const other = (await storedBlocks(store, block.number, block.number)).find(({ hash }) => hash !== block.hash);
   if (other) {
-    throw forkError(store, block.number, `the source's block ${block.number} is ${block.hash}, but ${other.hash} is stored`);
+    throw forkError(
+      store,
+      block.number,
+      `the source's block ${block.number} is ${block.hash}, but ${other.hash} is stored`,
+    );
   }
 }

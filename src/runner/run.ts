@@ -49,7 +49,10 @@ export function replacedDatabase(store: Store, run: RunRecord, uuid: string, adv
 export async function requireRun(store: Store): Promise<RunRecord> {
   const run = await findRun(store);
   if (!run) {
-    throw new InputError('no_run', `The database ${store.database} holds no run. Run \`ingest\` first, or check --database.`);
+    throw new InputError(
+      'no_run',
+      `The database ${store.database} holds no run. Run \`ingest\` first, or check --database.`,
+    );
   }
   const advice = 'If that was deliberate, repeat its `ingest` command with --adopt.';
   const uuid = await databaseUuid(store);

@@ -37,7 +37,10 @@ export function explainDatabaseError(cause: unknown, where: string): Error {
     return new UnreachableError('database_login', `${where} refused the login. Check CH_USER and CH_PASSWORD.`);
   }
   if (type === 'ACCESS_DENIED' || type === 'READONLY') {
-    return new RefusedError('database_grant', `${where} denied the request: ${text} See the grants in docs/operations.md.`);
+    return new RefusedError(
+      'database_grant',
+      `${where} denied the request: ${text} See the grants in docs/operations.md.`,
+    );
   }
   if (type === 'NOT_ENOUGH_SPACE' || text.includes('No space left on device')) {
     return new BudgetError('disk_full', `The disk of ${where} is full. Free some space, then run the command again.`, {

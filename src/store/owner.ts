@@ -1,10 +1,11 @@
 import { mkdir, realpath } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { RefusedError } from '../chain/errors.js';
+import { InputError, RefusedError } from '../chain/errors.js';
+import { hasSchema } from './schema.js';
 import type { Store } from './store.js';
 
 /** The one EVM_STATE_HOME that may write to a database. Locks are files in a home, so they bind only that home. */
-interface Owner {
+export interface Owner {
   host: string;
   home: string;
 }
@@ -16,6 +17,15 @@ async function thisHome(store: Store): Promise<Owner> {
 
 export async function takeOwnership(store: Store): Promise<void> {
   await store.writeRecord('owner', await thisHome(store));
+}
+
+/** Deliberately makes this home the owner of a database that exists. Its former owner stops at its next check. */
+export async function adoptDatabase(store: Store): Promise<Owner & { database: string }> {
+  if (!(await hasSchema(store))) {
+    throw new InputError('no_database', `There is no evm-state database ${store.database}. Check --database.`);
+  }
+  await takeOwnership(store);
+  return { database: store.database, ...(await thisHome(store)) };
 }
 
 /** Refuses a database that another home owns, and claims one that has no owner. */

@@ -1,0 +1,64 @@
+import type { Command } from 'commander';
+import type { Progress } from '../chain/progress.js';
+import type { StoreOptions } from '../store/settings.js';
+import type { Store } from '../store/store.js';
+import { toJson, toLines } from './print.js';
+import { progressDisplay } from './progress-display.js';
+
+/** What a running command has at hand. */
+export interface Context<Options> {
+  options: Options & StoreOptions;
+  args: string[];
+  /** Whether the result is printed as JSON. */
+  json: boolean;
+  progress: Progress;
+  /** The database of `--database`. Nothing connects until it is used. */
+  store(): Promise<Store>;
+  /** The database that holds its checkpoints. */
+  checkpoints(): Promise<Store>;
+  /** For a command that can end cleanly: the first Ctrl-C or SIGTERM aborts this signal, the second ends the process. */
+  stopSignal(): AbortSignal;
+}
+
+interface Action<Options, Result> {
+  example: string;
+  /** Returns the result to print, or nothing if it has printed its own. */
+  run(context: Context<Options>): Promise<Result | undefined>;
+  /** A shorter form of the result, for a terminal. */
+  brief?(result: Result): object;
+}
+
+export function action<Options = object, Result extends object = object>(
+  command: Command,
+  { example, run, brief }: Action<Options, Result>,
+): void {
+  command.addHelpText('after', `\nExample:\n  evm-state ${example}`).action(async () => {
+    const options = command.optsWithGlobals() as Options & StoreOptions & { json?: boolean };
+    const json = options.json === true || !process.stdout.isTTY;
+    const progress = progressDisplay();
+    let opened: Promise<Store> | undefined;
+    const store = (): Promise<Store> => {
+      const { database, checkpointDatabase } = options;
+      opened ??= import('../store/open.js').then(({ openStore }) => openStore({ database, checkpointDatabase }));
+      return opened;
+    };
+    const checkpoints = async (): Promise<Store> =>
+      (await import('../checkpoint/locate.js')).checkpointStore(await store());
+    try {
+      const result = await run({ options, args: command.args, json, progress, store, checkpoints, stopSignal });
+      progress.close();
+      if (result) process.stdout.write(json ? toJson(result) : `${toLines(brief?.(result) ?? result).join('\n')}\n`);
+    } finally {
+      progress.close();
+      await (await opened?.catch(() => undefined))?.connection.close();
+    }
+  });
+}
+
+function stopSignal(): AbortSignal {
+  const stop = new AbortController();
+  // The listeners stay: without one, the lock library's own handler would end the process at once.
+  process.on('SIGINT', () => (stop.signal.aborted ? process.exit(130) : stop.abort()));
+  process.on('SIGTERM', () => (stop.signal.aborted ? process.exit(143) : stop.abort()));
+  return stop.signal;
+}

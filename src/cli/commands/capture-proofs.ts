@@ -1,0 +1,40 @@
+import type { Command } from 'commander';
+import type { Hash } from '../../chain/hex.js';
+import { summarizeHeader } from '../../checkpoint/manifest.js';
+import { encodeBundle } from '../../proofs/bundle.js';
+import { captureProofs } from '../../proofs/capture.js';
+import { openRpc } from '../../sources/rpc/client.js';
+import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
+import { action } from '../action.js';
+import { toJson } from '../print.js';
+import { accountsOption, expectedHashOption, numberOr, readAccounts, requiredRpcUrl, rpcOption } from '../values.js';
+
+interface Flags {
+  accounts: string;
+  output: string;
+  rpc?: string;
+  block: number | 'finalized';
+  expectedHash?: Hash;
+}
+
+export function define(command: Command): void {
+  command
+    .addOption(accountsOption())
+    .requiredOption('--output <file>', 'the proof bundle to write')
+    .addOption(rpcOption())
+    .option('--block <block>', '"finalized", or a number at or below it', numberOr('finalized'), 'finalized')
+    .addOption(expectedHashOption());
+  action<Flags>(command, {
+    example: 'capture-proofs --accounts @accounts.txt --rpc https://bsc.example --output proofs.json',
+    async run({ options }) {
+      const { output, block, expectedHash } = options;
+      const accounts = await readAccounts(options.accounts);
+      const rpc = openRpc(requiredRpcUrl(options.rpc));
+      await prepareOutput(output);
+      const bundle = await captureProofs(rpc, { accounts, block, expectedHash });
+      await writeOutputFile(output, toJson(encodeBundle(bundle)));
+      const header = summarizeHeader(bundle.header);
+      return { output, chain_id: bundle.chainId, header, header_trust: bundle.headerTrust, accounts };
+    },
+  });
+}

@@ -1,0 +1,46 @@
+import type { Command } from 'commander';
+import { createCheckpoint } from '../../checkpoint/checkpoint.js';
+import { readSourcesFile } from '../../checkpoint/cohorts.js';
+import { type CheckpointSummary, summarize } from '../../checkpoint/manifest.js';
+import { readBundleFile } from '../../proofs/bundle.js';
+import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
+import { action } from '../action.js';
+import { briefCheckpoint } from '../brief.js';
+import { toJson } from '../print.js';
+
+interface Flags {
+  proofs: string;
+  sources?: string;
+  base?: string;
+  full?: boolean;
+  workDir?: string;
+  output?: string;
+}
+
+export function define(command: Command): void {
+  command
+    .requiredOption('--proofs <file>', 'a bundle from capture-proofs')
+    .option('--sources <file>', 'a JSON array of the runs to join (default: the run in --database)')
+    .option('--base <id>', 'continue from this checkpoint, hashing only what changed')
+    .option('--full', "rewrite and rehash everything, trusting none of the base's subtree hashes")
+    .option(
+      '--work-dir <dir>',
+      'where a failed build leaves its full list of mismatches (default: work in EVM_STATE_HOME)',
+    )
+    .option('--output <file>', 'also write the result to this file');
+  action<Flags, CheckpointSummary>(command, {
+    example: 'checkpoint --proofs proofs.json --base latest',
+    brief: briefCheckpoint,
+    async run({ options, progress, store }) {
+      const { base, full, workDir, output } = options;
+      const bundle = await readBundleFile(options.proofs);
+      const sources = options.sources === undefined ? undefined : await readSourcesFile(options.sources);
+      if (output !== undefined) await prepareOutput(output);
+      const result = summarize(
+        await createCheckpoint(await store(), { bundle, sources, base, full, workDir, progress }),
+      );
+      if (output !== undefined) await writeOutputFile(output, toJson(result));
+      return result;
+    },
+  });
+}

@@ -1,0 +1,7 @@
+import type { Command } from 'commander';
+import { listPins } from '../../checkpoint/pin.js';
+import { action } from '../action.js';
+
+export function define(command: Command): void {
+  action(command, { example: 'pins', run: async ({ checkpoints }) => ({ pins: await listPins(await checkpoints()) }) });
+}

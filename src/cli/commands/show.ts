@@ -1,0 +1,23 @@
+import type { Command } from 'commander';
+import { type Address, parseAddress } from '../../chain/hex.js';
+import { readAccount } from '../../checkpoint/account.js';
+import { findCheckpoint } from '../../checkpoint/catalog.js';
+import { type AccountState, type CheckpointSummary, summarize } from '../../checkpoint/manifest.js';
+import { action } from '../action.js';
+import { briefCheckpoint } from '../brief.js';
+
+export function define(command: Command): void {
+  command
+    .argument('<id>', 'a snapshot id, a unique prefix of one, or "latest"')
+    .option('--address <address>', 'show this account, with its code', parseAddress);
+  action<{ address?: Address }, CheckpointSummary | AccountState>(command, {
+    example: 'show latest --address 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c',
+    brief: (result) => ('address' in result ? result : briefCheckpoint(result)),
+    async run({ args: [id = ''], options: { address }, checkpoints }) {
+      const store = await checkpoints();
+      const checkpoint = await findCheckpoint(store, id);
+      if (address === undefined) return summarize(checkpoint);
+      return { snapshot_id: checkpoint.snapshot_id, ...(await readAccount(store, checkpoint, address)) };
+    },
+  });
+}

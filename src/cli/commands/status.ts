@@ -1,0 +1,12 @@
+import type { Command } from 'commander';
+import { readStatus, type Status } from '../../checkpoint/status.js';
+import { action } from '../action.js';
+import { checkpointRow } from '../brief.js';
+
+export function define(command: Command): void {
+  action<object, Status>(command, {
+    example: 'status',
+    run: async ({ store, checkpoints }) => readStatus(await store(), await checkpoints()),
+    brief: (status) => ({ ...status, latest: status.latest && checkpointRow(status.latest) }),
+  });
+}

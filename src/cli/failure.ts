@@ -1,0 +1,19 @@
+import { inspect } from 'node:util';
+import { codeOf, EvmStateError, EXIT_CODES, messageOf } from '../chain/errors.js';
+import { redact } from '../chain/secrets.js';
+
+function explain(error: unknown): { message: string; exitCode: number } {
+  if (error instanceof EvmStateError) return error;
+  if (codeOf(error) === 'ENOSPC' || codeOf(error) === 'EDQUOT') {
+    return { message: 'The disk is full. Free some space, then run the command again.', exitCode: EXIT_CODES.budget };
+  }
+  const message = `Unexpected failure: ${messageOf(error)}\nRun the command again with --verbose for details.`;
+  return { message, exitCode: EXIT_CODES.unexpected };
+}
+
+/** Prints one message for a failed command and sets the exit code. */
+export function reportFailure(error: unknown, verbose: boolean): void {
+  const { message, exitCode } = explain(error);
+  process.stderr.write(`${redact(`error: ${message}${verbose ? `\n${inspect(error)}` : ''}`)}\n`);
+  process.exitCode = exitCode;
+}

@@ -1,0 +1,39 @@
+/** Escapes what a terminal would act on instead of showing: controls, and marks that reorder text. */
+function inert(text: string): string {
+  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+const isRecord = (value: unknown): value is object =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+function cell(value: unknown): string {
+  if (value === null || value === undefined) return '-';
+  if (Array.isArray(value)) return value.length > 3 ? `${value.length} items` : value.map(cell).join(', ');
+  return inert(isRecord(value) ? JSON.stringify(value) : String(value));
+}
+
+function table(rows: object[]): string[] {
+  const names = [...new Set(rows.flatMap((row) => Object.keys(row)))];
+  const cells = [names, ...rows.map((row) => names.map((name) => cell((row as Record<string, unknown>)[name])))];
+  const widths = names.map((_, at) => cells.reduce((widest, row) => Math.max(widest, row[at]?.length ?? 0), 0));
+  return cells.map((row) => row.map((text, at) => text.padEnd(widths[at] ?? 0)).join('  '));
+}
+
+/** A result as lines of text: names beside values, nested records indented, and lists of records as tables. */
+export function toLines(record: object): string[] {
+  const entries = Object.entries(record).filter(([, value]) => value !== undefined);
+  const width = Math.max(...entries.map(([name]) => name.length));
+  return entries.flatMap(([name, value]: [string, unknown]) => {
+    const under = (lines: string[]): string[] => [name, ...lines.map((line) => `  ${line.trimEnd()}`)];
+    if (isRecord(value)) return under(toLines(value));
+    if (!Array.isArray(value)) return `${name.padEnd(width)}  ${cell(value)}`;
+    if (value.length === 0) return `${name.padEnd(width)}  none`;
+    return under(value.every(isRecord) ? table(value) : value.map(cell));
+  });
+}
+
+export function toJson(result: object): string {
+  return `${JSON.stringify(result, null, 2).split('\n').map(inertJson).join('\n')}\n`;
+}
+
+const inertJson = (line: string): string => (/[^ -~]/.test(line) ? inert(line) : line);

@@ -1,0 +1,48 @@
+import { InvalidArgumentError, Option } from 'commander';
+import { parseAccountList } from '../chain/accounts.js';
+import { InputError } from '../chain/errors.js';
+import { type Address, parseHash } from '../chain/hex.js';
+import { readTextFile } from '../store/input-file.js';
+import { variable } from '../store/settings.js';
+
+/** A parser of whole numbers from `least` to `most`. */
+export function wholeNumber(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  return (text) => {
+    const value = /^(\d+|0x[0-9a-f]+)$/i.test(text.trim()) ? Number(text) : Number.NaN;
+    if (value >= least && value <= most) return value;
+    const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
+    throw new InvalidArgumentError(`Expected a whole number ${range}.`);
+  };
+}
+
+/** A parser of whole numbers that also takes one word. */
+export function numberOr<Word extends string>(word: Word): (text: string) => number | Word {
+  return (text) => {
+    if (text.trim() === word) return word;
+    if (/^(\d|0x)/i.test(text.trim())) return wholeNumber()(text);
+    throw new InvalidArgumentError(`Expected a whole number or "${word}".`);
+  };
+}
+
+export const accountsOption = (): Option =>
+  new Option('--accounts <list>', 'addresses separated by commas, or @FILE').makeOptionMandatory();
+
+export const rpcOption = (): Option => new Option('--rpc <url>', 'a JSON-RPC endpoint (default: RPC_URL)');
+
+export const expectedHashOption = (): Option =>
+  new Option('--expected-hash <hash>', 'the block hash, from a source that you trust').argParser(parseHash);
+
+export async function readAccounts(value: string): Promise<Address[]> {
+  if (!value.startsWith('@')) return parseAccountList(value.replace(/[\r\n]/g, ' '), '--accounts');
+  const path = value.slice(1);
+  return parseAccountList(await readTextFile(path, 'account list', 8 << 20), path);
+}
+
+export const rpcUrl = (flag: string | undefined): string | undefined => flag ?? variable('RPC_URL');
+
+export function requiredRpcUrl(flag: string | undefined): string {
+  const url = rpcUrl(flag);
+  if (url === undefined)
+    throw new InputError('no_endpoint', 'This command needs a JSON-RPC endpoint. Give --rpc or set RPC_URL.');
+  return url;
+}

@@ -1,0 +1,27 @@
+export { normalizeAccounts } from './chain/accounts.js';
+export { type Chain, resolveChain } from './chain/chains.js';
+export {
+  BudgetError,
+  EvmStateError,
+  InputError,
+  RefusedError,
+  UnreachableError,
+  VerificationError,
+} from './chain/errors.js';
+export { type Address, type Hash, type Hex, parseAddress, parseHash } from './chain/hex.js';
+export type { Progress } from './chain/progress.js';
+export { findCheckpoint, listCheckpoints } from './checkpoint/catalog.js';
+export { type CheckpointOptions, createCheckpoint } from './checkpoint/checkpoint.js';
+export type { AccountState, Checkpoint } from './checkpoint/manifest.js';
+export { type Page, readPage, type StorageEntry } from './checkpoint/page.js';
+export { listPins, type Pin, pinCheckpoint, unpin } from './checkpoint/pin.js';
+export { verifyCheckpoint } from './checkpoint/verify.js';
+export { verifyExport } from './export/verify-export.js';
+export { writeExport } from './export/write-export.js';
+export { type ProofBundle, readBundleFile } from './proofs/bundle.js';
+export { captureProofs } from './proofs/capture.js';
+export { type IngestOptions, ingest } from './runner/ingest.js';
+export { openRpc } from './sources/rpc/client.js';
+export { openStore } from './store/open.js';
+export type { StoreOptions } from './store/settings.js';
+export type { Store } from './store/store.js';

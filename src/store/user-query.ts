@@ -1,0 +1,29 @@
+import { InputError, messageOf } from '../chain/errors.js';
+import { serverErrorType } from './database-error.js';
+import type { Store } from './store.js';
+
+/** Streams the reply to a statement that a user wrote, in the store's database if that exists. */
+export async function* userQuery(
+  store: Store,
+  query: string,
+  format: 'JSON' | 'PrettyCompact',
+): AsyncGenerator<Buffer> {
+  const { connection, database } = store;
+  const exists = await connection.send({ query: 'EXISTS DATABASE {database:Identifier}', params: { database } });
+  const request = { query, long: true, settings: { default_format: format } };
+  let silent = true;
+  try {
+    for await (const chunk of connection.stream({
+      ...request,
+      database: exists.includes('1') ? database : undefined,
+    })) {
+      silent = false;
+      yield chunk;
+    }
+  } catch (cause) {
+    if (serverErrorType(cause) === undefined) throw cause;
+    throw new InputError('bad_query', `ClickHouse refused the query: ${messageOf(cause)}`, { cause });
+  }
+  // A statement without a result still prints one JSON document.
+  if (silent && format === 'JSON' && !/\bFORMAT\s+\w/i.test(query)) yield Buffer.from('{}\n');
+}
