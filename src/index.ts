@@ -25,3 +25,4 @@ export { openRpc } from './sources/rpc/client.js';
 export { openStore } from './store/open.js';
 export type { StoreOptions } from './store/settings.js';
 export type { Store } from './store/store.js';
+export { openSource, type SourceOptions } from './sources/open.js';

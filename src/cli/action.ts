@@ -16,6 +16,8 @@ export interface Context<Options> {
   store(): Promise<Store>;
   /** The database that holds its checkpoints. */
   checkpoints(): Promise<Store>;
+  /** Aborted when the command has ended, to drop requests that are still queued. */
+  finished: AbortSignal;
   /** For a command that can end cleanly: the first Ctrl-C or SIGTERM aborts this signal, the second ends the process. */
   stopSignal(): AbortSignal;
 }
@@ -44,11 +46,14 @@ export function action<Options = object, Result extends object = object>(
     };
     const checkpoints = async (): Promise<Store> =>
       (await import('../checkpoint/locate.js')).checkpointStore(await store());
+    const ended = new AbortController();
+    const context = { options, args: command.args, json, progress, store, checkpoints, finished: ended.signal, stopSignal };
     try {
-      const result = await run({ options, args: command.args, json, progress, store, checkpoints, stopSignal });
+      const result = await run(context);
       progress.close();
       if (result) process.stdout.write(json ? toJson(result) : `${toLines(brief?.(result) ?? result).join('\n')}\n`);
     } finally {
+      ended.abort();
       progress.close();
       await (await opened?.catch(() => undefined))?.connection.close();
     }

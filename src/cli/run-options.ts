@@ -1,3 +1,4 @@
+import { openSource } from '../sources/open.js';
 import { type Command, Option } from 'commander';
 import { resolveChain } from '../chain/chains.js';
 import type { IngestOptions } from '../runner/ingest.js';
@@ -52,11 +53,12 @@ export async function ingestOptions({
   stopSignal,
 }: Context<RunFlags>): Promise<IngestOptions> {
   const { startBlock, stopBlock, stateDir, partitionBlocks, adopt } = options;
+  const chain = resolveChain(options.chain, options.cancunTime);
   return {
     ...{ startBlock, stopBlock, stateDir, partitionBlocks, adopt, progress },
     accounts: await readAccounts(options.accounts),
-    chain: resolveChain(options.chain, options.cancunTime),
-    source: { name: options.source, endpoint: options.endpoint, rpc: rpcUrl(options.rpc) },
+    chain,
+    source: await openSource({ name: options.source, endpoint: options.endpoint, rpc: rpcUrl(options.rpc) }, chain),
     packagePath: options.package,
     checkpointDatabase: (await store()).connection.settings.checkpointDatabase,
     signal: stopSignal(),

@@ -1,7 +1,7 @@
 import type { BlockRef } from '../chain/block-state.js';
 import { InputError } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import { openSource, type SourceOptions } from '../sources/open.js';
+import type { Source } from '../sources/source.js';
 import { type Lock, withLock } from '../store/lock.js';
 import { takeOwnership } from '../store/owner.js';
 import { ensureSchema } from '../store/schema.js';
@@ -11,7 +11,7 @@ import { type OpenRun, planRun, type RunOptions, saveRun } from './open-run.js';
 import { pump } from './pump.js';
 
 export interface IngestOptions extends RunOptions {
-  source: SourceOptions;
+  source: Source;
   /** Exclusive. Without it the run follows the chain, or ends with its files. */
   stopBlock?: number;
   /** Aborting it ends the run cleanly, after the batch in hand. */
@@ -52,14 +52,13 @@ export async function withWriter<T>(
 
 /** Streams the blocks that the database still lacks into it. */
 export async function ingest(store: Store, options: IngestOptions): Promise<IngestResult> {
-  const { startBlock, stopBlock, signal, progress = SILENT } = options;
+  const { source, startBlock, stopBlock, signal, progress = SILENT } = options;
   if (stopBlock !== undefined && stopBlock <= startBlock) {
     throw new InputError(
       'bad_range',
       `--stop-block is exclusive, so ${stopBlock} must be above --start-block ${startBlock}.`,
     );
   }
-  const source = await openSource(options.source, options.chain);
   return withWriter(store, options, async (writer) => {
     const from = await runPosition(store, writer.run);
     const top = await pump(writer, source, from, { stopBlock, signal, progress });

@@ -1,3 +1,4 @@
+import type { DataFormat } from '@clickhouse/client';
 import { InputError, messageOf } from '../chain/errors.js';
 import { serverErrorType } from './database-error.js';
 import type { Store } from './store.js';
@@ -10,7 +11,7 @@ export async function* userQuery(
 ): AsyncGenerator<Buffer> {
   const { connection, database } = store;
   const exists = await connection.send({ query: 'EXISTS DATABASE {database:Identifier}', params: { database } });
-  const request = { query, long: true, settings: { default_format: format } };
+  const request = { query, long: true, settings: { default_format: format as DataFormat } };
   let silent = true;
   try {
     for await (const chunk of connection.stream({

@@ -26,10 +26,10 @@ export function define(command: Command): void {
     .addOption(expectedHashOption());
   action<Flags>(command, {
     example: 'capture-proofs --accounts @accounts.txt --rpc https://bsc.example --output proofs.json',
-    async run({ options }) {
+    async run({ options, finished }) {
       const { output, block, expectedHash } = options;
       const accounts = await readAccounts(options.accounts);
-      const rpc = openRpc(requiredRpcUrl(options.rpc));
+      const rpc = openRpc(requiredRpcUrl(options.rpc), { signal: finished });
       await prepareOutput(output);
       const bundle = await captureProofs(rpc, { accounts, block, expectedHash });
       await writeOutputFile(output, toJson(encodeBundle(bundle)));
