@@ -47,7 +47,16 @@ export function action<Options = object, Result extends object = object>(
     const checkpoints = async (): Promise<Store> =>
       (await import('../checkpoint/locate.js')).checkpointStore(await store());
     const ended = new AbortController();
-    const context = { options, args: command.args, json, progress, store, checkpoints, finished: ended.signal, stopSignal };
+    const context = {
+      options,
+      args: command.args,
+      json,
+      progress,
+      store,
+      checkpoints,
+      finished: ended.signal,
+      stopSignal,
+    };
     try {
       const result = await run(context);
       progress.close();

@@ -1,7 +1,7 @@
-import { openSource } from '../sources/open.js';
 import { type Command, Option } from 'commander';
 import { resolveChain } from '../chain/chains.js';
 import type { IngestOptions } from '../runner/ingest.js';
+import { openSource } from '../sources/open.js';
 import { SOURCE_NAMES, type SourceName } from '../sources/source.js';
 import type { Context } from './action.js';
 import { accountsOption, numberOr, readAccounts, rpcOption, rpcUrl, wholeNumber } from './values.js';

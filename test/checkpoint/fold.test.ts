@@ -13,9 +13,11 @@ const [A, B, C] = [address(1), address(2), address(3)];
 test('the greatest block wins, whatever the order of insertion', async (context) => {
   const { store } = testWorkspace(context);
   const chain = new ModelChain();
-  for (let n = 1; n <= 4; n++) await chain.mine({ address: A, storage: [[7, n]], balance: n, nonce: n === 2 ? 9 : undefined });
+  for (let n = 1; n <= 4; n++)
+    await chain.mine({ address: A, storage: [[7, n]], balance: n, nonce: n === 2 ? 9 : undefined });
   await chain.ingest(store, [A], { stopBlock: 1 });
-  for (const n of [3, 2, 1]) await insertBlocks(store, [chain.blockState(n, [A])], { rangeStart: 0, source: 'files', finality: 'finalized' });
+  for (const n of [3, 2, 1])
+    await insertBlocks(store, [chain.blockState(n, [A])], { rangeStart: 0, source: 'files', finality: 'finalized' });
   const checkpoint = await chain.checkpoint(store, [A]);
   expect(await pageOut(store, checkpoint, A)).toMatchObject([{ slot: word(7), value: word(4) }]);
   expect(checkpoint.accounts[0]).toMatchObject({ balance: '4', nonce: '9' });
@@ -25,12 +27,25 @@ test('zero clears a slot, a deletion clears all earlier ones, and clearing code 
   const { store } = testWorkspace(context);
   const chain = new ModelChain();
   await chain.mine(...[A, B, C].map((address) => ({ address, storage: slots(5), code: '0x60', nonce: 1, balance: 5 })));
-  await chain.mine({ address: A, storage: [[0, 0], [1, 2n ** 255n], [2, 256]], code: '0x' });
+  await chain.mine({
+    address: A,
+    storage: [
+      [0, 0],
+      [1, 2n ** 255n],
+      [2, 256],
+    ],
+    code: '0x',
+  });
   await chain.mine({ address: B, deleted: true, storage: [[3, 33]], nonce: 1 }, { address: C, deleted: true });
   await chain.mine({ address: B, storage: [[9, 99]] });
   const checkpoint = await chain.checkpoint(store, [A, B, C, address(4)]);
   for (const account of [A, B, C]) expect(await pageOut(store, checkpoint, account)).toEqual(chain.entries(account));
-  expect(checkpoint.accounts.map(({ exists, slot_count }) => [exists, slot_count])).toEqual([[true, 4], [true, 2], [false, 0], [false, 0]]);
+  expect(checkpoint.accounts.map(({ exists, slot_count }) => [exists, slot_count])).toEqual([
+    [true, 4],
+    [true, 2],
+    [false, 0],
+    [false, 0],
+  ]);
 });
 
 test('blocks above the proven one are left out', async (context) => {
@@ -61,7 +76,10 @@ async function lyingRun(context, sourceOptions) {
 test.for(Object.keys(LIES))('a source that is wrong about the %s publishes nothing', async (field, context) => {
   const { store, chain, path, database } = await lyingRun(context, { alter: LIES[field] });
   const failure = chain.checkpoint(store, [A], { workDir: path('work') });
-  await expect(failure).rejects.toMatchObject({ exitCode: 3, message: expect.stringContaining(`${A}: the ${field} is`) });
+  await expect(failure).rejects.toMatchObject({
+    exitCode: 3,
+    message: expect.stringContaining(`${A}: the ${field} is`),
+  });
   expect(await listCheckpoints(store)).toEqual([]);
   expect(JSON.parse(readFileSync(path('work', `${database}.mismatches.json`), 'utf8'))).toMatchObject([{ address: A }]);
 });
@@ -113,7 +131,11 @@ test.for([
   ['a slot', "ALTER TABLE layers UPDATE slot = value WHERE slot = toFixedString('', 32)", 'wrong_slot'],
   ['the rows', "ALTER TABLE layers DELETE WHERE slot = toFixedString('', 32)", 'damaged_layer'],
   ['a subtree hash', 'ALTER TABLE subtrees UPDATE record = reverse(record) WHERE bucket = 3', 'damaged_subtrees'],
-  ['the manifest', `ALTER TABLE checkpoints UPDATE manifest = replace(manifest, '"balance":"5"', '"balance":"6"') WHERE 1`, 'manifest_mismatch'],
+  [
+    'the manifest',
+    `ALTER TABLE checkpoints UPDATE manifest = replace(manifest, '"balance":"5"', '"balance":"6"') WHERE 1`,
+    'manifest_mismatch',
+  ],
 ])('verify finds a change to %s', async ([, damage, code], context) => {
   const { store } = testWorkspace(context);
   const chain = new ModelChain();

@@ -39,7 +39,10 @@ test('a full last page has no cursor', async () => {
 
 test('a cursor is good only for its checkpoint and account, and only unchanged', async () => {
   const cursor = (await pageOf(store, newer, { address: A, limit: 3 })).next_cursor;
-  await expect(pageOf(store, older, { address: A, cursor })).rejects.toMatchObject({ code: 'foreign_cursor', exitCode: 2 });
+  await expect(pageOf(store, older, { address: A, cursor })).rejects.toMatchObject({
+    code: 'foreign_cursor',
+    exitCode: 2,
+  });
   await expect(pageOf(store, newer, { address: B, cursor })).rejects.toMatchObject({ code: 'foreign_cursor' });
   const altered = `${cursor.slice(0, 80)}${cursor[80] === '0' ? '1' : '0'}${cursor.slice(81)}`;
   for (const bad of [altered, cursor.slice(2), '', "' OR 1"]) {
@@ -49,7 +52,8 @@ test('a cursor is good only for its checkpoint and account, and only unchanged',
 
 test('an untracked account is an error, never empty, in pages and in SQL', async () => {
   await expect(pageOf(store, newer, { address: address(9) })).rejects.toMatchObject({ code: 'untracked_account' });
-  const view = (account) => `SELECT * FROM checkpoint_storage(snapshot_id = '${newer.snapshot_id}', address = '${account}') ORDER BY 1`;
+  const view = (account) =>
+    `SELECT * FROM checkpoint_storage(snapshot_id = '${newer.snapshot_id}', address = '${account}') ORDER BY 1`;
   expect((await space.ok('sql', view(A))).data).toEqual(chain.entries(A));
   expect(await space.fails(2, 'sql', view(address(9)))).toContain('No live checkpoint');
 });
@@ -57,7 +61,9 @@ test('an untracked account is an error, never empty, in pages and in SQL', async
 test('a pin keeps its purpose as text and ends with unpin', async () => {
   const purpose = "it's {a:String}\\'); DROP TABLE pins; --\n\u001b[2J 链";
   const pin = await space.ok('pin', 'latest', '--purpose', purpose);
-  expect(await space.ok('pins')).toEqual({ pins: [{ ...pin, purpose, snapshot_id: newer.snapshot_id, expires_at: null }] });
+  expect(await space.ok('pins')).toEqual({
+    pins: [{ ...pin, purpose, snapshot_id: newer.snapshot_id, expires_at: null }],
+  });
   await space.ok('unpin', pin.pin_id);
   expect(await space.fails(2, 'page', pin.pin_id, '--address', A)).toContain('has no pin');
   expect(await listPins(store)).toEqual([]);

@@ -12,7 +12,9 @@ async function captureAndIngest(space, set, block, startBlock = 0, output = 'pro
   const answers = corpusJson(`${set}/answers-${block}.json`);
   writeFileSync(space.path('accounts.txt'), Object.keys(answers.accounts).join('\n'));
   const node = await startAnswersNode(answers);
-  await space.ok('capture-proofs', '--accounts', '@accounts.txt', '--rpc', node.url, '--output', output).finally(node.close);
+  await space
+    .ok('capture-proofs', '--accounts', '@accounts.txt', '--rpc', node.url, '--output', output)
+    .finally(node.close);
   const source = ['--source', 'files', '--endpoint', corpusPath(`${set}/blocks`), ...CHAINS[set]];
   const range = ['--start-block', startBlock, '--stop-block', block + 1];
   const ingested = await space.ok('ingest', '--accounts', '@accounts.txt', ...range, ...source);
@@ -67,7 +69,9 @@ describe.skipIf(!hasCorpus)('real blocks through the built CLI', () => {
     expect(shown).toMatchObject({ code: largest.eth_getCode, slot_count: paged.length, unknown_slot_count: 0 });
 
     await space.ok('export', 'latest', '--output', 'export');
-    const offline = await space.run(['verify-export', 'export', '--expected-hash', hash], { CH_HTTP_URL: 'not even a URL' });
+    const offline = await space.run(['verify-export', 'export', '--expected-hash', hash], {
+      CH_HTTP_URL: 'not even a URL',
+    });
     const { header, state_checksum } = checkpoint;
     expect(JSON.parse(offline.stdout)).toMatchObject({ header, state_checksum });
     expect(await space.ok('verify', 'latest')).toMatchObject({ header, state_checksum });

@@ -16,7 +16,10 @@ const original = space.path('экспорт 1');
 
 beforeAll(async () => {
   const values = (slot) => 2n ** BigInt(slot % 256);
-  await chain.mine({ address: A, storage: slots(400, 0, values), code: '0x6001', balance: 3 }, { address: B, storage: slots(2) });
+  await chain.mine(
+    { address: A, storage: slots(400, 0, values), code: '0x6001', balance: 3 },
+    { address: B, storage: slots(2) },
+  );
   await chain.checkpoint(space.store, [A, B, ABSENT]);
   await writeExport(space.store, 'latest', original);
 });
@@ -35,7 +38,11 @@ function forge(name) {
   };
   const [account] = manifest.accounts;
   const records = [];
-  for (let page = gunzipSync(read(account.pages[0].path)); page.length > 0; page = page.subarray(records.at(-1).length)) {
+  for (
+    let page = gunzipSync(read(account.pages[0].path));
+    page.length > 0;
+    page = page.subarray(records.at(-1).length)
+  ) {
     records.push(page.subarray(0, 33 + (page[0] & 0x7f)));
   }
   const setPages = (...pages) => {
@@ -77,7 +84,8 @@ const FORGERIES = {
   'a deleted page file': (f) => rmSync(pagePath(f)),
   'an unlisted page file': (f) => f.file(`storage/${A}-000001.bin.gz`, 'x'),
   'a page that fails its checksum': (f) => f.file(f.account.pages[0].path, gzipSync(Buffer.concat(f.records))),
-  'a page that unpacks to far too much': (f) => Object.assign(f.account.pages[0], f.file(f.account.pages[0].path, gzipSync(Buffer.alloc(5e7)))),
+  'a page that unpacks to far too much': (f) =>
+    Object.assign(f.account.pages[0], f.file(f.account.pages[0].path, gzipSync(Buffer.alloc(5e7)))),
   'a wrong slot count': (f) => f.account.slot_count++,
   'an altered balance': (f) => [f.account, f.proofs.accounts[0]].map((entry) => Object.assign(entry, { balance: '4' })),
   'altered code': (f) => Object.assign(f.proofs.accounts[0], { code: '0x6002' }),
@@ -85,9 +93,13 @@ const FORGERIES = {
   'an extra account': (f) => f.manifest.accounts.push({ ...f.manifest.accounts[2], address: address(4) }),
   'reordered accounts': (f) => [f.manifest.accounts.reverse(), f.proofs.accounts.reverse()],
   'another block number': (f) => f.manifest.header.number++,
-  'a path that leaves the directory': (f) => Object.assign(f.account.pages[0], { path: `../экспорт 1/${f.account.pages[0].path}` }),
+  'a path that leaves the directory': (f) =>
+    Object.assign(f.account.pages[0], { path: `../экспорт 1/${f.account.pages[0].path}` }),
   'an absolute path': (f) => Object.assign(f.account.pages[0], { path: pagePath(f) }),
-  'a page that is a link': (f) => [rmSync(pagePath(f)), symlinkSync(join(original, f.account.pages[0].path), pagePath(f))],
+  'a page that is a link': (f) => [
+    rmSync(pagePath(f)),
+    symlinkSync(join(original, f.account.pages[0].path), pagePath(f)),
+  ],
   'a storage folder that is a link': (f) => [
     renameSync(join(f.directory, 'storage'), `${f.directory}.storage`),
     symlinkSync(`${f.directory}.storage`, join(f.directory, 'storage')),

@@ -1,5 +1,5 @@
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
 import { beforeAll, expect, test } from 'vitest';
+import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
 import { insertBlocks } from '../../src/runner/block-rows.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
@@ -9,11 +9,14 @@ const [chain, rival] = [new ModelChain(), new ModelChain()];
 beforeAll(async () => {
   for (let n = 0; n < 10; n++) {
     await (n % 2 ? chain.mine() : chain.mine({ address: A, storage: slots(200, n), code: `0x${'60'.repeat(300)}` }));
-    await (n % 2 ? rival.mine() : rival.mine({ address: A, storage: slots(200, n < 4 ? n : 99), code: `0x${'60'.repeat(300)}` }));
+    await (n % 2
+      ? rival.mine()
+      : rival.mine({ address: A, storage: slots(200, n < 4 ? n : 99), code: `0x${'60'.repeat(300)}` }));
   }
 });
 
-const numbers = async (store) => (await store.rows('SELECT DISTINCT number FROM state_blocks ORDER BY 1')).map((row) => row.number);
+const numbers = async (store) =>
+  (await store.rows('SELECT DISTINCT number FROM state_blocks ORDER BY 1')).map((row) => row.number);
 const ordered = (order) => ({ source: chain.source({ order: () => order }) });
 const plant = (store, from, number) =>
   insertBlocks(store, [from.blockState(number, [A])], { rangeStart: 0, source: 'files', finality: 'finalized' });
@@ -21,8 +24,12 @@ const plant = (store, from, number) =>
 test('each block is one complete row, empty ones too, and a batch stays in its partition', async (context) => {
   const { store } = testWorkspace(context);
   await chain.ingest(store, [A], { partitionBlocks: 4 });
-  const rows = await store.rows('SELECT range_start, length(storage) AS slots, length(codes) AS codes FROM state_blocks ORDER BY number');
-  expect(rows).toEqual(chain.blocks.map((_, n) => ({ range_start: n - (n % 4), slots: n % 2 ? 0 : 200, codes: n % 2 ? 0 : 1 })));
+  const rows = await store.rows(
+    'SELECT range_start, length(storage) AS slots, length(codes) AS codes FROM state_blocks ORDER BY number',
+  );
+  expect(rows).toEqual(
+    chain.blocks.map((_, n) => ({ range_start: n - (n % 4), slots: n % 2 ? 0 : 200, codes: n % 2 ? 0 : 1 })),
+  );
 });
 
 test('a repeated command resumes, and a finished range never opens the source', async (context) => {
@@ -56,8 +63,13 @@ test('a source that ends before the stop block is an error', async (context) => 
 test('a block of another fork stops the run, whether it follows or repeats', async (context) => {
   const { store } = testWorkspace(context);
   await chain.ingest(store, [A], { stopBlock: 6 });
-  await expect(rival.ingest(store, [A])).rejects.toMatchObject({ code: 'fork', message: expect.stringContaining('rewind') });
-  await expect(rival.ingest(store, [A], { source: rival.source({ order: () => [5] }) })).rejects.toMatchObject({ code: 'fork' });
+  await expect(rival.ingest(store, [A])).rejects.toMatchObject({
+    code: 'fork',
+    message: expect.stringContaining('rewind'),
+  });
+  await expect(rival.ingest(store, [A], { source: rival.source({ order: () => [5] }) })).rejects.toMatchObject({
+    code: 'fork',
+  });
   expect(await numbers(store)).toEqual([0, 1, 2, 3, 4, 5]);
 });
 

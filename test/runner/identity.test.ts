@@ -18,7 +18,8 @@ async function started(context) {
   await chain.ingest(space.store, [A], { stopBlock: 3 });
   return { ...space, stateDir: join(space.home, 'runs', space.database) };
 }
-const refused = (promise, message) => expect(promise).rejects.toMatchObject({ exitCode: 4, message: expect.stringMatching(message) });
+const refused = (promise, message) =>
+  expect(promise).rejects.toMatchObject({ exitCode: 4, message: expect.stringMatching(message) });
 
 test('a different account list, chain, start block, package or destination is refused by name', async (context) => {
   const { store, stateDir, path } = await started(context);
@@ -79,7 +80,10 @@ test('a run from another host name is refused until it is adopted', async (conte
 
 test("another run's state directory is refused", async (context) => {
   const { store, stateDir } = await started(context);
-  await refused(chain.ingest(store.sibling(`${store.database}_2`), [A], { stateDir }), /belongs to a run in the database/);
+  await refused(
+    chain.ingest(store.sibling(`${store.database}_2`), [A], { stateDir }),
+    /belongs to a run in the database/,
+  );
 });
 
 test('only the owning home writes or publishes, until another adopts the run', async (context) => {

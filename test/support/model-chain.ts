@@ -45,7 +45,14 @@ export class ModelChain {
         await this.#stateTrie.del(toBytes(address));
         if ([storage, balance, nonce, code].every((field) => field === undefined)) continue;
       }
-      const account = { balance: 0n, nonce: 0n, code: '0x', storageRoot: EMPTY_ROOT, storage: new Map(), ...state.get(address) };
+      const account = {
+        balance: 0n,
+        nonce: 0n,
+        code: '0x',
+        storageRoot: EMPTY_ROOT,
+        storage: new Map(),
+        ...state.get(address),
+      };
       if (balance !== undefined) lists.balances.push({ address, balance: BigInt(balance) });
       if (nonce !== undefined) lists.nonces.push({ address, nonce: BigInt(nonce) });
       if (code !== undefined) lists.codes.push({ address, code });
@@ -63,7 +70,9 @@ export class ModelChain {
     const [parent, root] = [this.headers.at(-1)?.hash ?? ZERO_HASH, this.#stateTrie.root()];
     const opening = [parent, ZERO_HASH, address(0), root, EMPTY_ROOT, EMPTY_ROOT, new Uint8Array(256), 1];
     const header = decodeHeader(
-      toHex(RLP.encode([...opening, number, 30_000_000, 0, 1_600_000_000 + number, '0x', ZERO_HASH, new Uint8Array(8)])),
+      toHex(
+        RLP.encode([...opening, number, 30_000_000, 0, 1_600_000_000 + number, '0x', ZERO_HASH, new Uint8Array(8)]),
+      ),
     );
     this.headers.push(header);
     this.#states.push(state);
@@ -137,7 +146,13 @@ export class ModelChain {
   }
 
   ingest(store, accounts, options = {}) {
-    return ingest(store, { chain: CHAIN, accounts: accounts.toSorted(), startBlock: 0, source: this.source(), ...options });
+    return ingest(store, {
+      chain: CHAIN,
+      accounts: accounts.toSorted(),
+      startBlock: 0,
+      source: this.source(),
+      ...options,
+    });
   }
 
   /** Ingests up to the head and publishes a checkpoint there. */

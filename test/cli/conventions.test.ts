@@ -1,0 +1,57 @@
+import { expect, test } from 'vitest';
+import { COMMANDS } from '../../src/cli/commands.js';
+import { toLines } from '../../src/cli/print.js';
+import { describeStep } from '../../src/cli/progress-display.js';
+import { address } from '../support/model-chain.js';
+import { testWorkspace } from '../support/workspace.js';
+
+test("each command's help has an example and the exit codes", async (context) => {
+  const space = testWorkspace(context);
+  for (const name of Object.keys(COMMANDS)) {
+    const { code, stdout } = await space.run([name, '--help']);
+    expect([code, stdout]).toEqual([
+      0,
+      expect.stringMatching(new RegExp(`Example:\\n  evm-state ${name}[^]*Exit codes`)),
+    ]);
+  }
+});
+
+test.for([
+  [['nonsense'], 'unknown command'],
+  [['show', 'latest'], 'has no checkpoint'],
+  [['show', 'latest', '--address', '0x12'], 'is not an address'],
+  [['list', '--database', 'a`b; DROP'], 'not a usable database name'],
+  [['ingest', '--accounts', address(1), '--start-block', '1e3'], 'whole number'],
+  [['ingest', '--accounts', address(1), '--start-block', 1, '--chain', 77], '--cancun-time'],
+  [['checkpoint', '--proofs', 'nowhere.json'], 'Cannot read the proofs file nowhere.json'],
+  [['sql', 'SELEC 1'], 'Syntax error'],
+])('%j exits 2 with the cause and no stack', async ([args, cause], context) => {
+  const message = await testWorkspace(context).fails(2, ...args);
+  expect(message).toContain(cause);
+  expect(message).not.toMatch(/\n\s+at /);
+});
+
+test('a database that is down exits 5 and shows no password', async (context) => {
+  const { code, stderr } = await testWorkspace(context).run(['list', '--verbose'], {
+    CH_HTTP_URL: 'http://me:hunter2%21@127.0.0.1:1',
+  });
+  expect([code, stderr]).toEqual([5, expect.stringContaining('No answer from ClickHouse at http://127.0.0.1:1')]);
+  expect(stderr).not.toContain('hunter2');
+});
+
+test('text for a terminal is a table, with control characters made visible', () => {
+  expect(toLines({ count: 1, pins: [{ id: 'a', purpose: '\u001b[2J' }], none: null })).toEqual([
+    'count  1',
+    'pins',
+    '  id  purpose',
+    '  a   \\u001b[2J',
+    'none   -',
+  ]);
+});
+
+test('progress gives the rate and the time left', () => {
+  const step = { task: 'Ingesting', unit: 'blocks', done: 3000, total: 603_000, detail: 'lag 7' };
+  expect(describeStep(step, { done: 1000, secondsAgo: 2 })).toBe(
+    '3,000/603,000 blocks, 1,000 blocks/s, 10 min left, lag 7',
+  );
+});
