@@ -1,5 +1,5 @@
 // The main job on a real local node, with no key and no network. Everything it makes is under localdata/demo.
-import { spawnSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -16,12 +16,16 @@ const SHOWN_LINES = 32;
 const inherited = Object.entries(process.env).filter(([name]) => !/^(CH_|RPC_URL$)/.test(name));
 const env = { ...Object.fromEntries(inherited), EVM_STATE_HOME: 'home' };
 const execute = (args) =>
-  spawnSync(process.execPath, [CLI, ...args.map(String)], { cwd: directory, env, encoding: 'utf8' });
+  new Promise((resolve) =>
+    execFile(process.execPath, [CLI, ...args.map(String)], { cwd: directory, env }, (error, stdout, stderr) =>
+      resolve({ status: error?.code ?? 0, stdout, stderr }),
+    ),
+  );
 const say = (text) => console.log(`\n# ${text}`);
 
-function run(args, expectedCode = 0) {
+async function run(args, expectedCode = 0) {
   console.log(`$ evm-state ${args.map((arg) => (/[()]/.test(arg) ? `'${arg}'` : arg)).join(' ')}`);
-  const { status, stdout, stderr } = execute(args);
+  const { status, stdout, stderr } = await execute(args);
   const lines = (stdout + stderr).trimEnd().split('\n');
   console.log(lines.slice(0, SHOWN_LINES).join('\n') + (lines.length > SHOWN_LINES ? '\n  ...' : ''));
   if (status !== expectedCode) throw new Error(`The command ended with code ${status}, not ${expectedCode}.`);
@@ -42,7 +46,7 @@ function alterOneSlot(name) {
 }
 
 mkdirSync(directory, { recursive: true });
-execute(['db', 'stop']);
+await execute(['db', 'stop']);
 for (const name of ['home', 'proofs.json', 'export']) rmSync(join(directory, name), { recursive: true, force: true });
 
 const node = await startAnvil();
@@ -53,31 +57,43 @@ try {
   const accounts = ['--accounts', token.address];
 
   say('Proofs come first, because a node proves only its recent blocks.');
-  const { header } = run(['capture-proofs', ...accounts, '--rpc', node.url, '--output', 'proofs.json']);
+  const { header } = await run(['capture-proofs', ...accounts, '--rpc', node.url, '--output', 'proofs.json']);
 
   say("Replay the token's changes from its creation up to the proven block.");
   const range = ['--start-block', token.block, '--stop-block', block + 1];
-  run(['ingest', ...accounts, ...range, '--source', 'rpc', '--rpc', node.url, '--chain', 31337, '--cancun-time', 0]);
+  await run([
+    'ingest',
+    ...accounts,
+    ...range,
+    '--source',
+    'rpc',
+    '--rpc',
+    node.url,
+    '--chain',
+    31337,
+    '--cancun-time',
+    0,
+  ]);
   await node.close();
 
   say('The node is stopped now. Rebuild the storage trie, check it against the proofs, and publish.');
-  run(['checkpoint', '--proofs', 'proofs.json']);
+  await run(['checkpoint', '--proofs', 'proofs.json']);
 
   say('Export the checkpoint, and verify the files offline.');
-  run(['export', 'latest', '--output', 'export']);
-  run(['verify-export', 'export', '--expected-hash', header.hash]);
+  await run(['export', 'latest', '--output', 'export']);
+  await run(['verify-export', 'export', '--expected-hash', header.hash]);
 
   say('Pin the checkpoint and read its storage.');
-  const { pin_id } = run(['pin', 'latest', '--purpose', 'demo']);
-  run(['page', pin_id, '--address', token.address, '--limit', 2]);
-  run(['unpin', pin_id]);
+  const { pin_id } = await run(['pin', 'latest', '--purpose', 'demo']);
+  await run(['page', pin_id, '--address', token.address, '--limit', 2]);
+  await run(['unpin', pin_id]);
 
   say('Alter one exported slot and rewrite its checksum. Verification refuses it, with exit code 3.');
   alterOneSlot('export');
-  run(['verify-export', 'export'], 3);
+  await run(['verify-export', 'export'], 3);
 
   say(`Done. To look around: EVM_STATE_HOME=${join(directory, 'home')} npx evm-state list`);
 } finally {
   await node.close();
-  execute(['db', 'stop']);
+  await execute(['db', 'stop']);
 }

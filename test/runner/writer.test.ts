@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { deployToken, mineBlock, startAnvil } from '../../scripts/demo/chain.mjs';
+import { callNode, deployToken, startAnvil } from '../../scripts/demo/chain.mjs';
 import { highestBlock } from '../../src/runner/history.js';
 import { testWorkspace } from '../support/workspace.js';
 
@@ -27,7 +27,7 @@ async function following(context) {
     vi.waitFor(async () => expect((await highestBlock(space.store)).number).toBe(number), 60_000);
   const writer = space.start(command);
   await reaches(1);
-  return { space, command, writer, reaches, mine: () => mineBlock(node.url, []) };
+  return { space, command, writer, reaches, mine: () => callNode(node.url, 'evm_mine') };
 }
 
 test('a second writer is refused, and the lock of a killed one frees itself', async (context) => {
