@@ -1,8 +1,9 @@
-.PHONY: build test demo lint engine ch-up ch-down
+.PHONY: build test demo lint engine geth ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
 TOOLCHAIN := localdata/toolchain/bin/clickhouse
+GETH := localdata/toolchain/bin/geth
 
 # Empty where npm has a chdb build. Expanded for each recipe, so that it sees what `npm ci` has just installed.
 EVM_STATE_CLICKHOUSE_BIN ?= $(if $(shell ls node_modules/@chdb/lib-*/libchdb.* 2>/dev/null),,$(CURDIR)/$(TOOLCHAIN))
@@ -11,7 +12,7 @@ export EVM_STATE_CLICKHOUSE_BIN
 build: engine
 	npm run build
 
-test: build
+test: build $(if $(GETH_BIN),,$(if $(shell command -v go),geth))
 	npm test
 
 demo: build
@@ -38,3 +39,10 @@ $(INSTALLED): package-lock.json
 
 $(TOOLCHAIN): $(wildcard scripts/toolchain/*)
 	scripts/toolchain/install.sh
+
+# The node that tests check against. Without Go, and without another in GETH_BIN, those tests are skipped.
+geth: $(GETH)
+
+$(GETH): test/tools/geth/go.mod test/tools/geth/go.sum
+	cd test/tools/geth && CGO_ENABLED=0 go build -ldflags='-s -w' -o "$(CURDIR)/$@" github.com/ethereum/go-ethereum/cmd/geth
+	touch $@

@@ -1,0 +1,29 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+
+/**
+ * Passes JSON-RPC on to a node, asking for `latest` in place of `finalized` and `safe`, so that each block is final at
+ * once. `intercept({ method, params })` may answer a call itself, with `{ result }` or `{ error: { code, message } }`.
+ */
+export async function startFinalProxy(url, { intercept = (_call) => undefined } = {}) {
+  async function answer(call) {
+    const params = (call.params ?? []).map((param) => (param === 'finalized' || param === 'safe' ? 'latest' : param));
+    const own = await intercept({ method: call.method, params });
+    if (own) return { jsonrpc: '2.0', id: call.id, ...own };
+    const body = JSON.stringify({ ...call, params });
+    return (await fetch(url, { method: 'POST', headers: { 'content-type': 'application/json' }, body })).json();
+  }
+  const server = createServer(async (request, response) => {
+    try {
+      const body = await json(request);
+      const reply = await (Array.isArray(body) ? Promise.all(body.map(answer)) : answer(body));
+      response.setHeader('content-type', 'application/json').end(JSON.stringify(reply));
+    } catch (error) {
+      response.writeHead(502).end(String(error));
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const close = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}`, close };
+}
