@@ -1,0 +1,71 @@
+import pRetry from 'p-retry';
+import { UnreachableError } from '../../chain/errors.js';
+import { type Progress, SILENT } from '../../chain/progress.js';
+import type { Gate } from './gate.js';
+
+/** A failure that may pass, so the request is worth repeating. */
+export class Setback extends UnreachableError {
+  readonly verdict: 'throttled' | 'failed';
+  readonly retryAfterMs: number;
+
+  constructor(code: string, message: string, { throttled = false, retryAfterMs = 0 } = {}) {
+    super(code, message);
+    this.verdict = throttled ? 'throttled' : 'failed';
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+export interface RetryOptions {
+  signal: AbortSignal;
+  /** How long one request may keep failing on an endpoint that has worked. See `patienceOf`. */
+  patienceMs?: number;
+  /** Told of an outage. */
+  progress?: Progress;
+}
+
+/** Repeats `attempt` after each Setback. Its argument counts from 1. */
+export type Retrying = <T>(attempt: (number: number) => Promise<T>) => Promise<T>;
+
+export const DEFAULT_PATIENCE_MS = 120_000;
+/** An endpoint that has never answered is more likely mistyped than busy. */
+const FIRST_CONTACT = { attempts: 3, patienceMs: 5000 };
+const BACKOFF = { retries: Number.POSITIVE_INFINITY, minTimeout: 100, maxTimeout: 15_000, randomize: true };
+const NOTES = { afterMs: 3000, everyMs: 60_000 };
+
+/** A follower outlasts any outage; a bounded run ends. */
+export function patienceOf(request: { stopBlock?: number }): number {
+  return request.stopBlock === undefined ? Number.POSITIVE_INFINITY : DEFAULT_PATIENCE_MS;
+}
+
+export function retrier(gate: Gate, options: RetryOptions): Retrying {
+  const { signal, patienceMs = DEFAULT_PATIENCE_MS, progress = SILENT } = options;
+  let notedAt = Number.NEGATIVE_INFINITY;
+
+  return (attempt) => {
+    const started = performance.now();
+    let failingSince: number | undefined;
+    return pRetry(attempt, {
+      ...BACKOFF,
+      signal,
+      onFailedAttempt({ error, attemptNumber }) {
+        if (!(error instanceof Setback)) throw error;
+        const now = performance.now();
+        failingSince ??= now;
+        if (!gate.state.hasAnswered && error.verdict === 'failed') {
+          if (attemptNumber >= FIRST_CONTACT.attempts || now - started > FIRST_CONTACT.patienceMs) throw error;
+        }
+        const outageMs = now - failingSince + error.retryAfterMs;
+        if (outageMs > (gate.state.hasAnswered ? patienceMs : Math.min(patienceMs, DEFAULT_PATIENCE_MS))) {
+          const why = error.retryAfterMs
+            ? `It asks for a pause of ${Math.ceil(error.retryAfterMs / 1000)} s.`
+            : `Gave up after ${Math.ceil(outageMs / 1000)} s.`;
+          throw new UnreachableError(error.code, `${error.message} ${why}`);
+        }
+        if (outageMs > NOTES.afterMs && now - notedAt > NOTES.everyMs) {
+          notedAt = now;
+          progress.note(`Still trying. ${error.message}`);
+        }
+      },
+    });
+  };
+}
