@@ -1,0 +1,87 @@
+import { ConnectError } from '@connectrpc/connect';
+import { type BlockState, blockBytes } from '../../chain/block-state.js';
+import { keepSecret } from '../../chain/secrets.js';
+import { gateFor } from '../gate/gate.js';
+import { inOrder } from '../gate/in-order.js';
+import { DEFAULT_PATIENCE_MS, retrier, Setback } from '../gate/retry.js';
+import type { BlockRequest } from '../source.js';
+import { attempt, type Protocol } from './attempt.js';
+import { endedEarly, Interruption, judge } from './failure.js';
+import { type GrpcOptions, isConfidential } from './options.js';
+
+/** How often in a row a provider may call a range finished when it is not. */
+const EARLY_ENDS = 3;
+/** Charged for each message, which keeps the queue short when blocks come one at a time. */
+const MESSAGE_BYTES = 8192;
+
+const bytesOf = (blocks: BlockState[]): number => blocks.reduce((sum, block) => sum + blockBytes(block), MESSAGE_BYTES);
+
+/** The requested blocks, over as many connections as it takes, read ahead within the shared budget. */
+export async function* resumingBlocks(
+  request: BlockRequest,
+  options: GrpcOptions,
+  protocol: Protocol,
+): AsyncGenerator<BlockState> {
+  keepSecret(options.apiKey);
+  keepSecret(options.token);
+  if ((options.apiKey || options.token) && !isConfidential(options.url)) {
+    request.progress.note(`The key is not sent to ${options.url}, which is plain text. Use HOST:PORT for TLS.`);
+  }
+  const ended = new AbortController();
+  const signal = AbortSignal.any([request.signal, ended.signal]);
+  try {
+    for await (const blocks of inOrder([batches({ ...request, signal }, options, protocol)], { width: 1, bytesOf })) {
+      request.signal.throwIfAborted();
+      for (const block of blocks) {
+        yield block;
+        if (block.number + 1 === request.stopBlock) return;
+      }
+    }
+  } finally {
+    ended.abort();
+  }
+}
+
+/** Each connection starts after the highest block so far. One that brings a new block ends the outage before it. */
+async function* batches(request: BlockRequest, options: GrpcOptions, protocol: Protocol): AsyncGenerator<BlockState[]> {
+  const { signal, progress, stopBlock } = request;
+  const gate = gateFor(options.url);
+  const { outageMs = DEFAULT_PATIENCE_MS } = options.patience ?? {};
+  let next = request.startBlock;
+  let earlyEnds = 0;
+
+  const verdictOn = (error: unknown): unknown => {
+    if (signal.aborted) return signal.reason;
+    if (!(error instanceof ConnectError || error instanceof Interruption)) return error;
+    const isEarlyEnd = stopBlock !== undefined && error instanceof Interruption && error.kind === 'ended';
+    if (isEarlyEnd && ++earlyEnds > EARLY_ENDS) return endedEarly(options.url, next);
+    return judge(error, options.url, gate.state.hasAnswered, next);
+  };
+
+  async function connect(): Promise<{ first: BlockState[]; rest: AsyncIterable<BlockState[]> }> {
+    const rest = attempt({ ...request, startBlock: next }, options, protocol);
+    try {
+      return { first: (await rest.next()).value, rest };
+    } catch (error) {
+      throw verdictOn(error);
+    }
+  }
+
+  while (stopBlock === undefined || next < stopBlock) {
+    const isFollowing = stopBlock === undefined && next > request.startBlock;
+    const patienceMs = isFollowing ? Number.POSITIVE_INFINITY : outageMs;
+    const { first, rest } = await retrier(gate, { signal, progress, patienceMs })(connect);
+    earlyEnds = 0;
+    const advance = (blocks: BlockState[]): BlockState[] => {
+      for (const { number } of blocks) next = Math.max(next, number + 1);
+      return blocks;
+    };
+    try {
+      yield advance(first);
+      for await (const blocks of rest) yield advance(blocks);
+    } catch (error) {
+      const verdict = verdictOn(error);
+      if (!(verdict instanceof Setback)) throw verdict;
+    }
+  }
+}
