@@ -45,7 +45,7 @@ const bundleSchema = envelopeSchema.extend({
   chain_id: countSchema.refine((id) => id > 0, 'expected a chain id above 0'),
   header: z.object({ number: countSchema, hash: hashSchema, state_root: hashSchema, rlp: bytesSchema }),
   header_trust: z.enum(['provider', 'expected-hash']),
-  finality: z.string().regex(/^finalized$/, 'expected "finalized"'),
+  finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"'),
   accounts: z.array(z.unknown()).min(1).max(MAX_BUNDLE_ACCOUNTS).pipe(z.array(accountSchema)),
 });
 

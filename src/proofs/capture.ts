@@ -1,23 +1,38 @@
 import pMap from 'p-map';
 import * as z from 'zod';
+import { knownChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import { type Address, EMPTY_CODE_HASH, EMPTY_ROOT, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
 import { bytesSchema, countSchema, hashSchema, parseInput, quantitySchema } from '../chain/schemas.js';
 import { MAX_PROOF_NODES, type ProvenAccount, type ProvenLeaf, verifyAccountProof, withCode } from './account-proof.js';
 import { assertExpectedHash, MAX_BUNDLE_ACCOUNTS, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
 import { type Header, headerFromBlock } from './header.js';
-import { parseReply, type Rpc, RpcError, readChainId, readFinalized, requestPatiently, toQuantity } from './rpc.js';
+import {
+  parseReply,
+  type Rpc,
+  RpcError,
+  readCanonicalHash,
+  readChainId,
+  readFinalized,
+  readHeight,
+  requestPatiently,
+  toQuantity,
+} from './rpc.js';
 
 export interface CaptureOptions {
   accounts: readonly Address[];
   block?: 'finalized' | number;
   /** The block's hash, from somewhere that the user trusts more than this node. */
   expectedHash?: Hash;
+  /** For a chain without `finalized`: a block counts as final with this many blocks on top of it. */
+  confirmations?: number;
 }
 
 /** Enough open calls to keep a client's batches full, and few enough that a failure stops the rest soon. */
 const AT_ONCE = { concurrency: 400 };
 const METHOD_NOT_FOUND = -32601;
+/** Tries of a capture whose block is replaced under it. */
+const REORG_ATTEMPTS = 3;
 
 /** geth spells the hashes of an absent account as zeros, reth as the hashes of nothing. */
 const claimedHash = (empty: Hash) => hashSchema.transform((hash) => (hash === ZERO_HASH ? empty : hash)).optional();
@@ -32,7 +47,7 @@ const proofReplySchema = z.object({
 
 /** Takes a finalized header from a node, with each account's proof and code, and checks them all. */
 export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<ProofBundle> {
-  const { block = 'finalized', expectedHash } = options;
+  const { block = 'finalized', expectedHash, confirmations } = options;
   const addresses = [...new Set(options.accounts)].sort();
   if (addresses.length === 0 || addresses.length > MAX_BUNDLE_ACCOUNTS) {
     throw new InputError(
@@ -41,21 +56,41 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
     );
   }
   if (block !== 'finalized') parseInput(countSchema, block, 'The block number');
+  parseInput(z.int().min(0).max(999_999_999).optional(), confirmations, 'The number of confirmations');
 
   const chainId = await readChainId(rpc);
-  const header = await resolveHeader(rpc, block);
-  assertExpectedHash(header, expectedHash);
+  if (confirmations !== undefined && knownChain(chainId)?.parlia) {
+    throw new InputError(
+      'bad_confirmations',
+      'BSC finalizes blocks within seconds, so nothing weaker is accepted there. Drop --confirmations.',
+    );
+  }
+  const headerTrust = expectedHash ? 'expected-hash' : 'provider';
+  const finality = confirmations === undefined ? 'finalized' : `confirmations:${confirmations}`;
+  for (let attempt = 1; ; attempt++) {
+    const header = await resolveHeader(rpc, block, confirmations);
+    assertExpectedHash(header, expectedHash);
+    try {
+      return { chainId, header, headerTrust, finality, accounts: await proveAccounts(rpc, header, addresses) };
+    } catch (error) {
+      const mayRetry = confirmations !== undefined && attempt < REORG_ATTEMPTS;
+      if (!mayRetry || (await readCanonicalHash(rpc, header.number)) === header.hash) throw error;
+    }
+  }
+}
 
+async function proveAccounts(rpc: Rpc, header: Header, addresses: Address[]): Promise<ProvenAccount[]> {
   // The node's proof window is closing, so nothing is checked until every proof is here.
   const fetchOne = async (address: Address) => ({ address, reply: await requestProof(rpc, header, address) });
   const replies = await pMap(addresses, fetchOne, AT_ONCE);
   const leaves = await pMap(replies, ({ address, reply }) => checkReply(header, address, reply), { concurrency: 1 });
   const accounts = await addCode(rpc, header, leaves);
   assertStorable(accounts);
-  return { chainId, header, headerTrust: expectedHash ? 'expected-hash' : 'provider', finality: 'finalized', accounts };
+  return accounts;
 }
 
-async function resolveHeader(rpc: Rpc, wanted: 'finalized' | number): Promise<Header> {
+async function resolveHeader(rpc: Rpc, wanted: 'finalized' | number, confirmations?: number): Promise<Header> {
+  if (confirmations !== undefined) return confirmedHeader(rpc, wanted, confirmations);
   const finalized = await readFinalized(rpc);
   if (wanted === 'finalized' || wanted === finalized.number) return headerFromBlock(finalized.block);
   if (wanted > finalized.number) {
@@ -65,6 +100,21 @@ async function resolveHeader(rpc: Rpc, wanted: 'finalized' | number): Promise<He
         'Wait until it is final, or use --block finalized.',
     );
   }
+  return requestHeader(rpc, wanted);
+}
+
+async function confirmedHeader(rpc: Rpc, wanted: 'finalized' | number, confirmations: number): Promise<Header> {
+  const height = await readHeight(rpc);
+  const number = wanted === 'finalized' ? Math.max(height - confirmations, 0) : wanted;
+  if (number + confirmations <= height) return requestHeader(rpc, number);
+  throw new RefusedError(
+    'not_finalized',
+    `Block ${number} does not have ${confirmations} confirmations yet: the node's head is block ${height}. ` +
+      `Wait for block ${number + confirmations}.`,
+  );
+}
+
+async function requestHeader(rpc: Rpc, wanted: number): Promise<Header> {
   const block = await requestPatiently(rpc, 'eth_getBlockByNumber', [toQuantity(wanted), false]);
   if (block === null) {
     throw new UnreachableError('missing_block', `The node does not have block ${wanted}. Use a node with its history.`);

@@ -1,8 +1,8 @@
 import pRetry from 'p-retry';
 import * as z from 'zod';
 import { UnreachableError } from '../chain/errors.js';
-import type { Hex } from '../chain/hex.js';
-import { countSchema, firstIssue, quantitySchema } from '../chain/schemas.js';
+import type { Hash, Hex } from '../chain/hex.js';
+import { countSchema, firstIssue, hashSchema, quantitySchema } from '../chain/schemas.js';
 import { redact } from '../chain/secrets.js';
 
 /** A JSON-RPC endpoint. Requests made together may travel together. */
@@ -44,7 +44,10 @@ export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, what: string
   throw new UnreachableError('bad_reply', `The node sent a malformed ${what} (${issue}). Use another endpoint.`);
 }
 
-const NOT_SEEN = /(header|block)\b.*\bnot found|unknown block/i;
+const NOT_SEEN = /(header|block|resource)\b.*\bnot found|unknown block|not currently canonical/i;
+
+/** Whether the node says that it does not know the block. */
+export const isUnseen = (error: unknown): boolean => error instanceof RpcError && NOT_SEEN.test(error.text);
 
 /**
  * Asks about a block that is known to exist. Behind a load balancer the call can land on a backend that has not seen
@@ -64,12 +67,26 @@ export async function requestPatiently(
     maxTimeout: 2000,
     maxRetryTime: patienceMs,
     signal,
-    shouldRetry: ({ error }) => error === unseen || (error instanceof RpcError && NOT_SEEN.test(error.text)),
+    shouldRetry: ({ error }) => error === unseen || isUnseen(error),
   }).catch((error) => (error === unseen ? null : Promise.reject(error)));
 }
 
 export async function readChainId(rpc: Rpc): Promise<number> {
   return parseReply(smallQuantitySchema, await rpc.request('eth_chainId', []), 'chain id');
+}
+
+export async function readHeight(rpc: Rpc): Promise<number> {
+  return parseReply(smallQuantitySchema, await rpc.request('eth_blockNumber', []), 'block number');
+}
+
+/** The hash of the node's block at this height, if it has one. */
+export async function readCanonicalHash(rpc: Rpc, number: number, signal?: AbortSignal): Promise<Hash | undefined> {
+  const params = [toQuantity(number), false];
+  const block = await requestPatiently(rpc, 'eth_getBlockByNumber', params, { patienceMs: 150, signal }).catch(
+    (error) => (isUnseen(error) ? null : Promise.reject(error)),
+  );
+  const schema = z.object({ number: smallQuantitySchema.pipe(z.literal(number)), hash: hashSchema });
+  return block === null ? undefined : parseReply(schema, block, `block ${number}`).hash;
 }
 
 /** The node's newest finalized block, as it sent it, and that block's number. */
@@ -80,7 +97,7 @@ export async function readFinalized(
   const missing = (said: string) =>
     new UnreachableError(
       'no_finalized_block',
-      `The node gives no finalized block${said}. Use a synced node that supports the "finalized" block tag.`,
+      `The node gives no finalized block${said}. Use a synced node that supports the "finalized" block tag, or --confirmations N on a chain without it.`,
     );
   const block = await requestPatiently(rpc, 'eth_getBlockByNumber', ['finalized', false], options).catch((error) => {
     throw error instanceof RpcError ? missing(` ("${error.text}")`) : error;

@@ -136,7 +136,7 @@ function takeCredentials(url: URL): Record<string, string> {
 /** Seconds, or an HTTP date. */
 function parseRetryAfter(text: string): number {
   const ms = Number.isNaN(Number(text)) ? Date.parse(text) - Date.now() : Number(text) * 1000;
-  return ms > 0 ? ms : 0;
+  return Math.max(ms || 0, 0);
 }
 
 /** fetch itself says only "fetch failed"; a host with several addresses fails with one error for each. */

@@ -15,6 +15,9 @@ export class Setback extends UnreachableError {
   }
 }
 
+/** Setbacks that outlasted the caller's patience. */
+export class Outage extends UnreachableError {}
+
 export interface RetryOptions {
   signal: AbortSignal;
   /** How long one request may keep failing on an endpoint that has worked. See `patienceOf`. */
@@ -59,7 +62,7 @@ export function retrier(gate: Gate, options: RetryOptions): Retrying {
           const why = error.retryAfterMs
             ? `It asks for a pause of ${Math.ceil(error.retryAfterMs / 1000)} s.`
             : `Gave up after ${Math.ceil(outageMs / 1000)} s.`;
-          throw new UnreachableError(error.code, `${error.message} ${why}`);
+          throw new Outage(error.code, `${error.message} ${why}`);
         }
         if (outageMs > NOTES.afterMs && now - notedAt > NOTES.everyMs) {
           notedAt = now;

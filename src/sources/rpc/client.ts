@@ -1,100 +1,85 @@
 import { setMaxListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
-import pRetry, { AbortError } from 'p-retry';
 import { codeOf } from '../../chain/errors.js';
+import type { Progress } from '../../chain/progress.js';
 import type { Rpc } from '../../proofs/rpc.js';
-import { openHttp } from './http.js';
-import { type Call, type Outcome, readReply } from './replies.js';
+import { gateFor } from '../gate/gate.js';
+import { openHttp, readText } from '../gate/http.js';
+import { retrier } from '../gate/retry.js';
+import { type Answer, Batches } from './batches.js';
+import { type Call, readReply } from './replies.js';
 
 export interface RpcOptions {
   /** Ends every open and later request. */
   signal?: AbortSignal;
-  /** For one HTTP exchange. By default 30 s, and 120 s for a trace. */
+  /** For a reply's headers, and again for its body. By default 30 s, and 120 s for a trace. */
   timeoutMs?: number;
+  /** How long a call may keep failing on an endpoint that has worked. By default 120 s. */
+  patienceMs?: number;
+  /** Told of an outage. */
+  progress?: Progress;
+  /** Lets the calls of other clients, such as a proof capture, go first. Traces and log queries always do. */
+  background?: boolean;
 }
 
-interface Waiting extends Call {
-  alone: boolean;
-  settle(outcome: Outcome): void;
-}
+const TIMEOUT_MS = { firstContact: 8000, light: 30_000, heavy: 120_000 };
+const MAX_REPLY_BYTES = 256 * 2 ** 20;
 
-const CONNECTIONS = 16;
-const LARGEST_BATCH = 25;
-const BACKOFF = { retries: 6, minTimeout: 200, maxTimeout: 5000, randomize: true };
-const LONGEST_RETRY_AFTER_MS = 60_000;
-/** An endpoint that has never answered is more likely mistyped than busy, so it gets little time. */
-const FIRST_CONTACT = { timeoutMs: 8000, attempts: 3 };
+const isHeavy = (method: string) => /^(debug_|trace_|eth_getLogs$)/.test(method);
+const isBatchable = (method: string) => !isHeavy(method) || method === 'debug_traceBlockByHash';
 
-/** Traces are large and slow, and some providers refuse them in a batch. */
-const isTrace = (method: string) => /^(debug|trace)_/.test(method);
-
-/** A JSON-RPC client over HTTP. Calls share a batch only when they outnumber the free connections. */
+/** A JSON-RPC client over HTTP, behind the endpoint's gate. */
 export function openRpc(url: string, options: RpcOptions = {}): Rpc {
   const signal = AbortSignal.any(options.signal ? [options.signal] : []);
   setMaxListeners(0, signal);
-  const http = openHttp(url, signal);
-  const queue: Waiting[] = [];
+  const http = openHttp(url, 'rpc');
+  const gate = gateFor(http.origin);
+  const retrying = retrier(gate, { ...options, signal });
   let lastId = 0;
-  let busy = 0;
-  let batchLimit = LARGEST_BATCH;
-  let hasAnswered = false;
 
-  function timeoutFor(calls: Call[]): number {
-    if (calls.some(({ method }) => isTrace(method))) return 120_000;
-    return hasAnswered ? 30_000 : FIRST_CONTACT.timeoutMs;
-  }
-
-  async function exchange(calls: Call[]): Promise<(call: Call) => Outcome> {
+  async function exchange(calls: Call[], weight: 'light' | 'heavy'): Promise<Answer> {
     const bodies = calls.map(({ id, method, params }) => ({ jsonrpc: '2.0', id, method, params }));
     const batched = calls.length > 1;
+    const untried = weight === 'light' && !gate.state.hasAnswered;
+    const timeoutMs = options.timeoutMs ?? TIMEOUT_MS[untried ? 'firstContact' : weight];
     try {
-      const reply = await http.post(batched ? bodies : bodies[0], options.timeoutMs ?? timeoutFor(calls));
-      return readReply(reply, http.origin, batched);
+      const headers = { accept: 'application/json' };
+      const reply = await http.send({ body: batched ? bodies : bodies[0], headers, timeoutMs, signal });
+      // Without this, a body that trickles in would never time out.
+      const deadline = setTimeout(reply.close, timeoutMs);
+      const text = await readText(reply, http.origin, MAX_REPLY_BYTES).finally(() => clearTimeout(deadline));
+      return { outcomeOf: readReply({ ...reply, text }, http.origin, batched), bytes: text.length };
     } catch (error) {
-      const passing = codeOf(error) === 'rpc_unreachable' || (codeOf(error) === 'rpc_timeout' && hasAnswered);
-      return () => ({ failure: passing ? 'transient' : 'final', error: error as Error });
+      return { outcomeOf: () => (batched && codeOf(error) === 'reply_too_large' ? { batchRefused: true } : { error }) };
     }
   }
 
-  async function send(calls: Waiting[]): Promise<void> {
-    busy++;
-    const outcomeOf = await exchange(calls);
-    busy--;
-    for (const call of calls) {
-      const outcome = outcomeOf(call);
-      hasAnswered ||= 'result' in outcome;
-      if ('failure' in outcome && outcome.failure === 'batch-refused') {
-        batchLimit = Math.min(batchLimit, Math.floor(calls.length / 2));
-        queue.push(call);
-      } else {
-        call.settle(outcome);
-      }
-    }
-    // Callers that these replies wake get to queue their next calls first, which keeps batches full.
-    setImmediate(dispatch);
-  }
+  // Providers limit the batches of traces apart from those of other calls.
+  const light = new Batches({
+    gate,
+    signal,
+    urgent: !options.background,
+    largestBatch: 25,
+    expectedBytes: 2 ** 14,
+    exchange: (calls) => exchange(calls, 'light'),
+  });
+  const heavy = new Batches({
+    gate,
+    signal,
+    urgent: false,
+    largestBatch: 10,
+    expectedBytes: 2 ** 23,
+    exchange: (calls) => exchange(calls, 'heavy'),
+  });
 
-  function dispatch(): void {
-    while (queue.length > 0 && busy < CONNECTIONS) {
-      const share = Math.min(batchLimit, Math.ceil(queue.length / (CONNECTIONS - busy)));
-      const firstAlone = queue.slice(0, share).findIndex((call) => call.alone);
-      void send(queue.splice(0, firstAlone < 0 ? share : Math.max(firstAlone, 1)));
-    }
-  }
-
-  async function attempt(method: string, params: readonly unknown[], number: number): Promise<unknown> {
-    const outcome = await new Promise<Outcome>((settle) => {
-      // A retry goes alone, in case its batch was what failed.
-      const waiting = queue.push({ id: ++lastId, method, params, alone: number > 1 || isTrace(method), settle });
-      if (waiting === 1) setImmediate(dispatch);
-    });
-    if ('result' in outcome) return outcome.result;
-    const { failure, error, retryAfterMs = 0 } = outcome;
-    const neverReached = failure === 'transient' && !hasAnswered && number >= FIRST_CONTACT.attempts;
-    if (failure === 'final' || neverReached || retryAfterMs > LONGEST_RETRY_AFTER_MS) throw new AbortError(error);
-    if (retryAfterMs > 0) await sleep(retryAfterMs, undefined, { signal });
-    throw error;
-  }
-
-  return { request: (method, params) => pRetry((number) => attempt(method, params, number), { ...BACKOFF, signal }) };
+  return {
+    request(method, params) {
+      const call = { id: ++lastId, method, params };
+      return retrying(async (attempt) => {
+        // A retry goes alone, in case its batch was what failed.
+        const outcome = await (isHeavy(method) ? heavy : light).ask(call, attempt > 1 || !isBatchable(method));
+        if ('error' in outcome) throw outcome.error;
+        return outcome.result;
+      });
+    },
+  };
 }

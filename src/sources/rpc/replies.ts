@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { UnreachableError } from '../../chain/errors.js';
 import { nodeText, RpcError } from '../../proofs/rpc.js';
-import type { HttpReply } from './http.js';
+import { Setback } from '../gate/retry.js';
 
 export interface Call {
   id: number;
@@ -9,10 +9,15 @@ export interface Call {
   params: readonly unknown[];
 }
 
-/** Why a call failed, which decides what is tried next. */
-export type Failure = 'throttled' | 'transient' | 'batch-refused' | 'final';
+/** An error that is a Setback is worth another try. */
+export type Settled = { result: unknown } | { error: unknown };
+export type Outcome = Settled | { batchRefused: true };
 
-export type Outcome = { result: unknown } | { failure: Failure; error: Error; retryAfterMs?: number };
+interface Reply {
+  status: number;
+  text: string;
+  retryAfterMs: number;
+}
 
 const errorSchema = z.union([
   z.object({ code: z.number().optional().catch(undefined), message: z.string().catch('no message') }),
@@ -28,9 +33,13 @@ type Item = z.output<typeof itemSchema>;
 /** Alchemy, Infura, QuickNode and others. Vendors reuse each other's numbers, so the text counts too. */
 const THROTTLE_CODES = [429, -32005, -32007, -32012, -32016, -32055];
 const THROTTLE_TEXT = /rate.?limit|too many requests|request limit|credits/i;
+/** Infura also uses its code for a query that is too wide, which waiting does not cure. */
+const TOO_WIDE_TEXT = /more than \d+ results|block range|response size/i;
 /** geth: too many calls in a batch, and too much output from one. */
 const BATCH_CODES = [-32600, -32003];
 const TIMEOUT_CODE = -32002;
+/** Far more than a message shows, so that no secret is cut in two before it is redacted. */
+const QUOTED_CHARACTERS = 2 ** 16;
 
 function parseItems(text: string): Item[] {
   try {
@@ -41,16 +50,14 @@ function parseItems(text: string): Item[] {
 }
 
 /** Gives the outcome of each call that one HTTP reply answers. Replies are matched by id, never by position. */
-export function readReply(reply: HttpReply, origin: string, batched: boolean): (call: Call) => Outcome {
+export function readReply(reply: Reply, origin: string, batched: boolean): (call: Call) => Outcome {
   const { status, retryAfterMs } = reply;
   const items = parseItems(reply.text);
   const byId = new Map(items.map((item) => [String(item.id), item]));
   // A node that rejects the request as a whole sends one error, without an id.
   const general = items.length === 1 && items[0]?.id == null ? items[0]?.error : undefined;
-  const failed = (failure: Failure, code: string, message: string): Outcome => ({
-    failure,
-    error: new UnreachableError(code, message),
-    retryAfterMs,
+  const setback = (code: string, message: string): Outcome => ({
+    error: new Setback(code, message, { throttled: code === 'rpc_throttled', retryAfterMs }),
   });
 
   return ({ id, method }) => {
@@ -59,29 +66,27 @@ export function readReply(reply: HttpReply, origin: string, batched: boolean): (
 
     const error = item?.error ?? general;
     const code = error?.code ?? 0;
-    const said = error?.message ?? reply.text;
+    const said = error?.message ?? reply.text.slice(0, QUOTED_CHARACTERS);
     const answered = `${origin} answered ${method} with HTTP ${status} ("${nodeText(said)}").`;
-    if (status === 429 || THROTTLE_CODES.includes(code) || (error && THROTTLE_TEXT.test(said))) {
-      return failed(
-        'throttled',
-        'rpc_throttled',
-        `${answered} It is limiting requests: wait, or use another endpoint.`,
-      );
+    const throttled =
+      (THROTTLE_CODES.includes(code) && !TOO_WIDE_TEXT.test(said)) || (error && THROTTLE_TEXT.test(said));
+    if (status === 429 || throttled) {
+      return setback('rpc_throttled', `${answered} It is limiting requests: wait, or set --rate-limit.`);
     }
     const gatewayTrouble = status === 408 || status >= 502;
-    if (batched && !gatewayTrouble && (!item?.error || BATCH_CODES.includes(code) || /batch/i.test(said))) {
-      return failed('batch-refused', 'rpc_batch_refused', answered);
-    }
+    // An overloaded server and a reply cut short say nothing about batches. Their calls are repeated one by one.
+    const unreadable = items.length === 0 && (status === 200 || status >= 500);
+    const blamesBatch = !item?.error || BATCH_CODES.includes(code) || /batch/i.test(said);
+    if (batched && !gatewayTrouble && !unreadable && blamesBatch) return { batchRefused: true };
     if (status === 401 || status === 403) {
-      return failed('final', 'rpc_denied', `${answered} Check the key or password in the URL, and what it may call.`);
+      const advice = 'Check the key or password in the URL, and what it may call.';
+      return { error: new UnreachableError('rpc_denied', `${answered} ${advice}`) };
     }
-    if (error && !gatewayTrouble) {
-      return { failure: code === TIMEOUT_CODE ? 'transient' : 'final', error: new RpcError(method, error.code, said) };
+    if (error && !gatewayTrouble && code !== TIMEOUT_CODE) return { error: new RpcError(method, error.code, said) };
+    if (error || gatewayTrouble || status >= 500) {
+      return setback('rpc_unavailable', `${answered} Try again later, or use another endpoint.`);
     }
-    if (gatewayTrouble || status >= 500) {
-      return failed('transient', 'rpc_unavailable', `${answered} Try again later, or use another endpoint.`);
-    }
-    const advice = 'That is no JSON-RPC reply to the call: check the URL.';
-    return failed(status === 200 ? 'transient' : 'final', 'bad_reply', `${answered} ${advice}`);
+    const message = `${answered} That is no JSON-RPC reply to the call: check the URL.`;
+    return status === 200 ? setback('bad_reply', message) : { error: new UnreachableError('bad_reply', message) };
   };
 }

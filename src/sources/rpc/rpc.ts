@@ -1,25 +1,49 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { pMapIterable } from 'p-map';
+import { type BlockState, blockBytes } from '../../chain/block-state.js';
 import { describeChain } from '../../chain/chains.js';
 import { RefusedError } from '../../chain/errors.js';
-import { readChainId, readFinalized } from '../../proofs/rpc.js';
+import type { Hash } from '../../chain/hex.js';
+import { readCanonicalHash, readChainId } from '../../proofs/rpc.js';
+import { inOrder } from '../gate/in-order.js';
+import { Outage, patienceOf } from '../gate/retry.js';
 import type { BlockRequest, BlockStream } from '../source.js';
-import { openRpc } from './client.js';
-import { fetchTracedBlock, type TraceContext } from './traced-block.js';
+import { assertTraceable } from '../system-accounts.js';
+import { openRpc, type RpcOptions } from './client.js';
+import { Tip } from './tip.js';
+import { fetchHeader, fetchTracedBlock, type TraceContext, Unserved } from './traced-block.js';
 
-const READ_AHEAD = { concurrency: 8, backpressure: 32 };
-const POLL_MS = { shortest: 100, longest: 2000 };
+export interface RpcSourceOptions extends Pick<RpcOptions, 'timeoutMs' | 'patienceMs'> {
+  url: string;
+  /** Follows the head less this many blocks, in place of `finalized`. */
+  confirmations?: number;
+  /** The most blocks being fetched or waiting for their turn. */
+  width?: number;
+}
+
+interface Fetcher extends TraceContext {
+  tip: Tip;
+  patienceMs: number;
+  signal: AbortSignal;
+}
+
+const WIDTH = 256;
 /** Backends of one provider have been seen about 25 blocks apart, which is 11 s on BSC. */
 const LAG_PATIENCE_MS = 15_000;
+/** Any other refusal gets a few tries, since the next may reach another backend. */
+const REFUSALS = 3;
+/** How long a bounded run waits for future blocks on a chain that stands still. */
+const STALL_MS = 1_800_000;
 
-/** Finalized blocks from a node's prestateTracer diffs. */
-export async function* rpcBlocks(request: BlockRequest, options: { url: string }): BlockStream {
-  const { chain } = request;
+/** Blocks from a node's prestateTracer diffs. After a reorg a block may not link to the one before it. */
+export async function* rpcBlocks(request: BlockRequest, options: RpcSourceOptions): BlockStream {
+  const { chain, accounts, progress } = request;
+  const { url, confirmations, timeoutMs, patienceMs = patienceOf(request), width = WIDTH } = options;
+  assertTraceable(chain, accounts);
   const ended = new AbortController();
   const signal = AbortSignal.any([request.signal, ended.signal]);
   setMaxListeners(0, signal);
-  const rpc = openRpc(options.url, { signal });
+  const rpc = openRpc(url, { signal, timeoutMs, patienceMs, progress, background: true });
   try {
     const chainId = await readChainId(rpc);
     if (chainId !== chain.id) {
@@ -29,35 +53,78 @@ export async function* rpcBlocks(request: BlockRequest, options: { url: string }
           'Correct --chain or the endpoint.',
       );
     }
-    const context = { rpc, chain, accounts: new Set(request.accounts), patienceMs: LAG_PATIENCE_MS, signal };
-    const numbers = finalizedNumbers(context, request);
-    for await (const block of pMapIterable(numbers, (number) => fetchTracedBlock(context, number), READ_AHEAD)) {
-      signal.throwIfAborted();
+    const tip = new Tip(rpc, { ...request, signal }, confirmations);
+    const mayReorg = confirmations !== undefined;
+    const fetcher = { rpc, chain, accounts: new Set(accounts), mayReorg, tip, patienceMs, signal };
+
+    async function* fetchOne(number: number): BlockStream {
+      yield await fetchPatiently(fetcher, number).catch((error) => {
+        // Otherwise each block before this one would wait out the same outage in its turn.
+        if (error instanceof Outage) ended.abort(error);
+        throw error;
+      });
+    }
+    async function* fetches(): AsyncIterable<BlockStream> {
+      for await (const number of dueNumbers(tip, request)) yield fetchOne(number);
+    }
+    for await (const block of inOrder(fetches(), { width, bytesOf: blockBytes })) {
+      request.signal.throwIfAborted();
       yield block;
     }
+  } catch (error) {
+    throw ended.signal.reason ?? error;
   } finally {
     ended.abort();
   }
 }
 
+/** The hash of the node's block at this height, if it has one. */
+export function canonicalHash(url: string, number: number, signal: AbortSignal): Promise<Hash | undefined> {
+  return readCanonicalHash(openRpc(url, { signal }), number, signal);
+}
+
 /** The requested block numbers, each as soon as it is final. */
-async function* finalizedNumbers(context: TraceContext, request: BlockRequest): AsyncIterable<number> {
-  const { rpc, signal } = context;
+async function* dueNumbers(tip: Tip, request: BlockRequest): AsyncIterable<number> {
   const { startBlock, stopBlock = Number.POSITIVE_INFINITY } = request;
   if (startBlock >= stopBlock) return;
-
-  let head = (await readFinalized(rpc, { signal })).number;
-  request.onHead(head);
-  const awaited = (request.stopBlock ?? startBlock) - 1;
-  if (awaited > head) request.progress.note(`The node has finalized block ${head}; the run will wait for later ones.`);
-
+  const first = await tip.read();
+  if ((request.stopBlock ?? startBlock) - 1 > first) {
+    request.progress.note(`The node's last final block is ${Math.max(first, 0)}; the run will wait for later ones.`);
+  }
+  const stallMs = request.stopBlock === undefined ? Number.POSITIVE_INFINITY : STALL_MS;
   for (let number = startBlock; number < stopBlock; number++) {
-    for (let pause = POLL_MS.shortest; number > head; pause = Math.min(pause * 1.5, POLL_MS.longest)) {
-      await sleep(pause, undefined, { signal });
-      // A lagging backend may report an older block, which takes nothing back.
-      head = Math.max(head, (await readFinalized(rpc, context)).number);
-      request.onHead(head);
-    }
+    if (number > tip.highest) await tip.reach(number, stallMs);
     yield number;
+  }
+}
+
+/** Starts again from the header after each refusal, so that a block which a reorg replaced is fetched anew. */
+async function fetchPatiently(fetcher: Fetcher, number: number): Promise<BlockState> {
+  const { tip, patienceMs, signal } = fetcher;
+  let polled = tip.blockAt(number);
+  let hash: Hash | undefined;
+  let refusals: { count: number; since: number } | undefined;
+  for (;;) {
+    try {
+      const header = await fetchHeader(fetcher, number, polled);
+      if (hash !== undefined && header.hash !== hash) refusals = undefined;
+      hash = header.hash;
+      return await fetchTracedBlock(fetcher, header);
+    } catch (error) {
+      if (!(error instanceof Unserved)) throw error;
+      polled = undefined;
+      refusals ??= { count: 0, since: performance.now() };
+      refusals.count++;
+      const behind = (await tip.read()) < number;
+      const refusedMs = performance.now() - refusals.since;
+      const exhausted = error.mayBeLag ? refusedMs > LAG_PATIENCE_MS : refusals.count >= REFUSALS;
+      if ((exhausted && !behind) || refusedMs > patienceMs) throw error;
+      await sleep(Math.min(50 * 2 ** refusals.count, 2000), undefined, { signal });
+      if (behind) {
+        // The node has lost blocks, or a reorg has shortened the chain.
+        await tip.reach(number, patienceMs);
+        if (patienceMs === Number.POSITIVE_INFINITY) refusals = undefined;
+      }
+    }
   }
 }

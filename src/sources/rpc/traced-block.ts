@@ -3,9 +3,10 @@ import * as z from 'zod';
 import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
 import { UnreachableError } from '../../chain/errors.js';
-import { type Address, EMPTY_ROOT, toWord } from '../../chain/hex.js';
+import { type Address, EMPTY_ROOT, toWord, ZERO_HASH } from '../../chain/hex.js';
 import { bytesSchema, hashSchema, quantitySchema } from '../../chain/schemas.js';
-import { parseReply, type Rpc, RpcError, requestPatiently, smallQuantitySchema, toQuantity } from '../../proofs/rpc.js';
+import { isUnseen, parseReply, type Rpc, RpcError, smallQuantitySchema, toQuantity } from '../../proofs/rpc.js';
+import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../system-accounts.js';
 import { accountsInDoubt, netChanges } from './net-changes.js';
 import { PRESTATE_DIFF, parseBlockTrace } from './prestate.js';
 
@@ -13,16 +14,28 @@ export interface TraceContext {
   rpc: Rpc;
   chain: Chain;
   accounts: ReadonlySet<Address>;
-  /** How long a backend that lags behind the finalized block is waited for. */
-  patienceMs: number;
-  signal: AbortSignal;
+  mayReorg: boolean;
+  /** The lowest block in which the history contract was seen at work. */
+  historySince?: number;
+}
+
+/** The node answered, but not with the block. It may on another try. */
+export class Unserved extends UnreachableError {
+  constructor(
+    code: string,
+    message: string,
+    /** Whether this is what a backend says before it has the block, or after a reorg took it away. */
+    readonly mayBeLag = false,
+  ) {
+    super(code, message);
+  }
 }
 
 /** Traces miss rewards, withdrawals, BSC's fee sweep and code replaced by forks. */
 const COMPLETE = KIND.storage | KIND.deletion;
 const READS_AT_ONCE = { concurrency: 100 };
 
-const blockSchema = z.object({
+const headerSchema = z.object({
   number: smallQuantitySchema,
   hash: hashSchema,
   parentHash: hashSchema,
@@ -30,58 +43,103 @@ const blockSchema = z.object({
   timestamp: smallQuantitySchema,
   transactionsRoot: hashSchema,
   transactions: z.array(hashSchema),
+  requestsHash: hashSchema.nullish(),
 });
-type Block = z.output<typeof blockSchema>;
+type Header = z.output<typeof headerSchema>;
 
-/** One block's changes to the chosen accounts. Everything after the header is asked for by the block's hash. */
-export async function fetchTracedBlock(context: TraceContext, number: number): Promise<BlockState> {
-  const reply = await ask(context, number, 'eth_getBlockByNumber', [toQuantity(number), false]);
-  const block = parseReply(blockSchema, reply, `block ${number}`);
-  if (block.number !== number) {
-    throw new UnreachableError(
-      'wrong_block',
-      `The node was asked for block ${number} and sent block ${block.number}. Use another node.`,
-    );
+/** `known` is the node's reply, if it is already at hand. */
+export async function fetchHeader(context: TraceContext, number: number, known?: unknown): Promise<Header> {
+  const reply = known ?? (await ask(context, number, 'eth_getBlockByNumber', [toQuantity(number), false]));
+  const header = checked(() => parseReply(headerSchema, reply, `block ${number}`));
+  const wrong = (what: string) =>
+    new Unserved('wrong_block', `The node was asked for block ${number} and sent ${what}. Use another node.`);
+  if (header.number !== number) throw wrong(`block ${header.number}`);
+  // Some chains leave the root zero.
+  if (header.transactions.length === 0 && ![EMPTY_ROOT, ZERO_HASH].includes(header.transactionsRoot)) {
+    throw wrong('it without its transactions');
   }
-  const empty = number === 0 || (block.transactions.length === 0 && block.transactionsRoot === EMPTY_ROOT);
-  return packBlockState(block, COMPLETE, empty ? {} : await traceChanges(context, block));
+  return header;
 }
 
-async function traceChanges(context: TraceContext, block: Block): Promise<Changes> {
-  const trace = await ask(context, block.number, 'debug_traceBlockByHash', [block.hash, PRESTATE_DIFF]);
-  const diffs = parseBlockTrace(trace, block, context.accounts);
-  const read = async <T>(schema: z.ZodType<T>, method: string, ...params: string[]) => {
-    const reply = await ask(context, block.number, method, [...params, { blockHash: block.hash }]);
-    return parseReply(schema, reply, `reply to ${method}`);
-  };
+/** One block's changes to the chosen accounts. Everything is asked for by the block's hash. */
+export async function fetchTracedBlock(context: TraceContext, header: Header): Promise<BlockState> {
+  const empty = header.number === 0 || (header.transactions.length === 0 && header.transactionsRoot === EMPTY_ROOT);
+  const [changes, history] = await Promise.all([
+    empty ? undefined : traceChanges(context, header),
+    historyChanges(context, header),
+  ]);
+  // A node may turn a hash into a height and then read whichever fork holds it.
+  if (context.mayReorg && !empty && (await fetchHeader(context, header.number)).hash !== header.hash) {
+    const message = `Block ${header.number} keeps changing on the node. Raise --confirmations, or use another node.`;
+    throw new Unserved('block_replaced', message, true);
+  }
+  return packBlockState(header, COMPLETE, { ...changes, storage: history.concat(changes?.storage ?? []) });
+}
 
-  const readCode = async (address: Address) => [address, await read(bytesSchema, 'eth_getCode', address)] as const;
+async function historyChanges(context: TraceContext, header: Header): Promise<Changes['storage']> {
+  const [write] = context.accounts.has(HISTORY_CONTRACT) ? historyWrites(context.chain, header) : [];
+  if (!write) return [];
+  if (hasKnownHistory(context.chain) || header.number > (context.historySince ?? header.number)) return [write];
+  // Another chain may deploy the contract late, or never. Once it has stored a hash it is there for good.
+  const stored = await read(context, header, quantitySchema, 'eth_getStorageAt', write.address, write.slot);
+  if (toWord(stored) !== write.value) return [];
+  context.historySince = Math.min(context.historySince ?? header.number, header.number);
+  return [write];
+}
+
+async function traceChanges(context: TraceContext, header: Header): Promise<Changes> {
+  const diffs = await ask(context, header.number, 'debug_traceBlockByHash', [header.hash, PRESTATE_DIFF]).then(
+    (trace) => checked(() => parseBlockTrace(trace, header, context.accounts)),
+  );
+  const readCode = async (address: Address) =>
+    [address, await read(context, header, bytesSchema, 'eth_getCode', address)] as const;
   const finalCode = new Map(await pMap(accountsInDoubt(diffs), readCode, READS_AT_ONCE));
   const { cancunTime } = context.chain;
-  const cancun = cancunTime !== null && block.timestamp >= cancunTime;
+  const cancun = cancunTime !== null && header.timestamp >= cancunTime;
   const { changes, lostSlots } = netChanges(diffs, { cancun, finalCode });
 
   const recovered = await pMap(
     lostSlots,
     async (lost) => ({
       ...lost,
-      value: toWord(await read(quantitySchema, 'eth_getStorageAt', lost.address, lost.slot)),
+      value: toWord(await read(context, header, quantitySchema, 'eth_getStorageAt', lost.address, lost.slot)),
     }),
     READS_AT_ONCE,
   );
   return { ...changes, storage: changes.storage.concat(recovered) };
 }
 
+/** Reads the state at the end of the block. */
+async function read<T>(
+  context: TraceContext,
+  header: Header,
+  schema: z.ZodType<T>,
+  method: string,
+  ...params: string[]
+): Promise<T> {
+  const reply = await ask(context, header.number, method, [...params, { blockHash: header.hash }]);
+  return checked(() => parseReply(schema, reply, `reply to ${method}`));
+}
+
+function checked<T>(parse: () => T): T {
+  try {
+    return parse();
+  } catch (error) {
+    throw error instanceof UnreachableError ? new Unserved(error.code, error.message) : error;
+  }
+}
+
 async function ask(context: TraceContext, number: number, method: string, params: unknown[]): Promise<unknown> {
-  const refused = (said: string) =>
-    new UnreachableError(
+  const refused = (said: string, mayBeLag: boolean) =>
+    new Unserved(
       'block_unavailable',
       `The node does not serve ${method} for block ${number} (${said}). The rpc source needs the debug API and the ` +
         'state of each block, which for old blocks means an archive node. Use such a node, or another --source.',
+      mayBeLag,
     );
-  const reply = await requestPatiently(context.rpc, method, params, context).catch((error) => {
-    throw error instanceof RpcError ? refused(`"${error.text}"`) : error;
+  const reply = await context.rpc.request(method, params).catch((error) => {
+    throw error instanceof RpcError ? refused(`"${error.text}"`, isUnseen(error)) : error;
   });
-  if (reply === null) throw refused('it answers null');
+  if (reply === null) throw refused('it answers null', true);
   return reply;
 }
