@@ -1,0 +1,108 @@
+import * as z from 'zod';
+import type { BlockRef } from '../../chain/block-state.js';
+import { UnreachableError } from '../../chain/errors.js';
+import { countSchema, firstIssue, hashSchema } from '../../chain/schemas.js';
+import { nodeText } from '../../proofs/rpc.js';
+import { openEndpoint } from '../gate/endpoint.js';
+import { type HttpReply, readText } from '../gate/http.js';
+import type { Retrying, RetryOptions } from '../gate/retry.js';
+import { PUBLIC_PORTAL } from './dataset.js';
+import { inTurn, type Quota } from './pace.js';
+
+export interface ClientOptions extends RetryOptions {
+  /** The longest wait for a reply, and then for its next block. */
+  timeoutMs: number;
+  /** By default the public Portal's for that host, and none for others. */
+  quota?: Quota;
+  onHead(number: number): void;
+}
+
+export interface PortalClient {
+  origin: string;
+  /** The highest finalized block that any reply has named; -1 before one does. */
+  readonly head: number;
+  metadata(): Promise<z.output<typeof metadataSchema>>;
+  finalizedHead(): Promise<BlockRef | null>;
+  /** One attempt. The reply's status is 200, or 204 where the Portal has no block yet. */
+  stream(query: object): Promise<HttpReply>;
+  retrying: Retrying;
+}
+
+const PUBLIC_QUOTA: Quota = { requests: 20, windowMs: 10_000 };
+const SMALL_REPLY_BYTES = 2 ** 20;
+
+const metadataSchema = z.object({
+  dataset: z.string(),
+  aliases: z.array(z.string()).nullish(),
+  start_block: countSchema.nullish(),
+});
+const headSchema = z.object({ number: countSchema, hash: hashSchema }).nullable();
+
+export function parsePortalReply<T>(schema: z.ZodType<T>, text: string, what: string): T {
+  const malformed = (issue: string) =>
+    new UnreachableError(
+      'bad_reply',
+      `The Portal sent a malformed ${what} (${nodeText(issue)}). Check that --endpoint names an EVM dataset.`,
+    );
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    throw malformed('not JSON');
+  }
+  const result = schema.safeParse(value);
+  if (!result.success) throw malformed(firstIssue(result.error));
+  return result.data;
+}
+
+function refusal(origin: string, status: number, said: string): UnreachableError {
+  const answered = `${origin} answered with HTTP ${status} ("${nodeText(said)}").`;
+  if (status === 401 || status === 403) {
+    return new UnreachableError('portal_denied', `${answered} Check the key or password in --endpoint.`);
+  }
+  const advice = 'Check that --endpoint is the URL of a dataset with state diffs for these blocks.';
+  return new UnreachableError(status === 404 ? 'unknown_dataset' : 'portal_refused', `${answered} ${advice}`);
+}
+
+export function openPortal(url: string, options: ClientOptions): PortalClient {
+  const { signal, timeoutMs } = options;
+  const endpoint = openEndpoint(url, 'portal', options);
+  const { origin, retrying } = endpoint;
+  const quota = options.quota ?? (origin === PUBLIC_PORTAL ? PUBLIC_QUOTA : undefined);
+  let head = -1;
+
+  /** A lagging backend may name an older block, which takes nothing back. */
+  function learnHead(number: number | undefined): void {
+    if (number === undefined || number <= head) return;
+    head = number;
+    options.onHead(head);
+  }
+
+  async function send(path: string, body?: object): Promise<HttpReply> {
+    const once = () => endpoint.send({ path, body, timeoutMs, headers: { 'accept-encoding': 'gzip' } });
+    const reply = await (quota ? inTurn(origin, quota, signal, once) : once());
+    if (reply.status !== 200 && reply.status !== 204) {
+      throw refusal(origin, reply.status, await readText(reply, origin, SMALL_REPLY_BYTES).catch(() => ''));
+    }
+    learnHead(countSchema.safeParse(Number(reply.headers.get('x-sqd-finalized-head-number') ?? -1)).data);
+    return reply;
+  }
+
+  const get = <T>(path: string, schema: z.ZodType<T>, what: string): Promise<T> =>
+    retrying(async () => parsePortalReply(schema, await readText(await send(path), origin, SMALL_REPLY_BYTES), what));
+
+  return {
+    origin,
+    retrying,
+    get head() {
+      return head;
+    },
+    metadata: () => get('/metadata', metadataSchema, 'description of the dataset'),
+    async finalizedHead() {
+      const block = await get('/finalized-head', headSchema, 'finalized head');
+      learnHead(block?.number);
+      return block;
+    },
+    stream: (query) => send('/finalized-stream', query),
+  };
+}

@@ -1,0 +1,53 @@
+import { type Chain, describeChain } from '../../chain/chains.js';
+import { InputError, RefusedError } from '../../chain/errors.js';
+
+export const PUBLIC_PORTAL = 'https://portal.sqd.dev';
+
+/** The Portal does not state a dataset's chain id, so its name has to tell. */
+const DATASETS = [
+  { name: 'binance-mainnet', chainId: 56, stateDiffs: true },
+  { name: 'ethereum-mainnet', chainId: 1, stateDiffs: true },
+  { name: 'binance-testnet', chainId: 97, stateDiffs: false },
+  { name: 'opbnb-mainnet', chainId: 204, stateDiffs: false },
+  { name: 'opbnb-testnet', chainId: 5611, stateDiffs: false },
+];
+
+const datasetOf = (chain: Chain) => DATASETS.find(({ chainId }) => chainId === chain.id);
+
+function noStateDiffs(chain: Chain): InputError {
+  return new InputError(
+    'no_state_diffs',
+    `The public SQD Portal has no state diffs for chain ${describeChain(chain.id)}. Use another --source.`,
+  );
+}
+
+export function defaultDatasetUrl(chain: Chain): string {
+  const dataset = datasetOf(chain);
+  if (dataset?.stateDiffs) return `${PUBLIC_PORTAL}/datasets/${dataset.name}`;
+  if (dataset) throw noStateDiffs(chain);
+  throw new InputError(
+    'no_endpoint',
+    `No Portal dataset is built in for chain ${chain.id}. Give one that has state diffs as ` +
+      `--endpoint ${PUBLIC_PORTAL}/datasets/NAME, or use another --source.`,
+  );
+}
+
+/** Refuses a dataset whose names show that it cannot serve the chain. Someone's own Portal may use any name. */
+export function assertDataset(chain: Chain, origin: string, names: readonly string[]): void {
+  const named = DATASETS.find(({ name }) => names.includes(name));
+  const isPublic = origin === PUBLIC_PORTAL;
+  if (named ? named.chainId !== chain.id : isPublic && datasetOf(chain)) {
+    throw wrongChain(
+      chain,
+      `The Portal dataset holds ${named ? `chain ${describeChain(named.chainId)}` : 'another chain'}`,
+    );
+  }
+  if (isPublic && named?.stateDiffs === false) throw noStateDiffs(chain);
+}
+
+export function wrongChain(chain: Chain, finding: string): RefusedError {
+  return new RefusedError(
+    'wrong_chain',
+    `${finding}, but this run is for chain ${describeChain(chain.id)}. Correct --chain, --endpoint or --rpc.`,
+  );
+}

@@ -1,0 +1,138 @@
+import { setMaxListeners } from 'node:events';
+import * as z from 'zod';
+import { type BlockRef, type BlockState, blockBytes } from '../../chain/block-state.js';
+import { type Chain, describeChain } from '../../chain/chains.js';
+import { codeOf, InputError, messageOf } from '../../chain/errors.js';
+import { hashSchema } from '../../chain/schemas.js';
+import { parseReply, RpcError, readChainId, toQuantity } from '../../proofs/rpc.js';
+import { openHttp } from '../gate/http.js';
+import { inOrder } from '../gate/in-order.js';
+import { patienceOf } from '../gate/retry.js';
+import { openRpc } from '../rpc/client.js';
+import { rpcBlocks } from '../rpc/rpc.js';
+import type { BlockRequest, BlockStream } from '../source.js';
+import { assertTraceable } from '../system-accounts.js';
+import { openPortal, type PortalClient } from './client.js';
+import { assertDataset, defaultDatasetUrl, wrongChain } from './dataset.js';
+import { joinStreams } from './join.js';
+import type { Quota } from './pace.js';
+import { type Range, splitAccounts, splitRange } from './query.js';
+import { readRange } from './range.js';
+
+export interface PortalOptions {
+  /** A dataset's URL. By default the public Portal's dataset for the chain. */
+  url?: string;
+  /** A JSON-RPC URL, for the blocks that the Portal does not have yet. */
+  rpc?: string;
+  /** In place of the built-in figures. */
+  limits?: { rangeBlocks?: number; timeoutMs?: number; patienceMs?: number; quota?: Quota };
+}
+
+const RANGE_BLOCKS = 25_000;
+const REPLIES_AT_ONCE = 4;
+const TIMEOUT_MS = 60_000;
+/** A backfill that ends this close to the Portal's head has caught up. */
+const NEAR_HEAD_BLOCKS = 100;
+
+/** Throws what `portalBlocks` would for these options, without connecting. */
+export function assertPortalOptions(chain: Chain, options: PortalOptions): void {
+  openHttp(options.url ?? defaultDatasetUrl(chain), 'portal');
+  if (options.rpc !== undefined) openHttp(options.rpc, 'rpc');
+}
+
+/** Finalized blocks from the state diffs of an SQD Portal. */
+export async function* portalBlocks(request: BlockRequest, options: PortalOptions): BlockStream {
+  const { chain, progress, onHead, stopBlock: stop = Number.POSITIVE_INFINITY } = request;
+  const {
+    rangeBlocks = RANGE_BLOCKS,
+    timeoutMs = TIMEOUT_MS,
+    patienceMs = patienceOf(request),
+    quota,
+  } = options.limits ?? {};
+  assertTraceable(chain, request.accounts);
+  const ended = new AbortController();
+  const signal = AbortSignal.any([request.signal, ended.signal]);
+  setMaxListeners(0, signal);
+  const url = options.url ?? defaultDatasetUrl(chain);
+  const portal = openPortal(url, { signal, progress, onHead, timeoutMs, patienceMs, quota });
+  const groups = splitAccounts(request.accounts);
+  let next = request.startBlock;
+
+  async function* fromPortal(ranges: Iterable<Range>): BlockStream {
+    function* parts() {
+      for (const range of ranges) {
+        yield joinStreams(groups.map((accounts) => readRange({ portal, chain, timeoutMs, signal }, accounts, range)));
+      }
+    }
+    const width = Math.ceil(REPLIES_AT_ONCE / groups.length);
+    const bytesOf = (batch: BlockState[]) => batch.reduce((sum, block) => sum + blockBytes(block), 0);
+    for await (const batch of inOrder(parts(), { width, bytesOf })) {
+      signal.throwIfAborted();
+      next += batch.length;
+      yield* batch;
+    }
+  }
+
+  async function* fromNode(rpc: string): BlockStream {
+    try {
+      for await (const block of rpcBlocks({ ...request, startBlock: next, signal }, { url: rpc })) {
+        next = block.number + 1;
+        yield block;
+      }
+    } catch (error) {
+      // A node that was named for its proofs alone need not be able to trace.
+      if (codeOf(error) !== 'block_unavailable') throw error;
+      progress.note(`${messageOf(error)} This run will wait for the Portal instead.`);
+    }
+  }
+
+  try {
+    await assertServes(portal, request);
+    const head = await portal.finalizedHead();
+    if (options.rpc !== undefined) await assertSameChain(options.rpc, chain, head, signal);
+
+    while (next < stop && next <= portal.head) {
+      yield* fromPortal(splitRange({ start: next, stop: Math.min(stop, portal.head + 1) }, rangeBlocks));
+      if (portal.head - next < NEAR_HEAD_BLOCKS) break;
+    }
+    if (next >= stop) return;
+
+    if (options.rpc !== undefined) {
+      progress.note(`The Portal has given what it has. The node takes over at block ${next}.`);
+      yield* fromNode(options.rpc);
+    } else if ((request.stopBlock ?? request.startBlock) - 1 > portal.head) {
+      progress.note(
+        `The Portal lacks block ${portal.head + 1} so far; the run will wait. With --rpc a node covers the rest.`,
+      );
+    }
+    yield* fromPortal([{ start: next, stop }]);
+  } finally {
+    ended.abort();
+  }
+}
+
+async function assertServes(portal: PortalClient, { chain, startBlock }: BlockRequest): Promise<void> {
+  const { dataset, aliases, start_block: first } = await portal.metadata();
+  assertDataset(chain, portal.origin, [dataset, ...(aliases ?? [])]);
+  if (startBlock < (first ?? 0)) {
+    throw new InputError(
+      'block_unavailable',
+      `The Portal dataset begins at block ${first}, but the run needs block ${startBlock}. Use another --source up to there.`,
+    );
+  }
+}
+
+/** A node knows its chain id, so a block that it shares with the dataset settles the dataset's chain too. */
+async function assertSameChain(url: string, chain: Chain, head: BlockRef | null, signal: AbortSignal): Promise<void> {
+  const rpc = openRpc(url, { signal });
+  const chainId = await readChainId(rpc);
+  if (chainId !== chain.id) throw wrongChain(chain, `The node serves chain ${describeChain(chainId)}`);
+  if (!head) return;
+  const reply = await rpc
+    .request('eth_getBlockByNumber', [toQuantity(head.number), false])
+    .catch((error) => (error instanceof RpcError ? null : Promise.reject(error)));
+  const block = parseReply(z.object({ hash: hashSchema }).nullable(), reply, `block ${head.number}`);
+  if (block && block.hash !== head.hash) {
+    throw wrongChain(chain, `The Portal's block ${head.number} is not the node's, so the dataset holds another chain`);
+  }
+}

@@ -1,0 +1,84 @@
+import * as z from 'zod';
+import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
+import type { Chain } from '../../chain/chains.js';
+import { type Address, type Hash, type Hex, ZERO_HASH } from '../../chain/hex.js';
+import { countSchema, hashSchema } from '../../chain/schemas.js';
+import { HISTORY_CONTRACT, historyWrites } from '../system-accounts.js';
+import { parsePortalReply } from './client.js';
+
+/** The Portal converts traces, so it has their gaps, and most deletions leave no row at all. */
+const COMPLETE = KIND.storage;
+
+const hexSchema = z.string().regex(/^0x[0-9a-fA-F]*$/, 'expected 0x and hex digits');
+
+/** Whether a value fits its field. */
+function fits(key: string, value: string): boolean {
+  if (key === 'code') return value.length % 2 === 0;
+  return value.length <= (key === 'nonce' ? 18 : 66);
+}
+
+const rowSchema = z
+  .object({
+    transactionIndex: countSchema,
+    address: hexSchema.length(42),
+    key: z.string().regex(/^(balance|nonce|code|0x[0-9a-fA-F]{1,64})$/, 'expected a slot, balance, nonce or code'),
+    kind: z.enum(['+', '*', '-', '=']),
+    next: hexSchema.nullish(),
+  })
+  .refine(
+    ({ key, kind, next }) => kind === '-' || kind === '=' || (next != null && fits(key, next)),
+    'expected a next value that fits the key',
+  );
+type Row = z.output<typeof rowSchema>;
+
+const lineSchema = z.object({
+  header: z.object({
+    number: countSchema,
+    hash: hashSchema,
+    parentHash: hashSchema,
+    stateRoot: hashSchema,
+    timestamp: countSchema,
+    requestsHash: z.string().nullish(),
+  }),
+  stateDiffs: z.array(rowSchema).nullish(),
+});
+
+/** One line of a stream as a block's net changes to the chosen accounts. */
+export function parseLine(line: string, chain: Chain, accounts: ReadonlySet<string>): BlockState {
+  const { header, stateDiffs } = parsePortalReply(lineSchema, line, 'block');
+  const changes = netChanges(stateDiffs ?? [], accounts);
+  if (accounts.has(HISTORY_CONTRACT)) changes.storage.push(...historyWrites(chain, header));
+  return packBlockState(header, COMPLETE, changes);
+}
+
+const asWord = (hex: string) => `0x${hex.slice(2).toLowerCase().padStart(64, '0')}` as Hash;
+
+function netChanges(rows: Row[], accounts: ReadonlySet<string>): Changes {
+  const values = new Map<Address, Map<string, string>>();
+  const deleted = new Set<Address>();
+  for (const row of rows.sort((a, b) => a.transactionIndex - b.transactionIndex)) {
+    const address = row.address.toLowerCase() as Address;
+    if (row.kind === '=' || !accounts.has(address)) continue;
+    const own = values.get(address) ?? new Map<string, string>();
+    values.set(address, own);
+    const isSlot = row.key.startsWith('0x');
+    if (row.kind !== '-') own.set(isSlot ? asWord(row.key) : row.key, row.next as string);
+    else if (isSlot) own.set(asWord(row.key), ZERO_HASH);
+    else if (row.key === 'code') {
+      // Only rows made from Parity-style traces remove the code, and they do so just when the account goes.
+      own.clear();
+      deleted.add(address);
+    }
+  }
+
+  const changes: Changes = { storage: [], balances: [], nonces: [], codes: [], deleted: [...deleted], unobserved: [] };
+  for (const [address, own] of values) {
+    for (const [key, value] of own) {
+      if (key === 'balance') changes.balances.push({ address, balance: BigInt(asWord(value)) });
+      else if (key === 'nonce') changes.nonces.push({ address, nonce: BigInt(asWord(value)) });
+      else if (key === 'code') changes.codes.push({ address, code: value as Hex });
+      else changes.storage.push({ address, slot: key as Hash, value: asWord(value) });
+    }
+  }
+  return changes;
+}

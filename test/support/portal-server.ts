@@ -1,0 +1,95 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
+import { constants, createGzip } from 'node:zlib';
+
+const BODY_LIMIT = 256 * 1024;
+const QUERY_KEYS = ['type', 'fromBlock', 'toBlock', 'includeAllBlocks', 'fields', 'stateDiffs'];
+
+const pick = (object, fields = {}) => Object.fromEntries(Object.entries(object).filter(([key]) => fields[key]));
+
+/** A node's blocks as the Portal stores them. A destroyed account has no `post`, so only its touched slots leave rows. */
+export function gethDataset(geth) {
+  return {
+    head: geth.head,
+    async block(number) {
+      const block = await geth.call('eth_getBlockByNumber', `0x${number.toString(16)}`, false);
+      const tracer = { tracer: 'prestateTracer', tracerConfig: { diffMode: true } };
+      const traces = block.transactions.length > 0 ? await geth.call('debug_traceBlockByHash', block.hash, tracer) : [];
+      const stateDiffs = traces.flatMap(({ result: { pre, post } }, transactionIndex) =>
+        Object.keys({ ...pre, ...post }).flatMap((address) => {
+          const [before, after] = [pre[address], post[address]].map((side = {}) => {
+            const { balance, code, nonce, storage } = side;
+            return { balance, code, nonce: nonce && `0x${nonce.toString(16)}`, ...storage };
+          });
+          return Object.keys({ ...before, ...after })
+            .filter((key) => after[key] || key.startsWith('0x'))
+            .map((key) => {
+              const [prev, next] = [before[key], after[key]];
+              return { transactionIndex, address, key, kind: prev && next ? '*' : next ? '+' : '-', prev, next };
+            });
+        }),
+      );
+      return { header: { ...block, number, timestamp: Number(block.timestamp) }, stateDiffs };
+    },
+  };
+}
+
+/**
+ * An SQD Portal on loopback, over `dataset`: `{ head(), block(number) }`, where a block is `{ header, stateDiffs }`.
+ * `fault({ query, index, lines, response })` may take a stream request over: it returns the texts to send in place of
+ * `lines`, or answers through `response` and returns true. `queries` and `times` record what arrived.
+ */
+export async function startPortal(
+  dataset,
+  { name = 'devnet', startBlock = 0, fault = (_request): unknown => undefined } = {},
+) {
+  const queries = [];
+  const times = [];
+
+  async function* linesOf({ fromBlock, fields, includeAllBlocks, stateDiffs: [filter] }, last) {
+    const addresses = new Set(filter.address);
+    for (let number = fromBlock; number <= last; number++) {
+      const { header, stateDiffs = [] } = await dataset.block(number);
+      const rows = stateDiffs
+        .filter(({ address, kind }) => addresses.has(address) && (filter.kind?.includes(kind) ?? true))
+        .map((row) => pick(row, fields.stateDiff));
+      if (rows.length === 0 && !includeAllBlocks && number < last) continue;
+      yield `${JSON.stringify({ header: pick(header, fields.block), stateDiffs: rows.length > 0 ? rows : undefined })}\n`;
+    }
+  }
+
+  async function serve(request, response) {
+    times.push(performance.now());
+    const head = await dataset.head();
+    const route = `${request.method} ${request.url.replace(`/datasets/${name}/`, '')}`;
+    if (route === 'GET metadata') {
+      return response.end(JSON.stringify({ dataset: name, aliases: [], real_time: true, start_block: startBlock }));
+    }
+    if (route === 'GET finalized-head') {
+      return response.end(
+        JSON.stringify(head < 0 ? null : { number: head, hash: (await dataset.block(head)).header.hash }),
+      );
+    }
+    if (route !== 'POST finalized-stream') return response.writeHead(404).end('Unknown dataset');
+
+    const body = await text(request);
+    if (body.length > BODY_LIMIT) return response.writeHead(400).end('Query is too large');
+    const query = JSON.parse(body);
+    if (Object.keys(query).some((key) => !QUERY_KEYS.includes(key)))
+      return response.writeHead(400).end('Unknown field');
+    if (head >= 0) response.setHeader('x-sqd-finalized-head-number', head);
+    const lines = linesOf(query, Math.min(query.toBlock ?? head, head));
+    const instead = await fault({ query, index: queries.push(query) - 1, lines, response });
+    if (instead === true) return;
+    if (!instead && query.fromBlock > head) return response.writeHead(204).end();
+    response.setHeader('content-encoding', 'gzip');
+    await pipeline(instead ?? lines, createGzip({ flush: constants.Z_SYNC_FLUSH }), response);
+  }
+
+  const server = createServer((request, response) => serve(request, response).catch(() => response.destroy()));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const close = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}/datasets/${name}`, queries, times, close };
+}
