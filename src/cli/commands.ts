@@ -2,6 +2,7 @@
 export const COMMANDS = {
   'capture-proofs': 'Save a checked header, account proofs and code',
   ingest: "Stream the accounts' changes into the database, one block per row",
+  rewind: "Drop a stopped run's blocks above a given one",
   checkpoint: 'Fold the stored blocks, verify them against proofs, and publish',
   list: 'List the checkpoints, newest first',
   show: 'Show a checkpoint, or one of its accounts',

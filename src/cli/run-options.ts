@@ -1,66 +1,84 @@
 import { type Command, Option } from 'commander';
 import { resolveChain } from '../chain/chains.js';
 import type { IngestOptions } from '../runner/ingest.js';
-import { openSource } from '../sources/open.js';
+import type { PumpOptions } from '../runner/pump.js';
+import { openSource, type SourceOptions } from '../sources/open.js';
 import { SOURCE_NAMES, type SourceName } from '../sources/source.js';
 import type { Context } from './action.js';
-import { accountsOption, numberOr, readAccounts, rpcOption, rpcUrl, wholeNumber } from './values.js';
+import { addRpcFlags, applyRateLimit, type RpcFlags, rpcUrl } from './rpc-options.js';
+import { accountsOption, numberOr, readAccounts, wholeNumber } from './values.js';
 
-export interface RunFlags {
+export interface SourceFlags extends RpcFlags {
+  endpoint?: string;
+  parallelWorkers?: number;
+  reorgLookback?: number;
+  cancunTime?: number | 'never';
+  metricsPort?: number;
+}
+
+export interface RunFlags extends SourceFlags {
   accounts: string;
   startBlock: number;
   stopBlock?: number;
   source: SourceName;
-  endpoint?: string;
-  rpc?: string;
   chain: string;
-  cancunTime?: number | 'never';
   stateDir?: string;
   package?: string;
   partitionBlocks?: number;
   adopt?: boolean;
 }
 
+export const sourceOption = (): Option => new Option('--source <name>', 'where blocks come from').choices(SOURCE_NAMES);
+
+/** The flags that tune a source, whichever command reads it. */
+export function addSourceFlags(command: Command): Command {
+  return addRpcFlags(command)
+    .option('--endpoint <endpoint>', "the source's host:port, URL or folder")
+    .option('--parallel-workers <n>', 'the most workers that a Substreams provider may use', wholeNumber(1, 1000))
+    .option('--reorg-lookback <n>', 'with --confirmations, the deepest reorganization to follow (default: 64)', wholeNumber(1, 10_000))
+    .option('--cancun-time <seconds>', 'when Cancun began on a chain that is not built in, or "never"', numberOr('never'))
+    .option('--metrics-port <port>', 'serve Prometheus metrics on this loopback port', wholeNumber(1, 65_535));
+}
+
 /** The flags of a guarded run. */
 export function addRunFlags(command: Command): Command {
-  return command
+  command
     .addOption(accountsOption())
     .requiredOption('--start-block <n>', "the first block, at or before each account's first write", wholeNumber())
     .option('--stop-block <n>', 'the block to stop before (default: follow the chain)', wholeNumber())
-    .addOption(new Option('--source <name>', 'where blocks come from').choices(SOURCE_NAMES).default('substreams'))
-    .option('--endpoint <endpoint>', "the source's host:port, URL or folder")
-    .addOption(rpcOption())
     .option('--chain <chain>', 'bsc, bsc-testnet, ethereum or a chain id', 'bsc')
-    .option(
-      '--cancun-time <seconds>',
-      'when Cancun began on a chain that is not built in, or "never"',
-      numberOr('never'),
-    )
+    .addOption(sourceOption().default('substreams'));
+  return addSourceFlags(command)
     .option('--state-dir <dir>', "the run's directory (default: runs/<database> in EVM_STATE_HOME)")
     .option('--package <spkg>', 'the mapper package (default: the shipped one, frozen at the start)')
-    .option(
-      '--partition-blocks <n>',
-      'blocks in each droppable piece of history (default: 100000)',
-      wholeNumber(1, 1e6),
-    )
+    .option('--partition-blocks <n>', 'blocks in each droppable piece of history (default: 100000)', wholeNumber(1, 1e6))
     .option('--adopt', 'move a stopped run to this state directory and host');
 }
 
-export async function ingestOptions({
-  options,
-  progress,
-  store,
-  stopSignal,
-}: Context<RunFlags>): Promise<IngestOptions> {
-  const { startBlock, stopBlock, stateDir, partitionBlocks, adopt } = options;
+export function sourceOptions(name: SourceName, flags: SourceFlags): SourceOptions {
+  const { endpoint, confirmations, parallelWorkers } = flags;
+  return { name, endpoint, rpc: rpcUrl(flags), confirmations, parallelWorkers };
+}
+
+async function meter(port: number, database: string, until: AbortSignal): Promise<PumpOptions['onBatch']> {
+  const [{ runMetrics }, { serveMetrics }] = await Promise.all([import('../runner/metrics.js'), import('../runner/metrics-server.js')]);
+  const metrics = runMetrics();
+  await serveMetrics(metrics.registry, port, until);
+  return (activity, blocks) => metrics.observe(database, activity, blocks);
+}
+
+export async function ingestOptions(context: Context<RunFlags>): Promise<IngestOptions> {
+  const { options, progress, finished } = context;
+  const { startBlock, stopBlock, stateDir, partitionBlocks, adopt, reorgLookback, metricsPort } = options;
+  const { database, checkpointDatabase } = (await context.store()).connection.settings;
   const chain = resolveChain(options.chain, options.cancunTime);
+  const accounts = await readAccounts(options.accounts);
+  applyRateLimit(options);
   return {
-    ...{ startBlock, stopBlock, stateDir, partitionBlocks, adopt, progress },
-    accounts: await readAccounts(options.accounts),
-    chain,
-    source: await openSource({ name: options.source, endpoint: options.endpoint, rpc: rpcUrl(options.rpc) }, chain),
+    ...{ chain, accounts, startBlock, stopBlock, stateDir, partitionBlocks, adopt, reorgLookback, checkpointDatabase, progress },
+    source: await openSource(sourceOptions(options.source, options), chain),
     packagePath: options.package,
-    checkpointDatabase: (await store()).connection.settings.checkpointDatabase,
-    signal: stopSignal(),
+    onBatch: metricsPort === undefined ? undefined : await meter(metricsPort, database, finished),
+    signal: context.stopSignal(),
   };
 }

@@ -1,23 +1,22 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { BlockRef } from '../chain/block-state.js';
-import { InputError } from '../chain/errors.js';
+import { codeOf, InputError } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import type { Source } from '../sources/source.js';
-import { type Lock, withLock } from '../store/lock.js';
-import { takeOwnership } from '../store/owner.js';
-import { ensureSchema } from '../store/schema.js';
+import { isOutage, serverErrorType } from '../store/database-error.js';
 import type { Store } from '../store/store.js';
 import { runPosition } from './history.js';
-import { type OpenRun, planRun, type RunOptions, saveRun } from './open-run.js';
-import { pump } from './pump.js';
+import type { RunOptions } from './open-run.js';
+import { type PumpOptions, pump } from './pump.js';
+import { rollBack } from './reorg.js';
+import { type Writer, withWriter } from './writer.js';
 
-export interface IngestOptions extends RunOptions {
-  source: Source;
-  /** Exclusive. Without it the run follows the chain, or ends with its files. */
-  stopBlock?: number;
-  /** Aborting it ends the run cleanly, after the batch in hand. */
-  signal?: AbortSignal;
+export interface AdvanceOptions extends Omit<PumpOptions, 'progress'> {
+  /** How far back a source without finality is searched for the common ancestor of a fork. */
+  reorgLookback?: number;
   progress?: Progress;
 }
+
+export interface IngestOptions extends RunOptions, AdvanceOptions {}
 
 export interface IngestResult {
   database: string;
@@ -26,51 +25,56 @@ export interface IngestResult {
   blocks_written: number;
 }
 
-/** A run whose writer lock is held. */
-export interface Writer extends OpenRun {
-  store: Store;
-  lock: Lock;
-}
-
-/** Starts, resumes or adopts the run, and calls `work` as its only writer. */
-export async function withWriter<T>(
-  store: Store,
-  options: RunOptions,
-  work: (writer: Writer) => Promise<T>,
-): Promise<T> {
-  await ensureSchema(store);
-  if (options.adopt) {
-    await planRun(store, options);
-    await takeOwnership(store);
-  }
-  return withLock(store, 'writer', async (lock) => {
-    const { unsaved, ...open } = await planRun(store, options);
-    if (unsaved) await saveRun(store, open);
-    return work({ ...open, store, lock });
-  });
-}
+/** A run with a stop block gives up on a database that stays away this long. A following run waits for ever. */
+const OUTAGE_PATIENCE_MS = 600_000;
+/** Forks in a row, with no block gained, after which the node is taken to contradict itself. */
+const FRUITLESS_FORKS = 8;
 
 /** Streams the blocks that the database still lacks into it. */
 export async function ingest(store: Store, options: IngestOptions): Promise<IngestResult> {
-  const { source, startBlock, stopBlock, signal, progress = SILENT } = options;
-  if (stopBlock !== undefined && stopBlock <= startBlock) {
-    throw new InputError(
-      'bad_range',
-      `--stop-block is exclusive, so ${stopBlock} must be above --start-block ${startBlock}.`,
-    );
-  }
-  return withWriter(store, options, async (writer) => {
-    const from = await runPosition(store, writer.run);
-    const top = await pump(writer, source, from, { stopBlock, signal, progress });
-    return describePosition(store, top, (top?.number ?? startBlock - 1) - (from?.number ?? startBlock - 1));
-  });
+  assertRange(options);
+  return withWriter(store, options, (writer) => advance(writer, options));
 }
 
-export function describePosition(store: Store, top: BlockRef | undefined, written: number): IngestResult {
-  return {
-    database: store.database,
-    last_block: top?.number ?? null,
-    last_hash: top?.hash ?? null,
-    blocks_written: Math.max(written, 0),
+export function assertRange({ startBlock, stopBlock }: IngestOptions): void {
+  if (stopBlock !== undefined && stopBlock <= startBlock) {
+    throw new InputError('bad_range', `--stop-block is exclusive, so ${stopBlock} must be above --start-block ${startBlock}.`);
+  }
+}
+
+/** Takes a run to its stop block, or follows the chain, through reorganizations and outages of the database. */
+export async function advance(writer: Writer, options: AdvanceOptions): Promise<IngestResult> {
+  const { store, run } = writer;
+  const { source, signal, progress = SILENT } = options;
+  let written = 0;
+  let highest = -1;
+  let forks = 0;
+  let downSince: number | undefined;
+  const onBatch: PumpOptions['onBatch'] = (activity, blocks) => {
+    written += blocks;
+    downSince = undefined;
+    if (activity.last_block > highest) [highest, forks] = [activity.last_block, 0];
+    options.onBatch?.(activity, blocks);
   };
+  const step = async (recovering: boolean, forked: boolean): Promise<BlockRef | undefined> => {
+    if (recovering) await writer.assertCurrent();
+    if (forked) await rollBack(writer, source, { lookback: options.reorgLookback, signal, progress });
+    return pump(writer, await runPosition(store, run), { ...options, progress, onBatch });
+  };
+  for (let forked = false; ; ) {
+    try {
+      const top = await step(downSince !== undefined, forked);
+      return { database: store.database, last_block: top?.number ?? null, last_hash: top?.hash ?? null, blocks_written: written };
+    } catch (error) {
+      forked = codeOf(error) === 'fork' && source.canonicalHash !== undefined && ++forks <= FRUITLESS_FORKS;
+      if (forked) continue;
+      if (serverErrorType(error)?.startsWith('UNKNOWN_')) await writer.assertCurrent();
+      if (!isOutage(error) || signal?.aborted) throw error;
+      if (downSince === undefined) progress.note(`${error.message.replace(/\. Check .*/, '.')} The run waits for it.`);
+      downSince ??= Date.now();
+      const waited = Date.now() - downSince;
+      if (options.stopBlock !== undefined && waited > OUTAGE_PATIENCE_MS) throw error;
+      await sleep(Math.min(100 + waited / 2, 5000), undefined, { signal }).catch(() => {});
+    }
+  }
 }

@@ -1,81 +1,53 @@
 import type { BlockRef, BlockState } from '../chain/block-state.js';
 import { InputError, VerificationError } from '../chain/errors.js';
-import type { Hash } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 import type { Source } from '../sources/source.js';
-import { Batcher } from './batcher.js';
+import { type Activity, Meter } from './activity.js';
+import { Batcher, type BatchSink } from './batcher.js';
 import { insertBlocks } from './block-rows.js';
 import { classify } from './continuity.js';
 import { forkError, storedBlocks } from './history.js';
-import type { Writer } from './ingest.js';
+import type { Writer } from './writer.js';
 
 export interface PumpOptions {
+  source: Source;
+  /** Exclusive. Without it the run follows the chain, or ends with its files. */
   stopBlock?: number;
+  /** Aborting it ends the run cleanly, after the batch in hand. */
   signal?: AbortSignal;
   progress: Progress;
+  /** Called after each batch is durable. */
+  onBatch?(activity: Activity, blocks: number): void;
 }
 
 /** A block this close to the source's head, or this recent where no head is known, is written at once. */
 const HEAD_BLOCKS = 16;
 const HEAD_SECONDS = 1800;
-/** How often a writer asks the database whether it is still the owner. */
-const OWNER_CHECK_MS = 2000;
+/** How often a writer records its activity and checks that the run is still its own. */
+const CHECK_IN_MS = 3000;
 
 /** Moves blocks from one stream of the source into the database, after `from`. Returns the last one written. */
-export async function pump(
-  writer: Writer,
-  source: Source,
-  from: BlockRef | undefined,
-  { stopBlock, signal, progress }: PumpOptions,
-): Promise<BlockRef | undefined> {
-  const { store, run, lock } = writer;
+export async function pump(writer: Writer, from: BlockRef | undefined, options: PumpOptions): Promise<BlockRef | undefined> {
+  const { run, lock, packageBytes } = writer;
+  const { source, stopBlock, signal, progress } = options;
   const startBlock = from ? from.number + 1 : run.start_block;
   if (stopBlock !== undefined && startBlock >= stopBlock) return from;
 
   const ended = new AbortController();
   const stop = AbortSignal.any([ended.signal, lock.signal, ...(signal ? [signal] : [])]);
-  const partitionOf = (number: number): number => number - (number % run.partition_blocks);
-  let head: number | undefined;
-  let ownerChecked = performance.now();
-  const batcher = new Batcher({
-    partitionOf,
-    isAtHead: (block) =>
-      head === undefined ? Date.now() / 1000 - block.timestamp < HEAD_SECONDS : head - block.number < HEAD_BLOCKS,
-    onError: () => ended.abort(),
-    async write(blocks) {
-      if (performance.now() - ownerChecked > OWNER_CHECK_MS) {
-        await lock.assertHeld();
-        ownerChecked = performance.now();
-      }
-      const last = (blocks.at(-1) as BlockState).number;
-      await insertBlocks(store, blocks, {
-        rangeStart: partitionOf(last),
-        source: source.name,
-        finality: source.finality,
-      });
-      const goal = stopBlock === undefined ? head : stopBlock - 1;
-      progress.step({
-        task: 'Ingesting',
-        unit: 'blocks',
-        done: last + 1 - run.start_block,
-        total: goal === undefined ? undefined : Math.max(goal, last) + 1 - run.start_block,
-        detail: `block ${last}${head === undefined ? '' : `, lag ${Math.max(head - last, 0)}`}`,
-      });
-    },
-  });
-
-  const { chain, accounts } = run;
+  const meter = new Meter(source.name, startBlock, stopBlock);
+  const batcher = new Batcher({ ...blockSink(writer, meter, options), onError: () => ended.abort() });
   const onHead = (number: number): void => {
-    head = Math.max(head ?? 0, number);
+    meter.head = Math.max(meter.head ?? 0, number);
   };
-  const request = { chain, accounts, packageBytes: writer.packageBytes, startBlock, stopBlock, progress, onHead };
+  const request = { chain: run.chain, accounts: run.accounts, packageBytes, startBlock, stopBlock, progress, onHead };
   let top = from;
   try {
     for await (const block of source.blocks({ ...request, signal: stop })) {
       if (stop.aborted) break;
       const arrival = classify(block, top, startBlock);
       if (arrival === 'gap') throw gapError(source, top ? top.number + 1 : startBlock, block.number);
-      if (arrival === 'parent_mismatch') throw parentMismatch(writer, block, top?.hash);
+      if (arrival === 'parent_mismatch') throw parentMismatch(writer, block, top as BlockRef);
       if (arrival === 'repeat') {
         await batcher.finish();
         await assertSameBlock(writer, block);
@@ -102,6 +74,37 @@ export async function pump(
   return top && { number: top.number, hash: top.hash };
 }
 
+function blockSink(writer: Writer, meter: Meter, { source, progress, onBatch }: PumpOptions): Omit<BatchSink, 'onError'> {
+  const { store, run, lock } = writer;
+  const partitionOf = (number: number): number => number - (number % run.partition_blocks);
+  let checkedIn = Number.NEGATIVE_INFINITY;
+  return {
+    partitionOf,
+    isAtHead: ({ number, timestamp }) =>
+      meter.head === undefined ? Date.now() / 1000 - timestamp < HEAD_SECONDS : meter.head - number < HEAD_BLOCKS,
+    async write(blocks) {
+      const last = blocks.at(-1) as BlockState;
+      lock.assertHeldLocally();
+      await writer.save();
+      await insertBlocks(store, blocks, { rangeStart: partitionOf(last.number), source: source.name, finality: source.finality });
+      const activity = meter.measure(last);
+      onBatch?.(activity, blocks.length);
+      progress.step({
+        task: 'Ingesting',
+        unit: 'blocks',
+        done: last.number + 1 - run.start_block,
+        total: meter.goal === undefined ? undefined : Math.max(meter.goal, last.number) + 1 - run.start_block,
+        detail: `block ${last.number}${activity.lag_blocks === null ? '' : `, lag ${activity.lag_blocks}`}`,
+      });
+      if (performance.now() - checkedIn > CHECK_IN_MS) {
+        await writer.assertCurrent();
+        await store.writeRecord('activity', activity);
+        checkedIn = performance.now();
+      }
+    },
+  };
+}
+
 function gapError(source: Source, expected: number, delivered: number): VerificationError {
   return new VerificationError(
     'gap',
@@ -109,19 +112,12 @@ function gapError(source: Source, expected: number, delivered: number): Verifica
   );
 }
 
-function parentMismatch({ store }: Writer, block: BlockState, stored: Hash | undefined): VerificationError {
-  const previous = block.number - 1;
-  const detail = `the source's block ${block.number} has the parent ${block.parentHash}, but block ${previous} is stored as ${stored}`;
-  return forkError(store, previous, detail);
+function parentMismatch({ store }: Writer, block: BlockState, top: BlockRef): VerificationError {
+  const detail = `the source's block ${block.number} has the parent ${block.parentHash}, but block ${top.number} is stored as ${top.hash}`;
+  return forkError(store, top.number, detail);
 }
 
-async function assertSameBlock({ store }: Writer, block: BlockState): Promise<void> {
-  const other = (await storedBlocks(store, block.number, block.number)).find(({ hash }) => hash !== block.hash);
-  if (other) {
-    throw forkError(
-      store,
-      block.number,
-      `the source's block ${block.number} is ${block.hash}, but ${other.hash} is stored`,
-    );
-  }
+async function assertSameBlock({ store }: Writer, { number, hash }: BlockState): Promise<void> {
+  const other = (await storedBlocks(store, number, number)).find((stored) => stored.hash !== hash);
+  if (other) throw forkError(store, number, `the source's block ${number} is ${hash}, but ${other.hash} is stored`);
 }

@@ -1,6 +1,6 @@
 import type { BlockState } from '../chain/block-state.js';
 import type { Chain } from '../chain/chains.js';
-import type { Address } from '../chain/hex.js';
+import type { Address, Hash } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 
 /** What the runner asks of a source. */
@@ -31,4 +31,6 @@ export interface Source {
   /** `finalized`, or `confirmations:N`. */
   finality: string;
   blocks(request: BlockRequest): BlockStream;
+  /** Only on a source without finality: the hash that its chain now has at a height. It lets the runner roll back. */
+  canonicalHash?(number: number, signal?: AbortSignal): Promise<Hash | undefined>;
 }

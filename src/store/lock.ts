@@ -24,6 +24,8 @@ export interface Lock {
   signal: AbortSignal;
   /** Checks the lock and the database's owner. Call it right before each step that cannot be undone. */
   assertHeld(): Promise<void>;
+  /** Checks the lock alone, without a query. */
+  assertHeldLocally(): void;
 }
 
 interface Holder {
@@ -53,17 +55,14 @@ export async function withLock<T>(
     );
   const release = await acquire(path, activity, waitMs, lose);
   const self: Holder = { token: randomUUID(), host: hostname(), pid: process.pid };
-  const isHeld = (): boolean => readHolder(path)?.token === self.token;
+  const assertHeldLocally = (): void => {
+    if (readHolder(path)?.token !== self.token) lose();
+    lost.signal.throwIfAborted();
+  };
   try {
     writeFileSync(path, JSON.stringify(self));
-    return await work({
-      signal: lost.signal,
-      async assertHeld() {
-        await assertOwner(store);
-        if (!isHeld()) lose();
-        lost.signal.throwIfAborted();
-      },
-    });
+    const assertHeld = (): Promise<void> => assertOwner(store).then(assertHeldLocally);
+    return await work({ signal: lost.signal, assertHeld, assertHeldLocally });
   } finally {
     // Releasing removes the lock's directory, which by now may be a successor's.
     const holder = readHolder(path);

@@ -1,0 +1,59 @@
+import type { Store } from '../store/store.js';
+
+/** How a running writer is doing. It records this every few seconds, for readers in other processes. */
+export interface Activity {
+  source: string;
+  last_block: number;
+  /** Unix time of that block. */
+  last_block_time: number;
+  /** The newest block that the source has, where it says. */
+  head: number | null;
+  lag_blocks: number | null;
+  blocks_per_second: number;
+  /** Until the stop block, or else the head. */
+  seconds_left: number | null;
+  updated_at: string;
+}
+
+export function readActivity(store: Store): Promise<Activity | undefined> {
+  return store.readRecord<Activity>('activity');
+}
+
+const RATE_WINDOW_MS = 30_000;
+
+/** Turns a run's positions over time into its rate, lag and time left. */
+export class Meter {
+  head: number | undefined;
+  readonly #source: string;
+  readonly #stopBlock: number | undefined;
+  readonly #samples: { block: number; at: number }[];
+
+  constructor(source: string, startBlock: number, stopBlock: number | undefined) {
+    this.#source = source;
+    this.#stopBlock = stopBlock;
+    this.#samples = [{ block: startBlock - 1, at: Date.now() }];
+  }
+
+  /** The last block that the run is making for. */
+  get goal(): number | undefined {
+    return this.#stopBlock === undefined ? this.head : this.#stopBlock - 1;
+  }
+
+  measure({ number, timestamp }: { number: number; timestamp: number }, now = Date.now()): Activity {
+    while (now - (this.#samples[1]?.at ?? now) > RATE_WINDOW_MS) this.#samples.shift();
+    const [oldest = { block: number, at: now }] = this.#samples;
+    this.#samples.push({ block: number, at: now });
+    const rate = ((number - oldest.block) * 1000) / Math.max(now - oldest.at, 1);
+    const { head, goal } = this;
+    return {
+      source: this.#source,
+      last_block: number,
+      last_block_time: timestamp,
+      head: head ?? null,
+      lag_blocks: head === undefined ? null : Math.max(head - number, 0),
+      blocks_per_second: Math.round(rate * 100) / 100,
+      seconds_left: goal === undefined || rate <= 0 ? null : Math.ceil(Math.max(goal - number, 0) / rate),
+      updated_at: new Date(now).toISOString(),
+    };
+  }
+}

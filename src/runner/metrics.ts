@@ -1,0 +1,42 @@
+import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import type { Activity } from './activity.js';
+
+const GAUGES = {
+  last_block: 'The last durable block',
+  last_block_time: 'Unix time of the last durable block',
+  head: 'The newest block that the source has',
+  lag_blocks: 'Blocks between the last durable one and the head',
+  blocks_per_second: 'The recent rate of ingestion',
+  seconds_left: 'Estimated time to the stop block or the head',
+} as const;
+
+export interface RunMetrics {
+  registry: Registry;
+  /** Sets a database's gauges, and counts a batch if `blocks` is given. */
+  observe(database: string, activity: Activity, blocks?: number): void;
+}
+
+/** Prometheus metrics of this process and of runs, by database. */
+export function runMetrics(): RunMetrics {
+  const registry = new Registry();
+  collectDefaultMetrics({ register: registry });
+  const common = { labelNames: ['database'], registers: [registry] };
+  const gauges = Object.entries(GAUGES).map(([field, help]) => ({
+    field: field as keyof typeof GAUGES,
+    gauge: new Gauge({ name: `evm_state_run_${field}`, help, ...common }),
+  }));
+  const written = new Counter({ name: 'evm_state_blocks_written_total', help: 'Blocks written by this process', ...common });
+  const batches = new Counter({ name: 'evm_state_batches_written_total', help: 'Inserts made by this process', ...common });
+  return {
+    registry,
+    observe(database, activity, blocks) {
+      for (const { field, gauge } of gauges) {
+        const value = activity[field];
+        if (value !== null) gauge.set({ database }, value);
+      }
+      if (blocks === undefined) return;
+      written.inc({ database }, blocks);
+      batches.inc({ database });
+    },
+  };
+}
