@@ -6,7 +6,7 @@ import { withLock } from '../store/lock.js';
 import { replaceFile } from '../store/output-file.js';
 import type { Store } from '../store/store.js';
 import type { Staged } from './build.js';
-import { assertClaim, assertCoverage, type CohortClaim } from './cohorts.js';
+import { assertClaim, assertCoverage, assertDestination, type CohortClaim } from './cohorts.js';
 import type { Checkpoint } from './manifest.js';
 import { MismatchError } from './mismatch.js';
 import { type PublishOptions, publish } from './publish.js';
@@ -30,6 +30,7 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
   const runs = cohorts.map(({ run }) => run);
   const { checkpointDatabase } = store.connection.settings;
   const destination = store.sibling(checkpointDatabase ?? runs[0]?.checkpoint_database ?? store.database);
+  for (const run of runs) assertDestination(run, destination.database);
   return withHistories(store, [...new Set(claims.map(({ database }) => database))], () =>
     publish(destination, options, async (build) => {
       for (const [at, run] of runs.entries()) assertClaim(build, claims[at] as CohortClaim, run);

@@ -43,7 +43,7 @@ export async function readSourcesFile(path: string): Promise<CohortClaim[]> {
 }
 
 /** Refuses a run that is not the one claimed, or that does not belong in this build. */
-export function assertClaim({ store, bundle, base }: Build, claim: CohortClaim, run: RunRecord): void {
+export function assertClaim({ bundle, base }: Build, claim: CohortClaim, run: RunRecord): void {
   const { accounts, module_hash, start_block } = claim;
   // A record may give either the run's start or the start of the interval that continues the base.
   const continues = base !== undefined && start_block === base.header.number + 1;
@@ -52,11 +52,6 @@ export function assertClaim({ store, bundle, base }: Build, claim: CohortClaim, 
     module_hash,
     start_block: continues ? undefined : start_block,
   });
-  if (run.checkpoint_database !== store.database) {
-    found.push(
-      `the run publishes to ${run.checkpoint_database}, not ${store.database} (\`ingest --checkpoint-database\` sets that)`,
-    );
-  }
   if (bundle.chainId !== run.chain.id) {
     found.push(
       `the proofs are of chain ${describeChain(bundle.chainId)}, but the run's is ${describeChain(run.chain.id)}`,
@@ -102,4 +97,12 @@ export function assertCoverage({ bundle, base }: Build, runs: readonly RunRecord
       `There is no source for ${listAddresses(unsourced)}. Every account of the proofs and the base needs a run, named by --database or --sources.`,
     );
   }
+}
+
+export function assertDestination(run: RunRecord, database: string): void {
+  if (run.checkpoint_database === database) return;
+  throw new RefusedError(
+    'different_run',
+    `The run in the database ${run.database} publishes to ${run.checkpoint_database}, not ${database}. A run's checkpoint database is set when it starts, with \`ingest --checkpoint-database\`.`,
+  );
 }

@@ -1,3 +1,5 @@
+import { type Activity, readActivity } from '../runner/activity.js';
+import { hasSchema } from '../store/schema.js';
 import { highestBlock, readFloor, runPosition } from '../runner/history.js';
 import { findRun } from '../runner/run.js';
 import type { RunRecord } from '../runner/run-record.js';
@@ -8,7 +10,11 @@ import { listPins } from './pin.js';
 
 export interface Status {
   database: string;
+  /** False if evm-state has never written to a database of this name. */
+  database_exists: boolean;
   run: RunRecord | null;
+  /** As the writer last recorded it; `updated_at` tells whether it is still running. */
+  activity: Activity | null;
   /** The top of the unbroken chain. */
   last_block: number | null;
   last_hash: string | null;
@@ -35,6 +41,8 @@ export async function readStatus(store: Store, published: Store): Promise<Status
   const latest = checkpoints.find((checkpoint) => !checkpoint.orphaned);
   return {
     database: store.database,
+    database_exists: await hasSchema(store),
+    activity: (run && (await readActivity(store))) ?? null,
     run: run ?? null,
     last_block: position?.number ?? null,
     last_hash: position?.hash ?? null,

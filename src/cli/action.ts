@@ -1,3 +1,4 @@
+import { handleInterrupts } from './interrupt.js';
 import type { Command } from 'commander';
 import type { Progress } from '../chain/progress.js';
 import type { StoreOptions } from '../store/settings.js';
@@ -47,6 +48,7 @@ export function action<Options = object, Result extends object = object>(
     const checkpoints = async (): Promise<Store> =>
       (await import('../checkpoint/locate.js')).checkpointStore(await store());
     const ended = new AbortController();
+    const stopSignal = handleInterrupts(async () => (await opened)?.connection.cancel());
     const context = {
       options,
       args: command.args,
@@ -69,10 +71,3 @@ export function action<Options = object, Result extends object = object>(
   });
 }
 
-function stopSignal(): AbortSignal {
-  const stop = new AbortController();
-  // The listeners stay: without one, the lock library's own handler would end the process at once.
-  process.on('SIGINT', () => (stop.signal.aborted ? process.exit(130) : stop.abort()));
-  process.on('SIGTERM', () => (stop.signal.aborted ? process.exit(143) : stop.abort()));
-  return stop.signal;
-}

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { describeEndpoint, redact } from '../chain/secrets.js';
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { assetPath } from '../chain/assets.js';
@@ -19,6 +20,7 @@ const program = new Command('evm-state')
   .option('--verbose', 'show stack traces')
   .configureHelp({ showGlobalOptions: true })
   .addHelpText('afterAll', FOOTER)
+  .configureOutput({ outputError: (text, write) => write(redact(text)) })
   .helpCommand(false)
   .exitOverride()
   // Only the command that runs is loaded.
@@ -33,6 +35,11 @@ for (const [name, summary] of Object.entries(COMMANDS)) program.command(name).de
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
 
 const words = process.argv.slice(2);
+// A URL may hold a key, and an error may quote any argument, also one that was given to the wrong flag.
+for (const word of words) {
+  const url = URL.parse(/(?:https?|wss?):\/\/.*/.exec(word)?.[0] ?? '');
+  if (url) describeEndpoint(url);
+}
 try {
   await program.parseAsync(words[0] === 'help' ? [...words.slice(1), '--help'] : words, { from: 'user' });
 } catch (error) {

@@ -37,3 +37,9 @@ export function toJson(result: object): string {
 }
 
 const inertJson = (line: string): string => (/[^ -~]/.test(line) ? inert(line) : line);
+
+/** Outside bytes as lines that a terminal only shows. */
+export async function* inertStream(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  for await (const chunk of chunks) yield decoder.decode(chunk, { stream: true }).replace(/[^\n\t]+/g, inert);
+}

@@ -46,3 +46,6 @@ export function requiredRpcUrl(flag: string | undefined): string {
     throw new InputError('no_endpoint', 'This command needs a JSON-RPC endpoint. Give --rpc or set RPC_URL.');
   return url;
 }
+
+export const expectedChecksumOption = (): Option =>
+  new Option('--expected-checksum <hash>', 'the state checksum, which also fixes the list of accounts').argParser(parseHash);

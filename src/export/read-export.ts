@@ -37,7 +37,7 @@ function altered(directory: string, problem: string, cause?: unknown): Verificat
   return new VerificationError('bad_export', `The export ${directory} was altered or damaged: ${problem}.`, { cause });
 }
 
-export async function openExport(directory: string, expectedHash?: Hash): Promise<OpenExport> {
+export async function openExport(directory: string, expected: { expectedHash?: Hash; expectedChecksum?: Hash } = {}): Promise<OpenExport> {
   const path = join(directory, MANIFEST_FILE);
   const manifest = parseExportManifest(await readJsonFile(path, 'export manifest', MAX_MANIFEST_BYTES), path);
   await assertFileList(directory, manifest);
@@ -50,7 +50,13 @@ export async function openExport(directory: string, expectedHash?: Hash): Promis
     throw cause instanceof InputError ? altered(directory, cause.message.replace(/\.$/, ''), cause) : cause;
   }
   assertMatchesProofs(manifest, bundle, what);
-  assertExpectedHash(bundle.header, expectedHash);
+  assertExpectedHash(bundle.header, expected.expectedHash);
+  if (expected.expectedChecksum !== undefined && manifest.state_checksum !== expected.expectedChecksum) {
+    throw new VerificationError(
+      'unexpected_checksum',
+      `${what} has the state checksum ${manifest.state_checksum}, not the expected ${expected.expectedChecksum}. It holds other accounts, or another state of them.`,
+    );
+  }
   return { directory, manifest, bundle };
 }
 

@@ -10,6 +10,8 @@ import { type OpenExport, openExport, readExportLeaves } from './read-export.js'
 export interface VerifyExportOptions {
   /** The block hash, from a source that the caller trusts. */
   expectedHash?: Hash;
+  /** The state checksum. It alone shows that no whole account was left out. */
+  expectedChecksum?: Hash;
   progress?: Progress;
 }
 
@@ -40,9 +42,9 @@ export async function verifyOpenExport(open: OpenExport, progress: Progress): Pr
 /** Checks a portable export from its files alone: no database, network or credentials. */
 export async function verifyExport(
   directory: string,
-  { expectedHash, progress = SILENT }: VerifyExportOptions = {},
+  { expectedHash, expectedChecksum, progress = SILENT }: VerifyExportOptions = {},
 ): Promise<Verified & { snapshot_id: string; hash_checked: boolean }> {
-  const open = await openExport(directory, expectedHash);
+  const open = await openExport(directory, { expectedHash, expectedChecksum });
   await verifyOpenExport(open, progress);
   return {
     snapshot_id: open.manifest.snapshot_id,

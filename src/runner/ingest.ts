@@ -23,6 +23,8 @@ export interface IngestResult {
   last_block: number | null;
   last_hash: string | null;
   blocks_written: number;
+  /** Whether a signal ended the run before its stop block. */
+  unfinished: boolean;
 }
 
 /** A run with a stop block gives up on a database that stays away this long. A following run waits for ever. */
@@ -64,7 +66,10 @@ export async function advance(writer: Writer, options: AdvanceOptions): Promise<
   for (let forked = false; ; ) {
     try {
       const top = await step(downSince !== undefined, forked);
-      return { database: store.database, last_block: top?.number ?? null, last_hash: top?.hash ?? null, blocks_written: written };
+      const unfinished = options.stopBlock !== undefined && (top?.number ?? -1) < options.stopBlock - 1;
+      if (unfinished) progress.note('The run was stopped before its last block. Repeat the command to resume it.');
+      const position = { last_block: top?.number ?? null, last_hash: top?.hash ?? null };
+      return { database: store.database, ...position, blocks_written: written, unfinished };
     } catch (error) {
       forked = codeOf(error) === 'fork' && source.canonicalHash !== undefined && ++forks <= FRUITLESS_FORKS;
       if (forked) continue;

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { type ClickHouseClient, ClickHouseLogLevel, type ClickHouseSettings, createClient } from '@clickhouse/client';
 import { InputError } from '../chain/errors.js';
@@ -60,6 +61,7 @@ export class Connection {
   /** The engine as messages name it. */
   readonly name: string;
   #session: Promise<Session> | undefined;
+  readonly #longQueries = new Set<string>();
 
   constructor(settings: StoreSettings) {
     this.settings = settings;
@@ -81,12 +83,14 @@ export class Connection {
     const abort = (): void => stop.abort();
     const deadline = request.long ? undefined : setTimeout(abort, ORDINARY_TIMEOUT_MS);
     request.signal?.addEventListener('abort', abort);
+    const id = request.id ?? randomUUID();
+    if (request.long) this.#longQueries.add(id);
     try {
       request.signal?.throwIfAborted();
       const { stream } = await clientFor(await session, request.database).exec({
         query: request.query,
         query_params: request.params,
-        query_id: request.id,
+        query_id: id,
         clickhouse_settings: request.settings,
         abort_signal: stop.signal,
         ...(request.body && { values: Readable.from([request.body], { objectMode: false }) }),
@@ -100,8 +104,16 @@ export class Connection {
       throw error;
     } finally {
       clearTimeout(deadline);
+      this.#longQueries.delete(id);
       request.signal?.removeEventListener('abort', abort);
     }
+  }
+
+  /** Stops this process's long statements, which ClickHouse would otherwise finish after the process has gone. */
+  async cancel(): Promise<void> {
+    if (this.#longQueries.size === 0) return;
+    const query = 'KILL QUERY WHERE query_id IN {ids:Array(String)} ASYNC';
+    await this.send({ query, params: { ids: [...this.#longQueries] }, signal: AbortSignal.timeout(2000) });
   }
 
   async close(): Promise<void> {

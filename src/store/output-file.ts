@@ -1,6 +1,9 @@
-import { randomBytes } from 'node:crypto';
-import { link, lstat, mkdir, open, rename, rm, writeFile } from 'node:fs/promises';
-import { basename, dirname, join, resolve } from 'node:path';
+import { createHash, randomBytes } from 'node:crypto';
+import { lstatSync, rmSync } from 'node:fs';
+import { access, constants, mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { isRunning } from './pid.js';
 import { InputError, messageOf } from '../chain/errors.js';
 
 type Content = string | Uint8Array | AsyncIterable<string | Uint8Array>;
@@ -21,57 +24,75 @@ export async function writeDurably(path: string, content: Content): Promise<void
   }
 }
 
-/** Refuses an output path that is taken, and makes its parent. Call it before slow work, to fail early. */
+/** Refuses an output path that is taken or cannot be written, and makes its parent. Call it before slow work. */
 export async function prepareOutput(path: string): Promise<void> {
-  if (await lstat(path).catch(() => undefined)) {
-    throw new InputError(
-      'output_exists',
-      `${path} exists, and nothing is overwritten. Remove it or name another path.`,
-    );
-  }
-  await mkdir(dirname(resolve(path)), { recursive: true }).catch((cause) => {
+  const parent = dirname(resolve(path));
+  try {
+    await mkdir(parent, { recursive: true });
+    await access(parent, constants.W_OK);
+    if (!lstatSync(resolve(path), { throwIfNoEntry: false })) return;
+  } catch (cause) {
     throw new InputError('unwritable_output', `Cannot write to ${path}: ${messageOf(cause)}`, { cause });
-  });
+  }
+  throw new InputError(
+    'output_exists',
+    `${resolve(path)} exists, and nothing is overwritten. Remove it or name another path.`,
+  );
 }
 
+const TEMPORARY = /^\.evm-state\.(\w+)\.(\d+)\.\w+\.partial$/;
+const thisHost = (): string => createHash('sha256').update(hostname()).digest('hex').slice(0, 8);
+
+/** Removes what killed processes of this host were writing in a folder. */
+async function removeAbandoned(parent: string): Promise<void> {
+  for (const name of await readdir(parent)) {
+    const [, host, pid] = TEMPORARY.exec(name) ?? [];
+    if (host === thisHost() && !isRunning(Number(pid))) await rm(join(parent, name), { recursive: true, force: true });
+  }
+}
+
+/** Has `work` build something under a temporary name beside `path`, then renames it into place. */
 async function viaTemporary<T>(path: string, work: (temporary: string) => Promise<T>): Promise<T> {
   const parent = dirname(resolve(path));
-  const temporary = join(parent, `.${basename(path)}.${randomBytes(4).toString('hex')}.partial`);
-  const result = await work(temporary).finally(() => rm(temporary, { recursive: true, force: true }));
-  await syncDirectory(parent);
-  return result;
+  await removeAbandoned(parent);
+  const temporary = join(parent, `.evm-state.${thisHost()}.${process.pid}.${randomBytes(4).toString('hex')}.partial`);
+  const remove = (): void => rmSync(temporary, { recursive: true, force: true, maxRetries: 3 });
+  process.once('exit', remove);
+  try {
+    const result = await work(temporary);
+    await rename(temporary, path);
+    await syncDirectory(parent);
+    return result;
+  } finally {
+    process.off('exit', remove);
+    remove();
+  }
 }
 
-/** Writes an output file that appears whole or not at all, and never over another. */
-export async function writeOutputFile(path: string, content: Content): Promise<void> {
+/** An output appears whole or not at all, and never over another. */
+async function writeOutput<T>(path: string, work: (temporary: string) => Promise<T>): Promise<T> {
   await prepareOutput(path);
-  await viaTemporary(path, async (temporary) => {
-    await writeDurably(temporary, content);
-    // Unlike a rename, a link fails if the name was taken in the meantime.
-    await link(temporary, path).catch(async (error) => {
-      await prepareOutput(path);
-      throw error;
-    });
+  return viaTemporary(path, async (temporary) => {
+    const result = await work(temporary);
+    await prepareOutput(path);
+    return result;
   });
 }
 
-/** As `writeOutputFile`, for a directory that `fill` writes. */
-export async function writeOutputDirectory<T>(path: string, fill: (directory: string) => Promise<T>): Promise<T> {
-  await prepareOutput(path);
-  return viaTemporary(path, async (temporary) => {
+export function writeOutputFile(path: string, content: Content): Promise<void> {
+  return writeOutput(path, (temporary) => writeDurably(temporary, content));
+}
+
+export function writeOutputDirectory<T>(path: string, fill: (directory: string) => Promise<T>): Promise<T> {
+  return writeOutput(path, async (temporary) => {
     await mkdir(temporary);
     const result = await fill(temporary);
     await syncDirectory(temporary);
-    await prepareOutput(path);
-    await rename(temporary, path);
     return result;
   });
 }
 
 /** Replaces one of the tool's own records in a single step. */
-export async function replaceFile(path: string, content: Content): Promise<void> {
-  await viaTemporary(path, async (temporary) => {
-    await writeDurably(temporary, content);
-    await rename(temporary, path);
-  });
+export function replaceFile(path: string, content: Content): Promise<void> {
+  return viaTemporary(path, (temporary) => writeDurably(temporary, content));
 }

@@ -81,7 +81,9 @@ test("a reader's lease expires by itself and cannot be unpinned", async () => {
 test('missing rows are an error, never a short page', async (context) => {
   const own = testWorkspace(context).store;
   await chain.checkpoint(own, [A]);
-  const { pin_id } = await pinCheckpoint(own, 'latest');
+  const { pin_id, snapshot_id } = await pinCheckpoint(own, 'latest');
   await own.run('TRUNCATE TABLE layers');
+  const view = `SELECT * FROM checkpoint_storage(snapshot_id = '${snapshot_id}', address = '${A}')`;
+  await expect(own.rows(view)).rejects.toThrow('rows are missing');
   await expect(readPage(own, pin_id, { address: A })).rejects.toMatchObject({ code: 'damaged_layer', exitCode: 3 });
 });

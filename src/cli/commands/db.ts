@@ -20,7 +20,7 @@ export function define(command: Command): void {
         );
       }
       if (verb === 'stop') await stopEngine(home);
-      return { home, ...(await (verb === 'start' ? startEngine(home) : engineStatus(home))) };
+      return { home, in_use: !server, ...(await (verb === 'start' ? startEngine(home) : engineStatus(home))) };
     },
   });
 }

@@ -1,3 +1,4 @@
+import { inertStream } from '../print.js';
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
 import { userQuery } from '../../store/user-query.js';
@@ -6,9 +7,10 @@ import { action } from '../action.js';
 export function define(command: Command): void {
   command.argument('<query>', 'one statement; its own FORMAT clause, if any, decides the output');
   action(command, {
-    example: 'sql "SELECT max(number) FROM state_blocks"',
+    example: 'sql "SELECT number, hex(hash) FROM state_blocks LIMIT 5"',
     async run({ args: [query = ''], store, json }) {
-      await pipeline(userQuery(await store(), query, json ? 'JSON' : 'PrettyCompact'), process.stdout, { end: false });
+      const reply = userQuery(await store(), query, json ? 'JSON' : 'PrettyCompact');
+      await pipeline(process.stdout.isTTY ? inertStream(reply) : reply, process.stdout, { end: false });
       return undefined;
     },
   });

@@ -2,13 +2,13 @@ import type { Command } from 'commander';
 import type { Hash } from '../../chain/hex.js';
 import { verifyExport } from '../../export/verify-export.js';
 import { action } from '../action.js';
-import { expectedHashOption } from '../values.js';
+import { expectedChecksumOption, expectedHashOption } from '../values.js';
 
 export function define(command: Command): void {
-  command.argument('<dir>', 'a portable export').addOption(expectedHashOption());
-  action<{ expectedHash?: Hash }>(command, {
+  command.argument('<dir>', 'a portable export').addOption(expectedHashOption()).addOption(expectedChecksumOption());
+  action<{ expectedHash?: Hash; expectedChecksum?: Hash }>(command, {
     example: 'verify-export state-export',
-    run: ({ args: [directory = ''], options: { expectedHash }, progress }) =>
-      verifyExport(directory, { expectedHash, progress }),
+    run: ({ args: [directory = ''], options, progress }) =>
+      verifyExport(directory, { ...options, progress }),
   });
 }
