@@ -1,4 +1,4 @@
-.PHONY: build test demo lint engine geth ch-up ch-down
+.PHONY: build test demo dev lint engine geth ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
@@ -17,6 +17,15 @@ test: build $(if $(GETH_BIN),,$(if $(shell command -v go),geth))
 
 demo: build
 	node scripts/demo/demo.mjs
+
+# The sample's values reach the command through the environment, so the shell never reads them as syntax.
+dev: export ACCOUNTS ?= 0x98dd051fe7d43b2943b1245ca26e8c565dc5ffff,0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c,0x0000F90827F1C53a10cb7A02335B175320002935
+dev: export START_BLOCK ?= 120140091
+dev: export STOP_BLOCK ?= 120140123
+dev: export SOURCE ?= substreams
+dev: build
+	node dist/cli/main.js ingest --accounts "$$ACCOUNTS" --start-block "$$START_BLOCK" --source "$$SOURCE" \
+		$${STOP_BLOCK:+--stop-block "$$STOP_BLOCK"} $${ENDPOINT:+--endpoint "$$ENDPOINT"} $${CH_STATE:+--state-dir "$$CH_STATE"}
 
 lint: $(INSTALLED)
 	npm run lint

@@ -1,9 +1,7 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { parseAccountList } from '../chain/accounts.js';
-import { InputError } from '../chain/errors.js';
 import { type Address, parseHash } from '../chain/hex.js';
 import { readTextFile } from '../store/input-file.js';
-import { variable } from '../store/settings.js';
 
 /** A parser of whole numbers from `least` to `most`. */
 export function wholeNumber(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
@@ -27,8 +25,6 @@ export function numberOr<Word extends string>(word: Word): (text: string) => num
 export const accountsOption = (): Option =>
   new Option('--accounts <list>', 'addresses separated by commas, or @FILE').makeOptionMandatory();
 
-export const rpcOption = (): Option => new Option('--rpc <url>', 'a JSON-RPC endpoint (default: RPC_URL)');
-
 export const expectedHashOption = (): Option =>
   new Option('--expected-hash <hash>', 'the block hash, from a source that you trust').argParser(parseHash);
 
@@ -38,14 +34,6 @@ export async function readAccounts(value: string): Promise<Address[]> {
   return parseAccountList(await readTextFile(path, 'account list', 8 << 20), path);
 }
 
-export const rpcUrl = (flag: string | undefined): string | undefined => flag ?? variable('RPC_URL');
-
-export function requiredRpcUrl(flag: string | undefined): string {
-  const url = rpcUrl(flag);
-  if (url === undefined)
-    throw new InputError('no_endpoint', 'This command needs a JSON-RPC endpoint. Give --rpc or set RPC_URL.');
-  return url;
-}
 
 export const expectedChecksumOption = (): Option =>
   new Option('--expected-checksum <hash>', 'the state checksum, which also fixes the list of accounts').argParser(parseHash);

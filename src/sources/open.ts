@@ -6,8 +6,12 @@ export interface SourceOptions {
   name: SourceName;
   /** A host and port, a URL or a folder, as the source takes it. */
   endpoint?: string;
-  /** A JSON-RPC URL. */
+  /** A JSON-RPC URL: the `rpc` source's endpoint, and what covers the blocks that the Portal still lacks. */
   rpc?: string;
+  /** For `rpc` on a chain without the `finalized` tag: how far to stay behind the head. */
+  confirmations?: number;
+  /** For `substreams`. */
+  parallelWorkers?: number;
 }
 
 function required(value: string | undefined, advice: string): string {
@@ -15,19 +19,46 @@ function required(value: string | undefined, advice: string): string {
   return value;
 }
 
-/** Loads a source and checks its options, without connecting. */
-export async function openSource(options: SourceOptions, _chain: Chain): Promise<Source> {
-  const { name, endpoint } = options;
-  const finality = 'finalized';
-  if (name === 'files') {
+type Opener = (options: SourceOptions, chain: Chain) => Promise<Omit<Source, 'name' | 'finality'>>;
+
+const OPENERS: Record<SourceName, Opener> = {
+  async substreams({ endpoint, parallelWorkers }, chain) {
+    const grpc = (await import('./grpc/options.js')).resolveGrpcOptions('substreams', chain, endpoint);
+    const { substreamsBlocks } = await import('./substreams/substreams.js');
+    return { blocks: (request) => substreamsBlocks(request, { ...grpc, parallelWorkers }) };
+  },
+  async firehose({ endpoint }, chain) {
+    const grpc = (await import('./grpc/options.js')).resolveGrpcOptions('firehose', chain, endpoint);
+    const { firehoseBlocks } = await import('./firehose/firehose.js');
+    return { blocks: (request) => firehoseBlocks(request, grpc) };
+  },
+  async files({ endpoint }) {
     const directory = required(endpoint, 'The files source needs --endpoint, the folder that holds the blocks.');
     const { filesBlocks } = await import('./files/files.js');
-    return { name, finality, blocks: (request) => filesBlocks(request, { directory }) };
+    return { blocks: (request) => filesBlocks(request, { directory }) };
+  },
+  async portal({ endpoint, rpc }, chain) {
+    const { assertPortalOptions, portalBlocks } = await import('./portal/portal.js');
+    assertPortalOptions(chain, { url: endpoint, rpc });
+    return { blocks: (request) => portalBlocks(request, { url: endpoint, rpc }) };
+  },
+  async rpc({ endpoint, rpc, confirmations }) {
+    const url = required(endpoint ?? rpc, 'The rpc source needs a URL in --endpoint, --rpc or RPC_URL.');
+    const { canonicalHash, rpcBlocks } = await import('./rpc/rpc.js');
+    return {
+      blocks: (request) => rpcBlocks(request, { url, confirmations }),
+      canonicalHash: confirmations === undefined ? undefined : (number, signal) => canonicalHash(url, number, signal),
+    };
+  },
+};
+
+/** Loads a source and checks its options, without connecting. */
+export async function openSource(options: SourceOptions, chain: Chain): Promise<Source> {
+  const { name, confirmations } = options;
+  if (confirmations !== undefined && (chain.parlia || name !== 'rpc')) {
+    const reason = chain.parlia ? `${chain.name} finalizes its blocks within seconds` : `The ${name} source delivers only final blocks`;
+    throw new InputError('bad_confirmations', `${reason}, so --confirmations would only weaken it. Drop the flag.`);
   }
-  if (name === 'rpc') {
-    const url = required(endpoint ?? options.rpc, 'The rpc source needs a URL in --endpoint, --rpc or RPC_URL.');
-    const { rpcBlocks } = await import('./rpc/rpc.js');
-    return { name, finality, blocks: (request) => rpcBlocks(request, { url }) };
-  }
-  throw new InputError('unknown_source', `The ${name} source is not available. Use --source files or rpc.`);
+  const finality = confirmations === undefined ? 'finalized' : `confirmations:${confirmations}`;
+  return { name, finality, ...(await OPENERS[name](options, chain)) };
 }

@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { EMPTY_ROOT, keccak, toBytes, toWord } from '../../src/chain/hex.js';
 import { readPage } from '../../src/checkpoint/page.js';
@@ -86,4 +86,11 @@ describe.skipIf(!hasCorpus)('real blocks through the built CLI', () => {
     expect(await space.ok('list')).toEqual({ checkpoints: [] });
     expect(await space.store.rows('SELECT 1 FROM layers')).toEqual([]);
   });
+});
+
+test.skipIf(!hasCorpus)('a bare block that was cut between two transactions is refused', async (context) => {
+  const space = testWorkspace(context);
+  writeFileSync(space.path('9.binpb'), readFileSync(corpusPath('devnet/blocks/oracle.9.binpb')).subarray(0, 37_976));
+  const flags = ['--accounts', `0x${'1'.repeat(40)}`, '--start-block', 9, '--source', 'files', '--endpoint', '.'];
+  expect(await space.fails(2, 'ingest', ...flags, ...CHAINS.devnet)).toContain('9.binpb: The block is truncated');
 });

@@ -1,3 +1,4 @@
+import { addRpcFlags, applyRateLimit, type RpcFlags, requiredRpcUrl } from '../rpc-options.js';
 import type { Command } from 'commander';
 import type { Hash } from '../../chain/hex.js';
 import { summarizeHeader } from '../../checkpoint/manifest.js';
@@ -7,12 +8,11 @@ import { openRpc } from '../../sources/rpc/client.js';
 import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
 import { toJson } from '../print.js';
-import { accountsOption, expectedHashOption, numberOr, readAccounts, requiredRpcUrl, rpcOption } from '../values.js';
+import { accountsOption, expectedHashOption, numberOr, readAccounts } from '../values.js';
 
-interface Flags {
+interface Flags extends RpcFlags {
   accounts: string;
   output: string;
-  rpc?: string;
   block: number | 'finalized';
   expectedHash?: Hash;
 }
@@ -21,17 +21,17 @@ export function define(command: Command): void {
   command
     .addOption(accountsOption())
     .requiredOption('--output <file>', 'the proof bundle to write')
-    .addOption(rpcOption())
     .option('--block <block>', '"finalized", or a number at or below it', numberOr('finalized'), 'finalized')
     .addOption(expectedHashOption());
-  action<Flags>(command, {
+  action<Flags>(addRpcFlags(command), {
     example: 'capture-proofs --accounts @accounts.txt --rpc https://bsc.example --output proofs.json',
     async run({ options, finished }) {
-      const { output, block, expectedHash } = options;
+      const { output, block, expectedHash, confirmations } = options;
+      applyRateLimit(options);
       const accounts = await readAccounts(options.accounts);
-      const rpc = openRpc(requiredRpcUrl(options.rpc), { signal: finished });
+      const rpc = openRpc(requiredRpcUrl(options), { signal: finished });
       await prepareOutput(output);
-      const bundle = await captureProofs(rpc, { accounts, block, expectedHash });
+      const bundle = await captureProofs(rpc, { accounts, block, expectedHash, confirmations });
       await writeOutputFile(output, toJson(encodeBundle(bundle)));
       const header = summarizeHeader(bundle.header);
       return { output, chain_id: bundle.chainId, header, header_trust: bundle.headerTrust, accounts };

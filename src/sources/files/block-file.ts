@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { bareBlock } from './bare-block.js';
 import { InputError, messageOf } from '../../chain/errors.js';
 import { blockTooLarge, MAX_BLOCK_BYTES } from '../../mapper/host.js';
 import { dbinBlocks, type StoredBlock } from './dbin.js';
@@ -50,8 +50,7 @@ export async function* readBlockFile(path: string): AsyncGenerator<StoredBlock> 
     if (info.size === 0) throw new Error('it is empty');
     if (path.endsWith('.binpb')) {
       if (info.size > MAX_BLOCK_BYTES) throw blockTooLarge(info.size);
-      const bytes = await readFile(path);
-      yield { number: numberOf(bytes), bytes };
+      yield bareBlock(await readFile(path));
     } else {
       yield* dbinBlocks(path.endsWith('.zst') ? decompressed(chunksOf(path)) : chunksOf(path));
     }
@@ -75,13 +74,3 @@ async function firstNumber(path: string): Promise<number | undefined> {
   return undefined;
 }
 
-/** Field 3 of a bare block, which block 0 leaves out. */
-function numberOf(block: Uint8Array): number {
-  const reader = new BinaryReader(block);
-  while (reader.pos < reader.len) {
-    const [field, type] = reader.tag();
-    if (field === 3 && type === WireType.Varint) return Number(reader.uint64());
-    reader.skip(type, field);
-  }
-  return 0;
-}

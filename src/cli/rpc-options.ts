@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import { InvalidArgumentError } from 'commander';
+import { InputError } from '../chain/errors.js';
+import { setRateLimit } from '../sources/gate/gate.js';
+import { variable } from '../store/settings.js';
+import { wholeNumber } from './values.js';
+
+export interface RpcFlags {
+  rpc?: string;
+  confirmations?: number;
+  rateLimit?: number;
+}
+
+function perSecond(text: string): number {
+  if (/^\d*\.?\d+$/.test(text.trim()) && Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError('Expected a number above 0.');
+}
+
+export function addRpcFlags(command: Command): Command {
+  return command
+    .option('--rpc <url>', 'a JSON-RPC endpoint (default: RPC_URL)')
+    .option('--confirmations <n>', 'on a chain without "finalized", stay this many blocks behind the head', wholeNumber(0, 1e6))
+    .option('--rate-limit <n>', 'the most requests a second to each endpoint', perSecond);
+}
+
+export function applyRateLimit({ rateLimit }: RpcFlags): void {
+  if (rateLimit !== undefined) setRateLimit(rateLimit);
+}
+
+export const rpcUrl = (flags: Pick<RpcFlags, 'rpc'>): string | undefined => flags.rpc ?? variable('RPC_URL');
+
+export function requiredRpcUrl(flags: RpcFlags): string {
+  const url = rpcUrl(flags);
+  if (url === undefined) throw new InputError('no_endpoint', 'This command needs a JSON-RPC endpoint. Give --rpc or set RPC_URL.');
+  return url;
+}

@@ -1,0 +1,37 @@
+import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { InputError } from '../../chain/errors.js';
+import type { StoredBlock } from './dbin.js';
+
+const BLOCK = { number: 3, header: 5, transactions: 10 } as const;
+const GAS_USED = { header: 11, transaction: 10 } as const;
+
+/** A number field of a message. Protobuf leaves a zero out. */
+function numberField(message: Uint8Array, wanted: number): number {
+  const reader = new BinaryReader(message);
+  while (reader.pos < reader.len) {
+    const [field, type] = reader.tag();
+    if (field === wanted && type === WireType.Varint) return Number(reader.uint64());
+    reader.skip(type, field);
+  }
+  return 0;
+}
+
+/** A bare block has no length, so a cut between two transactions shows only in the gas that they no longer add up to. */
+export function bareBlock(bytes: Uint8Array): StoredBlock {
+  const reader = new BinaryReader(bytes);
+  let missingGas = 0;
+  while (reader.pos < reader.len) {
+    const [field, type] = reader.tag();
+    const isMessage = type === WireType.LengthDelimited;
+    if (isMessage && field === BLOCK.header) missingGas += numberField(reader.bytes(), GAS_USED.header);
+    else if (isMessage && field === BLOCK.transactions) missingGas -= numberField(reader.bytes(), GAS_USED.transaction);
+    else reader.skip(type, field);
+  }
+  if (missingGas > 0) {
+    throw new InputError(
+      'truncated_block',
+      `The block is truncated: its transactions used ${missingGas} less gas than its header says. Fetch the file again.`,
+    );
+  }
+  return { number: numberField(bytes, BLOCK.number), bytes };
+}
