@@ -8,22 +8,44 @@ import { CHAIN, LARGE } from './workload.mjs';
 
 const count = Number(process.argv[2] ?? 1_000_000);
 const none = new Uint8Array();
-const empty = { stateRoot: ZERO_HASH, timestamp: 0, complete: ALL_KINDS, balances: none, nonces: none, codes: [], deleted: none, unobserved: none };
+const empty = {
+  stateRoot: ZERO_HASH,
+  timestamp: 0,
+  complete: ALL_KINDS,
+  balances: none,
+  nonces: none,
+  codes: [],
+  deleted: none,
+  unobserved: none,
+};
 const writes = randomFillSync(Buffer.alloc(54 * 84));
 const megabytes = [];
 
 async function* blocks() {
   for (let number = 0; number < count; number++) {
     if ((number + 1) % (count / 10) === 0) megabytes.push(Math.round(process.memoryUsage.rss() / 2 ** 20));
-    yield { ...empty, number, hash: toWord(BigInt(number + 1)), parentHash: toWord(BigInt(number)), storage: Buffer.from(writes) };
+    yield {
+      ...empty,
+      number,
+      hash: toWord(BigInt(number + 1)),
+      parentHash: toWord(BigInt(number)),
+      storage: Buffer.from(writes),
+    };
   }
 }
 
 const bench = await openBench('ingest-memory');
 try {
   const started = performance.now();
-  await ingest(bench.store, { chain: CHAIN, accounts: [LARGE], startBlock: 0, source: { name: 'files', finality: 'finalized', blocks } });
-  console.log(`${Math.round((count * 1000) / (performance.now() - started))} blocks/s; MB after each tenth: ${megabytes.join(' ')}`);
+  await ingest(bench.store, {
+    chain: CHAIN,
+    accounts: [LARGE],
+    startBlock: 0,
+    source: { name: 'files', finality: 'finalized', blocks },
+  });
+  console.log(
+    `${Math.round((count * 1000) / (performance.now() - started))} blocks/s; MB after each tenth: ${megabytes.join(' ')}`,
+  );
 } finally {
   await bench.close();
 }

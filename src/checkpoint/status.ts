@@ -1,8 +1,8 @@
 import { type Activity, readActivity } from '../runner/activity.js';
-import { hasSchema } from '../store/schema.js';
 import { highestBlock, readFloor, runPosition } from '../runner/history.js';
 import { findRun } from '../runner/run.js';
 import type { RunRecord } from '../runner/run-record.js';
+import { hasSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { listCheckpoints } from './catalog.js';
 import { type CheckpointSummary, summarize } from './manifest.js';

@@ -1,8 +1,8 @@
-import { handleInterrupts } from './interrupt.js';
 import type { Command } from 'commander';
 import type { Progress } from '../chain/progress.js';
 import type { StoreOptions } from '../store/settings.js';
 import type { Store } from '../store/store.js';
+import { handleInterrupts } from './interrupt.js';
 import { toJson, toLines } from './print.js';
 import { progressDisplay } from './progress-display.js';
 
@@ -70,4 +70,3 @@ export function action<Options = object, Result extends object = object>(
     }
   });
 }
-

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
-import { describeEndpoint, redact } from '../chain/secrets.js';
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { assetPath } from '../chain/assets.js';
+import { describeEndpoint, redact } from '../chain/secrets.js';
 import { COMMANDS } from './commands.js';
 
 const FOOTER = `

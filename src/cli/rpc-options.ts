@@ -19,7 +19,11 @@ function perSecond(text: string): number {
 export function addRpcFlags(command: Command): Command {
   return command
     .option('--rpc <url>', 'a JSON-RPC endpoint (default: RPC_URL)')
-    .option('--confirmations <n>', 'on a chain without "finalized", stay this many blocks behind the head', wholeNumber(0, 1e6))
+    .option(
+      '--confirmations <n>',
+      'on a chain without "finalized", stay this many blocks behind the head',
+      wholeNumber(0, 1e6),
+    )
     .option('--rate-limit <n>', 'the most requests a second to each endpoint', perSecond);
 }
 
@@ -31,6 +35,7 @@ export const rpcUrl = (flags: Pick<RpcFlags, 'rpc'>): string | undefined => flag
 
 export function requiredRpcUrl(flags: RpcFlags): string {
   const url = rpcUrl(flags);
-  if (url === undefined) throw new InputError('no_endpoint', 'This command needs a JSON-RPC endpoint. Give --rpc or set RPC_URL.');
+  if (url === undefined)
+    throw new InputError('no_endpoint', 'This command needs a JSON-RPC endpoint. Give --rpc or set RPC_URL.');
   return url;
 }

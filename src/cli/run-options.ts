@@ -35,8 +35,16 @@ export function addSourceFlags(command: Command): Command {
   return addRpcFlags(command)
     .option('--endpoint <endpoint>', "the source's host:port, URL or folder")
     .option('--parallel-workers <n>', 'the most workers that a Substreams provider may use', wholeNumber(1, 1000))
-    .option('--reorg-lookback <n>', 'with --confirmations, the deepest reorganization to follow (default: 64)', wholeNumber(1, 10_000))
-    .option('--cancun-time <seconds>', 'when Cancun began on a chain that is not built in, or "never"', numberOr('never'))
+    .option(
+      '--reorg-lookback <n>',
+      'with --confirmations, the deepest reorganization to follow (default: 64)',
+      wholeNumber(1, 10_000),
+    )
+    .option(
+      '--cancun-time <seconds>',
+      'when Cancun began on a chain that is not built in, or "never"',
+      numberOr('never'),
+    )
     .option('--metrics-port <port>', 'serve Prometheus metrics on this loopback port', wholeNumber(1, 65_535));
 }
 
@@ -51,7 +59,11 @@ export function addRunFlags(command: Command): Command {
   return addSourceFlags(command)
     .option('--state-dir <dir>', "the run's directory (default: runs/<database> in EVM_STATE_HOME)")
     .option('--package <spkg>', 'the mapper package (default: the shipped one, frozen at the start)')
-    .option('--partition-blocks <n>', 'blocks in each droppable piece of history (default: 100000)', wholeNumber(1, 1e6))
+    .option(
+      '--partition-blocks <n>',
+      'blocks in each droppable piece of history (default: 100000)',
+      wholeNumber(1, 1e6),
+    )
     .option('--adopt', 'move a stopped run to this state directory and host');
 }
 
@@ -61,7 +73,10 @@ export function sourceOptions(name: SourceName, flags: SourceFlags): SourceOptio
 }
 
 async function meter(port: number, database: string, until: AbortSignal): Promise<PumpOptions['onBatch']> {
-  const [{ runMetrics }, { serveMetrics }] = await Promise.all([import('../runner/metrics.js'), import('../runner/metrics-server.js')]);
+  const [{ runMetrics }, { serveMetrics }] = await Promise.all([
+    import('../runner/metrics.js'),
+    import('../runner/metrics-server.js'),
+  ]);
   const metrics = runMetrics();
   await serveMetrics(metrics.registry, port, until);
   return (activity, blocks) => metrics.observe(database, activity, blocks);
@@ -75,7 +90,18 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
   const accounts = await readAccounts(options.accounts);
   applyRateLimit(options);
   return {
-    ...{ chain, accounts, startBlock, stopBlock, stateDir, partitionBlocks, adopt, reorgLookback, checkpointDatabase, progress },
+    ...{
+      chain,
+      accounts,
+      startBlock,
+      stopBlock,
+      stateDir,
+      partitionBlocks,
+      adopt,
+      reorgLookback,
+      checkpointDatabase,
+      progress,
+    },
     source: await openSource(sourceOptions(options.source, options), chain),
     packagePath: options.package,
     onBatch: metricsPort === undefined ? undefined : await meter(metricsPort, database, finished),

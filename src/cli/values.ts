@@ -34,6 +34,7 @@ export async function readAccounts(value: string): Promise<Address[]> {
   return parseAccountList(await readTextFile(path, 'account list', 8 << 20), path);
 }
 
-
 export const expectedChecksumOption = (): Option =>
-  new Option('--expected-checksum <hash>', 'the state checksum, which also fixes the list of accounts').argParser(parseHash);
+  new Option('--expected-checksum <hash>', 'the state checksum, which also fixes the list of accounts').argParser(
+    parseHash,
+  );

@@ -37,7 +37,10 @@ function altered(directory: string, problem: string, cause?: unknown): Verificat
   return new VerificationError('bad_export', `The export ${directory} was altered or damaged: ${problem}.`, { cause });
 }
 
-export async function openExport(directory: string, expected: { expectedHash?: Hash; expectedChecksum?: Hash } = {}): Promise<OpenExport> {
+export async function openExport(
+  directory: string,
+  expected: { expectedHash?: Hash; expectedChecksum?: Hash } = {},
+): Promise<OpenExport> {
   const path = join(directory, MANIFEST_FILE);
   const manifest = parseExportManifest(await readJsonFile(path, 'export manifest', MAX_MANIFEST_BYTES), path);
   await assertFileList(directory, manifest);

@@ -40,7 +40,10 @@ export async function ingest(store: Store, options: IngestOptions): Promise<Inge
 
 export function assertRange({ startBlock, stopBlock }: IngestOptions): void {
   if (stopBlock !== undefined && stopBlock <= startBlock) {
-    throw new InputError('bad_range', `--stop-block is exclusive, so ${stopBlock} must be above --start-block ${startBlock}.`);
+    throw new InputError(
+      'bad_range',
+      `--stop-block is exclusive, so ${stopBlock} must be above --start-block ${startBlock}.`,
+    );
   }
 }
 

@@ -11,6 +11,8 @@ export async function serveMetrics(registry: Registry, port: number, signal: Abo
   });
   signal.addEventListener('abort', () => server.close().closeAllConnections());
   await once(server.listen(port, '127.0.0.1'), 'listening').catch((cause) => {
-    throw new InputError('port_taken', `Cannot serve metrics: ${messageOf(cause)}. Choose another --metrics-port.`, { cause });
+    throw new InputError('port_taken', `Cannot serve metrics: ${messageOf(cause)}. Choose another --metrics-port.`, {
+      cause,
+    });
   });
 }

@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import { gateStatistics } from '../sources/gate/gate.js';
 import type { Activity } from './activity.js';
 
 const GAUGES = {
@@ -16,17 +17,47 @@ export interface RunMetrics {
   observe(database: string, activity: Activity, blocks?: number): void;
 }
 
+const ENDPOINT_GAUGES = {
+  requests: 'Requests sent so far',
+  throttled: 'Replies so far that asked to slow down',
+  failed: 'Requests that have failed so far',
+  concurrency: 'Requests allowed at once',
+} as const;
+
+function registerEndpointGauges(registry: Registry): void {
+  for (const [field, help] of Object.entries(ENDPOINT_GAUGES) as [keyof typeof ENDPOINT_GAUGES, string][]) {
+    const gauge: Gauge = new Gauge({
+      name: `evm_state_endpoint_${field}`,
+      help,
+      labelNames: ['origin'],
+      registers: [registry],
+      collect() {
+        for (const statistics of gateStatistics()) gauge.set({ origin: statistics.origin }, statistics[field]);
+      },
+    });
+  }
+}
+
 /** Prometheus metrics of this process and of runs, by database. */
 export function runMetrics(): RunMetrics {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
+  registerEndpointGauges(registry);
   const common = { labelNames: ['database'], registers: [registry] };
   const gauges = Object.entries(GAUGES).map(([field, help]) => ({
     field: field as keyof typeof GAUGES,
     gauge: new Gauge({ name: `evm_state_run_${field}`, help, ...common }),
   }));
-  const written = new Counter({ name: 'evm_state_blocks_written_total', help: 'Blocks written by this process', ...common });
-  const batches = new Counter({ name: 'evm_state_batches_written_total', help: 'Inserts made by this process', ...common });
+  const written = new Counter({
+    name: 'evm_state_blocks_written_total',
+    help: 'Blocks written by this process',
+    ...common,
+  });
+  const batches = new Counter({
+    name: 'evm_state_batches_written_total',
+    help: 'Inserts made by this process',
+    ...common,
+  });
   return {
     registry,
     observe(database, activity, blocks) {

@@ -27,7 +27,11 @@ const HEAD_SECONDS = 1800;
 const CHECK_IN_MS = 3000;
 
 /** Moves blocks from one stream of the source into the database, after `from`. Returns the last one written. */
-export async function pump(writer: Writer, from: BlockRef | undefined, options: PumpOptions): Promise<BlockRef | undefined> {
+export async function pump(
+  writer: Writer,
+  from: BlockRef | undefined,
+  options: PumpOptions,
+): Promise<BlockRef | undefined> {
   const { run, lock, packageBytes } = writer;
   const { source, stopBlock, signal, progress } = options;
   const startBlock = from ? from.number + 1 : run.start_block;
@@ -74,7 +78,11 @@ export async function pump(writer: Writer, from: BlockRef | undefined, options: 
   return top && { number: top.number, hash: top.hash };
 }
 
-function blockSink(writer: Writer, meter: Meter, { source, progress, onBatch }: PumpOptions): Omit<BatchSink, 'onError'> {
+function blockSink(
+  writer: Writer,
+  meter: Meter,
+  { source, progress, onBatch }: PumpOptions,
+): Omit<BatchSink, 'onError'> {
   const { store, run, lock } = writer;
   const partitionOf = (number: number): number => number - (number % run.partition_blocks);
   let checkedIn = Number.NEGATIVE_INFINITY;
@@ -86,7 +94,11 @@ function blockSink(writer: Writer, meter: Meter, { source, progress, onBatch }: 
       const last = blocks.at(-1) as BlockState;
       lock.assertHeldLocally();
       await writer.save();
-      await insertBlocks(store, blocks, { rangeStart: partitionOf(last.number), source: source.name, finality: source.finality });
+      await insertBlocks(store, blocks, {
+        rangeStart: partitionOf(last.number),
+        source: source.name,
+        finality: source.finality,
+      });
       const activity = meter.measure(last);
       onBatch?.(activity, blocks.length);
       progress.step({

@@ -25,7 +25,8 @@ export async function rollBack(writer: Writer, source: Source, options: ReorgOpt
   const top = (await highestBlock(store))?.number ?? 0;
   const stored = (await storedBlocks(store, Math.max(top - lookback, 0), top)).reverse();
   const lowest = stored.at(-1);
-  const belowAll = lowest && lowest.number > Math.max(top - lookback, 0) && { number: lowest.number - 1, hash: lowest.parentHash };
+  const belowAll = lowest &&
+    lowest.number > Math.max(top - lookback, 0) && { number: lowest.number - 1, hash: lowest.parentHash };
   const dead: BlockRef[] = [];
   let ancestor: BlockRef | undefined;
   for (const block of [...stored, ...(belowAll ? [belowAll] : [])]) {

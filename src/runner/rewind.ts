@@ -51,7 +51,10 @@ export async function dropAbove(store: Store, run: RunRecord, number: number, lo
 }
 
 /** Drops a stopped run's blocks above `number`. */
-export async function rewind(store: Store, number: number): Promise<{ database: string; last_block: number | null; last_hash: string | null }> {
+export async function rewind(
+  store: Store,
+  number: number,
+): Promise<{ database: string; last_block: number | null; last_hash: string | null }> {
   const run = await requireRun(store);
   await withLock(store, 'writer', () => withLock(store, 'history', (lock) => dropAbove(store, run, number, lock)));
   const top = await runPosition(store, run);

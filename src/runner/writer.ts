@@ -17,7 +17,11 @@ export interface Writer extends OpenRun {
 }
 
 /** Starts, resumes or adopts the run, and calls `work` as its only writer. */
-export async function withWriter<T>(store: Store, options: RunOptions, work: (writer: Writer) => Promise<T>): Promise<T> {
+export async function withWriter<T>(
+  store: Store,
+  options: RunOptions,
+  work: (writer: Writer) => Promise<T>,
+): Promise<T> {
   await ensureSchema(store);
   if (options.adopt) {
     await planRun(store, options);

@@ -56,7 +56,9 @@ const OPENERS: Record<SourceName, Opener> = {
 export async function openSource(options: SourceOptions, chain: Chain): Promise<Source> {
   const { name, confirmations } = options;
   if (confirmations !== undefined && (chain.parlia || name !== 'rpc')) {
-    const reason = chain.parlia ? `${chain.name} finalizes its blocks within seconds` : `The ${name} source delivers only final blocks`;
+    const reason = chain.parlia
+      ? `${chain.name} finalizes its blocks within seconds`
+      : `The ${name} source delivers only final blocks`;
     throw new InputError('bad_confirmations', `${reason}, so --confirmations would only weaken it. Drop the flag.`);
   }
   const finality = confirmations === undefined ? 'finalized' : `confirmations:${confirmations}`;

@@ -1,4 +1,3 @@
-import { isRunning } from './pid.js';
 import { randomUUID } from 'node:crypto';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
@@ -8,6 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import lockfile from 'proper-lockfile';
 import { codeOf, RefusedError } from '../chain/errors.js';
 import { assertOwner } from './owner.js';
+import { isRunning } from './pid.js';
 import type { Store } from './store.js';
 
 /** What each lock of a database admits one of. */
@@ -107,4 +107,3 @@ function readHolder(path: string): Holder | undefined {
     return undefined;
   }
 }
-

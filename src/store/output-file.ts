@@ -3,8 +3,8 @@ import { lstatSync, rmSync } from 'node:fs';
 import { access, constants, mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import { isRunning } from './pid.js';
 import { InputError, messageOf } from '../chain/errors.js';
+import { isRunning } from './pid.js';
 
 type Content = string | Uint8Array | AsyncIterable<string | Uint8Array>;
 

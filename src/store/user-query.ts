@@ -11,7 +11,11 @@ export async function* userQuery(
 ): AsyncGenerator<Buffer> {
   const { connection, database } = store;
   const exists = await connection.send({ query: 'EXISTS DATABASE {database:Identifier}', params: { database } });
-  const request = { query, long: true, settings: { default_format: format as DataFormat, output_format_pretty_color: 0 as const } };
+  const request = {
+    query,
+    long: true,
+    settings: { default_format: format as DataFormat, output_format_pretty_color: 0 as const },
+  };
   let silent = true;
   try {
     for await (const chunk of connection.stream({

@@ -60,14 +60,19 @@ test('a key in a URL is hidden even when the URL goes to the wrong flag', async 
   const space = testWorkspace(context);
   const url = 'http://127.0.0.1:1/SECRETKEY123';
   const files = ['ingest', '--accounts', address(1), '--start-block', 1, '--source', 'files', '--endpoint', url];
-  for (const args of [['list', `--rpc-url=${url}`], files]) expect(await space.fails(2, ...args)).not.toContain('SECRETKEY123');
+  for (const args of [['list', `--rpc-url=${url}`], files])
+    expect(await space.fails(2, ...args)).not.toContain('SECRETKEY123');
 });
 
 test('an interrupted command stops its query', async (context) => {
   const space = testWorkspace(context);
   const endless = `SELECT sleepEachRow(0.1) AS ${space.database} FROM system.numbers SETTINGS max_block_size = 1`;
-  const count = { query: 'SELECT count() FROM system.processes WHERE startsWith(query, {endless:String})', params: { endless } };
-  const running = (expected) => vi.waitFor(async () => expect(Number(await space.store.connection.send(count))).toBe(expected), 30_000);
+  const count = {
+    query: 'SELECT count() FROM system.processes WHERE startsWith(query, {endless:String})',
+    params: { endless },
+  };
+  const running = (expected) =>
+    vi.waitFor(async () => expect(Number(await space.store.connection.send(count))).toBe(expected), 30_000);
   const { child, done } = space.start(['sql', endless]);
   await running(1);
   child.kill('SIGINT');

@@ -114,7 +114,9 @@ test.for(Object.keys(FORGERIES))('%s fails even with rewritten checksums', async
 
 test('another block hash, a newer format and an unfinished export are refused', async () => {
   await expect(verifyExport(original, { expectedHash: word(1) })).rejects.toMatchObject({ code: 'unexpected_hash' });
-  await expect(verifyExport(original, { expectedChecksum: word(1) })).rejects.toMatchObject({ code: 'unexpected_checksum' });
+  await expect(verifyExport(original, { expectedChecksum: word(1) })).rejects.toMatchObject({
+    code: 'unexpected_checksum',
+  });
   const forged = forge('newer');
   forged.manifest.version = 2;
   await expect(forged.save()).rejects.toMatchObject({ code: 'newer_export' });

@@ -34,9 +34,16 @@ test('a killed database is waited out, and the rows stay one chain', async (cont
     }
   };
   const progress = { step() {}, note: (text) => notes.push(text) };
-  await chain.ingest(store, [A], { source: { ...chain.source(), blocks }, partitionBlocks: 5, stopBlock: 30, progress });
+  await chain.ingest(store, [A], {
+    source: { ...chain.source(), blocks },
+    partitionBlocks: 5,
+    stopBlock: 30,
+    progress,
+  });
   expect(notes).toEqual([expect.stringContaining('The run waits for it')]);
-  expect(await store.rows('SELECT count() AS rows, max(number) AS top FROM state_blocks FINAL')).toEqual([{ rows: 30, top: 29 }]);
+  expect(await store.rows('SELECT count() AS rows, max(number) AS top FROM state_blocks FINAL')).toEqual([
+    { rows: 30, top: 29 },
+  ]);
 });
 
 test('a run that is behind writes large batches, and one at the head writes each block without waiting for more', async (context) => {
@@ -106,8 +113,16 @@ test('with confirmations a reorganization is rolled back, but not silently past 
   await sendTransfers(node.url, token, 60);
   const follower = space.start(ingest);
   const catchesUp = async () => {
-    const { number, hash } = await callNode(node.url, 'eth_getBlockByNumber', `0x${((await head()) - 1).toString(16)}`, false);
-    await vi.waitFor(async () => expect(await highestBlock(space.store)).toMatchObject({ number: Number(number), hash }), 60_000);
+    const { number, hash } = await callNode(
+      node.url,
+      'eth_getBlockByNumber',
+      `0x${((await head()) - 1).toString(16)}`,
+      false,
+    );
+    await vi.waitFor(
+      async () => expect(await highestBlock(space.store)).toMatchObject({ number: Number(number), hash }),
+      60_000,
+    );
   };
   await catchesUp();
   await reorganize(3, 2);
@@ -126,10 +141,23 @@ test('with confirmations a reorganization is rolled back, but not silently past 
 
   await space.ok(...ingest, '--stop-block', await head());
   await publish('later.json', '--base', 'latest');
-  expect(await space.fails(4, 'checkpoint', '--proofs', 'later.json', '--base', doomed.snapshot_id)).toContain('another fork');
+  expect(await space.fails(4, 'checkpoint', '--proofs', 'later.json', '--base', doomed.snapshot_id)).toContain(
+    'another fork',
+  );
 });
 
 test('BSC refuses --confirmations', async (context) => {
-  const flags = ['--accounts', A, '--start-block', 1, '--source', 'rpc', '--rpc', 'http://127.0.0.1:1', '--confirmations', 3];
+  const flags = [
+    '--accounts',
+    A,
+    '--start-block',
+    1,
+    '--source',
+    'rpc',
+    '--rpc',
+    'http://127.0.0.1:1',
+    '--confirmations',
+    3,
+  ];
   expect(await testWorkspace(context).fails(2, 'ingest', ...flags)).toContain('finalizes');
 });

@@ -13,7 +13,11 @@ beforeAll(async () => {
     await rival.mine({ address: A, storage: [[n < 6 ? n : 100 + n, 1]] });
   }
 });
-const weak = (model) => ({ ...model.source(), finality: 'confirmations:2', canonicalHash: async (n) => model.headers[n]?.hash });
+const weak = (model) => ({
+  ...model.source(),
+  finality: 'confirmations:2',
+  canonicalHash: async (n) => model.headers[n]?.hash,
+});
 
 test('after a rewind the run follows the other fork, and no dead write survives', async (context) => {
   const space = testWorkspace(context);
@@ -43,8 +47,12 @@ test('a rewind waits for an insert that outlived its writer', async (context) =>
 test('a reorganization is followed only within the lookback, and never over finalized rows', async (context) => {
   const { store } = testWorkspace(context);
   await chain.ingest(store, [A], { source: weak(chain) });
-  await expect(rival.ingest(store, [A], { source: weak(rival), reorgLookback: 3 })).rejects.toMatchObject({ code: 'deep_reorg' });
-  expect(await rival.ingest(store, [A], { source: weak(rival), reorgLookback: 4 })).toMatchObject({ last_hash: rival.headers[11].hash });
+  await expect(rival.ingest(store, [A], { source: weak(rival), reorgLookback: 3 })).rejects.toMatchObject({
+    code: 'deep_reorg',
+  });
+  expect(await rival.ingest(store, [A], { source: weak(rival), reorgLookback: 4 })).toMatchObject({
+    last_hash: rival.headers[11].hash,
+  });
 
   const final = store.sibling(`${store.database}_final`);
   await chain.ingest(final, [A]);

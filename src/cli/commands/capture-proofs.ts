@@ -1,4 +1,3 @@
-import { addRpcFlags, applyRateLimit, type RpcFlags, requiredRpcUrl } from '../rpc-options.js';
 import type { Command } from 'commander';
 import type { Hash } from '../../chain/hex.js';
 import { summarizeHeader } from '../../checkpoint/manifest.js';
@@ -8,6 +7,7 @@ import { openRpc } from '../../sources/rpc/client.js';
 import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
 import { toJson } from '../print.js';
+import { addRpcFlags, applyRateLimit, type RpcFlags, requiredRpcUrl } from '../rpc-options.js';
 import { accountsOption, expectedHashOption, numberOr, readAccounts } from '../values.js';
 
 interface Flags extends RpcFlags {

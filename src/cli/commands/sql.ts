@@ -1,8 +1,8 @@
-import { inertStream } from '../print.js';
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
 import { userQuery } from '../../store/user-query.js';
 import { action } from '../action.js';
+import { inertStream } from '../print.js';
 
 export function define(command: Command): void {
   command.argument('<query>', 'one statement; its own FORMAT clause, if any, decides the output');

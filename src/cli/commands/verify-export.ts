@@ -8,7 +8,6 @@ export function define(command: Command): void {
   command.argument('<dir>', 'a portable export').addOption(expectedHashOption()).addOption(expectedChecksumOption());
   action<{ expectedHash?: Hash; expectedChecksum?: Hash }>(command, {
     example: 'verify-export state-export',
-    run: ({ args: [directory = ''], options, progress }) =>
-      verifyExport(directory, { ...options, progress }),
+    run: ({ args: [directory = ''], options, progress }) => verifyExport(directory, { ...options, progress }),
   });
 }

@@ -16,22 +16,30 @@ function numberField(message: Uint8Array, wanted: number): number {
   return 0;
 }
 
-/** A bare block has no length, so a cut between two transactions shows only in the gas that they no longer add up to. */
-export function bareBlock(bytes: Uint8Array): StoredBlock {
-  const reader = new BinaryReader(bytes);
-  let missingGas = 0;
+/** The header's gas less that of the transactions. */
+function missingGas(block: Uint8Array): number {
+  const reader = new BinaryReader(block);
+  let missing = 0;
   while (reader.pos < reader.len) {
     const [field, type] = reader.tag();
     const isMessage = type === WireType.LengthDelimited;
-    if (isMessage && field === BLOCK.header) missingGas += numberField(reader.bytes(), GAS_USED.header);
-    else if (isMessage && field === BLOCK.transactions) missingGas -= numberField(reader.bytes(), GAS_USED.transaction);
+    if (isMessage && field === BLOCK.header) missing += numberField(reader.bytes(), GAS_USED.header);
+    else if (isMessage && field === BLOCK.transactions) missing -= numberField(reader.bytes(), GAS_USED.transaction);
     else reader.skip(type, field);
   }
-  if (missingGas > 0) {
-    throw new InputError(
-      'truncated_block',
-      `The block is truncated: its transactions used ${missingGas} less gas than its header says. Fetch the file again.`,
-    );
+  return missing;
+}
+
+/** A bare block has no length, so a cut between two transactions shows only in the gas that they no longer add up to. */
+export function bareBlock(bytes: Uint8Array): StoredBlock {
+  try {
+    const missing = missingGas(bytes);
+    if (missing > 0) throw new RangeError(`its transactions used ${missing} less gas than its header says`);
+    return { number: numberField(bytes, BLOCK.number), bytes };
+  } catch (cause) {
+    if (!(cause instanceof RangeError)) throw cause;
+    throw new InputError('truncated_block', `The block is truncated: ${cause.message}. Fetch the file again.`, {
+      cause,
+    });
   }
-  return { number: numberField(bytes, BLOCK.number), bytes };
 }

@@ -1,9 +1,9 @@
 import { createReadStream } from 'node:fs';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { bareBlock } from './bare-block.js';
 import { InputError, messageOf } from '../../chain/errors.js';
 import { blockTooLarge, MAX_BLOCK_BYTES } from '../../mapper/host.js';
+import { bareBlock } from './bare-block.js';
 import { dbinBlocks, type StoredBlock } from './dbin.js';
 import { decompressed } from './zstd.js';
 
@@ -73,4 +73,3 @@ async function firstNumber(path: string): Promise<number | undefined> {
   for await (const { number } of readBlockFile(path)) return number;
   return undefined;
 }
-
