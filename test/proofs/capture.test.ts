@@ -78,6 +78,37 @@ describe('capturing proofs', () => {
     await expect(captureThrough(lagging, { block: 2 })).rejects.toMatchObject({ exitCode: 4, code: 'not_finalized' });
   });
 
+  it('takes the head less the confirmations, and records that', async () => {
+    const { captured, calls } = await captureThrough({}, { confirmations: 1 });
+    expect(captured).toMatchObject({ finality: 'confirmations:1', header: { number: bundle.header.number - 1 } });
+    expect(calls.flatMap(({ params }) => params)).not.toContain('finalized');
+    expect(await verifyBundle(encodeBundle(captured), 'The bundle')).toEqual(captured);
+  });
+
+  it.each([
+    ['a block with too few', {}, { confirmations: 1, block: bundle.header.number }, 'not_finalized'],
+    ['more than the chain is long', {}, { confirmations: 1000 }, 'not_finalized'],
+    ['a negative number', {}, { confirmations: -1 }, 'bad_input'],
+    ['BSC', { eth_chainId: () => '0x38' }, { confirmations: 1 }, 'bad_confirmations'],
+  ])('refuses confirmations for %s', async (_, faults, options, code) => {
+    await expect(captureThrough(faults, options)).rejects.toMatchObject({ code });
+  });
+
+  it('starts again when a reorg replaces the block under a capture with confirmations', async () => {
+    const node = await startAnvil();
+    onTestFinished(node.close);
+    await sendTransfers(node.url, await deployToken(node.url), 1);
+    let reorg: Promise<unknown>;
+    const eth_getBlockByNumber = (block) => {
+      reorg ??= callNode(node.url, 'anvil_reorg', 1, []);
+      return reorg.then(() => block);
+    };
+    const proxy = await startFaultyProxy(node.url, { eth_getBlockByNumber });
+    onTestFinished(proxy.close);
+    const { header } = await captureProofs(openRpc(proxy.url), { accounts, confirmations: 0 });
+    expect(header.hash).toBe((await callNode(node.url, 'eth_getBlockByNumber', 'latest', false)).hash);
+  });
+
   it('explains the proof window when the node refuses', async () => {
     await expect(captureThrough({ eth_getProof: refuse(-32000, 'missing trie node') })).rejects.toMatchObject({
       exitCode: 5,

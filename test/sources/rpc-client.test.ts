@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { RpcError } from '../../src/proofs/rpc.js';
 import { openRpc } from '../../src/sources/rpc/client.js';
 import { startJsonServer } from '../support/rpc-server.js';
@@ -52,6 +52,22 @@ describe('the JSON-RPC client', () => {
     const server = await serve((body, response) => (server.bodies.length === 1 ? fail(body, response) : echo(body)));
     expect(await openRpc(server.url).request('echo', ['right'])).toBe('right');
     expect(server.bodies).toHaveLength(2);
+  });
+
+  it('does not wait out a query that is too wide, though its code is that of throttling', async () => {
+    const { url } = await serve(({ id }) => fault(id, -32005, 'query returned more than 10000 results'));
+    await expect(openRpc(url).request('eth_getLogs', [])).rejects.toBeInstanceOf(RpcError);
+  });
+
+  it('serves a capture while traces hold every place of the same endpoint', async () => {
+    const stop = new AbortController();
+    onTestFinished(() => stop.abort());
+    const { url, bodies } = await serve((body) => (body.method === 'eth_getProof' ? echo(body) : undefined));
+    const backfill = openRpc(url, { background: true, signal: stop.signal });
+    void Promise.allSettled(NUMBERS.map((number) => backfill.request('debug_traceBlockByHash', [number])));
+    await vi.waitFor(() => expect(bodies).toHaveLength(8), 30_000);
+    expect(await openRpc(url).request('eth_getProof', ['proof'])).toBe('proof');
+    expect(bodies).toHaveLength(9);
   });
 
   it('gives up at once when told to stay away for an hour', async () => {

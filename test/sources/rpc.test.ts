@@ -8,7 +8,7 @@ import { resolveChain } from '../../src/chain/chains.js';
 import { toBytes, toHex, toWord, ZERO_HASH } from '../../src/chain/hex.js';
 import { SILENT } from '../../src/chain/progress.js';
 import { toQuantity } from '../../src/proofs/rpc.js';
-import { rpcBlocks } from '../../src/sources/rpc/rpc.js';
+import { canonicalHash, rpcBlocks } from '../../src/sources/rpc/rpc.js';
 import { callNode, mineBlock, startAnvil, startFaultyProxy } from '../support/anvil.js';
 import { rpcFault } from '../support/rpc-server.js';
 import { deployToken, sendTransfers } from '../support/token.js';
@@ -39,9 +39,9 @@ async function proxyTo(url, faults) {
   return proxy.url;
 }
 
-function stream(url, request) {
+function stream(url, { confirmations = undefined, ...request }) {
   const defaults = { chain: resolveChain(31337, 0), accounts: [address], startBlock: 0, progress: SILENT, onHead() {} };
-  return rpcBlocks({ ...defaults, signal: new AbortController().signal, ...request }, { url });
+  return rpcBlocks({ ...defaults, signal: new AbortController().signal, ...request }, { url, confirmations });
 }
 
 async function collect(url, request) {
@@ -152,6 +152,30 @@ describe('the rpc source', () => {
       exitCode: 5,
       message: expect.stringMatching(/block 1 .*archive/),
     });
+  });
+
+  it('stays behind the head by the confirmations, without asking for the finalized block', async () => {
+    const url = await anvil(['--slots-in-an-epoch', '32']);
+    await callNode(url, 'anvil_mine', '0x5');
+    const heads = [];
+    const blocks = await collect(url, { confirmations: 2, stopBlock: 4, onHead: (head) => heads.push(head) });
+    expect([blocks.length, heads]).toEqual([4, [3]]);
+  });
+
+  it('fetches a block anew that a reorg takes away between its header and its trace', async () => {
+    const url = await anvil();
+    await mineBlock(url, [create]);
+    const [{ from }] = await mineBlock(url, [write(1n, 5n)]);
+    let reorg: Promise<unknown>;
+    const eth_getBlockByNumber = (block) => {
+      reorg ??= callNode(url, 'anvil_reorg', 1, [[{ from, gas: '0x20000', ...write(2n, 6n) }, 0]]);
+      return reorg.then(() => block);
+    };
+    const proxy = await proxyTo(url, { eth_getBlockByNumber });
+    const [block] = await collect(proxy, { confirmations: 0, startBlock: 2, stopBlock: 3 });
+    const { signal } = new AbortController();
+    expect(block).toMatchObject({ hash: await canonicalHash(url, 2, signal), storage: [stored(2n, 6n)] });
+    expect(await canonicalHash(url, 3, signal)).toBeUndefined();
   });
 
   it('refuses a node of another chain', async () => {

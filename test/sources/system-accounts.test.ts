@@ -1,0 +1,42 @@
+import { describe, expect, it } from 'vitest';
+import { resolveChain } from '../../src/chain/chains.js';
+import { toWord } from '../../src/chain/hex.js';
+import { assertTraceable, HISTORY_CONTRACT, historyWrites } from '../../src/sources/system-accounts.js';
+
+const parentHash = toWord(7n);
+const OTHER = resolveChain(1337, 0);
+const slotsOf = (chain, header) => historyWrites(chain, { parentHash, ...header }).map(({ slot }) => Number(slot));
+
+describe('the EIP-2935 write', () => {
+  it.each([
+    ['bsc', 1742436600],
+    ['bsc-testnet', 1740452880],
+    ['ethereum', 1746612311],
+  ])('begins on %s with the first Prague block, whatever fields the source gives', (name, timestamp) => {
+    const chain = resolveChain(name);
+    expect(slotsOf(chain, { number: 10, timestamp: timestamp - 1, requestsHash: parentHash })).toEqual([]);
+    expect(historyWrites(chain, { number: 10, timestamp, parentHash })).toEqual([
+      { address: HISTORY_CONTRACT, slot: toWord(9n), value: parentHash },
+    ]);
+  });
+
+  it('follows requestsHash on other chains, skips genesis, and wraps after 8,191 blocks', () => {
+    const prague = (number) => slotsOf(OTHER, { number, timestamp: 0, requestsHash: parentHash });
+    expect([0, 1, 8191, 8192].map(prague)).toEqual([[], [0], [8190], [0]]);
+    expect(slotsOf(OTHER, { number: 5, timestamp: 2e9, requestsHash: null })).toEqual([]);
+  });
+});
+
+describe('accounts that system calls write', () => {
+  it.each([
+    ['EIP-4788', '0x000f3df6d732807ef1319fb7b8bb8522d0beac02'],
+    ['EIP-7002', '0x00000961ef480eb55e80d19ad83579a64c007002'],
+    ['EIP-7251', '0x0000bbddc7ce488642fb579f8b00f3a590007251'],
+  ])('are refused by name, except on BSC, which makes no %s call', (name, address) => {
+    const refusal = { exitCode: 4, message: expect.stringMatching(`${address}.*${name}.*substreams`) };
+    for (const chain of [OTHER, resolveChain('ethereum')]) {
+      expect(() => assertTraceable(chain, [HISTORY_CONTRACT, address])).toThrow(expect.objectContaining(refusal));
+    }
+    expect(() => assertTraceable(resolveChain('bsc'), [HISTORY_CONTRACT, address])).not.toThrow();
+  });
+});
