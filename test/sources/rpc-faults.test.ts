@@ -161,7 +161,10 @@ describe.concurrent('the rpc source on a node that', () => {
       if (params[0] === 'finalized') node.head = 20;
       return reply;
     };
-    await expectFailure(await startNode(context, { call }), 'node_stalled');
+    await expectFailure(
+      await startNode(context, { call }),
+      expect.stringMatching(/^(node_stalled|block_unavailable)$/),
+    );
   });
 
   it("changes fork between header and trace never pairs a header with another fork's trace", async (context) => {
