@@ -92,5 +92,5 @@ test.skipIf(!hasCorpus)('a bare block that was cut between two transactions is r
   const space = testWorkspace(context);
   writeFileSync(space.path('9.binpb'), readFileSync(corpusPath('devnet/blocks/oracle.9.binpb')).subarray(0, 37_976));
   const flags = ['--accounts', `0x${'1'.repeat(40)}`, '--start-block', 9, '--source', 'files', '--endpoint', '.'];
-  expect(await space.fails(2, 'ingest', ...flags, ...CHAINS.devnet)).toContain('9.binpb: The block is truncated');
+  expect(await space.fails(2, 'ingest', ...flags, ...CHAINS.devnet)).toContain('9.binpb: Block 9 ends too early');
 });

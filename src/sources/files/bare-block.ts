@@ -32,13 +32,14 @@ function missingGas(block: Uint8Array): number {
 
 /** A bare block has no length, so a cut between two transactions shows only in the gas that they no longer add up to. */
 export function bareBlock(bytes: Uint8Array): StoredBlock {
+  const number = numberField(bytes, BLOCK.number);
   try {
     const missing = missingGas(bytes);
     if (missing > 0) throw new RangeError(`its transactions used ${missing} less gas than its header says`);
-    return { number: numberField(bytes, BLOCK.number), bytes };
+    return { number, bytes };
   } catch (cause) {
     if (!(cause instanceof RangeError)) throw cause;
-    throw new InputError('truncated_block', `The block is truncated: ${cause.message}. Fetch the file again.`, {
+    throw new InputError('truncated_block', `Block ${number} ends too early: ${cause.message}. Fetch the file again.`, {
       cause,
     });
   }
