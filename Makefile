@@ -1,9 +1,11 @@
-.PHONY: build test demo dev lint engine geth ch-up ch-down
+.PHONY: build test demo dev lint engine geth substreams-core wasmtime ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
 TOOLCHAIN := localdata/toolchain/bin/clickhouse
 GETH := localdata/toolchain/bin/geth
+SUBSTREAMS_CORE := test/tools/substreams-core/node_modules/.package-lock.json
+WASMTIME := localdata/wasmtime
 
 # Empty where npm has a chdb build. Expanded for each recipe, so that it sees what `npm ci` has just installed.
 EVM_STATE_CLICKHOUSE_BIN ?= $(if $(shell ls node_modules/@chdb/lib-*/libchdb.* 2>/dev/null),,$(CURDIR)/$(TOOLCHAIN))
@@ -12,7 +14,7 @@ export EVM_STATE_CLICKHOUSE_BIN
 build: engine
 	npm run build
 
-test: build $(if $(GETH_BIN),,$(if $(shell command -v go),geth))
+test: build substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
 	npm test
 
 demo: build
@@ -55,3 +57,17 @@ geth: $(GETH)
 $(GETH): test/tools/geth/go.mod test/tools/geth/go.sum
 	cd test/tools/geth && CGO_ENABLED=0 go build -ldflags='-s -w' -o "$(CURDIR)/$@" github.com/ethereum/go-ethereum/cmd/geth
 	touch $@
+
+# The official client, which checks the package and the request. It needs an older protobuf than the product.
+substreams-core: $(SUBSTREAMS_CORE)
+
+$(SUBSTREAMS_CORE): test/tools/substreams-core/package-lock.json
+	cd test/tools/substreams-core && npm ci --no-audit --no-fund
+
+# The runtime of Substreams providers. Without Python 3 and pip, its tests are skipped.
+wasmtime: $(WASMTIME)
+
+$(WASMTIME): test/tools/wasmtime/requirements.txt
+	rm -rf $@
+	python3 -m pip install --quiet --disable-pip-version-check --no-compile --no-deps --only-binary :all: \
+	  --require-hashes --requirement $< --target $@

@@ -99,6 +99,8 @@ export async function startGrpcServer(methods, { infoPath, info, key, tls, port 
   const server = tls ? createSecureServer(tls) : createServer();
   const sessions = new Set();
   const calls = [];
+  let connections = 0;
+  server.on('connection', () => connections++);
   server.on('session', (session) => {
     sessions.add(session);
     session.on('close', () => sessions.delete(session));
@@ -126,6 +128,7 @@ export async function startGrpcServer(methods, { infoPath, info, key, tls, port 
     port: bound,
     calls,
     sessions,
+    connections: () => connections,
     close() {
       for (const session of sessions) session.destroy();
       return new Promise((resolve) => server.close(resolve));

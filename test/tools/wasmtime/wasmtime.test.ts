@@ -1,0 +1,52 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { assetPath } from '../../../src/chain/assets.js';
+import { resolveChain } from '../../../src/chain/chains.js';
+import { createMapper } from '../../../src/mapper/host.js';
+import { decodeBlockState, decodeStateChanges } from '../../../src/mapper/output.js';
+import { findModule, mapperParams, readPackageFile } from '../../../src/mapper/package.js';
+import { corpusJson, corpusPath, hasCorpus } from '../../support/corpus.js';
+import { TOKEN, tokenChain } from '../../support/grpc-sources.js';
+
+const LIBRARY = assetPath('localdata/wasmtime');
+const spkg = await readPackageFile();
+const chain = resolveChain(1515, 'never');
+
+function underWasmtime(name, accounts, blocks) {
+  const { module, binary } = findModule(spkg, name);
+  const hex = (bytes) => Buffer.from(bytes).toString('hex');
+  const job = { code: hex(binary.content), entrypoint: module.binaryEntrypoint, params: mapperParams(chain, accounts) };
+  const printed = execFileSync('python3', [assetPath('test/tools/wasmtime/run.py')], {
+    input: JSON.stringify({ ...job, blocks: blocks.map(hex) }),
+    env: { ...process.env, PYTHONPATH: LIBRARY },
+    maxBuffer: 2 ** 28,
+  });
+  return JSON.parse(String(printed));
+}
+
+describe.skipIf(!existsSync(LIBRARY))("under wasmtime, with only a provider's imports", () => {
+  test.for([
+    ['map_block_state', 'blockState', decodeBlockState],
+    ['map_state_changes', 'stateChanges', decodeStateChanges],
+  ])('%s gives what the local host gives', ([name, method, decode]) => {
+    const real = hasCorpus ? readdirSync(corpusPath('devnet/blocks')) : [];
+    const blocks = [
+      ...tokenChain(3).map(({ bytes }) => bytes),
+      ...real.map((file) => readFileSync(corpusPath(`devnet/blocks/${file}`))),
+    ];
+    const accounts = [TOKEN, ...(hasCorpus ? Object.keys(corpusJson('devnet/answers-26.json').accounts) : [])];
+    const mapper = createMapper(spkg, chain, accounts);
+    const outputs = underWasmtime(name, accounts, blocks).map(({ output }) => Buffer.from(output, 'hex'));
+    expect(outputs.map((output) => decode(new Uint8Array(output)))).toEqual(
+      blocks.map((block) => mapper[method](block)),
+    );
+  });
+
+  test('a refusal registers its text and traps', () => {
+    const [{ bytes }] = tokenChain(1, () => ({ ver: 9 }));
+    expect(underWasmtime('map_block_state', [TOKEN], [bytes])).toEqual([
+      { panic: expect.stringMatching(/^unknown_block_version: /), trapped: true },
+    ]);
+  });
+});
