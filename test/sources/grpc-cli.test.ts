@@ -1,5 +1,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { describe, expect, test, vi } from 'vitest';
 import { resolveChain } from '../../src/chain/chains.js';
 import { toWord } from '../../src/chain/hex.js';
@@ -79,6 +81,14 @@ describe.concurrent.for(['substreams', 'firehose'])('%s through the CLI', (name)
     await provider.close();
     const message = await testWorkspace(context).fails(5, ...ingestFrom(provider.url, '--source', name));
     expect(message).toMatch(/Cannot reach .*ECONNREFUSED/);
+  });
+
+  test('a server of HTTP/1.1, such as a JSON-RPC node, exits 5', async (context) => {
+    const server = createServer((_, response) => response.end());
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    context.onTestFinished(() => void server.close());
+    const command = ingestFrom(`http://127.0.0.1:${server.address().port}`, '--source', name);
+    expect(await testWorkspace(context).fails(5, ...command)).toContain('Cannot reach');
   });
 
   test('a follower rides out a restart of the provider, and exits cleanly on SIGTERM', async (context) => {

@@ -25,6 +25,8 @@ class WideSession extends Http2SessionManager {
     const stream = await super.request(...args);
     // Settings widen only the window of each stream, not the connection's.
     stream.session?.setLocalWindowSize(WINDOW_BYTES);
+    // Connect stops listening once it drops a session, which may still fail then. The call has its own error.
+    stream.session?.on('error', () => {});
     return stream;
   }
 }
