@@ -26,3 +26,7 @@ export { openRpc } from './sources/rpc/client.js';
 export { openStore } from './store/open.js';
 export type { StoreOptions } from './store/settings.js';
 export type { Store } from './store/store.js';
+export { type BootstrapOptions, bootstrapReplay } from './checkpoint/bootstrap.js';
+export { pruneCheckpoints } from './checkpoint/prune.js';
+export { pruneSource } from './checkpoint/prune-source.js';
+export { importExport } from './export/import-export.js';

@@ -1,3 +1,4 @@
+import type { RunRecord } from '../runner/run-record.js';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, RefusedError } from '../chain/errors.js';
@@ -6,7 +7,7 @@ import { withLock } from '../store/lock.js';
 import { replaceFile } from '../store/output-file.js';
 import type { Store } from '../store/store.js';
 import type { Staged } from './build.js';
-import { assertClaim, assertCoverage, assertDestination, type CohortClaim } from './cohorts.js';
+import { assertClaim, assertCoverage, assertDestination, assertDisjoint, type CohortClaim } from './cohorts.js';
 import type { Checkpoint } from './manifest.js';
 import { MismatchError } from './mismatch.js';
 import { type PublishOptions, publish } from './publish.js';
@@ -22,16 +23,13 @@ export interface CheckpointOptions extends PublishOptions {
 /** Folds runs up to the proven block, verifies the result and publishes it. */
 export async function createCheckpoint(store: Store, options: CheckpointOptions): Promise<Checkpoint> {
   const claims = options.sources ?? [{ database: store.database }];
-  const cohorts: Cohort[] = [];
-  for (const { database } of claims) {
-    const source = store.sibling(database);
-    cohorts.push({ store: source, run: await requireRun(source) });
-  }
-  const runs = cohorts.map(({ run }) => run);
+  const runs: RunRecord[] = [];
+  for (const { database } of claims) runs.push(await requireRun(store.sibling(database)));
   const { checkpointDatabase } = store.connection.settings;
   const destination = store.sibling(checkpointDatabase ?? runs[0]?.checkpoint_database ?? store.database);
+  assertDisjoint(runs);
   for (const run of runs) assertDestination(run, destination.database);
-  return withHistories(store, [...new Set(claims.map(({ database }) => database))], () =>
+  return withCohorts(store, runs, (cohorts) =>
     publish(destination, options, async (build) => {
       for (const [at, run] of runs.entries()) assertClaim(build, claims[at] as CohortClaim, run);
       assertCoverage(build, runs);
@@ -64,12 +62,12 @@ async function listMismatches(
   }
 }
 
-/** Keeps each database's blocks from being pruned, compacted or rewound until `work` has ended. */
-export function withHistories<T>(store: Store, databases: readonly string[], work: () => Promise<T>): Promise<T> {
-  const [first, ...rest] = databases;
-  return first === undefined
-    ? work()
-    : withLock(store.sibling(first), 'history', () => withHistories(store, rest, work));
+/** Keeps each run's blocks from being pruned, compacted or rewound until `work` has ended. */
+export function withCohorts<T>(store: Store, runs: readonly RunRecord[], work: (cohorts: Cohort[]) => Promise<T>): Promise<T> {
+  const [run, ...rest] = runs;
+  if (!run) return work([]);
+  const source = store.sibling(run.database);
+  return withLock(source, 'history', (lock) => withCohorts(store, rest, (others) => work([{ store: source, run, lock }, ...others])));
 }
 
 function assertFinal({ run }: Cohort, parts: readonly Staged[]): void {

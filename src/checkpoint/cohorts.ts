@@ -65,8 +65,7 @@ export function assertClaim({ bundle, base }: Build, claim: CohortClaim, run: Ru
   }
 }
 
-/** Every account needs exactly one source and a proof, and a continuation leaves none of its base behind. */
-export function assertCoverage({ bundle, base }: Build, runs: readonly RunRecord[]): void {
+export function assertDisjoint(runs: readonly RunRecord[]): void {
   const owners = new Map<Address, string>();
   for (const { accounts, database } of runs) {
     for (const address of accounts) {
@@ -80,7 +79,11 @@ export function assertCoverage({ bundle, base }: Build, runs: readonly RunRecord
       owners.set(address, database);
     }
   }
-  const sourced = [...owners.keys()];
+}
+
+/** Every account needs a source and a proof, and a continuation leaves none of its base behind. */
+export function assertCoverage({ bundle, base }: Build, runs: readonly RunRecord[]): void {
+  const sourced = runs.flatMap((run) => run.accounts);
   const proven = bundle.accounts.map((account) => account.address);
   const unproven = without(sourced, proven);
   if (unproven.length > 0) {

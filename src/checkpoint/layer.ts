@@ -1,3 +1,5 @@
+import type { Lock } from '../store/lock.js';
+import { dropPartitions } from '../store/partitions.js';
 import type { Address } from '../chain/hex.js';
 import { inPieces, statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
@@ -51,12 +53,6 @@ export async function mergeLayers(
   }
 }
 
-/** Adds leaf records of one account to a layer. */
-export async function insertLeaves(store: Store, layer: string, address: Address, leaves: Uint8Array): Promise<void> {
-  if (leaves.length === 0) return;
-  await store.insert(statement('insert-leaves'), leaves, { layer, address: digits(address) });
-}
-
 /** Each account's share of a layer. An account without rows is left out. */
 export async function layerShares(store: Store, id: string): Promise<Map<Address, LayerRef>> {
   const query = `SELECT concat('0x', lower(hex(address))) AS account, count() AS rows
@@ -71,10 +67,6 @@ export async function storedLayers(store: Store): Promise<string[]> {
   return (await store.rows<{ layer: string }>(query)).map((row) => row.layer);
 }
 
-export async function dropLayer(store: Store, layer: string): Promise<void> {
-  await Promise.all(
-    ['layers', 'subtrees'].map((table) =>
-      store.run('ALTER TABLE {table:Identifier} DROP PARTITION {layer:String}', { table, layer }, { long: true }),
-    ),
-  );
+export async function dropLayers(store: Store, layers: readonly string[], lock?: Lock): Promise<void> {
+  await Promise.all([dropPartitions(store, 'layers', layers, lock), dropPartitions(store, 'subtrees', layers, lock)]);
 }

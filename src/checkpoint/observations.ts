@@ -10,12 +10,18 @@ interface LastWord {
   block: number;
 }
 
+/** A source that delivered some of the blocks. */
+export interface Stream {
+  source: string;
+  finality: string;
+}
+
 /** What an interval of blocks says besides storage. */
 export interface Observations {
   /** By address and KIND bit. */
   last: Map<string, LastWord>;
   /** The sources that delivered the blocks, each with the kinds that it reports completely and its last block. */
-  streams: { source: string; finality: string; complete: number; last_block: number }[];
+  streams: (Stream & { complete: number; last_block: number })[];
 }
 
 export async function readObservations(store: Store, first: number, last: number): Promise<Observations> {

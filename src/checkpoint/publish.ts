@@ -1,3 +1,5 @@
+import { roomIn, withinBudget } from '../store/budget.js';
+import { measureCapacity } from '../store/capacity.js';
 import { randomBytes } from 'node:crypto';
 import { describeChain, knownChain } from '../chain/chains.js';
 import { RefusedError } from '../chain/errors.js';
@@ -11,7 +13,7 @@ import type { Store } from '../store/store.js';
 import type { Build, Staged, StagedAccount } from './build.js';
 import { assertLive, countLayerRows, findCheckpoint, writeManifest } from './catalog.js';
 import type { HashedStack } from './hash-stack.js';
-import { dropLayer } from './layer.js';
+import { dropLayers } from './layer.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest, summarizeHeader } from './manifest.js';
 import { compareWithProof, MismatchError, provenState } from './mismatch.js';
 import { settle } from './settle.js';
@@ -45,8 +47,11 @@ export async function publish(
       return layer;
     };
     try {
-      const build = { store, bundle, base, progress, newLayer };
-      const manifest = await verifyStaged(build, id, await stage(build), full);
+      const manifest = await withinBudget(store, async (watched) => {
+        const build = { store: watched, bundle, base, progress, newLayer };
+        return verifyStaged(build, id, await stage(build), full);
+      });
+      roomIn(await measureCapacity(store), 0);
       await lock.assertHeld();
       // From here a failure cannot tell whether the manifest was written, so its layers are left to a later prune.
       for (const layer of Object.keys(manifest.layer_rows)) unclaimed.delete(layer);
@@ -54,7 +59,7 @@ export async function publish(
       await assertLive(store, manifest);
       return { ...manifest, orphaned: false };
     } finally {
-      await Promise.allSettled([...unclaimed].map((layer) => dropLayer(store, layer)));
+      await dropLayers(store, [...unclaimed]).catch(() => {});
     }
   });
 }

@@ -41,8 +41,8 @@ export function action<Options = object, Result extends object = object>(
     const progress = progressDisplay();
     let opened: Promise<Store> | undefined;
     const store = (): Promise<Store> => {
-      const { database, checkpointDatabase } = options;
-      opened ??= import('../store/open.js').then(({ openStore }) => openStore({ database, checkpointDatabase }));
+      const { database, checkpointDatabase, budgetBytes } = options;
+      opened ??= import('../store/open.js').then(({ openStore }) => openStore({ database, checkpointDatabase, budgetBytes }));
       return opened;
     };
     const checkpoints = async (): Promise<Store> =>

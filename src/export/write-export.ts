@@ -1,9 +1,10 @@
 import { mkdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { addToLedger } from '../store/ledger.js';
+import { outputBudget } from '../store/budget.js';
+import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { constants, gzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
-import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { assertLive } from '../checkpoint/catalog.js';
 import { accountState, type Manifest } from '../checkpoint/manifest.js';
@@ -20,6 +21,7 @@ import {
   EXPORT_VERSION,
   type ExportedAccount,
   type ExportManifest,
+  type FileEntry,
   fileEntry,
   MANIFEST_FILE,
   type PageEntry,
@@ -38,6 +40,7 @@ export interface Exported extends Verified {
 export function writeExport(store: Store, id: string, output: string, progress = SILENT): Promise<Exported> {
   return withLease(store, id, 'export', (checkpoint) =>
     writeOutputDirectory(output, async (directory) => {
+      await addToLedger(store.home, 'exports', resolve(output));
       const manifest = await writeContents(store, checkpoint, directory, progress);
       const text = `${JSON.stringify(manifest, null, 2)}\n`;
       await writeDurably(join(directory, MANIFEST_FILE), text);
@@ -57,7 +60,13 @@ async function writeContents(
   const { snapshot_id, chain_id, cancun_time, header, finality, state_checksum } = checkpoint;
   const bundle = await provenBundle(store, checkpoint);
   const proofs = Buffer.from(`${JSON.stringify(encodeBundle(bundle), null, 2)}\n`);
-  await writeDurably(join(directory, PROOFS_FILE), proofs);
+  const claimRoom = outputBudget(store, directory);
+  const writeFile = async (path: string, content: Uint8Array): Promise<FileEntry> => {
+    await claimRoom(content.length);
+    await writeDurably(join(directory, path), content);
+    return fileEntry(path, content);
+  };
+  const proofsEntry = await writeFile(PROOFS_FILE, proofs);
   await mkdir(join(directory, 'storage'));
   const onLeaves = leafCounter(progress, 'Exporting', checkpoint);
   const accounts: ExportedAccount[] = [];
@@ -66,7 +75,8 @@ async function writeContents(
     const written = pMapIterable(
       inPages(readLeaves(store, account)),
       async (leaves, index) => {
-        pages[index] = await writePage(directory, account.address, index, leaves);
+        const file = await writeFile(pagePath(account.address, index), await compressPage(leaves));
+        pages[index] = { ...file, slot_count: leaves.length / LEAF_BYTES };
         return leaves;
       },
       { concurrency: 3 },
@@ -82,17 +92,14 @@ async function writeContents(
     format: EXPORT_FORMAT,
     version: EXPORT_VERSION,
     ...described,
-    proofs: fileEntry(PROOFS_FILE, proofs),
+    proofs: proofsEntry,
     accounts,
   };
 }
 
-async function writePage(directory: string, address: Address, index: number, leaves: Uint8Array): Promise<PageEntry> {
-  // Slots are hashes, in which searching for repeats costs time and finds nothing.
-  const content = await promisify(gzip)(encodePage(leaves), { strategy: constants.Z_HUFFMAN_ONLY, chunkSize: 1 << 20 });
-  const path = pagePath(address, index);
-  await writeDurably(join(directory, path), content);
-  return { ...fileEntry(path, content), slot_count: leaves.length / LEAF_BYTES };
+/** Slots are hashes, in which searching for repeats costs time and finds nothing. */
+function compressPage(leaves: Uint8Array): Promise<Buffer> {
+  return promisify(gzip)(encodePage(leaves), { strategy: constants.Z_HUFFMAN_ONLY, chunkSize: 1 << 20 });
 }
 
 /** Regroups leaves into full pages, so that the files depend on the state alone. */

@@ -1,4 +1,5 @@
-import type { BlockRef, BlockState } from '../chain/block-state.js';
+import { assertRoom } from '../store/budget.js';
+import { type BlockRef, type BlockState, blockBytes } from '../chain/block-state.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
 import type { Source } from '../sources/source.js';
@@ -93,6 +94,7 @@ function blockSink(
     async write(blocks) {
       const last = blocks.at(-1) as BlockState;
       lock.assertHeldLocally();
+      await assertRoom(store, blocks.reduce((sum, block) => sum + blockBytes(block), 0));
       await writer.save();
       await insertBlocks(store, blocks, {
         rangeStart: partitionOf(last.number),

@@ -98,6 +98,7 @@ export class Connection {
       stop.signal.addEventListener('abort', () => stream.destroy(new Error('The reply stalled')));
       yield* stream as AsyncIterable<Buffer>;
     } catch (cause) {
+      if (request.long && request.signal?.aborted) await this.cancel([id]).catch(() => {});
       request.signal?.throwIfAborted();
       const error = explainDatabaseError(cause, this.name);
       if (isOutage(error) && !this.settings.server && this.#session === session) await this.close();
@@ -110,10 +111,10 @@ export class Connection {
   }
 
   /** Stops this process's long statements, which ClickHouse would otherwise finish after the process has gone. */
-  async cancel(): Promise<void> {
-    if (this.#longQueries.size === 0) return;
-    const query = 'KILL QUERY WHERE query_id IN {ids:Array(String)} ASYNC';
-    await this.send({ query, params: { ids: [...this.#longQueries] }, signal: AbortSignal.timeout(2000) });
+  async cancel(ids = [...this.#longQueries]): Promise<void> {
+    if (ids.length === 0) return;
+    const query = 'KILL QUERY WHERE query_id IN {ids:Array(String)} SYNC';
+    await this.send({ query, params: { ids }, signal: AbortSignal.timeout(2000) });
   }
 
   async close(): Promise<void> {

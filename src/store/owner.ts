@@ -1,3 +1,4 @@
+import { addToLedger } from './ledger.js';
 import { mkdir, realpath } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { InputError, RefusedError } from '../chain/errors.js';
@@ -16,6 +17,7 @@ async function thisHome(store: Store): Promise<Owner> {
 }
 
 export async function takeOwnership(store: Store): Promise<void> {
+  await addToLedger(store.home, 'databases', store.database);
   await store.writeRecord('owner', await thisHome(store));
 }
 

@@ -18,11 +18,14 @@ export interface StoreOptions {
   database?: string;
   /** CH_CHECKPOINT_DATABASE */
   checkpointDatabase?: string;
+  /** EVM_STATE_BUDGET_BYTES: a number of bytes, or a size such as `50GB`. */
+  budgetBytes?: number | string;
 }
 
 export interface StoreSettings extends StoreOptions {
   home: string;
   database: string;
+  budgetBytes: number;
 }
 
 /** An environment variable, where blank means unset. */
@@ -38,6 +41,7 @@ export function resolveSettings(options: StoreOptions = {}): StoreSettings {
     home: resolve(options.home ?? variable('EVM_STATE_HOME') ?? 'localdata'),
     server: options.server ?? (url === undefined ? undefined : { url, ...login }),
     database: parseDatabaseName(options.database ?? variable('CH_DATABASE') ?? 'evm_state'),
+    budgetBytes: parseSize(String(options.budgetBytes ?? variable('EVM_STATE_BUDGET_BYTES') ?? '100GB')),
     checkpointDatabase: checkpointDatabase === undefined ? undefined : parseDatabaseName(checkpointDatabase),
   };
 }
@@ -53,4 +57,12 @@ export function parseDatabaseName(name: string): string {
     throw new InputError('bad_database_name', `The database ${name} belongs to ClickHouse. Choose another name.`);
   }
   return name;
+}
+
+function parseSize(text: string): number {
+  const [, amount, prefix = '', binary] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?b?|b)?$/.exec(text.trim().toLowerCase()) ?? [];
+  if (amount === undefined) {
+    throw new InputError('bad_budget', `${quote(text)} is not a disk budget. Give bytes, or a size such as 50GB or 512MiB.`);
+  }
+  return Math.floor(Number(amount) * (binary ? 1024 : 1000) ** ' kmgt'.indexOf(prefix));
 }

@@ -9,7 +9,10 @@ export class Store {
   readonly connection: Connection;
   readonly database: string;
 
-  constructor(connection: Connection, database: string) {
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(connection: Connection, database: string, signal?: AbortSignal) {
+    this.#signal = signal;
     this.connection = connection;
     this.database = database;
   }
@@ -20,12 +23,17 @@ export class Store {
 
   /** Another database of the same engine. */
   sibling(database: string): Store {
-    return new Store(this.connection, database);
+    return new Store(this.connection, database, this.#signal);
+  }
+
+  /** The same database, through a handle whose statements fail, and stop running, once `signal` is aborted. */
+  until(signal: AbortSignal): Store {
+    return new Store(this.connection, this.database, signal);
   }
 
   /** The reply to a query that names its own format. A read is safe to repeat, so one outage is retried. */
   async bytes(query: string, params?: Params, options?: RequestOptions): Promise<Buffer> {
-    const request = { query, params, database: this.database, ...options };
+    const request = { query, params, database: this.database, signal: this.#signal, ...options };
     return this.connection.send(request).catch((error) => {
       if (!isOutage(error)) throw error;
       return this.connection.send(request);
@@ -39,12 +47,12 @@ export class Store {
   }
 
   async run(query: string, params?: Params, options?: RequestOptions): Promise<void> {
-    await this.connection.send({ query, params, database: this.database, ...options });
+    await this.connection.send({ query, params, database: this.database, signal: this.#signal, ...options });
   }
 
   /** Runs an INSERT that ends with its format, with `body` as the rows. */
   async insert(query: string, body: Uint8Array, params?: Params, options?: RequestOptions): Promise<void> {
-    await this.connection.send({ query, body, params, database: this.database, ...options });
+    await this.connection.send({ query, body, params, database: this.database, signal: this.#signal, ...options });
   }
 
   async readRecord<Value>(key: string): Promise<Value | undefined> {

@@ -1,0 +1,91 @@
+import { RefusedError } from '../chain/errors.js';
+import { readFloor, runPosition, storedBlocks } from '../runner/history.js';
+import { firstKeptBlock, type HistoryPartition, historyPartitions } from '../runner/history-retention.js';
+import { requireRun } from '../runner/run.js';
+import { listAddresses, type RunRecord, without } from '../runner/run-record.js';
+import { withLock } from '../store/lock.js';
+import { dropPartitions } from '../store/partitions.js';
+import type { Store } from '../store/store.js';
+import { assertLive, findCheckpoint, listCheckpoints } from './catalog.js';
+import type { Checkpoint } from './manifest.js';
+import { dropPrivateLayers } from './private-state.js';
+
+export const DEFAULT_KEEP_BLOCKS = 10_000;
+
+export interface SourceRetentionPlan {
+  database: string;
+  snapshot_id: string;
+  first_kept_block: number;
+  /** The oldest kept checkpoint of the run's accounts, whose following blocks all stay. */
+  oldest_checkpoint: string;
+  remove: HistoryPartition[];
+  keep: HistoryPartition[];
+  /** Whether a bootstrap's private layers go too, because the checkpoints have replaced them. */
+  remove_private_layers: boolean;
+}
+
+/** What `pruneSource` would drop of the block history that the checkpoint `id` covers. */
+export async function sourceRetentionPlan(store: Store, id: string, keepBlocks = DEFAULT_KEEP_BLOCKS): Promise<SourceRetentionPlan> {
+  const run = await requireRun(store);
+  const destination = store.sibling(run.checkpoint_database);
+  const covering = await findCheckpoint(destination, id);
+  const [top, floor, partitions] = await Promise.all([runPosition(store, run), readFloor(store), historyPartitions(store)]);
+  await assertCovers(store, run, covering);
+  await assertLive(destination, covering);
+  const own = new Set(run.accounts);
+  const related = (await listCheckpoints(destination)).filter(
+    ({ accounts, orphaned }) => !orphaned && accounts.some(({ address }) => own.has(address)),
+  );
+  const oldest = related.at(-1) ?? covering;
+  const first = firstKeptBlock(top?.number ?? 0, keepBlocks, [covering.header.number, oldest.header.number]);
+  // The whole range must lie below, since the writer may still be adding to a partition that is not full.
+  const isDropped = ({ range_start, last_block }: HistoryPartition): boolean =>
+    range_start + run.partition_blocks <= first || last_block <= (floor?.number ?? -1);
+  return {
+    database: store.database,
+    snapshot_id: covering.snapshot_id,
+    first_kept_block: Math.max(first, 0),
+    oldest_checkpoint: oldest.snapshot_id,
+    remove: partitions.filter(isDropped),
+    keep: partitions.filter((partition) => !isDropped(partition)),
+    remove_private_layers: floor?.folded !== undefined && floor.number <= covering.header.number,
+  };
+}
+
+/** History may go only for a checkpoint that holds all of the run's accounts, on the run's own chain. */
+async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint): Promise<void> {
+  const { snapshot_id, header, accounts, sources, orphaned } = checkpoint;
+  const uncovered = without(
+    run.accounts,
+    accounts.map(({ address }) => address),
+  );
+  const linked =
+    sources.some((source) => source.kind === 'run' && source.run_id === run.run_id) ||
+    (await storedBlocks(store, header.number, header.number + 1)).some(({ hash, parentHash }) => [hash, parentHash].includes(header.hash));
+  if (uncovered.length === 0 && linked && !orphaned) return;
+  const reason = uncovered.length > 0 ? `it lacks ${listAddresses(uncovered)}` : "its block is not on the run's chain";
+  throw new RefusedError(
+    'not_covered',
+    `The checkpoint ${snapshot_id} does not cover the run in the database ${store.database}: ${reason}. Name a checkpoint of this run.`,
+  );
+}
+
+/** Drops whole partitions of block history. The run may be writing meanwhile; a build that reads it may not. */
+export async function pruneSource(store: Store, id: string, keepBlocks = DEFAULT_KEEP_BLOCKS): Promise<SourceRetentionPlan> {
+  await requireRun(store);
+  return withLock(store, 'history', async (lock) => {
+    const plan = await sourceRetentionPlan(store, id, keepBlocks);
+    const old = await readFloor(store);
+    const last = plan.remove.at(-1)?.last_block ?? -1;
+    const [raised] = last > (old?.number ?? -1) ? await storedBlocks(store, last, last) : [];
+    const floor = raised ?? (plan.remove_private_layers ? old : undefined);
+    if (floor) {
+      await lock.assertHeld();
+      await store.writeRecord('floor', { number: floor.number, hash: floor.hash });
+    }
+    const ranges = plan.remove.map((partition) => partition.range_start);
+    await dropPartitions(store, 'state_blocks', ranges, lock);
+    await dropPrivateLayers(store, lock);
+    return plan;
+  });
+}

@@ -1,0 +1,48 @@
+import type { Address } from '../chain/hex.js';
+import type { Checkpoint } from './manifest.js';
+
+export const DEFAULT_KEEP_LATEST = 2;
+/** Layers of a bootstrap begin with this. They belong to their run, and no checkpoint ever names one. */
+export const PRIVATE_PREFIX = 'private-';
+
+export interface RetentionPlan {
+  keep: { snapshot_id: string; block: number; reasons: string[] }[];
+  remove: { snapshot_id: string; block: number }[];
+  /** Layers that no kept checkpoint names, those of failed builds among them. */
+  remove_layers: string[];
+}
+
+/** The stored layers that none of the checkpoints needs. */
+export function unneededLayers(stored: readonly string[], kept: readonly Checkpoint[]): string[] {
+  const needed = new Set(kept.flatMap((checkpoint) => Object.keys(checkpoint.layer_rows)));
+  return stored.filter((layer) => !needed.has(layer) && !layer.startsWith(PRIVATE_PREFIX)).sort();
+}
+
+/** Decides what a prune keeps. `checkpoints` come newest first. */
+export function planRetention(
+  checkpoints: readonly Checkpoint[],
+  pinned: ReadonlySet<string>,
+  storedLayers: readonly string[],
+  keepLatest: number,
+): RetentionPlan {
+  const plan: RetentionPlan = { keep: [], remove: [], remove_layers: [] };
+  const kept: Checkpoint[] = [];
+  const seen = new Set<Address>();
+  let rank = 0;
+  for (const checkpoint of checkpoints) {
+    const { snapshot_id, header, accounts, orphaned } = checkpoint;
+    const reasons = pinned.has(snapshot_id) ? ['pinned'] : [];
+    if (!orphaned) {
+      if (rank++ < keepLatest) reasons.push('latest');
+      if (accounts.some(({ address }) => !seen.has(address))) reasons.push('newest of an account');
+      for (const { address } of accounts) seen.add(address);
+    }
+    if (reasons.length === 0) {
+      plan.remove.push({ snapshot_id, block: header.number });
+    } else {
+      plan.keep.push({ snapshot_id, block: header.number, reasons });
+      kept.push(checkpoint);
+    }
+  }
+  return { ...plan, remove_layers: unneededLayers(storedLayers, kept) };
+}

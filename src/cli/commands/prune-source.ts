@@ -1,0 +1,11 @@
+import type { Command } from 'commander';
+import { pruneSource } from '../../checkpoint/prune-source.js';
+import { action } from '../action.js';
+import { addCoverFlags } from '../retention-options.js';
+
+export function define(command: Command): void {
+  action<{ keepBlocks: number }>(addCoverFlags(command), {
+    example: 'prune-source latest --keep-blocks 50000',
+    run: async ({ args: [id = ''], options, store }) => pruneSource(await store(), id, options.keepBlocks),
+  });
+}

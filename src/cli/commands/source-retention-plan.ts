@@ -1,0 +1,11 @@
+import type { Command } from 'commander';
+import { sourceRetentionPlan } from '../../checkpoint/prune-source.js';
+import { action } from '../action.js';
+import { addCoverFlags } from '../retention-options.js';
+
+export function define(command: Command): void {
+  action<{ keepBlocks: number }>(addCoverFlags(command), {
+    example: 'source-retention-plan latest --keep-blocks 50000',
+    run: async ({ args: [id = ''], options, store }) => sourceRetentionPlan(await store(), id, options.keepBlocks),
+  });
+}

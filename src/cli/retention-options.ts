@@ -1,0 +1,15 @@
+import { type Command, Option } from 'commander';
+import { DEFAULT_KEEP_BLOCKS } from '../checkpoint/prune-source.js';
+import { DEFAULT_KEEP_LATEST } from '../checkpoint/retention.js';
+import { wholeNumber } from './values.js';
+
+export const keepLatestOption = (): Option =>
+  new Option('--keep-latest <n>', "checkpoints to keep besides pinned ones and each account's newest")
+    .argParser(wholeNumber())
+    .default(DEFAULT_KEEP_LATEST);
+
+export function addCoverFlags(command: Command): Command {
+  return command
+    .argument('<id>', "a checkpoint that holds all of the run's accounts")
+    .option('--keep-blocks <n>', 'recent blocks to keep in any case', wholeNumber(), DEFAULT_KEEP_BLOCKS);
+}

@@ -1,0 +1,72 @@
+import { statfs } from 'node:fs/promises';
+import { BudgetError } from '../chain/errors.js';
+import { type Capacity, measureCapacity } from './capacity.js';
+import type { Connection } from './connection.js';
+import type { Store } from './store.js';
+
+/** Left free on any disk, so that a prune can still write its marks. */
+const RESERVE_BYTES = 64 << 20;
+const MEASURE_EVERY_MS = 3000;
+const ADVICE = 'Nothing is lost. Free space with `prune-checkpoints` or `prune-source`, or by removing exports';
+
+const megabytes = (bytes: number): string => `${(bytes / 1e6).toLocaleString('en-US', { maximumFractionDigits: 2 })} MB`;
+
+function lowDisk(where: string, free: number, needed: number): BudgetError {
+  const figures = `has ${megabytes(free)} free, and ${megabytes(needed + RESERVE_BYTES)} is needed`;
+  return new BudgetError('low_disk', `${where} ${figures}. ${ADVICE}; then run the command again.`);
+}
+
+/** The bytes that may still be added. Throws if `needed` is more than that. */
+export function roomIn(capacity: Capacity, needed: number): number {
+  const { budget_bytes, used_bytes, merge_headroom_bytes, available_bytes, free_disk_bytes } = capacity;
+  if (available_bytes < needed) {
+    throw new BudgetError(
+      'over_budget',
+      `The disk budget of ${megabytes(budget_bytes)} is too small: ${megabytes(used_bytes)} is in use, merges may take ${megabytes(merge_headroom_bytes)}, and this step needs ${megabytes(needed)}. ${ADVICE}, or raise --budget-bytes; then run the command again. \`capacity-report\` shows where the bytes are.`,
+    );
+  }
+  const free = free_disk_bytes - merge_headroom_bytes - RESERVE_BYTES;
+  if (free < needed) throw lowDisk("ClickHouse's disk", free_disk_bytes, needed + merge_headroom_bytes);
+  return Math.min(available_bytes, free);
+}
+
+const allowances = new WeakMap<Connection, { bytes: number; measured: number }>();
+
+/** Claims room for `bytes` more. The disk is measured again only every few seconds, or when the room runs out. */
+export async function assertRoom(store: Store, bytes: number): Promise<void> {
+  let allowance = allowances.get(store.connection);
+  if (!allowance || allowance.bytes < bytes || performance.now() - allowance.measured > MEASURE_EVERY_MS) {
+    // Half, because each new byte may also add one to the headroom for merges.
+    allowance = { bytes: roomIn(await measureCapacity(store), bytes) / 2, measured: performance.now() };
+    allowances.set(store.connection, allowance);
+  }
+  allowance.bytes -= bytes;
+}
+
+/**
+ * The check for an output of unknown size, which no measurement sees until it is finished.
+ * Call it with the size of each piece before that is written into `directory`.
+ */
+export function outputBudget(store: Store, directory: string): (bytes: number) => Promise<void> {
+  let written = 0;
+  let capacity: Promise<Capacity> | undefined;
+  return async (bytes) => {
+    written += bytes;
+    capacity ??= measureCapacity(store);
+    roomIn({ ...(await capacity), free_disk_bytes: Number.POSITIVE_INFINITY }, written);
+    const { bavail, bsize } = await statfs(directory);
+    if (bavail * bsize < bytes + RESERVE_BYTES) throw lowDisk("The output's disk", bavail * bsize, bytes);
+  };
+}
+
+/** Runs `work` on a handle whose statements are cancelled as soon as the disk is found over its budget. */
+export async function withinBudget<T>(store: Store, work: (watched: Store) => Promise<T>): Promise<T> {
+  await assertRoom(store, 0);
+  const over = new AbortController();
+  const check = (): void =>
+    void assertRoom(store, 0).catch((error) => {
+      if (error instanceof BudgetError) over.abort(error);
+    });
+  const timer = setInterval(check, MEASURE_EVERY_MS / 3);
+  return work(store.until(over.signal)).finally(() => clearInterval(timer));
+}
