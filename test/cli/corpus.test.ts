@@ -77,6 +77,21 @@ describe.skipIf(!hasCorpus)('real blocks through the built CLI', () => {
     expect(await space.ok('verify', 'latest')).toMatchObject({ header, state_checksum });
   });
 
+  test('devnet at 12, continued to 26, has the checksum of a direct build; so has its export, restored elsewhere', async (context) => {
+    const [space, elsewhere] = [testWorkspace(context), testWorkspace(context)];
+    await captureAndIngest(space, 'devnet', 12, 0, 'early.json');
+    await space.ok('checkpoint', '--proofs', 'early.json');
+    await space.ok('export', 'latest', '--output', 'export');
+    await captureAndIngest(space, 'devnet', 26);
+    const continued = await space.ok('checkpoint', '--proofs', 'proofs.json', '--base', 'latest');
+    const direct = await space.ok('checkpoint', '--proofs', 'proofs.json');
+
+    const restored = await elsewhere.ok('import-export', space.path('export'));
+    await captureAndIngest(elsewhere, 'devnet', 26, 13);
+    const resumed = await elsewhere.ok('checkpoint', '--proofs', 'proofs.json', '--base', restored.snapshot_id);
+    expect([continued.state_checksum, resumed.state_checksum]).toEqual([direct.state_checksum, direct.state_checksum]);
+  });
+
   test('a replay that starts too late exits 3 and publishes nothing', async (context) => {
     const space = testWorkspace(context);
     await captureAndIngest(space, 'devnet', 26, 20);
