@@ -30,7 +30,10 @@ function compact(store: Store, run: RunRecord, last: number): Promise<Compacted>
     const top = await unbrokenTop(store, first, last, floor?.hash);
     if (top) {
       await assertUnpublished(store, run, floor);
-      const folded = await mergePrivately(store, await foldPrivately(store, run.accounts, floor?.folded, first, top.number));
+      const folded = await mergePrivately(
+        store,
+        await foldPrivately(store, run.accounts, floor?.folded, first, top.number),
+      );
       floor = { ...top, folded };
       await lock.assertHeld();
       await store.writeRecord('floor', floor);
@@ -71,21 +74,32 @@ export interface BootstrapOptions extends IngestOptions {
 export async function bootstrapReplay(store: Store, options: BootstrapOptions): Promise<IngestResult & Compacted> {
   const { startBlock, stopBlock, chunkBlocks = DEFAULT_CHUNK_BLOCKS, progress = SILENT } = options;
   if (stopBlock === undefined) {
-    throw new InputError('bad_range', "A bootstrap needs --stop-block: the proofs' block plus one. It keeps no history to go back in.");
+    throw new InputError(
+      'bad_range',
+      "A bootstrap needs --stop-block: the proofs' block plus one. It keeps no history to go back in.",
+    );
   }
   assertRange(options);
-  const overall: Progress = { note: progress.note, step: (step) => progress.step({ ...step, total: stopBlock - startBlock }) };
+  const overall: Progress = {
+    note: progress.note,
+    step: (step) => progress.step({ ...step, total: stopBlock - startBlock }),
+  };
   return withWriter(store, options, async (writer) => {
     // Blocks left by an interrupted command go first, which also frees the space that may have stopped it.
     let compacted = await compact(store, writer.run, stopBlock - 1);
     for (let written = 0; ; ) {
       const next = (compacted.compacted_block ?? startBlock - 1) + 1;
       if (next < stopBlock) await assertUnpublished(store, writer.run, await readFloor(store));
-      const chunk = await advance(writer, { ...options, stopBlock: Math.min(next + chunkBlocks, stopBlock), progress: overall });
+      const chunk = await advance(writer, {
+        ...options,
+        stopBlock: Math.min(next + chunkBlocks, stopBlock),
+        progress: overall,
+      });
       written += chunk.blocks_written;
       if (!chunk.unfinished) compacted = await compact(store, writer.run, stopBlock - 1);
       const unfinished = (compacted.compacted_block ?? -1) < stopBlock - 1;
-      if (!unfinished || options.signal?.aborted) return { ...chunk, ...compacted, blocks_written: written, unfinished };
+      if (!unfinished || options.signal?.aborted)
+        return { ...chunk, ...compacted, blocks_written: written, unfinished };
     }
   });
 }

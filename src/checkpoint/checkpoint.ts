@@ -1,8 +1,8 @@
-import type { RunRecord } from '../runner/run-record.js';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, RefusedError } from '../chain/errors.js';
 import { requireRun } from '../runner/run.js';
+import type { RunRecord } from '../runner/run-record.js';
 import { withLock } from '../store/lock.js';
 import { replaceFile } from '../store/output-file.js';
 import type { Store } from '../store/store.js';
@@ -63,11 +63,17 @@ async function listMismatches(
 }
 
 /** Keeps each run's blocks from being pruned, compacted or rewound until `work` has ended. */
-export function withCohorts<T>(store: Store, runs: readonly RunRecord[], work: (cohorts: Cohort[]) => Promise<T>): Promise<T> {
+export function withCohorts<T>(
+  store: Store,
+  runs: readonly RunRecord[],
+  work: (cohorts: Cohort[]) => Promise<T>,
+): Promise<T> {
   const [run, ...rest] = runs;
   if (!run) return work([]);
   const source = store.sibling(run.database);
-  return withLock(source, 'history', (lock) => withCohorts(store, rest, (others) => work([{ store: source, run, lock }, ...others])));
+  return withLock(source, 'history', (lock) =>
+    withCohorts(store, rest, (others) => work([{ store: source, run, lock }, ...others])),
+  );
 }
 
 function assertFinal({ run }: Cohort, parts: readonly Staged[]): void {

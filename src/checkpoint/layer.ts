@@ -1,6 +1,6 @@
+import type { Address } from '../chain/hex.js';
 import type { Lock } from '../store/lock.js';
 import { dropPartitions } from '../store/partitions.js';
-import type { Address } from '../chain/hex.js';
 import { inPieces, statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 import type { LayerRef } from './manifest.js';

@@ -39,7 +39,9 @@ export async function foldPrivately(
       const observed = observedAfter(observations, address, earlier.get(address)?.observed);
       return { address, layers: share ? [...beneath, share] : beneath, observed };
     }),
-    streams: [...new Map(streams.map(({ source, finality }) => [`${source} ${finality}`, { source, finality }])).values()],
+    streams: [
+      ...new Map(streams.map(({ source, finality }) => [`${source} ${finality}`, { source, finality }])).values(),
+    ],
   };
 }
 
@@ -48,9 +50,18 @@ export async function mergePrivately(store: Store, state: PrivateState): Promise
   const stacks = state.accounts.map(({ layers }) => layers);
   const dead = mostlyDeadLayers(stacks, await countLayerRows(store, [...new Set(stacks.flat().map(({ id }) => id))]));
   const plans = state.accounts.map((account) => ({ account, keep: layersToKeep(account.layers, dead) }));
-  const merges = plans.map(({ account, keep }) => ({ ...account, layers: account.layers.slice(keep), inherits: keep > 0 }));
+  const merges = plans.map(({ account, keep }) => ({
+    ...account,
+    layers: account.layers.slice(keep),
+    inherits: keep > 0,
+  }));
   const layer = newPrivateLayer();
-  await mergeLayers(store, layer, store.database, merges.filter(({ layers }) => layers.length > 0));
+  await mergeLayers(
+    store,
+    layer,
+    store.database,
+    merges.filter(({ layers }) => layers.length > 0),
+  );
   const shares = await layerShares(store, layer);
   const accounts = plans.map(({ account, keep }) => {
     const share = shares.get(account.address);

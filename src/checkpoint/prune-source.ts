@@ -25,11 +25,19 @@ export interface SourceRetentionPlan {
 }
 
 /** What `pruneSource` would drop of the block history that the checkpoint `id` covers. */
-export async function sourceRetentionPlan(store: Store, id: string, keepBlocks = DEFAULT_KEEP_BLOCKS): Promise<SourceRetentionPlan> {
+export async function sourceRetentionPlan(
+  store: Store,
+  id: string,
+  keepBlocks = DEFAULT_KEEP_BLOCKS,
+): Promise<SourceRetentionPlan> {
   const run = await requireRun(store);
   const destination = store.sibling(run.checkpoint_database);
   const covering = await findCheckpoint(destination, id);
-  const [top, floor, partitions] = await Promise.all([runPosition(store, run), readFloor(store), historyPartitions(store)]);
+  const [top, floor, partitions] = await Promise.all([
+    runPosition(store, run),
+    readFloor(store),
+    historyPartitions(store),
+  ]);
   await assertCovers(store, run, covering);
   await assertLive(destination, covering);
   const own = new Set(run.accounts);
@@ -61,7 +69,9 @@ async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint
   );
   const linked =
     sources.some((source) => source.kind === 'run' && source.run_id === run.run_id) ||
-    (await storedBlocks(store, header.number, header.number + 1)).some(({ hash, parentHash }) => [hash, parentHash].includes(header.hash));
+    (await storedBlocks(store, header.number, header.number + 1)).some(({ hash, parentHash }) =>
+      [hash, parentHash].includes(header.hash),
+    );
   if (uncovered.length === 0 && linked && !orphaned) return;
   const reason = uncovered.length > 0 ? `it lacks ${listAddresses(uncovered)}` : "its block is not on the run's chain";
   throw new RefusedError(
@@ -71,7 +81,11 @@ async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint
 }
 
 /** Drops whole partitions of block history. The run may be writing meanwhile; a build that reads it may not. */
-export async function pruneSource(store: Store, id: string, keepBlocks = DEFAULT_KEEP_BLOCKS): Promise<SourceRetentionPlan> {
+export async function pruneSource(
+  store: Store,
+  id: string,
+  keepBlocks = DEFAULT_KEEP_BLOCKS,
+): Promise<SourceRetentionPlan> {
   await requireRun(store);
   return withLock(store, 'history', async (lock) => {
     const plan = await sourceRetentionPlan(store, id, keepBlocks);

@@ -8,11 +8,16 @@ import { dropLayers, storedLayers } from './layer.js';
 import { listPins } from './pin.js';
 import { DEFAULT_KEEP_LATEST, planRetention, type RetentionPlan, unneededLayers } from './retention.js';
 
-const pinnedIds = async (store: Store): Promise<Set<string>> => new Set((await listPins(store)).map((pin) => pin.snapshot_id));
+const pinnedIds = async (store: Store): Promise<Set<string>> =>
+  new Set((await listPins(store)).map((pin) => pin.snapshot_id));
 
 export async function retentionPlan(store: Store, keepLatest = DEFAULT_KEEP_LATEST): Promise<RetentionPlan> {
   if (!(await hasSchema(store))) return planRetention([], new Set(), [], keepLatest);
-  const [checkpoints, pinned, layers] = await Promise.all([listCheckpoints(store), pinnedIds(store), storedLayers(store)]);
+  const [checkpoints, pinned, layers] = await Promise.all([
+    listCheckpoints(store),
+    pinnedIds(store),
+    storedLayers(store),
+  ]);
   return planRetention(checkpoints, pinned, layers, keepLatest);
 }
 
@@ -34,10 +39,13 @@ export async function pruneCheckpoints(store: Store, keepLatest = DEFAULT_KEEP_L
     // A layer's name begins with the id of its build. Retiring a failed build's id voids its manifest, should that
     // still arrive from a process that was frozen or killed.
     const builds = plan.remove_layers.map((layer) => layer.split('-')[0] as string);
-    const unwanted = [...new Set([...plan.remove.map((entry) => entry.snapshot_id), ...builds])].filter((id) => !keep.has(id));
+    const unwanted = [...new Set([...plan.remove.map((entry) => entry.snapshot_id), ...builds])].filter(
+      (id) => !keep.has(id),
+    );
     await retire(store, lock, unwanted);
 
-    const query = 'SELECT snapshot_id FROM checkpoints WHERE snapshot_id NOT IN (SELECT snapshot_id FROM live_checkpoints)';
+    const query =
+      'SELECT snapshot_id FROM checkpoints WHERE snapshot_id NOT IN (SELECT snapshot_id FROM live_checkpoints)';
     const removed = (await store.rows<{ snapshot_id: string }>(query)).map((row) => row.snapshot_id);
     await dropPartitions(store, 'checkpoints', removed, lock);
     const kept = await listCheckpoints(store);
@@ -58,7 +66,9 @@ async function retire(store: Store, lock: Lock, ids: readonly string[]): Promise
     'retired',
   );
   // What is still marked was pinned just in time, or left by an interrupted prune that wanted more than this one.
-  const marked = await store.rows<{ snapshot_id: string }>("SELECT snapshot_id FROM prune_marks FINAL WHERE state = 'marked'");
+  const marked = await store.rows<{ snapshot_id: string }>(
+    "SELECT snapshot_id FROM prune_marks FINAL WHERE state = 'marked'",
+  );
   await setMarks(
     store,
     lock,
@@ -67,7 +77,12 @@ async function retire(store: Store, lock: Lock, ids: readonly string[]): Promise
   );
 }
 
-async function setMarks(store: Store, lock: Lock, ids: readonly string[], state: 'marked' | 'retired' | 'cleared'): Promise<void> {
+async function setMarks(
+  store: Store,
+  lock: Lock,
+  ids: readonly string[],
+  state: 'marked' | 'retired' | 'cleared',
+): Promise<void> {
   // `retired` takes the highest version there is, so that nothing replaces it.
   const query = `INSERT INTO prune_marks (snapshot_id, state, version)
     SELECT arrayJoin({ids:Array(String)}), {state:String},

@@ -1,5 +1,3 @@
-import { roomIn, withinBudget } from '../store/budget.js';
-import { measureCapacity } from '../store/capacity.js';
 import { randomBytes } from 'node:crypto';
 import { describeChain, knownChain } from '../chain/chains.js';
 import { RefusedError } from '../chain/errors.js';
@@ -7,6 +5,8 @@ import { type Progress, SILENT } from '../chain/progress.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import { encodeBundle, type ProofBundle, stateChecksum } from '../proofs/bundle.js';
 import type { Header } from '../proofs/header.js';
+import { roomIn, withinBudget } from '../store/budget.js';
+import { measureCapacity } from '../store/capacity.js';
 import { withLock } from '../store/lock.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';

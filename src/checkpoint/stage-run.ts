@@ -28,16 +28,24 @@ export async function stageRun(build: Build, cohort: Cohort, accounts = cohort.r
   const added = without(accounts, base?.accounts.map((account) => account.address) ?? []);
   const continued = without(accounts, added);
   const staged: Staged[] = [];
-  if (continued.length > 0) staged.push(describe(build, cohort.run, await foldHistory(build, cohort, continued, base), base));
+  if (continued.length > 0)
+    staged.push(describe(build, cohort.run, await foldHistory(build, cohort, continued, base), base));
   if (added.length > 0) {
     const floor = await readFloor<PrivateState>(cohort.store);
-    const folded = await (floor?.folded ? foldBootstrap(build, cohort, added, floor) : foldHistory(build, cohort, added));
+    const folded = await (floor?.folded
+      ? foldBootstrap(build, cohort, added, floor)
+      : foldHistory(build, cohort, added));
     staged.push(describe(build, cohort.run, folded));
   }
   return staged;
 }
 
-async function foldHistory(build: Build, { store, run }: Cohort, accounts: Address[], base?: Manifest): Promise<Folded> {
+async function foldHistory(
+  build: Build,
+  { store, run }: Cohort,
+  accounts: Address[],
+  base?: Manifest,
+): Promise<Folded> {
   const target = build.bundle.header;
   const first = base ? base.header.number + 1 : run.start_block;
   await assertInterval(store, run, first, base?.header.hash, target);
@@ -45,7 +53,10 @@ async function foldHistory(build: Build, { store, run }: Cohort, accounts: Addre
   const layer = build.newLayer();
   const fold = { source: store.database, accounts, first, last: target.number, inherits: base !== undefined };
   await foldBlocks(build.store, layer, fold);
-  const [observations, shares] = await Promise.all([readObservations(store, first, target.number), layerShares(build.store, layer)]);
+  const [observations, shares] = await Promise.all([
+    readObservations(store, first, target.number),
+    layerShares(build.store, layer),
+  ]);
   return {
     streams: observations.streams,
     accounts: accounts.map((address) => ({
@@ -58,7 +69,12 @@ async function foldHistory(build: Build, { store, run }: Cohort, accounts: Addre
 }
 
 /** Merges a bootstrap's private layers, and the blocks after them, into one layer of the build. */
-async function foldBootstrap(build: Build, cohort: Cohort, accounts: Address[], floor: Floor<PrivateState>): Promise<Folded> {
+async function foldBootstrap(
+  build: Build,
+  cohort: Cohort,
+  accounts: Address[],
+  floor: Floor<PrivateState>,
+): Promise<Folded> {
   const { store, run, lock } = cohort;
   const target = build.bundle.header;
   await assertInterval(store, run, floor.number + 1, floor.hash, target);
@@ -71,7 +87,12 @@ async function foldBootstrap(build: Build, cohort: Cohort, accounts: Address[], 
   const shares = await layerShares(build.store, layer);
   return {
     streams: state.streams,
-    accounts: state.accounts.map(({ address, observed }) => ({ address, inherits: false, layer: shares.get(address), observed })),
+    accounts: state.accounts.map(({ address, observed }) => ({
+      address,
+      inherits: false,
+      layer: shares.get(address),
+      observed,
+    })),
   };
 }
 
@@ -101,8 +122,11 @@ function suspectsOf(run: RunRecord, streams: readonly Stream[], base: Manifest |
     !base &&
       run.start_block > 0 &&
       `The replay began at block ${run.start_block}, after the contract's first write. Replay from its creation block, in a new database.`,
-    traced && !base && 'The account has genesis storage, which traces do not show. Replay it from Substreams, Firehose or block files.',
-    traced && 'The traces missed a deletion (SELFDESTRUCT) of the account. Use Substreams, Firehose or block files for those blocks.',
+    traced &&
+      !base &&
+      'The account has genesis storage, which traces do not show. Replay it from Substreams, Firehose or block files.',
+    traced &&
+      'The traces missed a deletion (SELFDESTRUCT) of the account. Use Substreams, Firehose or block files for those blocks.',
     'The source left out or misreported a change. Use `rewind`, then ingest those blocks from another source.',
     base && "The base's stored layers are damaged. Check it with `verify`.",
   ].filter((text) => typeof text === 'string');

@@ -42,7 +42,9 @@ export function action<Options = object, Result extends object = object>(
     let opened: Promise<Store> | undefined;
     const store = (): Promise<Store> => {
       const { database, checkpointDatabase, budgetBytes } = options;
-      opened ??= import('../store/open.js').then(({ openStore }) => openStore({ database, checkpointDatabase, budgetBytes }));
+      opened ??= import('../store/open.js').then(({ openStore }) =>
+        openStore({ database, checkpointDatabase, budgetBytes }),
+      );
       return opened;
     };
     const checkpoints = async (): Promise<Store> =>

@@ -14,12 +14,19 @@ import { type OpenExport, openExport, readExportLeaves } from './read-export.js'
 import { type VerifyExportOptions, verifyOpenExport } from './verify-export.js';
 
 /** Verifies a portable export, stores it, verifies what was stored, and publishes that under a new id. */
-export async function importExport(store: Store, directory: string, options: VerifyExportOptions = {}): Promise<Checkpoint> {
+export async function importExport(
+  store: Store,
+  directory: string,
+  options: VerifyExportOptions = {},
+): Promise<Checkpoint> {
   const { progress = SILENT } = options;
   const open = await openExport(directory, options);
   await verifyOpenExport(open, progress);
   // How the exporter came to trust the header is only the export's word.
-  const bundle = { ...open.bundle, headerTrust: options.expectedHash ? ('expected-hash' as const) : ('export' as const) };
+  const bundle = {
+    ...open.bundle,
+    headerTrust: options.expectedHash ? ('expected-hash' as const) : ('export' as const),
+  };
   return publish(store, { bundle, progress }, async (build) => [await stageExport(build, open)]);
 }
 
@@ -36,14 +43,23 @@ async function stageExport({ store, progress, newLayer }: Build, { directory, ma
   const layer = newLayer();
   await writeLayer(store, layer, chunks());
   if (!isDeepStrictEqual((await openExport(directory)).manifest, manifest)) {
-    throw new VerificationError('bad_export', `The export ${directory} changed during the import. Import it again once it is at rest.`);
+    throw new VerificationError(
+      'bad_export',
+      `The export ${directory} changed during the import. Import it again once it is at rest.`,
+    );
   }
   const shares = await layerShares(store, layer);
   const suspects = ['The database did not keep the rows as they were sent. Check its disk, then import again.'];
   const accounts = manifest.accounts.map(({ address }) => address);
   return {
     source: { kind: 'import', exported_snapshot_id: manifest.snapshot_id, accounts },
-    accounts: accounts.map((address) => ({ address, inherits: false, layer: shares.get(address), observed: {}, suspects })),
+    accounts: accounts.map((address) => ({
+      address,
+      inherits: false,
+      layer: shares.get(address),
+      observed: {},
+      suspects,
+    })),
     finality: [manifest.finality],
     cancunTime: manifest.cancun_time,
   };

@@ -1,6 +1,4 @@
 import { mkdir } from 'node:fs/promises';
-import { addToLedger } from '../store/ledger.js';
-import { outputBudget } from '../store/budget.js';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { constants, gzip } from 'node:zlib';
@@ -12,6 +10,8 @@ import { withLease } from '../checkpoint/pin.js';
 import { readLeaves } from '../checkpoint/read-leaves.js';
 import { assertStorage, DAMAGED, leafCounter, provenBundle, type Verified, verified } from '../checkpoint/verify.js';
 import { encodeBundle } from '../proofs/bundle.js';
+import { outputBudget } from '../store/budget.js';
+import { addToLedger } from '../store/ledger.js';
 import { syncDirectory, writeDurably, writeOutputDirectory } from '../store/output-file.js';
 import type { Store } from '../store/store.js';
 import { LEAF_BYTES } from '../trie/leaves.js';

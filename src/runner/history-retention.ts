@@ -8,10 +8,15 @@ export interface HistoryPartition {
 }
 
 export function historyPartitions(store: Store): Promise<HistoryPartition[]> {
-  return store.rows('SELECT range_start, min(number) AS first_block, max(number) AS last_block FROM state_blocks GROUP BY 1 ORDER BY 1');
+  return store.rows(
+    'SELECT range_start, min(number) AS first_block, max(number) AS last_block FROM state_blocks GROUP BY 1 ORDER BY 1',
+  );
 }
 
 /** The first block that must stay: the last one and `keepBlocks` in all, and those after each of the checkpoints. */
 export function firstKeptBlock(lastBlock: number, keepBlocks: number, checkpointBlocks: readonly number[]): number {
-  return checkpointBlocks.reduce((first, number) => Math.min(first, number + 1), lastBlock + 1 - Math.max(keepBlocks, 1));
+  return checkpointBlocks.reduce(
+    (first, number) => Math.min(first, number + 1),
+    lastBlock + 1 - Math.max(keepBlocks, 1),
+  );
 }

@@ -1,8 +1,8 @@
-import { assertRoom } from '../store/budget.js';
 import { type BlockRef, type BlockState, blockBytes } from '../chain/block-state.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
 import type { Source } from '../sources/source.js';
+import { assertRoom } from '../store/budget.js';
 import { type Activity, Meter } from './activity.js';
 import { Batcher, type BatchSink } from './batcher.js';
 import { insertBlocks } from './block-rows.js';
@@ -94,7 +94,10 @@ function blockSink(
     async write(blocks) {
       const last = blocks.at(-1) as BlockState;
       lock.assertHeldLocally();
-      await assertRoom(store, blocks.reduce((sum, block) => sum + blockBytes(block), 0));
+      await assertRoom(
+        store,
+        blocks.reduce((sum, block) => sum + blockBytes(block), 0),
+      );
       await writer.save();
       await insertBlocks(store, blocks, {
         rangeStart: partitionOf(last.number),

@@ -9,7 +9,8 @@ const RESERVE_BYTES = 64 << 20;
 const MEASURE_EVERY_MS = 3000;
 const ADVICE = 'Nothing is lost. Free space with `prune-checkpoints` or `prune-source`, or by removing exports';
 
-const megabytes = (bytes: number): string => `${(bytes / 1e6).toLocaleString('en-US', { maximumFractionDigits: 2 })} MB`;
+const megabytes = (bytes: number): string =>
+  `${(bytes / 1e6).toLocaleString('en-US', { maximumFractionDigits: 2 })} MB`;
 
 function lowDisk(where: string, free: number, needed: number): BudgetError {
   const figures = `has ${megabytes(free)} free, and ${megabytes(needed + RESERVE_BYTES)} is needed`;

@@ -13,6 +13,8 @@ export async function dropPartitions(
   for (const piece of inPieces(partitions, 50)) {
     await lock?.assertHeld();
     const drops = piece.map((_, at) => `DROP PARTITION {p${at}:${type}}`).join(', ');
-    await store.run(`ALTER TABLE ${table} ${drops}`, Object.fromEntries(piece.map((value, at) => [`p${at}`, value])), { long: true });
+    await store.run(`ALTER TABLE ${table} ${drops}`, Object.fromEntries(piece.map((value, at) => [`p${at}`, value])), {
+      long: true,
+    });
   }
 }

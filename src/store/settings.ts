@@ -60,9 +60,13 @@ export function parseDatabaseName(name: string): string {
 }
 
 function parseSize(text: string): number {
-  const [, amount, prefix = '', binary] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?b?|b)?$/.exec(text.trim().toLowerCase()) ?? [];
+  const [, amount, prefix = '', binary] =
+    /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?b?|b)?$/.exec(text.trim().toLowerCase()) ?? [];
   if (amount === undefined) {
-    throw new InputError('bad_budget', `${quote(text)} is not a disk budget. Give bytes, or a size such as 50GB or 512MiB.`);
+    throw new InputError(
+      'bad_budget',
+      `${quote(text)} is not a disk budget. Give bytes, or a size such as 50GB or 512MiB.`,
+    );
   }
   return Math.floor(Number(amount) * (binary ? 1024 : 1000) ** ' kmgt'.indexOf(prefix));
 }

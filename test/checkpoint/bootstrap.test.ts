@@ -14,12 +14,29 @@ const chain = new ModelChain();
 beforeAll(async () => {
   await chain.mine({ address: A, storage: slots(1500), balance: 1 });
   for (let n = 1; n < 30; n++) {
-    await chain.mine({ address: A, storage: [[n, 0], [2000 + n, n], [0, n]] }, { address: B, deleted: n % 11 === 0, storage: [[n, 1]], nonce: n });
+    await chain.mine(
+      {
+        address: A,
+        storage: [
+          [n, 0],
+          [2000 + n, n],
+          [0, n],
+        ],
+      },
+      { address: B, deleted: n % 11 === 0, storage: [[n, 1]], nonce: n },
+    );
   }
 });
 
 const replay = (store, options = {}) =>
-  bootstrapReplay(store, { chain: CHAIN, accounts: [A, B], startBlock: 0, stopBlock: 30, source: chain.source(), ...options });
+  bootstrapReplay(store, {
+    chain: CHAIN,
+    accounts: [A, B],
+    startBlock: 0,
+    stopBlock: 30,
+    source: chain.source(),
+    ...options,
+  });
 const prove = async (store, number = 29) => createCheckpoint(store, { bundle: await chain.bundle([A, B], number) });
 
 test('chunks leave no history and no checkpoint, never rewrite the large base, and prove out at the end', async (context) => {
@@ -27,7 +44,11 @@ test('chunks leave no history and no checkpoint, never rewrite the large base, a
   await replay(store, { stopBlock: 2, chunkBlocks: 2 });
   const baseOfA = async () => (await readFloor(store)).folded.accounts[0].layers[0].id;
   const base = await baseOfA();
-  expect(await replay(store, { chunkBlocks: 2 })).toMatchObject({ last_block: 29, compacted_block: 29, unfinished: false });
+  expect(await replay(store, { chunkBlocks: 2 })).toMatchObject({
+    last_block: 29,
+    compacted_block: 29,
+    unfinished: false,
+  });
   expect(await baseOfA()).toBe(base);
   expect(await store.rows('SELECT 1 FROM state_blocks')).toEqual([]);
   expect(await listCheckpoints(store)).toEqual([]);
@@ -55,13 +76,19 @@ test('a checkpoint joins private layers with the blocks after them', async (cont
   await chain.ingest(space.store, [A, B], { partitionBlocks: 8 });
   expect(await space.ok('compact-bootstrap', '--to-block', 17)).toMatchObject({ compacted_block: 17 });
   const checkpoint = await prove(space.store, 25);
-  for (const account of [A, B]) expect(await pageOut(space.store, checkpoint, account)).toEqual(chain.entries(account, 25));
+  for (const account of [A, B])
+    expect(await pageOut(space.store, checkpoint, account)).toEqual(chain.entries(account, 25));
   await expect(compactBootstrap(space.store)).rejects.toMatchObject({ code: 'past_bootstrap' });
 });
 
 test('wrong private state is caught by the final checkpoint', async (context) => {
   const { store } = testWorkspace(context);
-  await replay(store, { chunkBlocks: 15, source: chain.source({ alter: (lists, number) => number === 0 && lists.balances.splice(0, 1, { address: A, balance: 2n }) }) });
+  await replay(store, {
+    chunkBlocks: 15,
+    source: chain.source({
+      alter: (lists, number) => number === 0 && lists.balances.splice(0, 1, { address: A, balance: 2n }),
+    }),
+  });
   await store.run("ALTER TABLE layers UPDATE value = hashed_slot WHERE slot = toFixedString('', 32)");
-  await expect(prove(store)).rejects.toThrow(/the storage root is[^]*the balance is 2/);
+  await expect(prove(store)).rejects.toThrow(/the storage root is.*the balance is 2/s);
 });

@@ -23,7 +23,9 @@ test('a continuation hashes only the touched subtrees and shares the rest; --ful
   const next = await proceed();
   const neighbours = chain.entries(A).filter((entry) => entry.hashed_slot[2] === hashedSlot(word(7))[2]);
   expect(next.hashed_leaves).toBe(neighbours.length);
-  expect(next.accounts.map((account) => account.layers[0].id)).toEqual(base.accounts.map((account) => account.layers[0].id));
+  expect(next.accounts.map((account) => account.layers[0].id)).toEqual(
+    base.accounts.map((account) => account.layers[0].id),
+  );
   expect(await pageOut(store, next, A, 250)).toEqual(chain.entries(A));
   expect(await pageOut(store, base, A)).toEqual(chain.entries(A, 0));
   expect(await proceed({ full: true })).toMatchObject({ hashed_leaves: 602, state_checksum: next.state_checksum });
@@ -37,7 +39,13 @@ test('a deletion drops inherited slots', async (context) => {
 
 test('a page reads past a long stretch of cleared slots', async (context) => {
   const { store, chain, proceed } = await based(context);
-  await chain.mine({ address: A, storage: chain.entries(A).slice(2, 590).map(({ slot }) => [slot, 0]) });
+  await chain.mine({
+    address: A,
+    storage: chain
+      .entries(A)
+      .slice(2, 590)
+      .map(({ slot }) => [slot, 0]),
+  });
   expect(await pageOut(store, await proceed(), A, 5)).toEqual(chain.entries(A));
 });
 
@@ -55,12 +63,21 @@ test.for([
 
 test('subtree hashes forged to hide a missed write never yield a checkpoint', async (context) => {
   const { store, chain, proceed } = await based(context);
-  await chain.mine({ address: A, storage: [[1, 77], [2, 88]] });
+  await chain.mine({
+    address: A,
+    storage: [
+      [1, 77],
+      [2, 88],
+    ],
+  });
   const honest = store.sibling(`${store.database}_honest`);
   await chain.checkpoint(honest, [A, B]);
   const [{ layer }] = await store.rows('SELECT DISTINCT layer FROM subtrees');
   await store.run('TRUNCATE TABLE subtrees');
-  await store.run('INSERT INTO subtrees SELECT {layer:String}, address, bucket, record FROM {honest:Identifier}.subtrees', { layer, honest: honest.database });
+  await store.run(
+    'INSERT INTO subtrees SELECT {layer:String}, address, bucket, record FROM {honest:Identifier}.subtrees',
+    { layer, honest: honest.database },
+  );
   await chain.ingest(store, [A, B], { source: chain.source({ alter: (lists) => lists.storage.pop() }) });
   await expect(proceed()).rejects.toMatchObject({ code: 'state_mismatch' });
 });
@@ -85,7 +102,9 @@ test("the interval starts right after the base and links to the base's hash", as
   await expect(from(chain, 'late', 2)).rejects.toMatchObject({ code: 'before_start', exitCode: 4 });
   await expect(from(rival, 'rival', 1)).rejects.toMatchObject({ code: 'unlinked_base', exitCode: 3 });
   expect((await from(chain, 'exact', 1)).sources).toMatchObject([{ first_block: 1, last_block: 3 }]);
-  await expect(createCheckpoint(store, { bundle: await chain.bundle([A, B], 0), base: 'latest' })).rejects.toMatchObject({ code: 'bad_base' });
+  await expect(
+    createCheckpoint(store, { bundle: await chain.bundle([A, B], 0), base: 'latest' }),
+  ).rejects.toMatchObject({ code: 'bad_base' });
 });
 
 test('cohorts join at one block, and each claim about them is checked', async (context) => {
@@ -96,8 +115,10 @@ test('cohorts join at one block, and each claim about them is checked', async (c
   await chain.ingest(store.sibling(added), [C], { startBlock: 1, checkpointDatabase: database });
   await chain.ingest(store.sibling(overlapping), [B, C], { checkpointDatabase: database });
   await chain.ingest(store.sibling(elsewhere), [C]);
-  const join = async (sources, accounts = [A, B, C]) => createCheckpoint(store, { bundle: await chain.bundle(accounts), base: 'latest', sources });
-  const refuses = (attempt, text) => expect(attempt).rejects.toMatchObject({ exitCode: 4, message: expect.stringContaining(text) });
+  const join = async (sources, accounts = [A, B, C]) =>
+    createCheckpoint(store, { bundle: await chain.bundle(accounts), base: 'latest', sources });
+  const refuses = (attempt, text) =>
+    expect(attempt).rejects.toMatchObject({ exitCode: 4, message: expect.stringContaining(text) });
 
   await refuses(join([{ database }, { database: overlapping }]), `overlap at ${B}`);
   await refuses(join([{ database }]), `no source for ${C}`);
@@ -109,7 +130,10 @@ test('cohorts join at one block, and each claim about them is checked', async (c
   await refuses(join([{ database }, { database: elsewhere }]), `publishes to ${elsewhere}`);
   expect(await listCheckpoints(store)).toHaveLength(1);
 
-  const joined = await join([{ database, start_block: 1, final_blocks_only: true }, { database: added, accounts: [C] }]);
+  const joined = await join([
+    { database, start_block: 1, final_blocks_only: true },
+    { database: added, accounts: [C] },
+  ]);
   expect(joined.sources).toMatchObject([
     { database, accounts: [A, B], start_block: 0, first_block: 1 },
     { database: added, accounts: [C], start_block: 1, first_block: 1 },
@@ -132,7 +156,10 @@ test('over many deltas the layers stay few, and each row is rewritten few times'
 });
 
 test('a small account gives up a layer that is mostly dead', () => {
-  const stack = [{ id: 'old', rows: 10 }, { id: 'new', rows: 1 }];
+  const stack = [
+    { id: 'old', rows: 10 },
+    { id: 'new', rows: 1 },
+  ];
   expect(layersToKeep(stack, mostlyDeadLayers([stack], { old: 1_000_000, new: 1 }))).toBe(0);
   expect(layersToKeep(stack, mostlyDeadLayers([stack], { old: 20, new: 1 }))).toBe(2);
 });

@@ -32,26 +32,38 @@ test.for(SEEDS)('seed %i: every kept checkpoint stays equal to a plain map', asy
     const doomed = chain.entries(account).filter((entry) => entry.hashed_slot.startsWith(prefix));
     return { storage: doomed.slice(spared).map(({ slot }) => [slot, 0]) };
   };
-  const hexPrefix = (digits) => `0x${below(16 ** digits).toString(16).padStart(digits, '0')}`;
-  const writes = () => ({ storage: Array.from({ length: 1 + below(12) }, () => [below(4500), below(3) * below(2 ** 30)]) });
+  const hexPrefix = (digits) =>
+    `0x${below(16 ** digits)
+      .toString(16)
+      .padStart(digits, '0')}`;
+  const writes = () => ({
+    storage: Array.from({ length: 1 + below(12) }, () => [below(4500), below(3) * below(2 ** 30)]),
+  });
   const CHANGES = [
     writes,
     writes,
     () => ({ ...writes(), balance: below(100), nonce: 1 + below(9), code: hexPrefix(2) }),
     (account) => clearUnder(account, hexPrefix(1), below(2)),
     (account) => clearUnder(account, hexPrefix(2), below(2)),
-    (account) => (account === ACCOUNTS[0] ? writes() : { deleted: true, ...pick([{}, writes(), { storage: slots(280, below(99)) }]) }),
+    (account) =>
+      account === ACCOUNTS[0]
+        ? writes()
+        : { deleted: true, ...pick([{}, writes(), { storage: slots(280, below(99)) }]) },
   ];
 
   const publish = async (options) => {
     for (const cohort of cohorts) {
-      await chain.ingest(store.sibling(cohort.database), cohort.accounts, { checkpointDatabase: database, partitionBlocks: 4 });
+      await chain.ingest(store.sibling(cohort.database), cohort.accounts, {
+        checkpointDatabase: database,
+        partitionBlocks: 4,
+      });
     }
     await createCheckpoint(store, { bundle: await chain.bundle(tracked()), sources: cohorts, ...options });
   };
   const proceed = async () => {
     const changed = ACCOUNTS.filter((account) => account === ACCOUNTS[0] || below(2));
-    for (let blocks = 1 + below(2); blocks > 0; blocks--) await chain.mine(...changed.map((account) => ({ address: account, ...pick(CHANGES)(account) })));
+    for (let blocks = 1 + below(2); blocks > 0; blocks--)
+      await chain.mine(...changed.map((account) => ({ address: account, ...pick(CHANGES)(account) })));
     await publish({ base: 'latest', full: below(25) === 0 });
   };
   const ACTIONS = {
@@ -83,14 +95,21 @@ test.for(SEEDS)('seed %i: every kept checkpoint stays equal to a plain map', asy
   for (let step = 0; step < STEPS; step++) {
     await (below(2) ? proceed() : pick([...Object.values(ACTIONS), ACTIONS.prune])(step));
     const kept = await listCheckpoints(store);
-    expect(kept.map(({ snapshot_id }) => snapshot_id)).toEqual(expect.arrayContaining(pins.map((pin) => pin.snapshot_id)));
+    expect(kept.map(({ snapshot_id }) => snapshot_id)).toEqual(
+      expect.arrayContaining(pins.map((pin) => pin.snapshot_id)),
+    );
     for (const checkpoint of kept) {
-      const { accounts } = await chain.bundle(checkpoint.accounts.map((account) => account.address), checkpoint.header.number);
+      const { accounts } = await chain.bundle(
+        checkpoint.accounts.map((account) => account.address),
+        checkpoint.header.number,
+      );
       await Promise.all(
         checkpoint.accounts.map(async (account, at) => {
           const expected = chain.entries(account.address, checkpoint.header.number);
           const paged = await pageOut(store, checkpoint, account.address, 2500);
-          expect(JSON.stringify(paged) === JSON.stringify(expected), `${account.address} after step ${step}`).toBe(true);
+          expect(JSON.stringify(paged) === JSON.stringify(expected), `${account.address} after step ${step}`).toBe(
+            true,
+          );
           expect(account).toMatchObject({ storage_root: accounts[at].storageRoot, slot_count: expected.length });
           expect(account.layers.length).toBeLessThanOrEqual(MAX_LAYERS);
         }),

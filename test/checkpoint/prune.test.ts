@@ -41,7 +41,11 @@ test("a prune keeps pins, leases, the latest and each account's newest, as its p
     expect(plan.remove).toEqual([{ snapshot_id: made[2], block: 2 }]);
     expect(await ids(store)).toHaveLength(6);
     const pruned = await space.ok('prune-checkpoints', '--keep-latest', 2);
-    expect(pruned).toEqual({ kept: [made[4], made[3], made[1], ofB, made[0]], removed: [made[2]], removed_layers: plan.remove_layers });
+    expect(pruned).toEqual({
+      kept: [made[4], made[3], made[1], ofB, made[0]],
+      removed: [made[2]],
+      removed_layers: plan.remove_layers,
+    });
   });
   expect((await pruneCheckpoints(store, 0)).kept).toEqual([made[4], ofB, made[0]]);
   for (const id of await ids(store)) await verifyCheckpoint(store, id);
@@ -65,7 +69,11 @@ test("a failed build's layers go, and its manifest is void should it still arriv
 
 test('an interrupted prune is finished, or taken back, by the next', async (context) => {
   const { store, made } = await generations(context, 3);
-  const mark = (id, state) => store.run('INSERT INTO prune_marks (snapshot_id, state, version) VALUES ({id:String}, {state:String}, 1)', { id, state });
+  const mark = (id, state) =>
+    store.run('INSERT INTO prune_marks (snapshot_id, state, version) VALUES ({id:String}, {state:String}, 1)', {
+      id,
+      state,
+    });
   await mark(made[0], 'retired');
   await mark(made[1], 'marked');
   await expect(pinCheckpoint(store, made[1])).rejects.toMatchObject({ code: 'being_pruned' });
@@ -86,7 +94,8 @@ test('a running build keeps a prune out', async (context) => {
 test('a pin that races a prune in another process holds or is refused, and never loses pages', async (context) => {
   const space = await generations(context, 1);
   const { store, chain, made } = space;
-  const marked = async (id) => (await store.rows('SELECT 1 FROM prune_marks WHERE snapshot_id = {id:String}', { id })).length > 0;
+  const marked = async (id) =>
+    (await store.rows('SELECT 1 FROM prune_marks WHERE snapshot_id = {id:String}', { id })).length > 0;
   const outcomes = new Set();
   for (let round = 0; round < 8; round++) {
     await space.grow();
@@ -94,10 +103,12 @@ test('a pin that races a prune in another process holds or is refused, and never
     // Even rounds pin at rising delays from the pruner's start, and odd ones the moment its mark appears.
     if (round % 2 === 0) await sleep(round * 60);
     else while (!(await marked(made[round]))) await sleep(1);
-    const pin = await pinCheckpoint(store, made[round]).catch((error) => expect(error.code).toMatch(/pruned|no_checkpoint/));
+    const pin = await pinCheckpoint(store, made[round]).catch((error) =>
+      void expect(error.code).toMatch(/pruned|no_checkpoint/),
+    );
     await pruning;
-    outcomes.add(pin?.pin_id !== undefined);
-    if (!pin?.pin_id) continue;
+    outcomes.add(pin !== undefined);
+    if (!pin) continue;
     expect((await readPage(store, pin.pin_id, { address: A })).storage).toEqual(chain.entries(A, round));
     await unpin(store, pin.pin_id);
   }

@@ -22,17 +22,30 @@ async function exported(context) {
 test('an import has a new id, the same block and checksum, and only the trust that the importer gives it', async (context) => {
   const { chain, original, directory, target } = await exported(context);
   const restored = await importExport(target, directory);
-  expect(restored).toMatchObject({ header: original.header, state_checksum: original.state_checksum, header_trust: 'export', cancun_time: 0 });
+  expect(restored).toMatchObject({
+    header: original.header,
+    state_checksum: original.state_checksum,
+    header_trust: 'export',
+    cancun_time: 0,
+  });
   expect(restored.snapshot_id).not.toBe(original.snapshot_id);
   expect(await pageOut(target, restored, A)).toEqual(chain.entries(A));
-  expect((await importExport(target, directory, { expectedHash: original.header.hash })).header_trust).toBe('expected-hash');
+  expect((await importExport(target, directory, { expectedHash: original.header.hash })).header_trust).toBe(
+    'expected-hash',
+  );
 });
 
 test.for(['the last page', 'manifest.json'])('a change to %s during the import is caught', async (file, context) => {
   const { directory, target } = await exported(context);
-  const path = join(directory, file === 'manifest.json' ? file : `storage/${readdirSync(join(directory, 'storage')).at(-1)}`);
+  const path = join(
+    directory,
+    file === 'manifest.json' ? file : `storage/${readdirSync(join(directory, 'storage')).at(-1)}`,
+  );
   const altered = readFileSync(path, 'latin1').replace(/finalized|.$/s, 'confirmations:1');
   const progress = { note() {}, step: ({ task }) => task === 'Storing' && writeFileSync(path, altered, 'latin1') };
-  await expect(importExport(target, directory, { progress })).rejects.toMatchObject({ code: 'bad_export', exitCode: 3 });
+  await expect(importExport(target, directory, { progress })).rejects.toMatchObject({
+    code: 'bad_export',
+    exitCode: 3,
+  });
   expect([await listCheckpoints(target), await storedLayers(target)]).toEqual([[], []]);
 });

@@ -25,11 +25,17 @@ test('ingest, checkpoint, export and import each stop with exit 6, and finish on
     const { used_bytes, merge_headroom_bytes } = await measureCapacity(space.store);
     return used_bytes + merge_headroom_bytes + 10_000;
   };
-  await expect(chain.ingest(withBudget(context, space, await littleMore()), [A])).rejects.toMatchObject({ exitCode: 6 });
+  await expect(chain.ingest(withBudget(context, space, await littleMore()), [A])).rejects.toMatchObject({
+    exitCode: 6,
+  });
   expect(await chain.ingest(space.store, [A])).toMatchObject({ last_block: 7 });
 
   writeFileSync(space.path('proofs.json'), JSON.stringify(encodeBundle(await chain.bundle([A]))));
-  const commands = [['checkpoint', '--proofs', 'proofs.json'], ['export', 'latest', '--output', 'out'], ['import-export', 'out']];
+  const commands = [
+    ['checkpoint', '--proofs', 'proofs.json'],
+    ['export', 'latest', '--output', 'out'],
+    ['import-export', 'out'],
+  ];
   for (const command of commands) {
     const before = [await space.ok('list'), existsSync(space.path('out'))];
     const budget = (await littleMore()) - (command[0] === 'export' ? 9000 : 0);
@@ -55,12 +61,19 @@ test('a long statement is cancelled when the disk goes over the budget', async (
     return watched.run('SELECT sleepEachRow(0.1) FROM system.numbers SETTINGS max_block_size = 1', {}, { long: true });
   });
   await expect(endless).rejects.toMatchObject({ code: 'over_budget' });
-  const query = "SELECT 1 FROM system.processes WHERE current_database = currentDatabase() AND startsWith(query, 'SELECT sleep')";
+  const query =
+    "SELECT 1 FROM system.processes WHERE current_database = currentDatabase() AND startsWith(query, 'SELECT sleep')";
   expect(await space.store.rows(query)).toEqual([]);
 });
 
 test('free space limits as the budget does', () => {
-  const capacity = { budget_bytes: 1e11, used_bytes: 0, merge_headroom_bytes: 1e9, available_bytes: 99e9, free_disk_bytes: 2e9 };
+  const capacity = {
+    budget_bytes: 1e11,
+    used_bytes: 0,
+    merge_headroom_bytes: 1e9,
+    available_bytes: 99e9,
+    free_disk_bytes: 2e9,
+  };
   expect(roomIn(capacity, 1e8)).toBeLessThan(1e9);
   expect(() => roomIn(capacity, 1e9)).toThrow('has 2,000 MB free');
 });
@@ -71,7 +84,19 @@ test("capacity-run records a command's peak, passes on its exit code, and stops 
     fs.mkdirSync(work, { recursive: true });
     fs.writeFileSync(work + '/spill', Buffer.alloc(3e6));
     setTimeout(() => { fs.rmSync(work + '/spill'); process.exit(7); }, process.argv[1]);`;
-  const sampled = (budget, wait) => space.run(['capacity-run', '--interval-ms', 20, '--budget-bytes', budget, '--', process.execPath, '-e', script, wait]);
+  const sampled = (budget, wait) =>
+    space.run([
+      'capacity-run',
+      '--interval-ms',
+      20,
+      '--budget-bytes',
+      budget,
+      '--',
+      process.execPath,
+      '-e',
+      script,
+      wait,
+    ]);
   const within = await sampled('1GB', 1500);
   expect([within.code, JSON.parse(within.stdout).peak_bytes]).toEqual([7, 3e6]);
   expect((await sampled('1MB', 100_000)).code).toBe(6);

@@ -5,10 +5,18 @@ import { addRunFlags, ingestOptions, type RunFlags } from '../run-options.js';
 import { wholeNumber } from '../values.js';
 
 export function define(command: Command): void {
-  addRunFlags(command).option('--chunk-blocks <n>', 'blocks to fetch before each fold', wholeNumber(1), DEFAULT_CHUNK_BLOCKS);
+  addRunFlags(command).option(
+    '--chunk-blocks <n>',
+    'blocks to fetch before each fold',
+    wholeNumber(1),
+    DEFAULT_CHUNK_BLOCKS,
+  );
   action<RunFlags & { chunkBlocks: number }>(command, {
     example: 'bootstrap-replay --accounts @accounts.txt --start-block 149268 --stop-block 120140123',
     run: async (context) =>
-      bootstrapReplay(await context.store(), { ...(await ingestOptions(context)), chunkBlocks: context.options.chunkBlocks }),
+      bootstrapReplay(await context.store(), {
+        ...(await ingestOptions(context)),
+        chunkBlocks: context.options.chunkBlocks,
+      }),
   });
 }
