@@ -52,12 +52,24 @@ function sortedLeaves(leaves) {
   return sorted.subarray(0, size);
 }
 
+function replaceLeaf(sorted, leaf) {
+  let [low, high] = [0, sorted.length / LEAF_BYTES - 1];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (sorted.compare(leaf, 0, 32, middle * LEAF_BYTES, middle * LEAF_BYTES + 32) < 0) low = middle + 1;
+    else high = middle;
+  }
+  leaf.copy(sorted, low * LEAF_BYTES, 0, LEAF_BYTES);
+}
+
 export class Workload {
   /** The last block that has been generated. */
   head = -1;
   #random = randomStream('evm-state workload');
   #parent = ZERO_HASH;
   #leaves = new Map();
+  /** Once asked for, an account's leaves in trie order. Overwrites keep them current. */
+  #sorted = new Map();
   #blocks;
 
   /** `size` is the large account's live slots, up to 15 million. */
@@ -78,7 +90,8 @@ export class Workload {
 
   /** An account's current leaves, in trie order. */
   leaves(account = LARGE) {
-    return sortedLeaves(this.#leaves.get(account));
+    if (!this.#sorted.has(account)) this.#sorted.set(account, sortedLeaves(this.#leaves.get(account)));
+    return this.#sorted.get(account);
   }
 
   /** Applies `[account, index, cleared]` writes and returns them as a block's packed storage. */
@@ -95,6 +108,7 @@ export class Workload {
         random.copy(leaves, value + 32 - length, 0, length);
         leaves[value + 31] |= 1;
       }
+      if (this.#sorted.has(account)) replaceLeaf(this.#sorted.get(account), leaves.subarray(index * LEAF_BYTES));
       storage.write(account.slice(2), at * 84, 'hex');
       leaves.copy(storage, at * 84 + 20, value + 32, value + 64);
       leaves.copy(storage, at * 84 + 52, value, value + 32);

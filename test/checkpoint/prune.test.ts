@@ -103,8 +103,8 @@ test('a pin that races a prune in another process holds or is refused, and never
     // Even rounds pin at rising delays from the pruner's start, and odd ones the moment its mark appears.
     if (round % 2 === 0) await sleep(round * 60);
     else while (!(await marked(made[round]))) await sleep(1);
-    const pin = await pinCheckpoint(store, made[round]).catch((error) =>
-      void expect(error.code).toMatch(/pruned|no_checkpoint/),
+    const pin = await pinCheckpoint(store, made[round]).catch(
+      (error) => void expect(error.code).toMatch(/pruned|no_checkpoint/),
     );
     await pruning;
     outcomes.add(pin !== undefined);
