@@ -39,7 +39,7 @@ export async function measureCapacity({ connection, database, home }: Store): Pr
   const [sizes, [disk], work, exports] = await Promise.all([
     ask<Capacity['tables'][number] & { merge_bytes: number }>(statement('table-sizes'), { databases }),
     ask<{ free: number }>("SELECT free_space AS free FROM system.disks WHERE name = 'default' FORMAT JSON"),
-    Promise.all(['work', 'runs', 'engine/tmp'].map((name) => sizeOf(join(home, name)))),
+    Promise.all(['work', 'runs', 'engine/data/tmp'].map((name) => sizeOf(join(home, name)))),
     Promise.all((await readLedger(home, 'exports')).map(async (path) => ({ path, bytes: await sizeOf(path) }))),
   ]);
   const parts = {
