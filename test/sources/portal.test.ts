@@ -9,7 +9,7 @@ import { assertPortalOptions, portalBlocks } from '../../src/sources/portal/port
 import { HISTORY_CONTRACT } from '../../src/sources/system-accounts.js';
 import { address, blockHash, word } from '../support/firehose.js';
 import { startPortal } from '../support/portal-server.js';
-import { startRpcServer } from '../support/rpc-server.js';
+import { startJsonServer, startRpcServer } from '../support/rpc-server.js';
 
 const CHAIN = resolveChain(1337, 0);
 const TOKEN = address(0x70);
@@ -272,6 +272,28 @@ describe('a faulty Portal', () => {
     const { error } = await read(portal, { stopBlock: undefined, limits: { patienceMs: Number.POSITIVE_INFINITY } });
     expect(error).toMatchObject({ code: 'gap', exitCode: 3 });
   });
+});
+
+test.each([
+  ['forbids traces', 403, { error: { code: -32053, message: 'not on this plan' } }],
+  ['offers no traces', 200, { error: { code: -32002, message: 'the resource is not available.' } }],
+  ['has pruned the state', 200, { result: [{ txHash: word(1), error: 'no state' }] }],
+])('a node that %s leaves the rest to the Portal', async (_, status, refusal) => {
+  let traced = false;
+  const dataset = datasetOf(oneWrite, () => (traced ? BLOCKS - 1 : BLOCKS - 2));
+  const node = await startJsonServer(({ id, method, params: [tag] }, response) => {
+    if (method === 'eth_chainId') return { id, result: '0x539' };
+    if (method === 'eth_getBlockByNumber') {
+      const { header } = dataset.block(tag === 'finalized' ? BLOCKS - 1 : Number(tag));
+      const fields = { timestamp: '0x1', transactionsRoot: word(1), transactions: [word(1)] };
+      return { id, result: { ...header, ...fields, number: `0x${header.number.toString(16)}` } };
+    }
+    traced = true;
+    response.statusCode = status;
+    return { id, ...refusal };
+  });
+  onTestFinished(node.close);
+  expectEveryBlock(await read(await serve({}, dataset), { rpc: node.url }));
 });
 
 describe('refusals', () => {

@@ -205,6 +205,28 @@ describe.concurrent('the rpc source on a node that', () => {
     await done;
   });
 
+  it('calls its tracer an unavailable resource stops even a follower', async (context) => {
+    const refusal = error(-32002, `the resource ${TRACE} is not available.`);
+    const node = await startNode(context, { call: (reply, { method }) => (method === TRACE ? refusal : reply) });
+    const { done, stop } = read(node, {}, { stopBlock: undefined });
+    context.onTestFinished(() => stop.abort());
+    expect(await done).toMatchObject({ code: 'block_unavailable' });
+  });
+
+  it('times one trace out again and again gives every row', async (context) => {
+    let refusals = 0;
+    const call = (reply, { method, params }) =>
+      method === TRACE && params[0] === hashOf(1) && refusals++ < 3 ? error(-32002, 'request timed out') : reply;
+    await expectAllRows(await startNode(context, { call }));
+  });
+
+  it('fails for a moment after it has traced blocks gives every row', async (context) => {
+    let refusals = 0;
+    const call = (reply, { method, params }) =>
+      method === TRACE && params[0] === hashOf(20) && refusals++ < 4 ? error(-32603, 'internal error') : reply;
+    await expectAllRows(await startNode(context, { call }), { width: 8 });
+  });
+
   it('has Prague headers but no history contract derives no writes', async (context) => {
     const { rows, done } = read(await startNode(context), {}, { accounts: [HISTORY_CONTRACT, address] });
     expect(await done).toBeUndefined();

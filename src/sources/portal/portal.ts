@@ -33,6 +33,8 @@ const REPLIES_AT_ONCE = 4;
 const TIMEOUT_MS = 60_000;
 /** A backfill that ends this close to the Portal's head has caught up. */
 const NEAR_HEAD_BLOCKS = 100;
+/** How a node fails that lacks the debug API or the state, or whose key may not trace. */
+const CANNOT_TRACE = ['block_unavailable', 'incomplete_trace', 'rpc_denied'];
 
 /** Throws what `portalBlocks` would for these options, without connecting. */
 export function assertPortalOptions(chain: Chain, options: PortalOptions): void {
@@ -81,7 +83,7 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
       }
     } catch (error) {
       // A node that was named for its proofs alone need not be able to trace.
-      if (codeOf(error) !== 'block_unavailable') throw error;
+      if (!CANNOT_TRACE.includes(String(codeOf(error)))) throw error;
       progress.note(`${messageOf(error)} This run will wait for the Portal instead.`);
     }
   }

@@ -37,7 +37,8 @@ const THROTTLE_TEXT = /rate.?limit|too many requests|request limit|credits/i;
 const TOO_WIDE_TEXT = /more than \d+ results|block range|response size/i;
 /** geth: too many calls in a batch, and too much output from one. */
 const BATCH_CODES = [-32600, -32003];
-const TIMEOUT_CODE = -32002;
+/** geth's timeout. BSC's public nodes use the same code for a method that they do not offer. */
+const TIMEOUT = { code: -32002, text: /time[ds]?[ -]?out/i };
 /** Far more than a message shows, so that no secret is cut in two before it is redacted. */
 const QUOTED_CHARACTERS = 2 ** 16;
 
@@ -82,7 +83,8 @@ export function readReply(reply: Reply, origin: string, batched: boolean): (call
       const advice = 'Check the key or password in the URL, and what it may call.';
       return { error: new UnreachableError('rpc_denied', `${answered} ${advice}`) };
     }
-    if (error && !gatewayTrouble && code !== TIMEOUT_CODE) return { error: new RpcError(method, error.code, said) };
+    const timedOut = code === TIMEOUT.code && TIMEOUT.text.test(said);
+    if (error && !gatewayTrouble && !timedOut) return { error: new RpcError(method, error.code, said) };
     if (error || gatewayTrouble || status >= 500) {
       return setback('rpc_unavailable', `${answered} Try again later, or use another endpoint.`);
     }

@@ -6,7 +6,7 @@ import { RefusedError } from '../../chain/errors.js';
 import type { Hash } from '../../chain/hex.js';
 import { readCanonicalHash, readChainId } from '../../proofs/rpc.js';
 import { inOrder } from '../gate/in-order.js';
-import { Outage, patienceOf } from '../gate/retry.js';
+import { DEFAULT_PATIENCE_MS, Outage, patienceOf } from '../gate/retry.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { assertTraceable } from '../system-accounts.js';
 import { openRpc, type RpcOptions } from './client.js';
@@ -25,6 +25,8 @@ interface Fetcher extends TraceContext {
   tip: Tip;
   patienceMs: number;
   signal: AbortSignal;
+  /** The lowest block that the node has traced for this stream. */
+  tracedSince?: number;
 }
 
 const WIDTH = 256;
@@ -109,7 +111,9 @@ async function fetchPatiently(fetcher: Fetcher, number: number): Promise<BlockSt
       const header = await fetchHeader(fetcher, number, polled);
       if (hash !== undefined && header.hash !== hash) refusals = undefined;
       hash = header.hash;
-      return await fetchTracedBlock(fetcher, header);
+      const block = await fetchTracedBlock(fetcher, header);
+      if (header.transactions.length > 0) fetcher.tracedSince = Math.min(fetcher.tracedSince ?? number, number);
+      return block;
     } catch (error) {
       if (!(error instanceof Unserved)) throw error;
       polled = undefined;
@@ -117,7 +121,9 @@ async function fetchPatiently(fetcher: Fetcher, number: number): Promise<BlockSt
       refusals.count++;
       const behind = (await tip.read()) < number;
       const refusedMs = performance.now() - refusals.since;
-      const exhausted = error.mayBeLag ? refusedMs > LAG_PATIENCE_MS : refusals.count >= REFUSALS;
+      const wasTried = error.mayBeLag ? refusedMs > LAG_PATIENCE_MS : refusals.count >= REFUSALS;
+      // A node that traced an earlier block has the debug API and the state, so its refusal is likely to pass.
+      const exhausted = number > (fetcher.tracedSince ?? number) ? refusedMs > DEFAULT_PATIENCE_MS : wasTried;
       if ((exhausted && !behind) || refusedMs > patienceMs) throw error;
       await sleep(Math.min(50 * 2 ** refusals.count, 2000), undefined, { signal });
       if (behind) {
