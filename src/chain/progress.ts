@@ -1,7 +1,14 @@
 /** Where long work reports what it is doing. The CLI draws it; the library stays silent unless given one. */
 export interface Progress {
   /** The position of a task. A new `task` ends the one before. */
-  step(update: { task: string; unit: string; done: number; total?: number; detail?: string }): void;
+  step(update: {
+    task: string;
+    unit: string;
+    done: number;
+    total?: number;
+    detail?: string;
+    secondsLeft?: number;
+  }): void;
   /** Something that the user should read once. */
   note(message: string): void;
 }

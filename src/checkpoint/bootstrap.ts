@@ -1,15 +1,16 @@
 import { InputError, RefusedError } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import { type Floor, readFloor, unbrokenTop } from '../runner/history.js';
+import { readFloor, unbrokenTop } from '../runner/history.js';
 import { historyPartitions } from '../runner/history-retention.js';
 import { advance, assertRange, type IngestOptions, type IngestResult } from '../runner/ingest.js';
-import { publishedFrom } from '../runner/rewind.js';
 import { requireRun } from '../runner/run.js';
 import type { RunRecord } from '../runner/run-record.js';
 import { withWriter } from '../runner/writer.js';
-import { withLock } from '../store/lock.js';
+import { isOutage } from '../store/database-error.js';
+import { type Lock, withLock } from '../store/lock.js';
 import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
+import { listCheckpoints } from './catalog.js';
 import { totalRows } from './merge-plan.js';
 import { dropPrivateLayers, foldPrivately, mergePrivately, type PrivateState } from './private-state.js';
 
@@ -22,40 +23,64 @@ export interface Compacted {
   private_rows: number;
 }
 
+/** A replay of days does not end because a checkpoint happens to be reading its blocks. */
+const BUILD_WAIT_MS = 3600_000;
+
 /** Folds a run's blocks up to `last` into private layers and drops them. The caller holds the writer lock. */
-function compact(store: Store, run: RunRecord, last: number): Promise<Compacted> {
-  return withLock(store, 'history', async (lock) => {
+function compact(store: Store, run: RunRecord, last: number, waitMs = 0): Promise<Compacted> {
+  const work = async (lock: Lock): Promise<Compacted> => {
+    await reclaim(store, lock);
     let floor = await readFloor<PrivateState>(store);
     const first = floor ? floor.number + 1 : run.start_block;
     const top = await unbrokenTop(store, first, last, floor?.hash);
     if (top) {
-      await assertUnpublished(store, run, floor);
-      const folded = await mergePrivately(
-        store,
-        await foldPrivately(store, run.accounts, floor?.folded, first, top.number),
-      );
-      floor = { ...top, folded };
-      await lock.assertHeld();
-      await store.writeRecord('floor', floor);
+      await assertFirstReplay(store, run);
+      try {
+        const folded = await mergePrivately(
+          store,
+          await foldPrivately(store, run.accounts, floor?.folded, first, top.number),
+        );
+        floor = { ...top, folded };
+        await lock.assertHeld();
+        await store.writeRecord('floor', floor);
+      } catch (error) {
+        // A floor whose write failed in transit may still land, so only a failure that ClickHouse reported is tidied now.
+        if (!isOutage(error)) await reclaim(store, lock).catch(() => {});
+        throw error;
+      }
+      await reclaim(store, lock);
     }
-    const covered = (await historyPartitions(store)).filter(({ last_block }) => last_block <= (floor?.number ?? -1));
-    await dropPartitions(
-      store,
-      'state_blocks',
-      covered.map(({ range_start }) => range_start),
-      lock,
-    );
-    await dropPrivateLayers(store, lock);
     const private_rows = totalRows(floor?.folded?.accounts.flatMap(({ layers }) => layers) ?? []);
     return { database: store.database, compacted_block: floor?.number ?? null, private_rows };
-  });
+  };
+  return withLock(store, 'history', work, waitMs);
 }
 
-async function assertUnpublished(store: Store, run: RunRecord, floor: Floor | undefined): Promise<void> {
-  if ((floor && !floor.folded) || (await publishedFrom(store, run)).length > 0) {
+/** Drops the history below the floor, and the private layers that the floor does not name. */
+async function reclaim(store: Store, lock: Lock): Promise<void> {
+  const floor = (await readFloor(store))?.number ?? -1;
+  const covered = (await historyPartitions(store)).filter(({ last_block }) => last_block <= floor);
+  await dropPartitions(
+    store,
+    'state_blocks',
+    covered.map(({ range_start }) => range_start),
+    lock,
+  );
+  await dropPrivateLayers(store, lock);
+}
+
+/** Compaction gives up the blocks that a continuation needs, so it is refused where a checkpoint could be continued. */
+async function assertFirstReplay(store: Store, run: RunRecord): Promise<void> {
+  const floor = await readFloor(store);
+  const own = new Set(run.accounts);
+  const continuable = (await listCheckpoints(store.sibling(run.checkpoint_database))).some(
+    ({ accounts, header, orphaned }) =>
+      !orphaned && header.number >= run.start_block - 1 && accounts.some(({ address }) => own.has(address)),
+  );
+  if (continuable || (floor && !floor.folded)) {
     throw new RefusedError(
       'past_bootstrap',
-      `The run in the database ${store.database} already has a checkpoint, whose continuations need the blocks after it. Go on with \`ingest\`, \`checkpoint --base\` and \`prune-source\`.`,
+      `The database ${run.checkpoint_database} already has a checkpoint of this run's accounts, and continuing it needs the blocks that compaction would drop. Go on with \`ingest\`, \`checkpoint --base\` and \`prune-source\`, or replay for another --checkpoint-database.`,
     );
   }
 }
@@ -86,17 +111,17 @@ export async function bootstrapReplay(store: Store, options: BootstrapOptions): 
   };
   return withWriter(store, options, async (writer) => {
     // Blocks left by an interrupted command go first, which also frees the space that may have stopped it.
-    let compacted = await compact(store, writer.run, stopBlock - 1);
+    let compacted = await compact(store, writer.run, stopBlock - 1, BUILD_WAIT_MS);
     for (let written = 0; ; ) {
       const next = (compacted.compacted_block ?? startBlock - 1) + 1;
-      if (next < stopBlock) await assertUnpublished(store, writer.run, await readFloor(store));
+      if (next < stopBlock) await assertFirstReplay(store, writer.run);
       const chunk = await advance(writer, {
         ...options,
         stopBlock: Math.min(next + chunkBlocks, stopBlock),
         progress: overall,
       });
       written += chunk.blocks_written;
-      if (!chunk.unfinished) compacted = await compact(store, writer.run, stopBlock - 1);
+      if (!chunk.unfinished) compacted = await compact(store, writer.run, stopBlock - 1, BUILD_WAIT_MS);
       const unfinished = (compacted.compacted_block ?? -1) < stopBlock - 1;
       if (!unfinished || options.signal?.aborted)
         return { ...chunk, ...compacted, blocks_written: written, unfinished };

@@ -27,17 +27,20 @@ export async function assertInterval(
       `The checkpoint needs the blocks from ${Math.min(first, target.number)}, but ${where} keeps none up to ${floor.number}. Use proofs of a later block, and --base with a checkpoint at or after block ${floor.number} if the history was pruned.`,
     );
   }
-  const [opening] = parent && first <= target.number ? await storedBlocks(store, first, first) : [];
+  const [opening] = parent ? await storedBlocks(store, first, first) : [];
   if (opening && opening.parentHash !== parent) {
     throw new VerificationError(
       'unlinked_base',
       `Block ${first} of ${where} has the parent ${opening.parentHash}, but the state to continue from is of ${parent}. They are on different forks or chains.`,
     );
   }
-  const top =
-    first > target.number ? { number: first - 1, hash: parent } : await unbrokenTop(store, first, target.number);
+  // An empty interval takes nothing from the run, but is recorded as its own only if the run is on the same chain.
+  const beforeRun = target.number < run.start_block && parent ? { number: target.number, hash: parent } : undefined;
+  const edge = floor?.number === target.number ? floor : beforeRun;
+  const from = Math.min(first, target.number);
+  const top = edge ?? (await unbrokenTop(store, from, target.number));
   if (!top || top.number < target.number) {
-    const missing = top ? top.number + 1 : first;
+    const missing = top ? top.number + 1 : from;
     throw new VerificationError(
       'missing_blocks',
       `The proofs are of block ${target.number}, but ${where} lacks block ${missing}. Run \`ingest\` with --stop-block ${target.number + 1} or later.`,

@@ -1,13 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import type { Address } from '../chain/hex.js';
 import { readFloor } from '../runner/history.js';
+import { measureCapacity } from '../store/capacity.js';
 import type { Lock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
+import { LEAF_BYTES } from '../trie/leaves.js';
 import type { Observed } from './build.js';
 import { countLayerRows } from './catalog.js';
 import { dropLayers, foldBlocks, layerShares, mergeLayers, storedLayers } from './layer.js';
 import type { LayerRef } from './manifest.js';
-import { layersToKeep, mostlyDeadLayers } from './merge-plan.js';
+import { layersToKeep, mostlyDeadLayers, totalRows } from './merge-plan.js';
 import { observedAfter, readObservations, type Stream, wasDeleted } from './observations.js';
 import { PRIVATE_PREFIX } from './retention.js';
 
@@ -45,7 +47,7 @@ export async function foldPrivately(
   };
 }
 
-/** Merges the private layers that have piled up, by the same rule as published ones. */
+/** Merges the private layers that have piled up, by the same rule as published ones. Without room, that waits. */
 export async function mergePrivately(store: Store, state: PrivateState): Promise<PrivateState> {
   const stacks = state.accounts.map(({ layers }) => layers);
   const dead = mostlyDeadLayers(stacks, await countLayerRows(store, [...new Set(stacks.flat().map(({ id }) => id))]));
@@ -55,6 +57,9 @@ export async function mergePrivately(store: Store, state: PrivateState): Promise
     layers: account.layers.slice(keep),
     inherits: keep > 0,
   }));
+  const needed = totalRows(merges.flatMap(({ layers }) => layers)) * LEAF_BYTES;
+  const { available_bytes, free_disk_bytes } = await measureCapacity(store);
+  if (needed === 0 || needed > Math.min(available_bytes, free_disk_bytes)) return state;
   const layer = newPrivateLayer();
   await mergeLayers(
     store,

@@ -79,6 +79,7 @@ async function foldBootstrap(
   const target = build.bundle.header;
   await assertInterval(store, run, floor.number + 1, floor.hash, target);
   build.progress.step({ task: 'Merging private layers', unit: 'accounts', done: 0, total: accounts.length });
+  await dropPrivateLayers(store, lock);
   const state = await foldPrivately(store, accounts, floor.folded, floor.number + 1, target.number);
   const layer = build.newLayer();
   const merges = state.accounts.map((account) => ({ ...account, inherits: false }));

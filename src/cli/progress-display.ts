@@ -16,11 +16,11 @@ function duration(seconds: number): string {
 export function describeStep(step: Step, earlier: { done: number; secondsAgo: number }): string {
   const count = (value: number): string => Math.round(value).toLocaleString('en-US');
   const rate = earlier.secondsAgo > 0 ? (step.done - earlier.done) / earlier.secondsAgo : 0;
-  const left = (step.total ?? 0) - step.done;
+  const left = step.total === undefined ? (step.secondsLeft ?? 0) : (step.total - step.done) / rate;
   return [
     `${count(step.done)}${step.total === undefined ? '' : `/${count(step.total)}`} ${step.unit}`,
     rate > 0 && `${rate < 10 ? rate.toFixed(1) : count(rate)} ${step.unit}/s`,
-    rate > 0 && left > 0 && `${duration(left / rate)} left`,
+    rate > 0 && left > 0 && `${duration(left)} left`,
     step.detail,
   ]
     .filter(Boolean)

@@ -63,7 +63,11 @@ export async function advance(writer: Writer, options: AdvanceOptions): Promise<
   };
   const step = async (recovering: boolean, forked: boolean): Promise<BlockRef | undefined> => {
     if (recovering) await writer.assertCurrent();
-    if (forked) await rollBack(writer, source, { lookback: options.reorgLookback, signal, progress });
+    if (forked) {
+      await rollBack(writer, source, { lookback: options.reorgLookback, signal, progress }).catch((error) => {
+        if (!signal?.aborted) throw error;
+      });
+    }
     return pump(writer, await runPosition(store, run), { ...options, progress, onBatch });
   };
   for (let forked = false; ; ) {

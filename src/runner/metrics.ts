@@ -7,6 +7,7 @@ const GAUGES = {
   last_block_time: 'Unix time of the last durable block',
   head: 'The newest block that the source has',
   lag_blocks: 'Blocks between the last durable one and the head',
+  lag_seconds: 'The age of the last durable block when it was written',
   blocks_per_second: 'The recent rate of ingestion',
   seconds_left: 'Estimated time to the stop block or the head',
 } as const;

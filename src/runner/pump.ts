@@ -36,7 +36,7 @@ export async function pump(
   const { run, lock, packageBytes } = writer;
   const { source, stopBlock, signal, progress } = options;
   const startBlock = from ? from.number + 1 : run.start_block;
-  if (stopBlock !== undefined && startBlock >= stopBlock) return from;
+  if (signal?.aborted || (stopBlock !== undefined && startBlock >= stopBlock)) return from;
 
   const ended = new AbortController();
   const stop = AbortSignal.any([ended.signal, lock.signal, ...(signal ? [signal] : [])]);
@@ -97,6 +97,7 @@ function blockSink(
       await assertRoom(
         store,
         blocks.reduce((sum, block) => sum + blockBytes(block), 0),
+        { isHistory: true },
       );
       await writer.save();
       await insertBlocks(store, blocks, {
@@ -111,7 +112,8 @@ function blockSink(
         unit: 'blocks',
         done: last.number + 1 - run.start_block,
         total: meter.goal === undefined ? undefined : Math.max(meter.goal, last.number) + 1 - run.start_block,
-        detail: `block ${last.number}${activity.lag_blocks === null ? '' : `, lag ${activity.lag_blocks}`}`,
+        secondsLeft: activity.seconds_left ?? undefined,
+        detail: `block ${last.number}, lag ${activity.lag_blocks === null ? '' : `${activity.lag_blocks} blocks, `}${activity.lag_seconds} s`,
       });
       if (performance.now() - checkedIn > CHECK_IN_MS) {
         await writer.assertCurrent();

@@ -11,7 +11,7 @@ import { requireRun } from './run.js';
 import type { RunRecord } from './run-record.js';
 
 /** The live checkpoints that took blocks from a run, highest first. An orphaned one no longer counts. */
-export async function publishedFrom(store: Store, run: RunRecord): Promise<(BlockRef & { snapshot_id: string })[]> {
+async function publishedFrom(store: Store, run: RunRecord): Promise<(BlockRef & { snapshot_id: string })[]> {
   const destination = store.sibling(run.checkpoint_database);
   const query = `SELECT snapshot_id, number, hash FROM live_checkpoints
     WHERE has(run_ids, {id:String}) AND NOT orphaned ORDER BY number DESC`;

@@ -7,38 +7,42 @@ import type { Store } from './store.js';
 /** Left free on any disk, so that a prune can still write its marks. */
 const RESERVE_BYTES = 64 << 20;
 const MEASURE_EVERY_MS = 3000;
-const ADVICE = 'Nothing is lost. Free space with `prune-checkpoints` or `prune-source`, or by removing exports';
+const ADVICE =
+  'Nothing is lost. Free space with `prune-checkpoints`, `prune-source` or `compact-bootstrap`, by removing exports, or with a `rewind` to a block that can be proven';
+/** The share of the budget that ingestion leaves to the checkpoint which will let its history be pruned. */
+const FOLD_SHARE = 0.1;
 
 const megabytes = (bytes: number): string =>
-  `${(bytes / 1e6).toLocaleString('en-US', { maximumFractionDigits: 2 })} MB`;
+  `${(bytes / 1e6).toLocaleString('en-US', { maximumSignificantDigits: 4 })} MB`;
 
 function lowDisk(where: string, free: number, needed: number): BudgetError {
   const figures = `has ${megabytes(free)} free, and ${megabytes(needed + RESERVE_BYTES)} is needed`;
   return new BudgetError('low_disk', `${where} ${figures}. ${ADVICE}; then run the command again.`);
 }
 
-/** The bytes that may still be added. Throws if `needed` is more than that. */
-export function roomIn(capacity: Capacity, needed: number): number {
+/** The bytes that may still be added. Throws if `needed` is more than that. `spared` is kept back of the budget. */
+export function roomIn(capacity: Capacity, needed: number, spared = 0): number {
   const { budget_bytes, used_bytes, merge_headroom_bytes, available_bytes, free_disk_bytes } = capacity;
-  if (available_bytes < needed) {
+  if (available_bytes - spared < needed) {
     throw new BudgetError(
       'over_budget',
-      `The disk budget of ${megabytes(budget_bytes)} is too small: ${megabytes(used_bytes)} is in use, merges may take ${megabytes(merge_headroom_bytes)}, and this step needs ${megabytes(needed)}. ${ADVICE}, or raise --budget-bytes; then run the command again. \`capacity-report\` shows where the bytes are.`,
+      `The disk budget of ${megabytes(budget_bytes)} is too small: ${megabytes(used_bytes)} is in use, merges may take ${megabytes(merge_headroom_bytes)}, and this step needs ${megabytes(needed + spared)}. ${ADVICE}, or raise --budget-bytes; then run the command again. \`capacity-report\` shows where the bytes are.`,
     );
   }
   const free = free_disk_bytes - merge_headroom_bytes - RESERVE_BYTES;
   if (free < needed) throw lowDisk("ClickHouse's disk", free_disk_bytes, needed + merge_headroom_bytes);
-  return Math.min(available_bytes, free);
+  return Math.min(available_bytes - spared, free);
 }
 
 const allowances = new WeakMap<Connection, { bytes: number; measured: number }>();
 
 /** Claims room for `bytes` more. The disk is measured again only every few seconds, or when the room runs out. */
-export async function assertRoom(store: Store, bytes: number): Promise<void> {
+export async function assertRoom(store: Store, bytes: number, { isHistory = false } = {}): Promise<void> {
+  const spared = isHistory ? store.connection.settings.budgetBytes * FOLD_SHARE : 0;
   let allowance = allowances.get(store.connection);
   if (!allowance || allowance.bytes < bytes || performance.now() - allowance.measured > MEASURE_EVERY_MS) {
     // Half, because each new byte may also add one to the headroom for merges.
-    allowance = { bytes: roomIn(await measureCapacity(store), bytes) / 2, measured: performance.now() };
+    allowance = { bytes: roomIn(await measureCapacity(store), bytes, spared) / 2, measured: performance.now() };
     allowances.set(store.connection, allowance);
   }
   allowance.bytes -= bytes;

@@ -19,6 +19,11 @@ export interface CapacityRun {
   peak: Capacity;
 }
 
+/** Room for the marks that a prune writes before it frees anything. */
+const SLACK_BYTES = 1 << 20;
+
+const onDisk = (capacity: Capacity): number => capacity.used_bytes + capacity.replaced_bytes;
+
 /** Runs a command while sampling the disk, and stops it with SIGTERM if it goes over the budget. */
 export async function runSampled(
   store: Store,
@@ -26,7 +31,7 @@ export async function runSampled(
   { intervalMs, signal }: { intervalMs: number; signal: AbortSignal },
 ): Promise<CapacityRun> {
   let peak = await measureCapacity(store);
-  roomIn(peak, 0);
+  const initial = peak.used_bytes;
   const started = performance.now();
   // The command's output goes to stderr, which leaves stdout to the report.
   const env = { ...process.env, EVM_STATE_BUDGET_BYTES: String(peak.budget_bytes) };
@@ -42,8 +47,9 @@ export async function runSampled(
     try {
       const sample = await measureCapacity(store);
       samples++;
-      if (sample.used_bytes > peak.used_bytes) peak = sample;
-      roomIn(sample, 0);
+      if (onDisk(sample) > onDisk(peak)) peak = sample;
+      // A command that starts over the budget may be the prune that mends it.
+      if (sample.used_bytes > initial + SLACK_BYTES) roomIn(sample, 0);
     } catch (error) {
       // A sample that fails, as while the database restarts, is no reason to end the command.
       if (error instanceof BudgetError && overBudget === null) {
@@ -54,6 +60,6 @@ export async function runSampled(
     if (!ending) continue;
     const exit_code = ending[0] ?? 128 + constants.signals[ending[1] ?? 'SIGTERM'];
     const seconds = Math.round(performance.now() - started) / 1000;
-    return { program, exit_code, seconds, samples, peak_bytes: peak.used_bytes, over_budget: overBudget, peak };
+    return { program, exit_code, seconds, samples, peak_bytes: onDisk(peak), over_budget: overBudget, peak };
   }
 }

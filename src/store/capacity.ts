@@ -10,8 +10,10 @@ export interface Capacity {
   used_bytes: number;
   /** What one background merge may need on top of that. */
   merge_headroom_bytes: number;
-  /** The budget less both. */
+  /** The budget less those two. */
   available_bytes: number;
+  /** Parts that were merged or dropped, and leave the disk within a minute. The headroom stands for them. */
+  replaced_bytes: number;
   /** Free on ClickHouse's disk. */
   free_disk_bytes: number;
   database_bytes: number;
@@ -37,7 +39,9 @@ export async function measureCapacity({ connection, database, home }: Store): Pr
     (JSON.parse(String(await connection.send({ query, params }))) as { data: Row[] }).data;
   const databases = [database, ...(await readLedger(home, 'databases'))];
   const [sizes, [disk], work, exports] = await Promise.all([
-    ask<Capacity['tables'][number] & { merge_bytes: number }>(statement('table-sizes'), { databases }),
+    ask<Capacity['tables'][number] & { merge_bytes: number; replaced_bytes: number }>(statement('table-sizes'), {
+      databases,
+    }),
     ask<{ free: number }>("SELECT free_space AS free FROM system.disks WHERE name = 'default' FORMAT JSON"),
     Promise.all(['work', 'runs', 'engine/data/tmp'].map((name) => sizeOf(join(home, name)))),
     Promise.all((await readLedger(home, 'exports')).map(async (path) => ({ path, bytes: await sizeOf(path) }))),
@@ -55,9 +59,10 @@ export async function measureCapacity({ connection, database, home }: Store): Pr
     used_bytes: used,
     merge_headroom_bytes: headroom,
     available_bytes: budgetBytes - used - headroom,
+    replaced_bytes: sum(sizes.map(({ replaced_bytes }) => replaced_bytes)),
     free_disk_bytes: disk?.free ?? 0,
     ...parts,
-    tables: sizes.map(({ merge_bytes: _merge, ...table }) => table),
+    tables: sizes.map(({ merge_bytes: _merge, replaced_bytes: _replaced, ...table }) => table),
     exports: exports.filter(({ bytes }) => bytes > 0),
   };
 }

@@ -92,3 +92,19 @@ test('wrong private state is caught by the final checkpoint', async (context) =>
   await store.run("ALTER TABLE layers UPDATE value = hashed_slot WHERE slot = toFixedString('', 32)");
   await expect(prove(store)).rejects.toThrow(/the storage root is.*the balance is 2/s);
 });
+
+test('a bootstrap is refused where it would drop the blocks that continue a checkpoint', async (context) => {
+  const { store, database } = testWorkspace(context);
+  await chain.ingest(store, [A, B], { stopBlock: 11 });
+  await prove(store, 10);
+  const later = replay(store.sibling(`${database}_later`), { startBlock: 11, checkpointDatabase: database });
+  await expect(later).rejects.toMatchObject({ code: 'past_bootstrap' });
+});
+
+test('a failed compaction leaves no private layer', async (context) => {
+  const { store } = testWorkspace(context);
+  await chain.ingest(store, [A, B]);
+  await store.run("ALTER TABLE meta ADD CONSTRAINT no_floor CHECK key != 'floor'");
+  await expect(compactBootstrap(store)).rejects.toThrow('no_floor');
+  expect(await storedLayers(store)).toEqual([]);
+});

@@ -101,6 +101,10 @@ test("the interval starts right after the base and links to the base's hash", as
   };
   await expect(from(chain, 'late', 2)).rejects.toMatchObject({ code: 'before_start', exitCode: 4 });
   await expect(from(rival, 'rival', 1)).rejects.toMatchObject({ code: 'unlinked_base', exitCode: 3 });
+  const sameBlock = { bundle: await chain.bundle([A, B], 0), base: base.snapshot_id };
+  const stranger = store.sibling(`${store.database}_stranger`);
+  await rival.ingest(stranger, [A, B], { stopBlock: 1, checkpointDatabase: store.database });
+  await expect(createCheckpoint(stranger, sameBlock)).rejects.toMatchObject({ code: 'wrong_header' });
   expect((await from(chain, 'exact', 1)).sources).toMatchObject([{ first_block: 1, last_block: 3 }]);
   await expect(
     createCheckpoint(store, { bundle: await chain.bundle([A, B], 0), base: 'latest' }),

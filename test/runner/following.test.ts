@@ -161,3 +161,11 @@ test('BSC refuses --confirmations', async (context) => {
   ];
   expect(await testWorkspace(context).fails(2, 'ingest', ...flags)).toContain('finalizes');
 });
+
+test("without a head, lag and time left follow from the blocks' times", () => {
+  const meter = new Meter('firehose', 0, undefined);
+  const now = Date.now();
+  meter.measure({ number: 0, timestamp: now / 1000 - 1000 }, now);
+  const activity = meter.measure({ number: 200, timestamp: now / 1000 - 890 }, now + 10_000);
+  expect(activity).toMatchObject({ lag_blocks: null, lag_seconds: 900, seconds_left: 90 });
+});
