@@ -1,7 +1,7 @@
 import type { BlockIdentity } from '../chain/block-state.js';
-import { InputError } from '../chain/errors.js';
 import type { Address, Hash } from '../chain/hex.js';
 import type { HeaderTrust } from '../proofs/bundle.js';
+import { UntrackedError } from './untracked.js';
 
 export const MANIFEST_VERSION = 1;
 
@@ -115,11 +115,6 @@ export function accountState(account: AccountState): AccountState {
 
 export function trackedAccount(manifest: Manifest, address: Address): ManifestAccount {
   const account = manifest.accounts.find((entry) => entry.address === address);
-  if (!account) {
-    throw new InputError(
-      'untracked_account',
-      `${address} is not in the checkpoint ${manifest.snapshot_id}, so its state is unknown. \`show ID\` lists the accounts.`,
-    );
-  }
+  if (!account) throw new UntrackedError(address, manifest.snapshot_id);
   return account;
 }
