@@ -1,5 +1,6 @@
 import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
+import { LRUCache } from 'lru-cache';
 import { VerificationError } from '../chain/errors.js';
 import {
   type Address,
@@ -11,8 +12,8 @@ import {
   keccak,
   toBigInt,
   toBytes,
-  toHex,
 } from '../chain/hex.js';
+import { NodeSet } from './node-set.js';
 
 /** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */
 export interface ProvenAccount {
@@ -41,17 +42,14 @@ export async function verifyAccountProof(
   address: Address,
   proof: readonly Hex[],
 ): Promise<ProvenLeaf> {
-  if (stateRoot === EMPTY_ROOT && proof.every((node) => node === '0x80')) return { address, ...ABSENT, proof: [] };
-  // Loaded here, so that commands which only read manifests start quickly.
-  const { Trie } = await import('@ethereumjs/trie');
+  return proveAccount(stateRoot, address, new NodeSet(proof));
+}
+
+/** Reads an account's leaf, or its absence, out of the nodes under a state root. */
+export function proveAccount(stateRoot: Hash, address: Address, nodes: NodeSet): ProvenLeaf {
   try {
-    const trie = new Trie({ root: toBytes(stateRoot), useKeyHashingFunction: keccak_256 });
-    await trie.updateFromProof(proof.map(toBytes));
-    // Without `throwIfMissing`, a proof that stops short would read as a proof of absence.
-    const throwIfMissing = true;
-    const { node, stack } = await trie.findPath(keccak_256(toBytes(address)), throwIfMissing);
-    const fields = node ? decodeAccount(node.value()) : ABSENT;
-    return { address, ...fields, proof: stack.map((step) => toHex(step.serialize())) };
+    const { value, proof } = nodes.lookUp(stateRoot, keccak_256(toBytes(address)));
+    return { address, ...(value ? decodeAccount(value) : ABSENT), proof };
   } catch (cause) {
     throw new VerificationError(
       'bad_account_proof',
@@ -62,7 +60,7 @@ export async function verifyAccountProof(
   }
 }
 
-function decodeAccount(leaf: Uint8Array | null): typeof ABSENT {
+function decodeAccount(leaf: Uint8Array): typeof ABSENT {
   const items = RLP.decode(leaf);
   if (Array.isArray(items) && items.length === 4 && items.every((item) => item instanceof Uint8Array)) {
     const [nonce, balance, storageRoot, codeHash] = items;
@@ -74,8 +72,16 @@ function decodeAccount(leaf: Uint8Array | null): typeof ABSENT {
   throw new Error('The leaf is not an account.');
 }
 
+/** Code by its hash, so that each block's proofs need not hash it, or hold it, again. */
+const codes = new LRUCache<Hash, Hex>({ maxSize: 32 * 2 ** 20, sizeCalculation: (code) => code.length + 200 });
+
+/** Code with this hash, if the process has checked some lately. */
+export const knownCode = (hash: Hash): Hex | undefined => (hash === EMPTY_CODE_HASH ? '0x' : codes.get(hash));
+
 /** Completes a proven leaf with its code, which must hash to the leaf's code hash. */
 export function withCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
+  const known = knownCode(leaf.codeHash);
+  if (known === code) return { ...leaf, code: known };
   const hash = keccak(toBytes(code));
   if (hash !== leaf.codeHash) {
     throw new VerificationError(
@@ -84,5 +90,6 @@ export function withCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
         'Capture the proofs again, from another node if this repeats.',
     );
   }
+  codes.set(hash, code);
   return { ...leaf, code };
 }

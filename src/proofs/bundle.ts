@@ -5,6 +5,7 @@ import { type Hash, keccak, toBytes } from '../chain/hex.js';
 import { addressSchema, bytesSchema, countSchema, hashSchema, parseInput } from '../chain/schemas.js';
 import { readJsonFile } from '../store/input-file.js';
 import { MAX_PROOF_NODES, type ProvenAccount, verifyAccountProof, withCode } from './account-proof.js';
+import { type Extra, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { decodeHeader, type Header } from './header.js';
 
 /** Why the header is taken to be the chain's: the node said so, or its hash is one that the user gave. */
@@ -18,6 +19,8 @@ export interface ProofBundle {
   finality: string;
   /** In address order, without repeats. */
   accounts: ProvenAccount[];
+  /** What fork clients read besides, in address order. It is no part of the state checksum. */
+  extras?: Extra[];
 }
 
 export const MAX_BUNDLE_ACCOUNTS = 10_000;
@@ -47,6 +50,7 @@ const bundleSchema = envelopeSchema.extend({
   header_trust: z.enum(['provider', 'expected-hash', 'export']),
   finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"'),
   accounts: z.array(z.unknown()).min(1).max(MAX_BUNDLE_ACCOUNTS).pipe(z.array(accountSchema)),
+  extras: extrasSchema.optional(),
 });
 
 /** The stored form, as docs/proof-bundle.md describes it. */
@@ -65,7 +69,7 @@ function encodeAccount(account: ProvenAccount): BundleJson['accounts'][number] {
   };
 }
 
-export function encodeBundle({ chainId, header, headerTrust, finality, accounts }: ProofBundle): BundleJson {
+export function encodeBundle({ chainId, header, headerTrust, finality, accounts, extras }: ProofBundle): BundleJson {
   return {
     format: FORMAT,
     version: VERSION,
@@ -74,6 +78,7 @@ export function encodeBundle({ chainId, header, headerTrust, finality, accounts 
     header_trust: headerTrust,
     finality,
     accounts: accounts.map(encodeAccount),
+    ...(extras && { extras: encodeExtras(extras) }),
   };
 }
 
@@ -110,7 +115,19 @@ export async function verifyBundle(json: unknown, what: string): Promise<ProofBu
     }
     accounts.push(account);
   }
-  return { chainId: stored.chain_id, header, headerTrust: stored.header_trust, finality: stored.finality, accounts };
+  const { chain_id: chainId, header_trust: headerTrust, finality } = stored;
+  if (!stored.extras) return { chainId, header, headerTrust, finality, accounts };
+
+  const complete = new Set(accounts.map(({ address }) => address));
+  let previous = '';
+  for (const { address } of stored.extras.accounts) {
+    if (address <= previous || complete.has(address))
+      throw altered(`extra account ${address} is repeated or out of order`);
+    previous = address;
+  }
+  const extras = verifyExtras(header.stateRoot, stored.extras);
+  if (encodeExtras(extras).nodes.length !== stored.extras.nodes.length) throw altered('its extras have a spare node');
+  return { chainId, header, headerTrust, finality, accounts, extras };
 }
 
 export async function readBundleFile(path: string): Promise<ProofBundle> {

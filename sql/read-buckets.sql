@@ -1,0 +1,10 @@
+-- Rows of some buckets of an account's layers, in the form of read-layers. A bucket is `width` prefixes wide.
+SELECT hashed_slot, value, slot, slot_known, toUInt8(indexOf({layers:Array(String)}, layer))
+FROM layers
+WHERE layer IN {layers:Array(String)}
+    AND address = toFixedString(unhex({address:String}), 20)
+    AND prefix BETWEEN {low:UInt16} AND {high:UInt16}
+    AND (empty({prefixes:Array(UInt16)}) OR prefix IN {prefixes:Array(UInt16)})
+    AND has({buckets:Array(UInt16)}, intDiv(prefix, {width:UInt32}))
+ORDER BY address, prefix, hashed_slot
+FORMAT RowBinary

@@ -1,0 +1,46 @@
+import * as z from 'zod';
+import type { Hash } from '../chain/hex.js';
+import { addressSchema, bytesSchema, hashSchema } from '../chain/schemas.js';
+import { type ProvenAccount, proveAccount, withCode } from './account-proof.js';
+import { NodeSet } from './node-set.js';
+import { type ProvenSlot, proveSlot } from './storage-proof.js';
+
+/** An account of which only the leaf, the code and perhaps some slots are proven. */
+export interface Extra {
+  account: ProvenAccount;
+  slots: Map<Hash, ProvenSlot>;
+}
+
+const MAX = { accounts: 256, slots: 1024, nodes: 20_000 };
+const listOf = <T extends z.ZodType>(item: T, max: number) =>
+  z
+    .array(z.unknown())
+    .max(max)
+    .pipe(z.array(item) as z.ZodType<z.output<T>[], unknown[]>);
+
+export const extrasSchema = z.object({
+  accounts: listOf(
+    z.object({ address: addressSchema, code: bytesSchema, slots: listOf(hashSchema, MAX.slots) }),
+    MAX.accounts,
+  ),
+  nodes: listOf(bytesSchema, MAX.nodes),
+});
+
+type ExtrasJson = z.output<typeof extrasSchema>;
+
+/** The stored form holds no values, only the nodes that prove them, each once. */
+export function encodeExtras(extras: readonly Extra[]): ExtrasJson {
+  const proven = extras.flatMap(({ account, slots }) => [account, ...slots.values()]);
+  return {
+    accounts: extras.map(({ account: { address, code }, slots }) => ({ address, code, slots: [...slots.keys()] })),
+    nodes: [...new Set(proven.flatMap(({ proof }) => proof))],
+  };
+}
+
+export function verifyExtras(stateRoot: Hash, stored: ExtrasJson): Extra[] {
+  const nodes = new NodeSet(stored.nodes);
+  return stored.accounts.map(({ address, code, slots }) => {
+    const account = withCode(proveAccount(stateRoot, address, nodes), code);
+    return { account, slots: new Map(slots.map((slot) => [slot, proveSlot(account, slot, nodes)])) };
+  });
+}
