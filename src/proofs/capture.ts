@@ -2,15 +2,15 @@ import pMap from 'p-map';
 import * as z from 'zod';
 import { knownChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
-import { type Address, EMPTY_CODE_HASH, EMPTY_ROOT, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
-import { bytesSchema, countSchema, hashSchema, parseInput, quantitySchema } from '../chain/schemas.js';
-import { MAX_PROOF_NODES, type ProvenAccount, type ProvenLeaf, verifyAccountProof, withCode } from './account-proof.js';
+import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
+import { countSchema, parseInput } from '../chain/schemas.js';
+import type { ProvenAccount, ProvenLeaf } from './account-proof.js';
 import { assertExpectedHash, MAX_BUNDLE_ACCOUNTS, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
+import { captureExtras } from './capture-extras.js';
 import { type Header, headerFromBlock } from './header.js';
+import { checkReply, requestCode, requestProof } from './request-proof.js';
 import {
-  parseReply,
   type Rpc,
-  RpcError,
   readCanonicalHash,
   readChainId,
   readFinalized,
@@ -26,24 +26,14 @@ export interface CaptureOptions {
   expectedHash?: Hash;
   /** For a chain without `finalized`: a block counts as final with this many blocks on top of it. */
   confirmations?: number;
+  /** Whether to add what fork clients read besides the accounts, as far as the node gives it. On by default. */
+  extras?: boolean;
 }
 
 /** Enough open calls to keep a client's batches full, and few enough that a failure stops the rest soon. */
 const AT_ONCE = { concurrency: 400 };
-const METHOD_NOT_FOUND = -32601;
 /** Tries of a capture whose block is replaced under it. */
 const REORG_ATTEMPTS = 3;
-
-/** geth spells the hashes of an absent account as zeros, reth as the hashes of nothing. */
-const claimedHash = (empty: Hash) => hashSchema.transform((hash) => (hash === ZERO_HASH ? empty : hash)).optional();
-
-const proofReplySchema = z.object({
-  accountProof: z.array(bytesSchema).max(MAX_PROOF_NODES),
-  nonce: quantitySchema.optional(),
-  balance: quantitySchema.optional(),
-  codeHash: claimedHash(EMPTY_CODE_HASH),
-  storageHash: claimedHash(EMPTY_ROOT),
-});
 
 /** Takes a finalized header from a node, with each account's proof and code, and checks them all. */
 export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<ProofBundle> {
@@ -71,7 +61,15 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
     const header = await resolveHeader(rpc, block, confirmations);
     assertExpectedHash(header, expectedHash);
     try {
-      return { chainId, header, headerTrust, finality, accounts: await proveAccounts(rpc, header, addresses) };
+      const bundle = {
+        chainId,
+        header,
+        headerTrust,
+        finality,
+        accounts: await proveAccounts(rpc, header, addresses),
+      } as const;
+      const extras = options.extras === false ? [] : await captureExtras(rpc, header, addresses);
+      return extras.length > 0 ? { ...bundle, extras } : bundle;
     } catch (error) {
       const mayRetry = confirmations !== undefined && attempt < REORG_ATTEMPTS;
       if (!mayRetry || (await readCanonicalHash(rpc, header.number)) === header.hash) throw error;
@@ -129,43 +127,6 @@ async function requestHeader(rpc: Rpc, wanted: number): Promise<Header> {
   return header;
 }
 
-async function requestProof(rpc: Rpc, header: Header, address: Address): Promise<unknown> {
-  const refused = (said: string) =>
-    new UnreachableError(
-      'proof_refused',
-      `The node will not prove ${address} at block ${header.number} (${said}). Most nodes prove only the last 128 ` +
-        'blocks, about a minute on BSC; reth proves only the head unless --rpc.eth-proof-window is raised, and BSC ' +
-        'fast nodes prove nothing. Capture at --block finalized first and ingest up to that block afterwards, or use ' +
-        'a node with a longer proof window.',
-    );
-  const reply = await requestPatiently(rpc, 'eth_getProof', [address, [], toQuantity(header.number)]).catch((error) => {
-    if (!(error instanceof RpcError)) throw error;
-    if (error.rpcCode !== METHOD_NOT_FOUND) throw refused(`"${error.text}"`);
-    throw new UnreachableError(
-      'no_proof_method',
-      `The node does not offer eth_getProof ("${error.text}"). Use an endpoint that does.`,
-    );
-  });
-  if (reply === null) throw refused('it answers null');
-  return reply;
-}
-
-async function checkReply(header: Header, address: Address, reply: unknown): Promise<ProvenLeaf> {
-  const { accountProof, ...claimed } = parseReply(proofReplySchema, reply, `proof of ${address}`);
-  const leaf = await verifyAccountProof(header.stateRoot, address, accountProof);
-  const proven = { ...leaf, storageHash: leaf.storageRoot };
-  for (const field of ['nonce', 'balance', 'codeHash', 'storageHash'] as const) {
-    if (claimed[field] !== undefined && claimed[field] !== proven[field]) {
-      throw new VerificationError(
-        'proof_contradicted',
-        `The node gives the ${field} of ${address} as ${claimed[field]}, but its own proof says ${proven[field]}. ` +
-          'Use another node.',
-      );
-    }
-  }
-  return leaf;
-}
-
 /** Accounts with the same code hash, such as a factory's children, share one request. */
 function addCode(rpc: Rpc, header: Header, leaves: ProvenLeaf[]): Promise<ProvenAccount[]> {
   const codes = new Map<Hash, Promise<Hex>>([[EMPTY_CODE_HASH, Promise.resolve('0x')]]);
@@ -177,22 +138,14 @@ function addCode(rpc: Rpc, header: Header, leaves: ProvenLeaf[]): Promise<Proven
   return pMap(leaves, complete, AT_ONCE);
 }
 
-async function requestCode(rpc: Rpc, header: Header, leaf: ProvenLeaf): Promise<Hex> {
-  const codeAt = async (block: string) => {
-    const reply = await requestPatiently(rpc, 'eth_getCode', [leaf.address, block]);
-    return withCode(leaf, parseReply(bytesSchema, reply, `code of ${leaf.address}`)).code;
-  };
-  return codeAt(toQuantity(header.number)).catch((error) => {
-    if (!(error instanceof RpcError)) throw error;
-    // The block may have left the node's window by now. Code with the proven hash is right wherever it comes from.
-    return codeAt('latest').catch(() => Promise.reject(error));
-  });
-}
-
 /** Refuses a bundle that could be written but never read back. */
 function assertStorable(accounts: ProvenAccount[]): void {
   const layoutBytes = 1000;
-  const bytes = accounts.reduce((sum, { code, proof }) => sum + code.length + proof.join().length + layoutBytes, 0);
+  const extrasBytes = 5_000_000;
+  const bytes = accounts.reduce(
+    (sum, { code, proof }) => sum + code.length + proof.join().length + layoutBytes,
+    extrasBytes,
+  );
   if (bytes <= MAX_BUNDLE_BYTES) return;
   throw new InputError(
     'bundle_too_large',

@@ -51,7 +51,7 @@ describe('capturing proofs', () => {
   });
 
   it('resolves the block once, then asks for every proof before any code', async () => {
-    const { calls } = await captureThrough({});
+    const { calls } = await captureThrough({}, { extras: false });
     expect(calls.slice(1).map(({ method, params }) => [method, params.at(-1)])).toEqual([
       ['eth_getBlockByNumber', false],
       ...Array(3).fill(['eth_getProof', '0x2']),

@@ -15,6 +15,7 @@ interface Flags extends RpcFlags {
   output: string;
   block: number | 'finalized';
   expectedHash?: Hash;
+  extras: boolean;
 }
 
 export function define(command: Command): void {
@@ -22,19 +23,27 @@ export function define(command: Command): void {
     .addOption(accountsOption())
     .requiredOption('--output <file>', 'the proof bundle to write')
     .option('--block <block>', '"finalized", or a number at or below it', numberOr('finalized'), 'finalized')
-    .addOption(expectedHashOption());
+    .addOption(expectedHashOption())
+    .option('--no-extras', 'leave out what fork clients also read: precompiles, dev accounts and system contracts');
   action<Flags>(addRpcFlags(command), {
     example: 'capture-proofs --accounts @accounts.txt --rpc https://bsc.example --output proofs.json',
     async run({ options, finished }) {
-      const { output, block, expectedHash, confirmations } = options;
+      const { output, block, expectedHash, confirmations, extras } = options;
       applyRateLimit(options);
       const accounts = await readAccounts(options.accounts);
       const rpc = openRpc(requiredRpcUrl(options), { signal: finished });
       await prepareOutput(output);
-      const bundle = await captureProofs(rpc, { accounts, block, expectedHash, confirmations });
+      const bundle = await captureProofs(rpc, { accounts, block, expectedHash, confirmations, extras });
       await writeOutputFile(output, toJson(encodeBundle(bundle)));
       const header = summarizeHeader(bundle.header);
-      return { output, chain_id: bundle.chainId, header, header_trust: bundle.headerTrust, accounts };
+      return {
+        output,
+        chain_id: bundle.chainId,
+        header,
+        header_trust: bundle.headerTrust,
+        accounts,
+        extra_account_count: bundle.extras?.length ?? 0,
+      };
     },
   });
 }
