@@ -6,8 +6,10 @@ import { keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
 import { changesBetween } from '../../src/checkpoint/changes.js';
 import { openCheckpointView } from '../../src/checkpoint/checkpoint-view.js';
 import { storageEntries } from '../../src/checkpoint/page.js';
+import { listPins } from '../../src/checkpoint/pin.js';
 import { ProvenTable } from '../../src/checkpoint/proven-table.js';
 import { trieNodeAt } from '../../src/checkpoint/proven-view.js';
+import { pruneCheckpoints } from '../../src/checkpoint/prune.js';
 import { leafCache, StorageTrie } from '../../src/checkpoint/storage-trie.js';
 import { openExportView } from '../../src/export/export-view.js';
 import { writeExport } from '../../src/export/write-export.js';
@@ -253,4 +255,60 @@ test('an export is refused with another hash, and a page that changes after it w
   for (const name of readdirSync(`${directory}/storage`)) writeFileSync(`${directory}/storage/${name}`, 'changed');
   await expect(view.storageAt(BIG, word(5))).rejects.toMatchObject({ code: 'bad_export', exitCode: 3 });
   await expect(openExportView(directory)).rejects.toMatchObject({ code: 'bad_export' });
+});
+
+test('the changes command prints one JSON document, and releases its leases', async () => {
+  const views = [await openCheckpointView(store, older), await openCheckpointView(store, newer)];
+  const changes = await collect(changesBetween(...views));
+  expect(await space.ok('changes', older.snapshot_id, 'latest')).toEqual({
+    from: { snapshot_id: older.snapshot_id, header: older.header },
+    to: { snapshot_id: newer.snapshot_id, header: newer.header },
+    changes,
+    change_count: changes.length,
+  });
+  expect(await space.fails(2, 'changes', 'latest', 'nothing')).toContain('no checkpoint');
+  expect(await listPins(store)).toEqual([]);
+});
+
+describe('a view of a database that has changed', () => {
+  const own = workspace();
+  const other = new ModelChain();
+  const accounts = [11, 12, 13, 14, 15, 16].map(address);
+  const [REHASHED, ALTERED, SHORT, MISNAMED, SMALL, PRUNED] = accounts;
+  const rowsOf = (account) => `address = toFixedString(unhex('${account.slice(2)}'), 20)`;
+  const rowOf = (account) => `${rowsOf(account)} AND slot = toFixedString(unhex('${word(5).slice(2)}'), 32)`;
+  let view;
+
+  beforeAll(async () => {
+    const storageOf = (address) => slots(address === SMALL ? 9 : 260, 0, (slot) => slot + Number(address));
+    await other.mine(...accounts.map((address) => ({ address, storage: storageOf(address) })));
+    view = await openCheckpointView(own.store, await other.checkpoint(own.store, accounts));
+  });
+  afterAll(() => own.close());
+
+  test('rehashes the leaves where the subtree hashes are damaged', async () => {
+    await own.store.run(`ALTER TABLE subtrees DELETE WHERE ${rowsOf(REHASHED)} AND bucket < 9`);
+    expect(await entriesOf(view.leaves(REHASHED))).toEqual(other.entries(REHASHED));
+  });
+
+  test.for([
+    ['an altered value', ALTERED, 'UPDATE value = hashed_slot', 'damaged_storage'],
+    ['a wrong slot', MISNAMED, 'UPDATE slot = hashed_slot', 'damaged_storage'],
+    ['an altered value in a small account', SMALL, 'UPDATE value = hashed_slot', 'damaged_storage'],
+    ['a lost row', SHORT, 'DELETE', 'damaged_layer'],
+  ])('answers %s with an error', async ([, account, change, code]) => {
+    await own.store.run(`ALTER TABLE layers ${change} WHERE ${rowOf(account)}`);
+    await expect(view.storageAt(account, word(5))).rejects.toMatchObject({ code, exitCode: 3 });
+    await expect(view.storageProof(account, word(5))).rejects.toMatchObject({ code });
+    await expect(collect(view.leaves(account))).rejects.toMatchObject({ code });
+  });
+
+  test('says that its checkpoint was pruned, and never reads a zero', async () => {
+    await trieNodeAt(view, PRUNED, '');
+    await other.mine();
+    await other.checkpoint(own.store, accounts);
+    await pruneCheckpoints(own.store, 1);
+    await expect(view.storageAt(PRUNED, word(5))).rejects.toMatchObject({ code: 'pruned' });
+    await expect(view.storageAt(SMALL, word(5))).rejects.toMatchObject({ code: 'pruned' });
+  });
 });
