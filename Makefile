@@ -1,10 +1,11 @@
-.PHONY: build test demo dev lint engine geth substreams-core wasmtime ch-up ch-down
+.PHONY: build test demo dev lint engine geth hardhat substreams-core wasmtime ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
 TOOLCHAIN := localdata/toolchain/bin/clickhouse
 GETH := localdata/toolchain/bin/geth
 SUBSTREAMS_CORE := test/tools/substreams-core/node_modules/.package-lock.json
+HARDHAT := test/tools/hardhat/node_modules/.package-lock.json
 WASMTIME := localdata/wasmtime
 
 # Empty where npm has a chdb build. Expanded for each recipe, so that it sees what `npm ci` has just installed.
@@ -14,7 +15,7 @@ export EVM_STATE_CLICKHOUSE_BIN
 build: engine
 	npm run build
 
-test: build substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
+test: build hardhat substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
 	npm test
 
 demo: build
@@ -57,6 +58,12 @@ geth: $(GETH)
 $(GETH): test/tools/geth/go.mod test/tools/geth/go.sum
 	cd test/tools/geth && CGO_ENABLED=0 go build -ldflags='-s -w' -o "$(CURDIR)/$@" github.com/ethereum/go-ethereum/cmd/geth
 	touch $@
+
+# A client that forks from `serve`.
+hardhat: $(HARDHAT)
+
+$(HARDHAT): test/tools/hardhat/package-lock.json
+	cd test/tools/hardhat && npm ci --ignore-scripts --no-audit --no-fund
 
 # The official client, which checks the package and the request. It needs an older protobuf than the product.
 substreams-core: $(SUBSTREAMS_CORE)

@@ -33,12 +33,13 @@ export async function callNode(url, method, ...params) {
  * Starts anvil on a free loopback port and returns `{ url, pid, close }`. Its chain id is 31337, and each block is
  * final at once unless `args` sets --slots-in-an-epoch.
  */
-export async function startAnvil(args = []) {
+export async function startAnvil(args = [], env = {}) {
   // The package's own launcher is a second process, and stopping that would leave the node running.
   const arch = process.arch === 'x64' ? 'amd64' : process.arch;
   const binary = require.resolve(`@foundry-rs/anvil-${process.platform}-${arch}/bin/anvil`);
   const finality = args.includes('--slots-in-an-epoch') ? [] : ['--slots-in-an-epoch', '0'];
   const child = spawn(binary, ['--host', '127.0.0.1', '--port', '0', ...finality, ...args], {
+    env: { ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const kill = () => child.kill();
@@ -60,7 +61,7 @@ export async function startAnvil(args = []) {
   return { url, pid: child.pid, close };
 }
 
-async function compileToken() {
+export async function compileToken() {
   const content = await readFile(new URL('Token.sol', import.meta.url), 'utf8');
   const settings = { evmVersion: 'paris', outputSelection: { '*': { Token: ['evm.bytecode.object'] } } };
   const input = { language: 'Solidity', sources: { 'Token.sol': { content } }, settings };

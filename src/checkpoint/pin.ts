@@ -48,9 +48,20 @@ export async function findPin(store: Store, id: string): Promise<Pin> {
 }
 
 /** The reader's half of the handshake with a pruner: write the pin, then see that the checkpoint is not marked. */
-async function place(store: Store, checkpoint: Checkpoint, purpose: string, seconds: number): Promise<PinRow> {
+async function place(
+  store: Store,
+  checkpoint: Checkpoint,
+  purpose: string,
+  seconds: number,
+  prefix = '',
+): Promise<PinRow> {
   const id = checkpoint.snapshot_id;
-  const pin = { pin_id: randomBytes(16).toString('hex'), snapshot_id: id, purpose, seconds };
+  const pin = {
+    pin_id: prefix + randomBytes(16).toString('hex').slice(prefix.length),
+    snapshot_id: id,
+    purpose,
+    seconds,
+  };
   await writePin(store, pin, 0);
   try {
     const query = 'SELECT state FROM prune_marks WHERE snapshot_id = {id:String} ORDER BY version DESC LIMIT 1';
@@ -122,4 +133,32 @@ export async function withLease<T>(
   const checkpoint = await findCheckpoint(store, id);
   const held = await lease(store, checkpoint, purpose);
   return read(checkpoint).finally(() => held.release());
+}
+
+/** A lease with no timer: it ends on the database's clock unless it is extended. */
+export interface TimedLease extends Lease {
+  /** Makes the lease end this many seconds from now. */
+  extend(seconds: number): Promise<void>;
+}
+
+export interface LeaseHolder {
+  take(checkpoint: Checkpoint, seconds: number): Promise<TimedLease>;
+  /** Ends all of this holder's leases with one statement. */
+  releaseAll(): Promise<void>;
+}
+
+/** For a reader that keeps thousands of checkpoints. Its leases share the first half of their ids. */
+export function leaseHolder(store: Store, purpose: string): LeaseHolder {
+  const prefix = randomBytes(8).toString('hex');
+  return {
+    async take(checkpoint, seconds) {
+      const pin = await place(store, checkpoint, purpose, seconds, prefix);
+      let version = 0;
+      return {
+        extend: (seconds) => writePin(store, { ...pin, seconds }, ++version),
+        release: () => writePin(store, pin, RELEASED_VERSION).catch(() => {}),
+      };
+    },
+    releaseAll: () => store.run(statement('release-leases'), { prefix, version: RELEASED_VERSION }).catch(() => {}),
+  };
 }

@@ -16,6 +16,7 @@ export const COMMANDS = {
   pins: 'List the pins and leases',
   page: "Read a page of an account's storage",
   unpin: 'Release a pin',
+  serve: 'Answer JSON-RPC from checkpoints or an export',
   'retention-plan': 'Show what prune-checkpoints would remove',
   'prune-checkpoints': 'Remove old checkpoints and failed builds',
   'source-retention-plan': 'Show what prune-source would remove',

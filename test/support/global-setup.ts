@@ -15,7 +15,8 @@ declare module 'vitest' {
 
 /** Runs one engine for the whole suite, and keeps the developer's own endpoints and keys away from every test. */
 export default async function setup(project: TestProject) {
-  for (const name of Object.keys(process.env)) if (/^(CH_|SUBSTREAMS_|RPC_URL$)/.test(name)) delete process.env[name];
+  for (const name of Object.keys(process.env))
+    if (/^(CH_|SUBSTREAMS_|(RPC_URL|EVM_STATE_TOKEN)$)/.test(name)) delete process.env[name];
   if (!existsSync(assetPath('dist/store/engine/supervisor.js'))) execFileSync('npm', ['run', 'build']);
 
   const home = await mkdtemp(join(tmpdir(), 'evm-state-suite-'));

@@ -1,0 +1,39 @@
+import { once } from 'node:events';
+import type { Command } from 'commander';
+import { InputError } from '../../chain/errors.js';
+import type { Hash } from '../../chain/hex.js';
+import { findCheckpoint } from '../../checkpoint/catalog.js';
+import { startServer } from '../../serve/server.js';
+import { namesExport } from '../../serve/target.js';
+import { action, type Context } from '../action.js';
+import { addServeFlags, listenOptions, type ServeFlags } from '../serve-options.js';
+import { expectedHashOption } from '../values.js';
+
+type Flags = ServeFlags & { expectedHash?: Hash };
+
+async function whatToServe({ args: [target], options: { expectedHash }, store, checkpoints }: Context<Flags>) {
+  if (target !== undefined && namesExport(target)) return { directory: target, expectedHash };
+  if (expectedHash) throw new InputError('bad_usage', '--expected-hash checks an export. Give its directory.');
+  const [{ database }, published] = [await store(), await checkpoints()];
+  // An empty database is more likely a wrong --database than one to wait for.
+  if (target === undefined) await findCheckpoint(published, 'latest');
+  return { checkpoints: published, id: target, runs: () => [database] };
+}
+
+export function define(command: Command): void {
+  addServeFlags(command)
+    .argument('[id]', 'a checkpoint to stay on, or an export directory (default: move to each new checkpoint)')
+    .addOption(expectedHashOption());
+  action<Flags>(command, {
+    example: 'serve --port 8545 --max-lag 1m',
+    async run(context) {
+      const { options, progress, json } = context;
+      const server = await startServer({ ...listenOptions(options), ...(await whatToServe(context)), progress });
+      const stopped = once(context.stopSignal(), 'abort');
+      process.stdout.write(json ? `${JSON.stringify({ url: server.url })}\n` : `Serving on ${server.url}\n`);
+      await stopped;
+      await server.close();
+      return undefined;
+    },
+  });
+}

@@ -1,0 +1,79 @@
+import { createHash, timingSafeEqual } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import { BlockList, isIP } from 'node:net';
+import { InputError } from '../chain/errors.js';
+import { quote } from '../chain/hex.js';
+import { keepSecret } from '../chain/secrets.js';
+import { HttpError } from './problem.js';
+
+export const MAX_BODY_BYTES = 5 * 2 ** 20;
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet('127.0.0.0', 8);
+LOOPBACK.addAddress('::1', 'ipv6');
+
+const isLoopback = (host: string): boolean =>
+  host === 'localhost' || (isIP(host) !== 0 && LOOPBACK.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
+
+const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
+
+export interface Access {
+  host: string;
+  /** Names that the Host header may have, besides `host`, localhost and IP addresses. */
+  allowHosts: readonly string[];
+  /** If set, every request needs it. */
+  token: string | undefined;
+}
+
+export function assertMayBind({ host, token }: Access): void {
+  if (!token && !isLoopback(host)) {
+    throw new InputError(
+      'token_needed',
+      `Other machines could reach ${quote(host)}, so serving there needs a bearer token. Set EVM_STATE_TOKEN.`,
+    );
+  }
+}
+
+/** The check that every request must pass. */
+export function accessCheck({ host, allowHosts, token }: Access): (request: IncomingMessage) => void {
+  keepSecret(token);
+  const expected = token ? digest(token) : undefined;
+  const names = new Set(['localhost', host, ...allowHosts].map((name) => name.toLowerCase()));
+  return ({ headers }) => {
+    // A web page reaches a local server by rebinding a name of its own, which it cannot do with an IP address.
+    const name = (headers.host ?? '').toLowerCase().replace(/:\d*$/, '');
+    if (!names.has(name) && isIP(name.replace(/^\[(.*)\]$/, '$1')) === 0) {
+      throw new HttpError(403, 'bad_host', `The host name ${quote(name)} is not allowed. Add it with --allow-host.`);
+    }
+    if (!expected) return;
+    const given = /^Bearer +(.+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
+    if (!timingSafeEqual(digest(given), expected)) {
+      throw new HttpError(401, 'bad_token', 'Send the value of EVM_STATE_TOKEN as "Authorization: Bearer ...".');
+    }
+  };
+}
+
+const tooLarge = (): HttpError =>
+  new HttpError(413, 'body_too_large', `A request may have up to ${MAX_BODY_BYTES} bytes. Send smaller ones.`);
+
+/** Read from the socket itself: a web `Request` with a body stream costs more than answering a warm read. */
+export function readJsonText(request: IncomingMessage): Promise<string> {
+  return new Promise((resolve, reject) => {
+    // A web page can send this type only after a CORS preflight, which is never granted.
+    if (!/^application\/json\b/i.test(request.headers['content-type'] ?? '')) {
+      throw new HttpError(415, 'not_json', 'Send the request with "Content-Type: application/json".');
+    }
+    if (Number(request.headers['content-length']) > MAX_BODY_BYTES) throw tooLarge();
+    const chunks: Buffer[] = [];
+    let size = 0;
+    request.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= MAX_BODY_BYTES) chunks.push(chunk);
+      else reject(tooLarge());
+    });
+    request.on('end', () => resolve(Buffer.concat(chunks).toString()));
+    request.on('error', (cause) =>
+      reject(new HttpError(400, 'cut_short', `The request was cut short: ${cause.message}`)),
+    );
+  });
+}

@@ -1,0 +1,59 @@
+import { once } from 'node:events';
+import type { SSEStreamingApi } from 'hono/streaming';
+import { changesBetween } from '../checkpoint/changes.js';
+import { summarizeHeader } from '../checkpoint/manifest.js';
+import type { StateView } from '../checkpoint/state-view.js';
+import type { CheckpointShelf } from './checkpoint-shelf.js';
+import { problemOf } from './problem.js';
+
+export const MAX_STREAMS = 64;
+export const HEARTBEAT_MS = 15_000;
+const CHANGES_PER_EVENT = 1000;
+
+const identity = (view: StateView) => ({ snapshot_id: view.snapshotId, header: summarizeHeader(view.header) });
+
+/**
+ * Takes a client from `from` to each new checkpoint. Nothing is queued for it: changes are read only as fast as its
+ * socket takes them, and one that has fallen behind gets a single step to the newest checkpoint.
+ */
+export async function streamChanges(shelf: CheckpointShelf, from: StateView, stream: SSEStreamingApi): Promise<void> {
+  const gone = new AbortController();
+  stream.onAbort(() => gone.abort());
+  const send = async (event: string, data: object, id?: string): Promise<void> => {
+    await stream.writeSSE({ event, data: JSON.stringify(data), id });
+    gone.signal.throwIfAborted();
+  };
+  let beating = false;
+  const heartbeat = setInterval(() => {
+    if (beating) return;
+    beating = true;
+    void stream.write(':\n\n').finally(() => (beating = false));
+  }, HEARTBEAT_MS);
+  try {
+    await send('start', identity(from), from.snapshotId);
+    for (let at = from; ; ) {
+      if (shelf.peek().view.snapshotId === at.snapshotId) {
+        await once(shelf, 'move', { signal: gone.signal });
+        continue;
+      }
+      const to = shelf.latest().view;
+      await send('begin', { from: identity(at), to: identity(to) });
+      let batch: object[] = [];
+      let count = 0;
+      for await (const change of changesBetween(at, to)) {
+        batch.push(change);
+        if (++count % CHANGES_PER_EVENT > 0) continue;
+        await send('changes', { changes: batch });
+        batch = [];
+      }
+      if (batch.length > 0) await send('changes', { changes: batch });
+      // Only this event carries an id, so a client that reconnects midway gets the whole step again.
+      await send('checkpoint', { ...identity(to), change_count: count }, to.snapshotId);
+      at = to;
+    }
+  } catch (error) {
+    if (!gone.signal.aborted) await send('failure', problemOf(error).body).catch(() => {});
+  } finally {
+    clearInterval(heartbeat);
+  }
+}

@@ -1,0 +1,133 @@
+import { readFileSync } from 'node:fs';
+import pMap from 'p-map';
+import type * as z from 'zod';
+import { assetPath } from '../chain/assets.js';
+import { InputError } from '../chain/errors.js';
+import { type Address, EMPTY_ROOT, type Hash, type Hex, keccak, ZERO_HASH } from '../chain/hex.js';
+import { parseInput } from '../chain/schemas.js';
+import { type StorageEntry, storageEntries } from '../checkpoint/page.js';
+import type { StateView } from '../checkpoint/state-view.js';
+import { headerFields } from '../proofs/header.js';
+import { LEAF_BYTES } from '../trie/leaves.js';
+import { ethCall } from './evm/eth-call.js';
+import { type BlockChoice, PARAMS, toSlot } from './params.js';
+import type { Served, Shelf } from './shelf.js';
+
+const { version } = JSON.parse(readFileSync(assetPath('package.json'), 'utf8')) as { version: string };
+export const CLIENT_VERSION = `evm-state/${version}`;
+
+/** The hash of the empty RLP list. */
+const NO_UNCLES = keccak(Uint8Array.of(0xc0));
+
+/** One request or batch. All of its calls see the same `latest`. */
+export class Session {
+  readonly shelf: Shelf;
+  /** Aborted when the caller has gone. It is made on demand, since most calls end too soon to need it. */
+  readonly signal: () => AbortSignal | undefined;
+  #latest: Served | undefined;
+
+  constructor(shelf: Shelf, signal: () => AbortSignal | undefined = () => undefined) {
+    this.shelf = shelf;
+    this.signal = signal;
+  }
+
+  async view(choice?: BlockChoice | null): Promise<StateView> {
+    if (choice && typeof choice === 'object') return this.shelf.at(choice.block, choice.canonical);
+    this.#latest ??= this.shelf.latest();
+    const { view, finality } = this.#latest;
+    if (choice !== 'finalized' || finality === 'finalized') return view;
+    throw new InputError(
+      'not_finalized',
+      `Block ${view.header.number} is not known to be finalized: it has ${finality}. Ask for "latest".`,
+    );
+  }
+}
+
+type Method = (session: Session, params: unknown) => unknown;
+
+function method<Params>(schema: z.ZodType<Params>, run: (session: Session, params: Params) => unknown): Method {
+  return (session, params) => run(session, parseInput(schema, params ?? [], 'The parameter list'));
+}
+
+const quantity = (value: bigint | number): Hex => `0x${value.toString(16)}`;
+
+/** A checkpoint has no block body, so a list appears only where the header proves it empty. */
+function blockOf(view: StateView): object {
+  const fields = headerFields(view.header.rlp);
+  return {
+    ...fields,
+    // Unknown, but Hardhat refuses a block without it. No real block has this size.
+    size: '0x0',
+    ...(fields.transactionsRoot === EMPTY_ROOT && { transactions: [] }),
+    ...(fields.sha3Uncles === NO_UNCLES && { uncles: [] }),
+    ...(fields.withdrawalsRoot === EMPTY_ROOT && { withdrawals: [] }),
+  };
+}
+
+/** Spelled as geth spells it: short keys come back as quantities, and an absent account's hashes are zero. */
+async function proofOf(view: StateView, address: Address, keys: string[]): Promise<object> {
+  const account = await view.account(address);
+  const prove = async (key: string): Promise<object> => {
+    const slot = toSlot(key);
+    const { value, proof } = await view.storageProof(address, slot);
+    return { key: key.length > 64 ? slot : quantity(BigInt(slot)), value: quantity(BigInt(value)), proof };
+  };
+  return {
+    address,
+    accountProof: account.proof,
+    balance: quantity(account.balance),
+    codeHash: account.exists ? account.codeHash : ZERO_HASH,
+    nonce: quantity(account.nonce),
+    storageHash: account.exists ? account.storageRoot : ZERO_HASH,
+    storageProof: await pMap(keys, prove, { concurrency: 8 }),
+  };
+}
+
+async function rangeOf(view: StateView, address: Address, start: string, limit: number): Promise<object> {
+  const entries: StorageEntry[] = [];
+  for await (const leaves of view.leaves(address, start.toLowerCase().padEnd(66, '0') as Hash)) {
+    entries.push(...storageEntries(leaves.subarray(0, (limit + 1 - entries.length) * LEAF_BYTES)));
+    if (entries.length > limit) break;
+  }
+  const pairs = entries.slice(0, limit).map(({ hashed_slot, slot, value }) => [hashed_slot, { key: slot, value }]);
+  return { storage: Object.fromEntries(pairs), nextKey: entries[limit]?.hashed_slot ?? null };
+}
+
+const accountAt = async (session: Session, [address, block]: z.infer<typeof PARAMS.account>) =>
+  (await session.view(block)).account(address);
+
+/** Null means that a node does not have the transaction. A fork asks this of its own ones before it mines them. */
+const unknownTransaction = method(PARAMS.transaction, () => null);
+
+export const METHODS: ReadonlyMap<string, Method> = new Map(
+  Object.entries({
+    web3_clientVersion: method(PARAMS.none, () => CLIENT_VERSION),
+    net_version: method(PARAMS.none, ({ shelf }) => String(shelf.chainId)),
+    eth_chainId: method(PARAMS.none, ({ shelf }) => quantity(shelf.chainId)),
+    eth_blockNumber: method(PARAMS.none, async (session) => quantity((await session.view()).header.number)),
+    // The lowest price that the block's rules allow. What the market asked is not in the header.
+    eth_gasPrice: method(
+      PARAMS.none,
+      async (session) => headerFields((await session.view()).header.rlp).baseFeePerGas ?? '0x0',
+    ),
+    eth_getBlockByNumber: method(PARAMS.blockByNumber, async (session, [block]) => blockOf(await session.view(block))),
+    eth_getBlockByHash: method(PARAMS.blockByHash, async (session, [block]) => blockOf(await session.view({ block }))),
+    eth_getBalance: method(PARAMS.account, async (...call) => quantity((await accountAt(...call)).balance)),
+    eth_getTransactionCount: method(PARAMS.account, async (...call) => quantity((await accountAt(...call)).nonce)),
+    eth_getCode: method(PARAMS.account, async (...call) => (await accountAt(...call)).code),
+    eth_getStorageAt: method(PARAMS.slot, async (session, [address, slot, block]) =>
+      (await session.view(block)).storageAt(address, toSlot(slot)),
+    ),
+    eth_getProof: method(PARAMS.proof, async (session, [address, keys, block]) =>
+      proofOf(await session.view(block), address, keys),
+    ),
+    debug_storageRangeAt: method(PARAMS.range, async (session, [block, _index, address, start, limit]) =>
+      rangeOf(await session.view(block), address, start, limit),
+    ),
+    eth_call: method(PARAMS.call, async (session, [call, block, overrides]) =>
+      ethCall(await session.view(block), call, overrides, { signal: session.signal() }),
+    ),
+    eth_getTransactionReceipt: unknownTransaction,
+    eth_getTransactionByHash: unknownTransaction,
+  }),
+);

@@ -1,0 +1,61 @@
+import * as z from 'zod';
+import type { Address, Hash } from '../chain/hex.js';
+import { countSchema, hashSchema } from '../chain/schemas.js';
+
+export const MAX_PROOF_SLOTS = 1024;
+export const MAX_RANGE_SLOTS = 10_000;
+
+export type BlockChoice = 'latest' | 'finalized' | { block: number | Hash; canonical?: boolean };
+
+/** In any case, as nodes take it. A mistyped address is untracked, so it cannot read as empty. */
+const address = z
+  .string()
+  .regex(/^0x[0-9a-f]{40}$/i, 'expected an address: 0x and 40 hex digits')
+  .transform((text) => text.toLowerCase() as Address);
+
+const shortHex = z.string().regex(/^0x[0-9a-f]{0,64}$/i, 'expected 0x and up to 64 hex digits');
+
+export const toSlot = (text: string): Hash => `0x${text.slice(2).toLowerCase().padStart(64, '0')}` as Hash;
+
+const TAGS = new Map<string, BlockChoice>([
+  ['latest', 'latest'],
+  ['pending', 'latest'],
+  ['safe', 'finalized'],
+  ['finalized', 'finalized'],
+  ['earliest', { block: 0 }],
+]);
+
+const blockText = z.string().transform((text, context): BlockChoice => {
+  const tag = TAGS.get(text);
+  if (tag) return tag;
+  if (/^0x[0-9a-f]{64}$/i.test(text)) return { block: text.toLowerCase() as Hash };
+  if (/^0x[0-9a-f]{1,16}$/i.test(text)) return { block: Number(text) };
+  context.addIssue('expected a hex block number, a block hash or a tag');
+  return z.NEVER;
+});
+
+/** A tag, number or hash, bare or in the object of EIP-1898. */
+const block: z.ZodType<BlockChoice> = z.union(
+  [
+    blockText,
+    z.strictObject({ blockNumber: blockText }).transform(({ blockNumber }) => blockNumber),
+    z
+      .strictObject({ blockHash: hashSchema, requireCanonical: z.boolean().optional() })
+      .transform(({ blockHash, requireCanonical }) => ({ block: blockHash, canonical: requireCanonical })),
+  ],
+  'expected a hex block number, a block hash or a tag',
+);
+
+const optionalBlock = block.nullish();
+
+export const PARAMS = {
+  none: z.tuple([]),
+  account: z.tuple([address, optionalBlock]),
+  slot: z.tuple([address, shortHex, optionalBlock]),
+  proof: z.tuple([address, z.array(shortHex).max(MAX_PROOF_SLOTS), optionalBlock]),
+  blockByNumber: z.tuple([blockText, z.boolean().optional()]),
+  blockByHash: z.tuple([hashSchema, z.boolean().optional()]),
+  transaction: z.tuple([hashSchema]),
+  call: z.tuple([z.unknown(), optionalBlock, z.unknown().optional()]),
+  range: z.tuple([block, countSchema, address, shortHex, z.int().min(0).max(MAX_RANGE_SLOTS)]),
+};

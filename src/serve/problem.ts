@@ -1,0 +1,26 @@
+import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import { EvmStateError, InputError, messageOf, RefusedError, UnreachableError } from '../chain/errors.js';
+import { redact } from '../chain/secrets.js';
+
+/** A request that is turned away with this HTTP status. */
+export class HttpError extends InputError {
+  readonly status: ContentfulStatusCode;
+
+  constructor(status: ContentfulStatusCode, code: string, message: string) {
+    super(code, message);
+    this.status = status;
+  }
+}
+
+function statusOf(error: unknown): ContentfulStatusCode {
+  if (error instanceof HttpError) return error.status;
+  if (error instanceof InputError) return error.code === 'no_checkpoint' ? 404 : 400;
+  if (error instanceof RefusedError) return 409;
+  return error instanceof UnreachableError ? 503 : 500;
+}
+
+/** Anything thrown, as an HTTP reply. */
+export function problemOf(error: unknown): { status: ContentfulStatusCode; body: object } {
+  const code = error instanceof EvmStateError ? error.code : 'unexpected';
+  return { status: statusOf(error), body: { error: { code, message: redact(messageOf(error)) } } };
+}

@@ -1,0 +1,138 @@
+import type { HttpBindings } from '@hono/node-server';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import { Hono } from 'hono';
+import { streamSSE } from 'hono/streaming';
+import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import { type RunMetrics, runMetrics } from '../runner/metrics.js';
+import { type Access, accessCheck, readJsonText } from './access.js';
+import { HEARTBEAT_MS, MAX_STREAMS, streamChanges } from './change-stream.js';
+import { CheckpointShelf } from './checkpoint-shelf.js';
+import { answer } from './json-rpc.js';
+import { CLIENT_VERSION, Session } from './methods.js';
+import { serverMetrics } from './metrics.js';
+import { HttpError, problemOf } from './problem.js';
+import { describeServed, type Health, healthOf, readRuns, readShelfStatus } from './report.js';
+import type { Shelf } from './shelf.js';
+
+export interface RouteOptions {
+  /** /healthz fails once the served block is older than this. */
+  maxLagMs?: number;
+  /** Databases of runs to report, besides those that fed the served checkpoint. */
+  runs?(): readonly string[];
+  /** More fields for /v1/status. */
+  status?(): object | Promise<object>;
+  /** The metrics of runs in this process. Without them, /metrics reports what the runs have recorded. */
+  metrics?: RunMetrics;
+  /** Answers POST /v1/replays, which always needs the token. An `InputError` gives 400, and a `RefusedError` 409. */
+  replays?(body: unknown): Reply | Promise<Reply>;
+}
+
+export interface Reply {
+  status: number;
+  body: object;
+}
+
+type App = Hono<{ Bindings: HttpBindings }>;
+
+export function routes(shelf: Shelf, access: Access, options: RouteOptions): App {
+  const app: App = new Hono();
+  const check = accessCheck(access);
+  const kept = shelf instanceof CheckpointShelf ? shelf : undefined;
+  const own = serverMetrics();
+  const health = (): Health => healthOf(() => kept?.peek() ?? shelf.latest(), kept?.trouble, options.maxLagMs);
+  let ofRuns = options.metrics;
+  let streams = 0;
+
+  app.onError((error, context) => {
+    const { status, body } = problemOf(error);
+    return context.json(body, status, status === 401 ? { 'www-authenticate': 'Bearer' } : {});
+  });
+  app.notFound(() => {
+    throw new HttpError(
+      404,
+      'not_found',
+      'Use POST / for JSON-RPC, or GET /healthz, /metrics, /v1/status or /v1/changes.',
+    );
+  });
+  app.use((context, next) => {
+    check(context.env.incoming);
+    return next();
+  });
+
+  app.post('/', async ({ env: { incoming, outgoing }, req }) => {
+    const session = new Session(shelf, () => req.raw.signal);
+    const reply = await answer(session, await readJsonText(incoming), own.observe);
+    if (!reply) outgoing.writeHead(204).end();
+    else
+      outgoing
+        .writeHead(200, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(reply) })
+        .end(reply);
+    return RESPONSE_ALREADY_SENT;
+  });
+
+  app.get('/healthz', (context) => {
+    const now = health();
+    return context.json(now, now.ok ? 200 : 503);
+  });
+
+  app.get('/metrics', async (context) => {
+    ofRuns ??= runMetrics();
+    // In an outage the rest is needed most, and `healthy` tells of it.
+    const runs =
+      !options.metrics && kept && !kept.trouble ? await readRuns(kept, options.runs?.() ?? []).catch(() => []) : [];
+    for (const { database, activity } of runs) if (activity) ofRuns.observe(database, activity);
+    const texts = [await ofRuns.registry.metrics(), await own.text(health(), streams)];
+    return context.body(texts.join('\n'), 200, { 'content-type': ofRuns.registry.contentType });
+  });
+
+  app.get('/v1/status', async (context) => {
+    const stored = kept ? await readShelfStatus(kept, options.runs?.() ?? []) : { runs: [], checkpoints: [], pins: [] };
+    const served = kept ? kept.head : shelf.latest();
+    const serving = served ? describeServed(served) : null;
+    return context.json({
+      version: CLIENT_VERSION,
+      health: health(),
+      serving,
+      ...stored,
+      ...(await options.status?.()),
+    });
+  });
+
+  app.get('/v1/changes', async (context) => {
+    if (!kept) throw new HttpError(404, 'no_changes', 'An export never changes. Serve a database to stream changes.');
+    const id = context.req.header('last-event-id') || context.req.query('from');
+    const from = id === undefined ? kept.latest().view : await kept.byId(id);
+    if (streams >= MAX_STREAMS) {
+      throw new HttpError(429, 'too_many_streams', `${MAX_STREAMS} streams are open already. Close one first.`);
+    }
+    // The router answers HEAD by running this and dropping the body, which would leave a stream that never ends.
+    if (context.env.incoming.method === 'HEAD') return context.body(null);
+    streams++;
+    // Heartbeats keep an idle stream alive, so this ends only a client that has stopped reading.
+    context.env.outgoing.setTimeout(4 * HEARTBEAT_MS);
+    return streamSSE(context, (stream) => streamChanges(kept, from, stream).finally(() => streams--));
+  });
+
+  app.post('/v1/replays', async (context) => {
+    if (!options.replays) throw new HttpError(404, 'no_replays', 'Only `sync --follow --serve` takes replays.');
+    if (!access.token) {
+      throw new HttpError(
+        403,
+        'token_needed',
+        'Replays need a bearer token. Start the server with EVM_STATE_TOKEN set.',
+      );
+    }
+    const { status, body } = await options.replays(parseJson(await readJsonText(context.env.incoming)));
+    return context.json(body, status as ContentfulStatusCode);
+  });
+
+  return app;
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new HttpError(400, 'not_json', 'The body is not JSON.');
+  }
+}
