@@ -1,0 +1,172 @@
+import { createHash, generateKeyPairSync, sign } from 'node:crypto';
+import { getContractAddress } from 'viem';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { ethCall } from '../../src/serve/evm/eth-call.js';
+import { DEV_ACCOUNT, hasGeth, startGeth } from '../support/geth.js';
+import { address, word } from '../support/model-chain.js';
+import { CHILD_INIT, PROBE_CODE, probe } from './evm-contracts.js';
+//TMP
+import { headerFromBlock } from '../../src/proofs/header.js';
+import { UntrackedError } from '../../src/checkpoint/untracked.js';
+import { gethAccount } from '../support/geth.js';
+async function checkpointOf(geth, accounts) {
+  const header = headerFromBlock(await geth.call('eth_getBlockByNumber','latest',false));
+  const ck=(a)=>{ if(!accounts.includes(a)) throw new UntrackedError(a,'x')};
+  return { space:{close(){}}, view:{snapshotId:'x',chainId:geth.chain.id,cancunTime:geth.chain.cancunTime,header,
+   async account(a){ck(a); const g=await gethAccount(geth,a,header.number); return {nonce:BigInt(g.nonce),balance:BigInt(g.balance),code:g.code,codeHash:g.code_hash,storageRoot:g.storage_root}},
+   async storageAt(a,s){ck(a); return geth.call('eth_getStorageAt',a,s,'latest')}}};
+}
+//END
+
+const [PROBE, TWIN, DELEGATOR, ABSENT, STRANGER, OTHER] = [1, 2, 3, 4, 5, 6].map((n) => address(0xaa0000 + n));
+const HISTORY = '0x0000f90827f1c53a10cb7a02335b175320002935';
+const CHILDREN = [
+  getContractAddress({ from: PROBE, nonce: 1n }),
+  getContractAddress({ opcode: 'CREATE2', from: PROBE, salt: word(0), bytecode: CHILD_INIT + word(5).slice(2) }),
+].map((child) => child.toLowerCase());
+const words = (...values) => `0x${values.map((value) => word(value).slice(2)).join('')}`;
+/** Code that returns the word which `opcodes` leave on the stack. */
+const returning = (opcodes) => `0x${opcodes}60005260206000f3`;
+
+function p256Input() {
+  const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const signature = sign('sha256', Buffer.from('text'), { key: privateKey, dsaEncoding: 'ieee-p1363' });
+  const point = publicKey.export({ format: 'der', type: 'spki' }).subarray(-64);
+  return `0x${Buffer.concat([createHash('sha256').update('text').digest(), signature, point]).toString('hex')}`;
+}
+
+const paid = { from: DEV_ACCOUNT, value: '0x7' };
+const relay = (to, data, value = 0n) => ({ data: probe('relay', to, value, data) });
+const precompile = (number, data) => [relay(address(number), data)];
+const someState = { [word(1)]: word(2) };
+
+const CASES = {
+  'the block context': [{ data: probe('context') }],
+  'a legacy gas price': [{ ...paid, gasPrice: '0x77359400', data: probe('context') }],
+  'a fee cap and tip': [{ ...paid, maxFeePerGas: '0x77359400', maxPriorityFeePerGas: '0x5', input: probe('context') }],
+  "the sender's balance after buying gas": [{ ...paid, gasPrice: '0x77359400', data: probe('look', DEV_ACCOUNT) }],
+  'a stored value': [{ data: probe('values', 1n) }],
+  'an unset slot': [{ data: probe('values', 77n) }],
+  "the parent's hash": [{ data: probe('hashOf', 1n) }],
+  "the block's own hash": [{ data: probe('hashOf', 0n) }],
+  'an account that does not exist': [{ data: probe('look', ABSENT) }],
+  'a sender that does not exist': [{ from: ABSENT, data: probe('look', ABSENT) }],
+  'a delegating account': [{ data: probe('look', DELEGATOR) }],
+  'a revert with a reason': [{ data: probe('fail', 0n) }],
+  'a custom error': [{ data: probe('fail', 1n) }],
+  'an invalid opcode': [{ data: probe('fail', 2n) }],
+  'a panic': [{ data: probe('fail', 3n) }],
+  'the gas of rewriting a slot': [{ data: probe('rewrite', 1n, [0n, 5n, 11n, 11n, 6n]) }],
+  'an access list': [{ data: probe('look', TWIN), accessList: [{ address: TWIN, storageKeys: [word(0)] }] }],
+  'a reverted inner write': [{ ...paid, data: probe('undone', 1n) }],
+  'a delegatecall': [{ data: probe('borrow', TWIN, probe('values', 1n)) }],
+  'a payment to a new account': [relay(ABSENT, '0x', 3n)],
+  'a payment above the balance': [relay(TWIN, '0x', 10n ** 20n)],
+  CREATE: [{ ...paid, data: probe('spawn', false) }],
+  CREATE2: [{ ...paid, data: probe('spawn', true) }],
+  'a collision': [{ data: probe('spawn', true) }, { [CHILDREN[1]]: { nonce: '0x1' } }],
+  'a creation with no target': [{ ...paid, to: null, data: returning('305a01') }],
+  'a call to a delegating account': [{ to: DELEGATOR, data: probe('rewrite', 1n, [3n]) }],
+  'an inner call to a delegating account': [relay(DELEGATOR, probe('look', TWIN))],
+  ecrecover: precompile(1, words(1, 27, 1, 2)),
+  sha256: precompile(2, '0x1234'),
+  ripemd160: precompile(3, '0x1234'),
+  identity: [{ to: address(4), data: '0x1234' }],
+  modexp: precompile(5, words(32, 32, 32, 3, 2n ** 200n, 1000003)),
+  'bn254 addition': precompile(6, words(1, 2, 1, 2)),
+  'bn254 multiplication off the curve': precompile(7, words(1, 3, 5)),
+  'an empty pairing': precompile(8, '0x'),
+  blake2f: precompile(9, `0x0000000c${'ab'.repeat(208)}01`),
+  'overridden code on an untracked account': [{ to: STRANGER }, { [STRANGER]: { code: returning('5a') } }],
+  'an overridden precompile': [relay(address(2), '0x'), { [address(2)]: { code: returning('5a') } }],
+  'a funded untracked sender': [
+    { from: STRANGER, value: '0x9', data: probe('context') },
+    { [STRANGER]: { balance: '0xff' } },
+  ],
+  'a replaced storage': [{ data: probe('rewrite', 1n, [4n]) }, { [PROBE]: { state: someState } }],
+  'a storage diff that keeps other slots': [{ data: probe('values', 1n) }, { [PROBE]: { stateDiff: someState } }],
+  'an overridden slot': [{}, { [PROBE]: { code: returning('600154'), stateDiff: someState } }],
+  'transient storage': [{}, { [PROBE]: { code: returning('600760015d60015c') } }],
+  'the blob base fee': [{}, { [PROBE]: { code: returning('4a') } }],
+  CLZ: [{}, { [PROBE]: { code: returning('60ff1e') } }],
+  'running out of gas': [{ gas: '0x5900', data: probe('values', 1n) }],
+  'too little intrinsic gas': [{ gas: '0x5208', data: probe('values', 1n) }],
+  'a value above the balance': [{ from: ABSENT, value: '0x1' }],
+  'a price below the base fee': [{ ...paid, gasPrice: '0x1' }],
+};
+
+const OSAKA_CASES = {
+  'BLS12-381 mapping': precompile(0x10, words(0, 5)),
+  P256VERIFY: precompile(0x100, p256Input()),
+  'an older hash from EIP-2935': [{ data: probe('hashOf', 3n) }],
+  'the floor price of data': [{ gas: '0x6000', data: `0x${'11'.repeat(200)}` }],
+};
+
+describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %s', (fork) => {
+  let geth;
+  let space;
+  let view;
+
+  beforeAll(async () => {
+    const alloc = {
+      [PROBE]: { code: PROBE_CODE, nonce: 1, balance: 1000 },
+      [TWIN]: { code: PROBE_CODE },
+      [DELEGATOR]: { code: `0xef0100${TWIN.slice(2)}`, nonce: 1 },
+    };
+    geth = await startGeth({ fork, alloc });
+    await geth.mine([{ to: PROBE, data: probe('put', 1n, 11n) }, { to: TWIN, data: probe('put', 1n, 22n) }]);
+    await geth.finalize();
+    const accounts = [PROBE, TWIN, DELEGATOR, ABSENT, DEV_ACCOUNT, ...CHILDREN, ...(fork === 'osaka' ? [HISTORY] : [])];
+    ({ space, view } = await checkpointOf(geth, accounts));
+  });
+  afterAll(() => Promise.all([geth?.close(), space?.close()]));
+
+  async function gethAnswer(call, overrides) {
+    const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'eth_call', params: [call, 'latest', overrides] });
+    const response = await fetch(geth.url, { method: 'POST', headers: { 'content-type': 'application/json' }, body });
+    return response.json();
+  }
+
+  test.each(Object.entries({ ...CASES, ...(fork === 'osaka' && OSAKA_CASES) }))(
+    'answers as geth does for %s',
+    async (_, [fields, overrides = {}]) => {
+      const call = { to: PROBE, gas: '0x200000', ...fields };
+      const { result, error } = await gethAnswer(call, overrides);
+      const ours = await ethCall(view, call, overrides).catch((failure) => failure);
+      if (!error) return expect(ours).toBe(result);
+      if (error.message.startsWith('execution reverted')) {
+        return expect(ours).toMatchObject({ name: 'RevertError', message: error.message, data: error.data ?? '0x' });
+      }
+      expect(ours.code).toMatch(/^(invalid_call|execution_failed)$/);
+      expect(error.message).toContain(/^[^:(]+/.exec(ours.message)[0].trim());
+    },
+  );
+
+  test('lists every untracked account that the result depends on, and not the sender', async () => {
+    const call = { from: address(0xbeef), to: PROBE, data: probe('balances', [OTHER, PROBE, STRANGER, OTHER]) };
+    await expect(ethCall(view, call)).rejects.toThrow(new RegExp(`--accounts: ${STRANGER},${OTHER}$`));
+  });
+
+  const stranger = STRANGER.slice(2);
+  test.each([
+    ['the target', { to: STRANGER }, {}],
+    ['a sender who pays', { from: STRANGER, to: PROBE, value: '0x1' }, {}],
+    ['the sender of a creation', { from: STRANGER, data: '0x00' }, {}],
+    ['the target of a caught inner call', { to: PROBE, ...relay(STRANGER, '0x') }, {}],
+    ['the storage under overridden code', { to: STRANGER }, { [STRANGER]: { code: returning('600154') } }],
+    ['the balance under overridden code', { to: STRANGER }, { [STRANGER]: { code: returning('47') } }],
+    ['the heir of a balance', { to: PROBE }, { [PROBE]: { code: `0x73${stranger}ff` } }],
+    ['a code hash', { to: PROBE }, { [PROBE]: { code: returning(`73${stranger}3f`) } }],
+    ...(fork === 'osaka' ? [['a delegate', { to: PROBE }, { [PROBE]: { code: `0xef0100${stranger}` } }]] : []),
+  ])('never reads %s as empty', async (_, call, overrides) => {
+    const addresses = expect.arrayContaining([STRANGER]);
+    await expect(ethCall(view, call, overrides)).rejects.toMatchObject({ addresses });
+  });
+
+  if (fork === 'shanghai') {
+    test('refuses a block hash that nothing proves', async () => {
+      const call = { to: PROBE, data: probe('hashOf', 2n) };
+      await expect(ethCall(view, call)).rejects.toMatchObject({ code: 'unproven_block_hash' });
+    });
+  }
+});
