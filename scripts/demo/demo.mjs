@@ -53,7 +53,7 @@ const node = await startAnvil();
 try {
   say(`Started a local node at ${node.url}. Deploying a token and making ${TRANSFERS} transfers.`);
   const token = await deployToken(node.url);
-  const { block } = await sendTransfers(node.url, token, TRANSFERS);
+  const { block, received } = await sendTransfers(node.url, token, TRANSFERS);
   const accounts = ['--accounts', token.address];
 
   say('Proofs come first, because a node proves only its recent blocks.');
@@ -91,6 +91,11 @@ try {
   say('Alter one exported slot and rewrite its checksum. Verification refuses it, with exit code 3.');
   alterOneSlot('export');
   await run(['verify-export', 'export'], 3);
+
+  const [[holder, balance]] = received;
+  say(`Run the token's code on the checkpoint, still with no node. The transfers gave this holder ${balance}.`);
+  const { result } = await run(['call', 'latest', token.address, 'balanceOf(address)(uint256)', holder]);
+  if (result !== String(balance)) throw new Error(`The call returned ${result}, not ${balance}.`);
 
   say(`Done. To look around: EVM_STATE_HOME=${join(directory, 'home')} npx evm-state list`);
 } finally {

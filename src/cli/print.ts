@@ -1,5 +1,5 @@
 /** Escapes what a terminal would act on instead of showing: controls, and marks that reorder text. */
-function inert(text: string): string {
+export function inert(text: string): string {
   return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 

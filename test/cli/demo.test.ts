@@ -9,4 +9,5 @@ test('the demo runs the main job on a real node and the embedded engine', async 
   const { stdout } = await promisify(execFile)(process.execPath, demo);
   expect(stdout).toMatch(/"slot_count": 2\d{3}/);
   expect(stdout).toMatch(/\$ evm-state verify-export export\nerror: .*does not match its proofs/);
+  expect(stdout).toMatch(/gave this holder (\d+)\.\n\$ evm-state call latest .*"result": "\1"/s);
 });

@@ -2,23 +2,14 @@ import { createHash, generateKeyPairSync, sign } from 'node:crypto';
 import { getContractAddress } from 'viem';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { ethCall } from '../../src/serve/evm/eth-call.js';
+import { openCheckpointView } from '../../src/checkpoint/checkpoint-view.js';
+import { findCheckpoint } from '../../src/checkpoint/catalog.js';
+import { workspace } from '../support/workspace.js';
 import { DEV_ACCOUNT, hasGeth, startGeth } from '../support/geth.js';
 import { address, word } from '../support/model-chain.js';
 import { CHILD_INIT, PROBE_CODE, probe } from './evm-contracts.js';
-//TMP
-import { headerFromBlock } from '../../src/proofs/header.js';
-import { UntrackedError } from '../../src/checkpoint/untracked.js';
-import { gethAccount } from '../support/geth.js';
-async function checkpointOf(geth, accounts) {
-  const header = headerFromBlock(await geth.call('eth_getBlockByNumber','latest',false));
-  const ck=(a)=>{ if(!accounts.includes(a)) throw new UntrackedError(a,'x')};
-  return { space:{close(){}}, view:{snapshotId:'x',chainId:geth.chain.id,cancunTime:geth.chain.cancunTime,header,
-   async account(a){ck(a); const g=await gethAccount(geth,a,header.number); return {nonce:BigInt(g.nonce),balance:BigInt(g.balance),code:g.code,codeHash:g.code_hash,storageRoot:g.storage_root}},
-   async storageAt(a,s){ck(a); return geth.call('eth_getStorageAt',a,s,'latest')}}};
-}
-//END
 
-const [PROBE, TWIN, DELEGATOR, ABSENT, STRANGER, OTHER] = [1, 2, 3, 4, 5, 6].map((n) => address(0xaa0000 + n));
+const [PROBE, TWIN, DELEGATOR, ABSENT, STRANGER, OTHER, RICH] = [1, 2, 3, 4, 5, 6, 7].map((n) => address(0xaa0000 + n));
 const HISTORY = '0x0000f90827f1c53a10cb7a02335b175320002935';
 const CHILDREN = [
   getContractAddress({ from: PROBE, nonce: 1n }),
@@ -110,18 +101,27 @@ describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %
   beforeAll(async () => {
     const alloc = {
       [PROBE]: { code: PROBE_CODE, nonce: 1, balance: 1000 },
+      [RICH]: { balance: 234 },
       [TWIN]: { code: PROBE_CODE },
       [DELEGATOR]: { code: `0xef0100${TWIN.slice(2)}`, nonce: 1 },
     };
     geth = await startGeth({ fork, alloc });
     await geth.mine([{ to: PROBE, data: probe('put', 1n, 11n) }, { to: TWIN, data: probe('put', 1n, 22n) }]);
-    await geth.finalize();
-    const accounts = [PROBE, TWIN, DELEGATOR, ABSENT, DEV_ACCOUNT, ...CHILDREN, ...(fork === 'osaka' ? [HISTORY] : [])];
-    ({ space, view } = await checkpointOf(geth, accounts));
+    const block = await geth.finalize();
+    const accounts = [PROBE, TWIN, DELEGATOR, ABSENT, DEV_ACCOUNT, ...CHILDREN];
+    if (fork === 'osaka') accounts.push(HISTORY);
+    const common = ['--accounts', accounts.join(), '--rpc', geth.url];
+    space = workspace();
+    await Promise.all([
+      space.ok('capture-proofs', ...common, '--output', 'proofs.json'),
+      space.ok('ingest', ...common, ...geth.chainArgs, '--source', 'rpc', '--start-block', 1, '--stop-block', block + 1),
+    ]);
+    await space.ok('checkpoint', '--proofs', 'proofs.json');
+    view = await openCheckpointView(space.store, await findCheckpoint(space.store, 'latest'));
   });
   afterAll(() => Promise.all([geth?.close(), space?.close()]));
 
-  async function gethAnswer(call, overrides) {
+  async function gethAnswer(call, overrides = {}) {
     const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'eth_call', params: [call, 'latest', overrides] });
     const response = await fetch(geth.url, { method: 'POST', headers: { 'content-type': 'application/json' }, body });
     return response.json();
@@ -163,7 +163,36 @@ describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %
     await expect(ethCall(view, call, overrides)).rejects.toMatchObject({ addresses });
   });
 
-  if (fork === 'shanghai') {
+  if (fork === 'osaka') {
+    test('`call` encodes and decodes tuples and arrays, on a checkpoint and on its export', async () => {
+      const types = '(string,int64[]),bool,bytes2[2]';
+      const args = [PROBE, `echo(${types})(${types})`, '("a, b",[-1,0x10])', 'true', '[0xabcd,0x0001]'];
+      await space.ok('export', 'latest', '--output', 'export');
+      const { result: data } = await gethAnswer({
+        to: PROBE,
+        data: probe('echo', { name: 'a, b', numbers: [-1n, 16n] }, true, ['0xabcd', '0x0001']),
+      });
+      for (const answer of await Promise.all(['latest', 'export'].map((id) => space.ok('call', id, ...args)))) {
+        expect(answer).toMatchObject({ result: [['a, b', ['-1', '16']], true, ['0xabcd', '0x0001']], data });
+      }
+    });
+
+    test('`call` takes a sender and a value, shows reverts, and fetches untracked state from an upstream', async () => {
+      const untracked = ['call', 'latest', PROBE, 'balances(address[])(uint256)', `[${PROBE},${RICH}]`];
+      const [context, reason, custom, refused, fetched] = await Promise.all([
+        space.ok('call', 'latest', PROBE, 'context()(uint256[11])', '--from', DEV_ACCOUNT, '--value', 12),
+        space.fails(2, 'call', 'latest', PROBE, 'fail(uint256)', 0),
+        space.fails(2, 'call', 'latest', PROBE, probe('fail', 1n)),
+        space.fails(2, ...untracked),
+        space.ok(...untracked, '--upstream', geth.url),
+      ]);
+      expect(context.result.slice(8, 10)).toEqual([String(BigInt(DEV_ACCOUNT)), '12']);
+      expect(reason).toBe('error: execution reverted: nö way\n');
+      expect(custom).toMatch(/reverted with the data 0x[0-9a-f]{8}0{63}7\n/);
+      expect(refused).toContain(`--accounts: ${RICH}\n`);
+      expect(fetched.result).toBe('1234');
+    });
+  } else {
     test('refuses a block hash that nothing proves', async () => {
       const call = { to: PROBE, data: probe('hashOf', 2n) };
       await expect(ethCall(view, call)).rejects.toMatchObject({ code: 'unproven_block_hash' });

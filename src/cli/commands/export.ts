@@ -1,4 +1,6 @@
 import { type Command, Option } from 'commander';
+import { writeStateFile } from '../../export/state-file.js';
+import { STATE_FORMATS, type StateFormatName } from '../../export/state-file-formats.js';
 import { writeExport } from '../../export/write-export.js';
 import { action } from '../action.js';
 
@@ -6,10 +8,16 @@ export function define(command: Command): void {
   command
     .argument('<id>', 'a snapshot id, a unique prefix of one, or "latest"')
     .requiredOption('--output <path>', 'what to write; it must not exist')
-    .addOption(new Option('--format <format>', 'the kind of export').choices(['portable']).default('portable'));
-  action<{ output: string }>(command, {
+    .addOption(
+      new Option('--format <format>', 'a verifiable directory, or a JSON file for geth, anvil or eth_call')
+        .choices(['portable', ...Object.keys(STATE_FORMATS)])
+        .default('portable'),
+    );
+  action<{ output: string; format: 'portable' | StateFormatName }>(command, {
     example: 'export latest --output state-export',
-    run: async ({ args: [id = ''], options, checkpoints, progress }) =>
-      writeExport(await checkpoints(), id, options.output, progress),
+    run: async ({ args: [id = ''], options: { output, format }, checkpoints, progress }) =>
+      format === 'portable'
+        ? writeExport(await checkpoints(), id, output, progress)
+        : writeStateFile(await checkpoints(), id, output, format, progress),
   });
 }

@@ -7,7 +7,7 @@ import type { StateView } from '../../checkpoint/state-view.js';
 import { parseCall, parseOverrides } from './call-params.js';
 import { RevertError } from './errors.js';
 import type { Job } from './execute.js';
-import { rulesOf } from './fork-rules.js';
+import { rulesOf } from '../../proofs/fork-rules.js';
 import { type Reads, ViewReads } from './reads.js';
 import type { Outcome, Question } from './worker.js';
 
@@ -55,6 +55,13 @@ export async function ethCall(
   { signal, timeoutMs = CALL_TIMEOUT_MS }: CallOptions = {},
 ): Promise<Hex> {
   const job = { call: parseCall(call), overrides: parseOverrides(overrides), rules: rulesOf(view) };
+  if (!job.rules.exact) {
+    throw new RefusedError(
+      'unsupported_fork',
+      `Local calls follow the forks from Byzantium to Osaka, and block ${view.header.number} is outside them. ` +
+        'Fork a node from `serve` instead.',
+    );
+  }
   if (job.call.chainId !== undefined && job.call.chainId !== BigInt(view.chainId)) {
     throw new InputError(
       'invalid_call',

@@ -1,11 +1,11 @@
-import { type Common, createCustomCommon, Mainnet } from '@ethereumjs/common';
+import { createCustomCommon, Mainnet } from '@ethereumjs/common';
 import { createEVM, type EVM, EVMMockBlockchain, type EVMRunCallOpts, type Message, paramsEVM } from '@ethereumjs/evm';
 import { bigIntToBytes, createAddressFromString, generateAddress, generateAddress2 } from '@ethereumjs/util';
 import { InputError, RefusedError } from '../../chain/errors.js';
-import { type Address, addressAt, EMPTY_CODE_HASH, type Hex, hashAt, toBytes, toHex, toWord } from '../../chain/hex.js';
+import { type Address, addressAt, EMPTY_CODE_HASH, type Hex, hashAt, toBytes, toHex } from '../../chain/hex.js';
 import type { Call, Overrides } from './call-params.js';
 import { CallState } from './call-state.js';
-import { blobBaseFee, type Rules, reaches } from './fork-rules.js';
+import { blobBaseFee, type Rules, randomnessOf, reaches } from '../../proofs/fork-rules.js';
 import { observingOpcodes } from './observers.js';
 import { mayBePrecompile, precompilesOf, unknownPrecompile } from './precompiles.js';
 import type { Reads } from './reads.js';
@@ -64,15 +64,13 @@ async function buyGas(state: CallState, { from, gas, feeCap, value }: Call, gasP
 
 function blockOf(rules: Rules, gasPrice: bigint): EVMRunCallOpts['block'] {
   const { header } = rules;
-  const difficulty = BigInt(header.difficulty);
   return {
     header: {
       number: BigInt(header.number),
       coinbase: createAddressFromString(header.miner),
       timestamp: BigInt(header.timestamp),
-      difficulty,
-      // BSC never merged: its opcode 0x44 is still the difficulty, and its mixHash holds milliseconds.
-      prevRandao: toBytes(difficulty === 0n ? header.mixHash : toWord(difficulty)),
+      difficulty: BigInt(header.difficulty),
+      prevRandao: toBytes(randomnessOf(header)),
       gasLimit: BigInt(header.gasLimit),
       // geth lowers the base fee to zero for a call that pays nothing.
       baseFeePerGas: gasPrice === 0n ? 0n : BigInt(header.baseFeePerGas ?? 0),
@@ -124,7 +122,7 @@ function warm({ journal }: EVM, { rules, call }: Job, precompiles: Iterable<Addr
 export async function execute(job: Job, reads: Reads): Promise<Output> {
   const { rules, call, overrides } = job;
   const gasPrice = gasPriceOf(rules, call);
-  const common: Common = createCustomCommon({ chainId: rules.chainId }, Mainnet, {
+  const common = createCustomCommon({ chainId: rules.chainId }, Mainnet, {
     hardfork: rules.fork,
     params: paramsEVM,
   });

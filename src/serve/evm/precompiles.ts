@@ -4,7 +4,7 @@ import { describeChain } from '../../chain/chains.js';
 import { RefusedError } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
 import type { Overrides } from './call-params.js';
-import { type Rules, reaches } from './fork-rules.js';
+import { type Rules, reaches } from '../../proofs/fork-rules.js';
 
 type Custom = NonNullable<EVMOpts['customPrecompiles']>[number];
 

@@ -5,7 +5,7 @@ import { UntrackedError } from '../../checkpoint/untracked.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import { HISTORY_CONTRACT } from '../../sources/system-accounts.js';
 import { UntrackedCallError } from './errors.js';
-import { type Rules, reaches } from './fork-rules.js';
+import { type Rules, reaches } from '../../proofs/fork-rules.js';
 
 const HISTORY_SLOTS = 8191;
 

@@ -1,7 +1,6 @@
-import { knownChain } from '../../chain/chains.js';
-import { RefusedError } from '../../chain/errors.js';
-import type { StateView } from '../../checkpoint/state-view.js';
-import { type HeaderFields, headerFields } from '../../proofs/header.js';
+import { knownChain } from '../chain/chains.js';
+import { type Hex, toWord } from '../chain/hex.js';
+import { type Header, type HeaderFields, headerFields } from './header.js';
 
 /** The forks that changed execution, oldest first, under @ethereumjs/common's names. */
 const FORKS = [
@@ -93,6 +92,8 @@ export interface Rules {
   chainId: number;
   header: HeaderFields;
   fork: Fork;
+  /** False before Byzantium and after Osaka, where `fork` is only the nearest. */
+  exact: boolean;
   /** Whether the fork was inferred from the header, so that the chain may have precompiles of its own. */
   inferred: boolean;
   /** The addresses of BSC's own precompiles. */
@@ -115,8 +116,7 @@ function inferFork(header: HeaderFields, cancunTime: number | null | undefined):
   return 'berlin';
 }
 
-/** The rules of a view's block. The fork is undefined before Byzantium and after Osaka. */
-function findRules(view: Pick<StateView, 'chainId' | 'cancunTime' | 'header'>): Omit<Rules, 'fork'> & { fork?: Fork } {
+export function rulesOf(view: { chainId: number; cancunTime: number | null | undefined; header: Header }): Rules {
   const { chainId } = view;
   const header = headerFields(view.header.rlp);
   const begun = (start: Start | null | undefined): boolean =>
@@ -127,7 +127,8 @@ function findRules(view: Pick<StateView, 'chainId' | 'cancunTime' | 'header'>): 
   return {
     chainId,
     header,
-    fork: header.blockAccessListHash ? undefined : fork,
+    fork: fork ?? 'byzantium',
+    exact: fork !== undefined && !header.blockAccessListHash,
     inferred: !schedule,
     parliaPrecompiles: Object.entries(schedule?.parlia ?? {}).flatMap(([at, start]) => (begun(start) ? [+at] : [])),
     earlyP256: begun(schedule?.haber) && fork !== 'osaka',
@@ -135,14 +136,9 @@ function findRules(view: Pick<StateView, 'chainId' | 'cancunTime' | 'header'>): 
   };
 }
 
-export function rulesOf(view: Pick<StateView, 'chainId' | 'cancunTime' | 'header'>): Rules {
-  const { fork, ...rules } = findRules(view);
-  if (fork) return { ...rules, fork };
-  throw new RefusedError(
-    'unsupported_fork',
-    `Local calls follow the forks from Byzantium to Osaka, and block ${view.header.number} is outside them. ` +
-      'Fork a node from `serve` instead.',
-  );
+/** What opcode 0x44 gives. BSC never merged: there it is still the difficulty, and mixHash holds milliseconds. */
+export function randomnessOf({ difficulty, mixHash }: HeaderFields): Hex {
+  return difficulty === '0x0' ? mixHash : toWord(BigInt(difficulty));
 }
 
 /** EIP-4844's price of blob gas. Undefined where it depends on a fraction that is not known. */

@@ -1,0 +1,69 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { InputError } from '../../chain/errors.js';
+import { type Address, type Hash, type Hex, parseAddress } from '../../chain/hex.js';
+import { openCheckpointView } from '../../checkpoint/checkpoint-view.js';
+import { summarizeHeader } from '../../checkpoint/manifest.js';
+import { withLease } from '../../checkpoint/pin.js';
+import type { StateView } from '../../checkpoint/state-view.js';
+import { openExportView } from '../../export/export-view.js';
+import { abiCall } from '../../serve/evm/abi-call.js';
+import { RevertError } from '../../serve/evm/errors.js';
+import { ethCall } from '../../serve/evm/eth-call.js';
+import { namesExport } from '../../serve/target.js';
+import { withUpstream } from '../../serve/upstream.js';
+import { openRpc } from '../../sources/rpc/client.js';
+import { action } from '../action.js';
+import { inert } from '../print.js';
+import { expectedHashOption } from '../values.js';
+
+interface Flags {
+  from?: Address;
+  value?: Hex;
+  upstream?: string;
+  expectedHash?: Hash;
+}
+
+function wei(text: string): Hex {
+  const isNumber = /^(\d+|0x[0-9a-f]+)$/i.test(text.trim());
+  if (isNumber && BigInt(text) < 2n ** 256n) return `0x${BigInt(text).toString(16)}`;
+  throw new InvalidArgumentError('Expected a whole number of wei, of up to 256 bits.');
+}
+
+/** A reason is the contract's text, so it is escaped. Without one, the data is all there is to show. */
+function explainRevert(error: unknown): never {
+  if (!(error instanceof RevertError)) throw error;
+  const data = error.data === '0x' ? ' with no data' : ` with the data ${error.data}`;
+  throw new InputError(error.code, inert(error.message) + (error.reason === undefined ? data : ''));
+}
+
+export function define(command: Command): void {
+  command
+    .argument('<id>', 'a snapshot id, a unique prefix of one, "latest", or an export directory')
+    .argument('<to>', 'the contract')
+    .argument('<signature>', "such as 'balanceOf(address)(uint256)', or raw 0x calldata")
+    .argument('[args...]', 'arrays as [1,2], tuples as (1,2)')
+    .option('--from <address>', 'the sender (default: the zero address)', parseAddress)
+    .option('--value <wei>', 'the amount to send', wei)
+    .option('--upstream <url>', 'a node to fetch untracked state from, with proofs')
+    .addOption(expectedHashOption());
+  action<Flags, { result: unknown; data: Hex }>(command, {
+    example: "call latest 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c 'balanceOf(address)(uint256)' 0x...",
+    async run({ args: [id = '', to = '', signature = '', ...args], options, checkpoints, progress, finished }) {
+      const { from, value, upstream, expectedHash } = options;
+      const { data, decode } = abiCall(signature, args);
+      const call = { to: parseAddress(to), from, value, data };
+      const rpc = upstream === undefined ? undefined : openRpc(upstream, { signal: finished });
+      const callOn = async (view: StateView) => {
+        const output = await ethCall(rpc ? withUpstream(view, rpc) : view, call).catch(explainRevert);
+        const header = summarizeHeader(view.header);
+        return { snapshot_id: view.snapshotId, header, result: decode(output), data: output };
+      };
+      if (namesExport(id)) return callOn(await openExportView(id, { expectedHash, progress }));
+      if (expectedHash) throw new InputError('bad_usage', '--expected-hash checks an export. Give its directory.');
+      const store = await checkpoints();
+      return withLease(store, id, 'call', async (checkpoint) => callOn(await openCheckpointView(store, checkpoint)));
+    },
+    brief: ({ result, data }) =>
+      result === null ? { data } : { result: Array.isArray(result) ? JSON.stringify(result) : result, data },
+  });
+}
