@@ -1,12 +1,12 @@
 import { createHash, generateKeyPairSync, sign } from 'node:crypto';
 import { getContractAddress } from 'viem';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { ethCall } from '../../src/serve/evm/eth-call.js';
-import { openCheckpointView } from '../../src/checkpoint/checkpoint-view.js';
 import { findCheckpoint } from '../../src/checkpoint/catalog.js';
-import { workspace } from '../support/workspace.js';
+import { openCheckpointView } from '../../src/checkpoint/checkpoint-view.js';
+import { ethCall } from '../../src/serve/evm/eth-call.js';
 import { DEV_ACCOUNT, hasGeth, startGeth } from '../support/geth.js';
 import { address, word } from '../support/model-chain.js';
+import { workspace } from '../support/workspace.js';
 import { CHILD_INIT, PROBE_CODE, probe } from './evm-contracts.js';
 
 const [PROBE, TWIN, DELEGATOR, ABSENT, STRANGER, OTHER, RICH] = [1, 2, 3, 4, 5, 6, 7].map((n) => address(0xaa0000 + n));
@@ -106,7 +106,10 @@ describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %
       [DELEGATOR]: { code: `0xef0100${TWIN.slice(2)}`, nonce: 1 },
     };
     geth = await startGeth({ fork, alloc });
-    await geth.mine([{ to: PROBE, data: probe('put', 1n, 11n) }, { to: TWIN, data: probe('put', 1n, 22n) }]);
+    await geth.mine([
+      { to: PROBE, data: probe('put', 1n, 11n) },
+      { to: TWIN, data: probe('put', 1n, 22n) },
+    ]);
     const block = await geth.finalize();
     const accounts = [PROBE, TWIN, DELEGATOR, ABSENT, DEV_ACCOUNT, ...CHILDREN];
     if (fork === 'osaka') accounts.push(HISTORY);
@@ -114,7 +117,17 @@ describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %
     space = workspace();
     await Promise.all([
       space.ok('capture-proofs', ...common, '--output', 'proofs.json'),
-      space.ok('ingest', ...common, ...geth.chainArgs, '--source', 'rpc', '--start-block', 1, '--stop-block', block + 1),
+      space.ok(
+        'ingest',
+        ...common,
+        ...geth.chainArgs,
+        '--source',
+        'rpc',
+        '--start-block',
+        1,
+        '--stop-block',
+        block + 1,
+      ),
     ]);
     await space.ok('checkpoint', '--proofs', 'proofs.json');
     view = await openCheckpointView(space.store, await findCheckpoint(space.store, 'latest'));

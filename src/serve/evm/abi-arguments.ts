@@ -67,7 +67,9 @@ function toScalar(type: string, written: string): unknown {
   if (!type.startsWith('bytes')) throw bad(`The type ${type} is not supported. Give raw calldata.`);
   const size = type.slice('bytes'.length);
   if (/^0x[0-9a-f]*$/i.test(text) && (size ? text.length === 2 + 2 * Number(size) : text.length % 2 === 0)) return text;
-  throw bad(`${quote(text)} is not ${type}: expected 0x and ${size ? 2 * Number(size) : 'an even count of'} hex digits.`);
+  throw bad(
+    `${quote(text)} is not ${type}: expected 0x and ${size ? 2 * Number(size) : 'an even count of'} hex digits.`,
+  );
 }
 
 function toValue(parameter: AbiParameter, written: Written): unknown {

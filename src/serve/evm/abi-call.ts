@@ -35,7 +35,8 @@ function unnamed(parameter: AbiParameter): AbiParameter {
 }
 
 function present(parameter: AbiParameter, value: unknown): Decoded {
-  if (Array.isArray(value)) return itemTypes(parameter, value.length)?.map((type, at) => present(type, value[at])) ?? [];
+  if (Array.isArray(value))
+    return itemTypes(parameter, value.length)?.map((type, at) => present(type, value[at])) ?? [];
   if (typeof value === 'boolean') return value;
   return parameter.type === 'address' ? String(value).toLowerCase() : String(value);
 }

@@ -1,47 +1,19 @@
-import { MessageChannel } from 'node:worker_threads';
-import { Tinypool } from 'tinypool';
-import { assetPath } from '../../chain/assets.js';
 import { InputError, RefusedError } from '../../chain/errors.js';
 import type { Hex } from '../../chain/hex.js';
 import type { StateView } from '../../checkpoint/state-view.js';
+import { rulesOf } from '../../proofs/fork-rules.js';
 import { parseCall, parseOverrides } from './call-params.js';
 import { RevertError } from './errors.js';
-import type { Job } from './execute.js';
-import { rulesOf } from '../../proofs/fork-rules.js';
-import { type Reads, ViewReads } from './reads.js';
-import type { Outcome, Question } from './worker.js';
+import { runOnPool } from './pool.js';
+import { ViewReads } from './reads.js';
+import type { Outcome } from './worker.js';
 
 export const CALL_TIMEOUT_MS = 10_000;
-/** Each running call has a thread to itself, whatever the number of cores, so that a slow one holds up no other. */
-const MAX_RUNNING_CALLS = 16;
 
 export interface CallOptions {
   signal?: AbortSignal;
   /** Counts the reads, and any wait for a thread. */
   timeoutMs?: number;
-}
-
-let pool: Tinypool | undefined;
-
-/** Aborting ends the call's thread. Idle threads do not keep the process alive. */
-async function runOnPool(job: Job, reads: Reads, signal: AbortSignal): Promise<Outcome> {
-  pool ??= new Tinypool({
-    filename: assetPath('dist/serve/evm/worker.js'),
-    minThreads: 1,
-    maxThreads: MAX_RUNNING_CALLS,
-    idleTimeout: 60_000,
-    resourceLimits: { maxOldGenerationSizeMb: 512 },
-    execArgv: [],
-  });
-  const { port1, port2 } = new MessageChannel();
-  port1.on('message', async ([name, args]: Question) =>
-    port1.postMessage(await Reflect.apply(reads[name], reads, args)),
-  );
-  try {
-    return await pool.run({ job, port: port2 }, { transferList: [port2] as never, signal });
-  } finally {
-    port1.close();
-  }
 }
 
 /**

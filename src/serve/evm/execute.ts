@@ -3,9 +3,9 @@ import { createEVM, type EVM, EVMMockBlockchain, type EVMRunCallOpts, type Messa
 import { bigIntToBytes, createAddressFromString, generateAddress, generateAddress2 } from '@ethereumjs/util';
 import { InputError, RefusedError } from '../../chain/errors.js';
 import { type Address, addressAt, EMPTY_CODE_HASH, type Hex, hashAt, toBytes, toHex } from '../../chain/hex.js';
+import { blobBaseFee, type Rules, randomnessOf, reaches } from '../../proofs/fork-rules.js';
 import type { Call, Overrides } from './call-params.js';
 import { CallState } from './call-state.js';
-import { blobBaseFee, type Rules, randomnessOf, reaches } from '../../proofs/fork-rules.js';
 import { observingOpcodes } from './observers.js';
 import { mayBePrecompile, precompilesOf, unknownPrecompile } from './precompiles.js';
 import type { Reads } from './reads.js';

@@ -3,8 +3,8 @@ import { type EVMOpts, getActivePrecompiles, paramsEVM } from '@ethereumjs/evm';
 import { describeChain } from '../../chain/chains.js';
 import { RefusedError } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
-import type { Overrides } from './call-params.js';
 import { type Rules, reaches } from '../../proofs/fork-rules.js';
+import type { Overrides } from './call-params.js';
 
 type Custom = NonNullable<EVMOpts['customPrecompiles']>[number];
 

@@ -3,9 +3,9 @@ import { type Address, type Hash, toWord, ZERO_HASH } from '../../chain/hex.js';
 import type { StateView } from '../../checkpoint/state-view.js';
 import { UntrackedError } from '../../checkpoint/untracked.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
+import { type Rules, reaches } from '../../proofs/fork-rules.js';
 import { HISTORY_CONTRACT } from '../../sources/system-accounts.js';
 import { UntrackedCallError } from './errors.js';
-import { type Rules, reaches } from '../../proofs/fork-rules.js';
 
 const HISTORY_SLOTS = 8191;
 

@@ -24,6 +24,7 @@ function readsOver(port: MessagePort): Reads {
 }
 
 export default async function run({ job, port }: { job: Job; port: MessagePort }): Promise<Outcome> {
+  port.postMessage('started');
   try {
     return await execute(job, readsOver(port));
   } catch (error) {
