@@ -9,6 +9,7 @@ export const COMMANDS = {
   verify: 'Rehash everything that a checkpoint stores',
   status: "Show the run's position and the newest checkpoint",
   changes: 'List the fields and slots that differ between two checkpoints',
+  call: 'Run a contract call on a checkpoint',
   export: 'Write a checkpoint out',
   'verify-export': 'Check a portable export, with no database or network',
   'import-export': 'Verify a portable export and publish it under a new id',
