@@ -103,7 +103,7 @@ async function proveSlots(
     });
   };
 
-  // Every node that has changed lies on the path of a slot that the blocks since have written.
+  // Once the ring is full, each changed node lies on the path of a slot that the blocks since have written.
   const [then, now] = [memory.number, header.number];
   if (address === HISTORY.address && nodes.length > 0 && now > then && now - then < HISTORY.ahead / 2) {
     await request([...historySlots(then, now - 1), ...historySlots(then + HISTORY.ahead, now + HISTORY.ahead - 1)]);

@@ -46,7 +46,7 @@ const LOW_ADDRESSES = [...range(0, 0x11), ...range(0x64, 0x69), 0x100].map(
   (number) => `0x${number.toString(16).padStart(40, '0')}`,
 );
 
-/** The slots that the blocks after `first` to after `last` write. */
+/** The slots that take the hashes of the blocks from `first` to `last`. */
 export function historySlots(first: number, last: number): Hash[] {
   return range(first, last).map((number) => toWord(BigInt(number % HISTORY.ring)));
 }

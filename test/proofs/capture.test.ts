@@ -224,3 +224,61 @@ describe('headers', () => {
     expect(() => decodeHeader(rlp)).toThrow(expect.objectContaining({ code: 'bad_header' }));
   });
 });
+
+describe('extras', () => {
+  const ZERO = `0x${'0'.repeat(40)}`;
+  const addressesOf = ({ extras }) => extras?.map(({ account }) => account.address);
+  const forExtras = (fault) => ({
+    eth_getProof: (reply, [address]) => (accounts.includes(address) ? reply : fault(reply, address)),
+  });
+
+  it('are proven by default, after the complete accounts and without them', async () => {
+    const { captured, calls } = await captureThrough({});
+    const hardhatsLast = '0x8626f6940e2eb28930efb4cef49b2d1f2c9c1199';
+    const precompiles = ['01', '11', '66'].map((end) => ZERO.slice(0, -2) + end);
+    expect(addressesOf(captured)).toEqual(expect.arrayContaining([ZERO, hardhatsLast, ...precompiles]));
+    expect(addressesOf(captured)).not.toContain(token.owner);
+    const proofs = calls.filter(({ method }) => method === 'eth_getProof');
+    expect(new Set(proofs.slice(0, 3).map(({ params }) => params[0]))).toEqual(new Set(accounts));
+    const { nodes } = encodeBundle(captured).extras;
+    expect(new Set(nodes).size).toBe(nodes.length);
+  });
+
+  it('are left out when the node refuses them', async () => {
+    const { captured } = await captureThrough(forExtras(refuse(-32000, 'missing trie node')));
+    expect(captured).toEqual({ ...bundle, extras: undefined });
+  });
+
+  it('never include one whose proof is wrong', async () => {
+    const cutShort = (reply, address) => (address === ZERO ? { ...reply, accountProof: [] } : reply);
+    const { captured } = await captureThrough(forExtras(cutShort));
+    expect(addressesOf(captured)).toEqual(addressesOf(bundle).slice(1));
+  });
+
+  it('do not hold up a capture when they stall, and are not asked for again until they end', async () => {
+    const stalled = [];
+    const node = openRpc(anvil.url);
+    let stalling = true;
+    const request = (method, params) =>
+      stalling && params[0] === ZERO ? new Promise((_, reject) => stalled.push(reject)) : node.request(method, params);
+    const rpc = { request };
+    expect(addressesOf(await captureProofs(rpc, { accounts }))).toEqual(addressesOf(bundle).slice(1));
+    expect(await captureProofs(rpc, { accounts })).toEqual({ ...bundle, extras: undefined });
+    expect(stalled).toHaveLength(1);
+    stalling = false;
+    stalled[0](new Error('Timed out.'));
+    expect(await captureProofs(rpc, { accounts })).toEqual(bundle);
+  });
+
+  it.for([
+    ['bad_account_proof', (extras) => extras.nodes.pop()],
+    ['bad_account_proof', (extras) => extras.nodes.push(lastByteChanged(extras.nodes.shift()))],
+    ['code_mismatch', (extras) => Object.assign(extras.accounts[0], { code: '0x00' })],
+    ['altered_bundle', (extras) => extras.accounts.reverse()],
+    ['altered_bundle', (extras) => extras.nodes.push('0xc0')],
+  ])('are verified when a bundle is read: %s', async ([code, alter]) => {
+    const stored = structuredClone(encodeBundle(bundle));
+    alter(stored.extras);
+    await expect(verifyBundle(stored, 'The bundle')).rejects.toMatchObject({ code, exitCode: 3 });
+  });
+});
