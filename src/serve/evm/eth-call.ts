@@ -42,24 +42,21 @@ export async function ethCall(
   }
   signal?.throwIfAborted();
   const reads = new ViewReads(view, job.rules);
-  const stop = new AbortController();
-  const abort = (): void => stop.abort();
-  const timer = setTimeout(abort, timeoutMs);
-  signal?.addEventListener('abort', abort);
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), timeoutMs);
   let outcome: Outcome;
   try {
-    outcome = await runOnPool(job, reads, stop.signal);
+    outcome = await runOnPool(job, reads, signal ? AbortSignal.any([signal, late.signal]) : late.signal);
   } catch (error) {
     signal?.throwIfAborted();
     reads.assertComplete();
-    if (!stop.signal.aborted) throw error;
+    if (!late.signal.aborted) throw error;
     throw new RefusedError(
       'call_timeout',
       `The call was stopped after ${timeoutMs / 1000} s. Split it into smaller calls.`,
     );
   } finally {
     clearTimeout(timer);
-    signal?.removeEventListener('abort', abort);
   }
   reads.assertComplete();
   if ('code' in outcome) throw new (outcome.refused ? RefusedError : InputError)(outcome.code, outcome.message);
