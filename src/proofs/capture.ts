@@ -127,15 +127,20 @@ async function requestHeader(rpc: Rpc, wanted: number): Promise<Header> {
   return header;
 }
 
+/** The code of each client's last capture, which a follower would otherwise download for every block. */
+const lastCodes = new WeakMap<Rpc, Map<Hash, Hex>>();
+
 /** Accounts with the same code hash, such as a factory's children, share one request. */
-function addCode(rpc: Rpc, header: Header, leaves: ProvenLeaf[]): Promise<ProvenAccount[]> {
-  const codes = new Map<Hash, Promise<Hex>>([[EMPTY_CODE_HASH, Promise.resolve('0x')]]);
+async function addCode(rpc: Rpc, header: Header, leaves: ProvenLeaf[]): Promise<ProvenAccount[]> {
+  const codes = new Map<Hash, Hex | Promise<Hex>>(lastCodes.get(rpc)).set(EMPTY_CODE_HASH, '0x');
   const complete = async (leaf: ProvenLeaf) => {
     const code = codes.get(leaf.codeHash) ?? requestCode(rpc, header, leaf);
     codes.set(leaf.codeHash, code);
     return { ...leaf, code: await code };
   };
-  return pMap(leaves, complete, AT_ONCE);
+  const accounts = await pMap(leaves, complete, AT_ONCE);
+  lastCodes.set(rpc, new Map(accounts.map(({ codeHash, code }) => [codeHash, code])));
+  return accounts;
 }
 
 /** Refuses a bundle that could be written but never read back. */

@@ -59,6 +59,15 @@ describe('capturing proofs', () => {
     ]);
   });
 
+  it('does not download the code of its previous capture again', async () => {
+    const proxy = await startFaultyProxy(anvil.url, {});
+    onTestFinished(proxy.close);
+    const rpc = openRpc(proxy.url);
+    const first = await captureProofs(rpc, { accounts, extras: false });
+    expect(await captureProofs(rpc, { accounts, extras: false })).toEqual(first);
+    expect(proxy.calls.filter(({ method }) => method === 'eth_getCode')).toHaveLength(1);
+  });
+
   it('proves an older block, and records that its hash was expected', async () => {
     const expectedHash = bundle.header.parentHash;
     const older = await captureProofs(openRpc(anvil.url), { accounts, block: 1, expectedHash });
