@@ -1,4 +1,4 @@
-import { EventEmitter } from 'node:events';
+import { EventEmitter, setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { codeOf, messageOf, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
@@ -55,7 +55,7 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
 
   constructor(store: Store, options: ShelfOptions) {
     super();
-    this.setMaxListeners(0);
+    setMaxListeners(0, this, this.#closed.signal);
     this.store = store.until(this.#closed.signal);
     this.#options = options;
     this.#leases = new Leases(store, options.leaseMs);
