@@ -102,9 +102,10 @@ try {
   for (let n = 0; n < 5; n++) {
     const bundle = await readBundleFile(await bench.advance(workload, workload.changes(100)));
     checkpoint = await createCheckpoint(bench.store, { bundle, base: checkpoint.snapshot_id });
+    const published = performance.now();
     const served = async () => (await (await fetch(new URL('/healthz', serve.url))).json()).snapshot_id;
     while ((await served()) !== checkpoint.snapshot_id) await sleep(5);
-    moves.push(Date.now() - Date.parse(checkpoint.published_at));
+    moves.push(Math.round(performance.now() - published));
   }
   await Promise.all([serve.stop(), echo.stop()]);
 

@@ -30,7 +30,7 @@ export interface ShelfOptions {
 
 interface Head extends Served {
   checkpoint: Checkpoint;
-  kept: Kept;
+  kept: Omit<Kept, 'sequence'>;
 }
 
 /** The kept checkpoints of a database. It emits `move` when `latest` has become another. */
@@ -192,7 +192,7 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
     this.#answeredAt = Date.now();
     if (this.head) this.#leases.tend(this.head.kept.snapshot_id);
     if (stamp === this.#stamp) return;
-    this.index = await readIndex(this.store);
+    this.index = await readIndex(this.store, this.index);
     this.#passedOver = new Set([...this.#passedOver].filter((id) => this.index.get(id)));
     for (const id of [...this.#views.keys()]) if (!this.index.get(id)) this.#views.delete(id);
     if (this.#options.id === undefined) await this.#follow();

@@ -1,7 +1,7 @@
 import { InputError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
 import { hasSchema } from '../store/schema.js';
-import { statement } from '../store/statement.js';
+import { inPieces, statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 
 export interface Kept {
@@ -9,6 +9,8 @@ export interface Kept {
   chain_id: number;
   number: number;
   hash: Hash;
+  /** The order of publication. */
+  sequence: number;
   orphaned: boolean;
 }
 
@@ -34,7 +36,7 @@ export class KeptIndex {
   }
 
   /** The checkpoints of one block on the served chain. Where a number has rival blocks, only `served` can settle it. */
-  ofBlock(block: number | Hash, canonical: boolean, served: Omit<Kept, 'orphaned'>): Kept[] {
+  ofBlock(block: number | Hash, canonical: boolean, served: Pick<Kept, 'chain_id' | 'hash'>): Kept[] {
     const orphansCount = typeof block === 'string' && !canonical;
     const found = (this.#byKey.get(block) ?? []).filter(
       (kept) => kept.chain_id === served.chain_id && (orphansCount || !kept.orphaned),
@@ -56,8 +58,22 @@ export async function readStamp(store: Store, signal: AbortSignal): Promise<stri
   return String(await store.connection.send(request));
 }
 
-export async function readIndex(store: Store): Promise<KeptIndex> {
-  const query = `SELECT snapshot_id, chain_id, number, hash, toBool(orphaned) AS orphaned
-    FROM live_checkpoints ORDER BY number DESC, sequence DESC`;
-  return new KeptIndex((await hasSchema(store)) ? await store.rows<Kept>(query) : []);
+type Row = Omit<Kept, 'orphaned'>;
+
+/** A checkpoint's row never changes, so only those that `known` lacks are read. */
+export async function readIndex(store: Store, known: KeptIndex): Promise<KeptIndex> {
+  if (known.all.length === 0 && !(await hasSchema(store))) return known;
+  const live = await store.rows<Pick<Kept, 'snapshot_id' | 'orphaned'>>(statement('live-ids'));
+  const query = `SELECT snapshot_id, chain_id, number, hash, sequence FROM checkpoints
+    WHERE snapshot_id IN {ids:Array(String)}`;
+  const added = new Map<string, Row>();
+  const unknown = live.map(({ snapshot_id }) => snapshot_id).filter((id) => !known.get(id));
+  for (const ids of inPieces(unknown, 2000)) {
+    for (const row of await store.rows<Row>(query, { ids })) added.set(row.snapshot_id, row);
+  }
+  const all = live.flatMap(({ snapshot_id, orphaned }) => {
+    const row = known.get(snapshot_id) ?? added.get(snapshot_id);
+    return row ? { ...row, orphaned } : [];
+  });
+  return new KeptIndex(all.sort((a, b) => b.number - a.number || b.sequence - a.sequence));
 }

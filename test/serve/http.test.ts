@@ -196,6 +196,15 @@ describe('the library', () => {
     expect(await client.call({ to: A, data: read(9) })).toEqual({ data: word(10) });
     const abi = parseAbi(['function seven() view returns (uint256)']);
     expect(await client.readContract({ address: SEVEN, abi, functionName: 'seven' })).toBe(7n);
+    // Reverts with its own calldata, which the ABI also knows as an error.
+    const stateOverride = [{ address: SEVEN, code: '0x366000600037366000fd' }];
+    const failing = {
+      address: SEVEN,
+      abi: [...abi, ...parseAbi(['error seven()'])],
+      functionName: 'seven',
+      stateOverride,
+    };
+    await expect(client.readContract(failing)).rejects.toMatchObject({ cause: { data: { errorName: 'seven' } } });
     await expect(client.getCode({ address: STRANGER })).rejects.toThrow('is not in the checkpoint');
 
     await Promise.all([state.close(), earlier.close()]);
