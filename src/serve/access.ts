@@ -56,7 +56,6 @@ export function accessCheck({ host, allowHosts, token }: Access): (request: Inco
 const tooLarge = (): HttpError =>
   new HttpError(413, 'body_too_large', `A request may have up to ${MAX_BODY_BYTES} bytes. Send smaller ones.`);
 
-/** Read from the socket itself: a web `Request` with a body stream costs more than answering a warm read. */
 export function readJsonText(request: IncomingMessage): Promise<string> {
   return new Promise((resolve, reject) => {
     // A web page can send this type only after a CORS preflight, which is never granted.

@@ -20,7 +20,13 @@ function statusOf(error: unknown): ContentfulStatusCode {
 }
 
 /** Anything thrown, as an HTTP reply. */
-export function problemOf(error: unknown): { status: ContentfulStatusCode; body: object } {
+export function problemOf(error: unknown): {
+  status: ContentfulStatusCode;
+  headers: Record<string, string>;
+  body: object;
+} {
   const code = error instanceof EvmStateError ? error.code : 'unexpected';
-  return { status: statusOf(error), body: { error: { code, message: redact(messageOf(error)) } } };
+  const status = statusOf(error);
+  const headers: Record<string, string> = status === 401 ? { 'www-authenticate': 'Bearer' } : {};
+  return { status, headers, body: { error: { code, message: redact(messageOf(error)) } } };
 }

@@ -1,5 +1,5 @@
-import type { HttpBindings } from '@hono/node-server';
-import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import type { RequestListener } from 'node:http';
+import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { Hono } from 'hono';
 import { streamSSE } from 'hono/streaming';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
@@ -7,11 +7,11 @@ import { type RunMetrics, runMetrics } from '../runner/metrics.js';
 import { type Access, accessCheck, readJsonText } from './access.js';
 import { HEARTBEAT_MS, MAX_STREAMS, streamChanges } from './change-stream.js';
 import { CheckpointShelf } from './checkpoint-shelf.js';
-import { answer } from './json-rpc.js';
-import { CLIENT_VERSION, Session } from './methods.js';
+import { CLIENT_VERSION } from './methods.js';
 import { serverMetrics } from './metrics.js';
 import { HttpError, problemOf } from './problem.js';
 import { describeServed, type Health, healthOf, readRuns, readShelfStatus } from './report.js';
+import { rpcListener } from './rpc-listener.js';
 import type { Shelf } from './shelf.js';
 
 export interface RouteOptions {
@@ -32,10 +32,8 @@ export interface Reply {
   body: object;
 }
 
-type App = Hono<{ Bindings: HttpBindings }>;
-
-export function routes(shelf: Shelf, access: Access, options: RouteOptions): App {
-  const app: App = new Hono();
+export function routes(shelf: Shelf, access: Access, options: RouteOptions): RequestListener {
+  const app = new Hono<{ Bindings: HttpBindings }>();
   const check = accessCheck(access);
   const kept = shelf instanceof CheckpointShelf ? shelf : undefined;
   const own = serverMetrics();
@@ -44,8 +42,8 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): App
   let streams = 0;
 
   app.onError((error, context) => {
-    const { status, body } = problemOf(error);
-    return context.json(body, status, status === 401 ? { 'www-authenticate': 'Bearer' } : {});
+    const { status, headers, body } = problemOf(error);
+    return context.json(body, status, headers);
   });
   app.notFound(() => {
     throw new HttpError(
@@ -57,17 +55,6 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): App
   app.use((context, next) => {
     check(context.env.incoming);
     return next();
-  });
-
-  app.post('/', async ({ env: { incoming, outgoing }, req }) => {
-    const session = new Session(shelf, () => req.raw.signal);
-    const reply = await answer(session, await readJsonText(incoming), own.observe);
-    if (!reply) outgoing.writeHead(204).end();
-    else
-      outgoing
-        .writeHead(200, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(reply) })
-        .end(reply);
-    return RESPONSE_ALREADY_SENT;
   });
 
   app.get('/healthz', (context) => {
@@ -126,7 +113,11 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): App
     return context.json(body, status as ContentfulStatusCode);
   });
 
-  return app;
+  // The adapter would otherwise replace the global Request and Response of the program that embeds the server.
+  const routed = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  const rpc = rpcListener(shelf, check, own.observe);
+  return (request, response) =>
+    void (request.method === 'POST' && /^\/(\?|$)/.test(request.url ?? '') ? rpc : routed)(request, response);
 }
 
 function parseJson(text: string): unknown {

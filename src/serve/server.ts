@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
-import { getRequestListener } from '@hono/node-server';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
@@ -67,10 +66,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
         )
       : new CheckpointShelf(options.checkpoints, { id: options.id, leaseMs, wrap, progress });
   const kept = shelf instanceof CheckpointShelf ? shelf : undefined;
-  // The adapter would otherwise replace the global Request and Response of the program that embeds the server.
-  const server = createServer(
-    getRequestListener(routes(shelf, access, options).fetch, { overrideGlobalObjects: false }),
-  );
+  const server = createServer(routes(shelf, access, options));
   // Longer than clients keep an idle connection, so that none sends a request into one that is closing.
   server.keepAliveTimeout = 120_000;
   const close = async (): Promise<void> => {
