@@ -15,6 +15,8 @@ const CHILDREN = [
   getContractAddress({ from: PROBE, nonce: 1n }),
   getContractAddress({ opcode: 'CREATE2', from: PROBE, salt: word(0), bytecode: CHILD_INIT + word(5).slice(2) }),
 ].map((child) => child.toLowerCase());
+const EOF_CHILD = getContractAddress({ opcode: 'CREATE2', from: PROBE, salt: word(0), bytecode: '0xef00' });
+const UNUSED = { nonce: '0x0', code: '0x', state: {} };
 const words = (...values) => `0x${values.map((value) => word(value).slice(2)).join('')}`;
 /** Code that returns the word which `opcodes` leave on the stack. */
 const returning = (opcodes) => `0x${opcodes}60005260206000f3`;
@@ -80,6 +82,27 @@ const CASES = {
   'transient storage': [{}, { [PROBE]: { code: returning('600760015d60015c') } }],
   'the blob base fee': [{}, { [PROBE]: { code: returning('4a') } }],
   CLZ: [{}, { [PROBE]: { code: returning('60ff1e') } }],
+  ...Object.fromEntries(
+    Object.entries({
+      size: `73${TWIN.slice(2)}3b`,
+      hash: `73${TWIN.slice(2)}3f`,
+      copy: `60001960005260086001600073${TWIN.slice(2)}3c600051`,
+    }).map(([what, opcodes]) => [
+      `the ${what} of code that begins with 0xef00`,
+      [{}, { [PROBE]: { code: returning(`${opcodes}5a18`) }, [TWIN]: { code: '0xef00aabb' } }],
+    ]),
+  ),
+  'CREATE from code that begins with 0xef00': [{}, { [PROBE]: { code: returning('61ef006000526002601e6000f05a01') } }],
+  'CREATE2 from code that begins with 0xef00': [
+    {},
+    { [PROBE]: { code: returning('61ef0060005260006002601e6000f55a01') }, [EOF_CHILD]: UNUSED },
+  ],
+  'a copy from past the end of code': [{}, { [PROBE]: { code: returning('60001960005260086000196000303c600051') } }],
+  'too much code for an inner CREATE': [relay(TWIN, '0x'), { [TWIN]: { code: '0x61c00160006000f0' } }],
+  'CREATE in a static frame': [
+    {},
+    { [PROBE]: { code: returning(`600080808073${TWIN.slice(2)}61fffffa5a01`) }, [TWIN]: { code: '0x60008080f0' } },
+  ],
   'running out of gas': [{ gas: '0x5900', data: probe('values', 1n) }],
   'too little intrinsic gas': [{ gas: '0x5208', data: probe('values', 1n) }],
   'a value above the balance': [{ from: ABSENT, value: '0x1' }],
@@ -169,6 +192,11 @@ describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %
     ['the storage under overridden code', { to: STRANGER }, { [STRANGER]: { code: returning('600154') } }],
     ['the balance under overridden code', { to: STRANGER }, { [STRANGER]: { code: returning('47') } }],
     ['the heir of a balance', { to: PROBE }, { [PROBE]: { code: `0x73${stranger}ff` } }],
+    [
+      'the code hash of a funded account',
+      { to: PROBE },
+      { [PROBE]: { code: returning(`73${stranger}3f`) }, [STRANGER]: { balance: '0x1' } },
+    ],
     ['a code hash', { to: PROBE }, { [PROBE]: { code: returning(`73${stranger}3f`) } }],
     ...(fork === 'osaka' ? [['a delegate', { to: PROBE }, { [PROBE]: { code: `0xef0100${stranger}` } }]] : []),
   ])('never reads %s as empty', async (_, call, overrides) => {

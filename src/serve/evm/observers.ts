@@ -2,6 +2,7 @@ import type { Common } from '@ethereumjs/common';
 import { type EVMOpts, getOpcodesForHF } from '@ethereumjs/evm';
 import { type Address, addressAt } from '../../chain/hex.js';
 import type { CallState } from './call-state.js';
+import { WITHOUT_EOF } from './without-eof.js';
 
 /** Runs before an opcode. `word(0)` is the top of the stack, and `self` the executing account. */
 type Observer = (word: (depth: number) => bigint, self: Address) => Promise<void>;
@@ -47,8 +48,8 @@ export function observingOpcodes(
   };
   const { opcodes, handlers, dynamicGasHandlers } = getOpcodesForHF(common);
   return [...opcodes].flatMap(([opcode, { name, fee, dynamicGas }]): NonNullable<EVMOpts['customOpcodes']> => {
-    const [observe, logicFunction] = [observers[name], handlers.get(opcode)];
-    if (!observe || !logicFunction) return [];
+    const [observe, logicFunction] = [observers[name], WITHOUT_EOF[name] ?? handlers.get(opcode)];
+    if (!(observe || WITHOUT_EOF[name]) || !logicFunction) return [];
     const price = dynamicGas ? dynamicGasHandlers.get(opcode) : undefined;
     return [
       {
@@ -58,7 +59,7 @@ export function observingOpcodes(
         logicFunction,
         async gasFunction(run, gas) {
           const word = (depth: number): bigint => run.stack.peek(depth + 1)[depth] ?? 0n;
-          await observe(word, addressAt(run.env.address.bytes));
+          await observe?.(word, addressAt(run.env.address.bytes));
           return price ? price(run, gas, common) : gas;
         },
       },
