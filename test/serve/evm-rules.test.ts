@@ -98,6 +98,17 @@ describe('limits and failures', () => {
     await Promise.all(loops.map((loop) => expect(loop).rejects.toThrow('gone')));
   });
 
+  test("one caller's endless calls leave threads for another's", async () => {
+    const stop = new AbortController();
+    const stuck = { ...bareView(), storageAt: () => new Promise(() => {}) };
+    const options = { signal: stop.signal, timeoutMs: 600_000 };
+    const batch = Promise.allSettled(Array.from({ length: 16 }, () => runCode(stuck, '600054', options)));
+    const other = await runCode(bareView(), '4660005260206000f3', { timeoutMs: 30_000 }).catch((error) => error);
+    stop.abort(new Error('gone'));
+    expect(other).toBe(word(56));
+    expect((await batch).map(({ reason }) => reason.message)).toEqual(Array(16).fill('gone'));
+  });
+
   test('a call past its time is a named error', async () => {
     await expect(runCode(bareView(), ENDLESS, { timeoutMs: 100 })).rejects.toMatchObject({ code: 'call_timeout' });
   });

@@ -11,6 +11,7 @@ import type { Outcome } from './worker.js';
 export const CALL_TIMEOUT_MS = 10_000;
 
 export interface CallOptions {
+  /** Calls with the same signal, such as those of a batch, have one caller and share half of the threads. */
   signal?: AbortSignal;
   /** Counts the reads, and any wait for a thread. */
   timeoutMs?: number;
@@ -46,7 +47,8 @@ export async function ethCall(
   const timer = setTimeout(() => late.abort(), timeoutMs);
   let outcome: Outcome;
   try {
-    outcome = await runOnPool(job, reads, signal ? AbortSignal.any([signal, late.signal]) : late.signal);
+    const stop = signal ? AbortSignal.any([signal, late.signal]) : late.signal;
+    outcome = await runOnPool(job, reads, stop, signal ?? stop);
   } catch (error) {
     signal?.throwIfAborted();
     reads.assertComplete();

@@ -10,6 +10,7 @@ import type { Reads } from './reads.js';
 import type { Outcome, Question } from './worker.js';
 
 const MAX_THREADS = 16;
+const THREADS_PER_CALLER = MAX_THREADS / 2;
 const QUICK_CALL_MS = 100;
 
 /**
@@ -18,6 +19,8 @@ const QUICK_CALL_MS = 100;
  */
 const quickCalls = new PQueue({ concurrency: Math.min(availableParallelism(), 4) });
 const allCalls = new PQueue({ concurrency: MAX_THREADS });
+
+const shares = new WeakMap<object, PQueue>();
 
 /** A pool to each thread, because a shared one starts another thread for every call that finds none ready. */
 const idle: Tinypool[] = [];
@@ -49,12 +52,18 @@ function start(job: Job, reads: Reads, signal: AbortSignal): { outcome: Promise<
   return { outcome, slow: once(port1, 'message').then(() => sleep(QUICK_CALL_MS, undefined, { ref: false })) };
 }
 
-/** Runs a call on a thread of its own. Aborting ends that thread. Idle threads do not keep the process alive. */
-export function runOnPool(job: Job, reads: Reads, signal: AbortSignal): Promise<Outcome> {
+/**
+ * Runs a call on a thread of its own. Aborting ends that thread. Idle threads do not keep the process alive.
+ * The calls of one `caller` leave threads for others, however many of them loop.
+ */
+export function runOnPool(job: Job, reads: Reads, signal: AbortSignal, caller: object): Promise<Outcome> {
   const admit = async () => {
     const running = start(job, reads, signal);
     await Promise.race([running.outcome, running.slow]);
     return running;
   };
-  return allCalls.add(async () => (await quickCalls.add(admit, { signal })).outcome, { signal });
+  const run = () => allCalls.add(async () => (await quickCalls.add(admit, { signal })).outcome, { signal });
+  const share = shares.get(caller) ?? new PQueue({ concurrency: THREADS_PER_CALLER });
+  shares.set(caller, share);
+  return share.add(run, { signal });
 }
