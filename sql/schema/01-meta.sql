@@ -1,4 +1,4 @@
--- Single JSON records by name: schema_version, owner, run and floor. The greatest version is current.
+-- Single JSON records by name: schema_version, owner, run, floor, activity and sync. The greatest version is current.
 CREATE TABLE IF NOT EXISTS meta
 (
     key String,

@@ -41,8 +41,10 @@ export async function sourceRetentionPlan(
   await assertCovers(store, run, covering);
   await assertLive(destination, covering);
   const own = new Set(run.accounts);
+  // A checkpoint from before the run's start cannot be continued from it, and so holds nothing back.
   const related = (await listCheckpoints(destination)).filter(
-    ({ accounts, orphaned }) => !orphaned && accounts.some(({ address }) => own.has(address)),
+    ({ accounts, header, orphaned }) =>
+ !orphaned && header.number >= run.start_block - 1 && accounts.some(({ address }) => own.has(address)),
   );
   const oldest = related.at(-1) ?? covering;
   const first = firstKeptBlock(top?.number ?? 0, keepBlocks, [covering.header.number, oldest.header.number]);
@@ -68,6 +70,7 @@ async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint
     accounts.map(({ address }) => address),
   );
   const linked =
+    header.number < run.start_block ||
     sources.some((source) => source.kind === 'run' && source.run_id === run.run_id) ||
     (await storedBlocks(store, header.number, header.number + 1)).some(({ hash, parentHash }) =>
       [hash, parentHash].includes(header.hash),

@@ -15,6 +15,7 @@ const HOLDERS = {
   writer: 'writing blocks to',
   history: 'reading or trimming the block history of',
   publisher: 'publishing or pruning checkpoints in',
+  sync: 'syncing',
 } as const;
 
 /** A holder that has not touched its lock for this long is taken to be dead. */

@@ -58,9 +58,10 @@ export class Store {
   async readRecord<Value>(key: string): Promise<Value | undefined> {
     const query = 'SELECT value FROM meta WHERE key = {key:String} ORDER BY version DESC, value LIMIT 1';
     const [row] = await this.rows<{ value: string }>(query, { key });
-    return row && (JSON.parse(row.value) as Value);
+    return (row && (JSON.parse(row.value) as Value | null)) ?? undefined;
   }
 
+  /** Writing null removes the record. */
   async writeRecord(key: string, value: unknown): Promise<void> {
     const query = `INSERT INTO meta
       SELECT {key:String}, value, (SELECT max(version) + 1 FROM meta WHERE key = {key:String})

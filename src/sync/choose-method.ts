@@ -1,0 +1,59 @@
+import { UnreachableError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import type { Method } from './feed.js';
+
+/** Up to here a crawl takes a second or two, and it learns slots that a range dump may not. */
+export const QUICK_CRAWL_SLOTS = 500;
+/** The search grows with the square of the slots. Here it takes minutes. */
+export const LARGEST_CRAWL_SLOTS = 12_000;
+
+/** What is known of an account and of what the node can do for it. */
+export interface Findings {
+  address: Address;
+  /** Estimated from the first proofs; exactly 0 for empty storage. */
+  slots: number;
+  /** Expected hashes for a crawl. */
+  hashes: number;
+  range(): Promise<{ available: true; hasKeys: boolean } | { available: false; reason: string }>;
+  /** Methods that were tried and failed, with what went wrong. */
+  failed: Partial<Record<Method, string>>;
+}
+
+export interface Choice {
+  address: Address;
+  method: Method;
+  reason: string;
+}
+
+const count = (value: number): string => new Intl.NumberFormat('en-US', { maximumSignificantDigits: 2 }).format(value);
+
+/** The cheapest method that can work for an account, and why. */
+export async function chooseMethod(found: Findings, wanted: { bootstrap?: Method; requireSlots?: boolean }): Promise<Choice> {
+  const { address, slots, failed } = found;
+  const size = slots === 0 ? 'no storage' : `about ${count(slots)} slots`;
+  const crawl = `${size}, some ${count(found.hashes)} hashes to search`;
+  const choose = (method: Method, reason: string): Choice => ({ address, method, reason });
+  const refuse = (reasons: (string | undefined)[]): never => {
+    throw new UnreachableError('no_method', `${address} (${size}) cannot be onboarded: ${reasons.filter(Boolean).join('; ')}.`);
+  };
+  const rangeObstacle = async (): Promise<string | undefined> => {
+    const range = failed.range === undefined ? await found.range() : { available: false as const, reason: failed.range };
+    if (!range.available) return `debug_storageRangeAt does not work (${range.reason})`;
+    return wanted.requireSlots && !range.hasKeys ? 'debug_storageRangeAt gives no raw slots' : undefined;
+  };
+  const crawlObstacle = failed.proofs ?? (wanted.requireSlots && slots > 0 ? 'a crawl may not learn every raw slot' : undefined);
+
+  if (wanted.bootstrap) {
+    const { bootstrap } = wanted;
+    const obstacle = bootstrap === 'range' && slots > 0 ? await rangeObstacle() : bootstrap === 'proofs' ? crawlObstacle : failed[bootstrap];
+    if (obstacle) refuse([obstacle, 'drop --bootstrap to allow another method']);
+    return choose(bootstrap, `--bootstrap says so; ${bootstrap === 'proofs' ? crawl : size}`);
+  }
+  if (!crawlObstacle && slots <= QUICK_CRAWL_SLOTS) return choose('proofs', slots === 0 ? size : crawl);
+  const noRange = await rangeObstacle();
+  if (!noRange) return choose('range', `${size}, and the node has debug_storageRangeAt`);
+  if (!crawlObstacle && slots <= LARGEST_CRAWL_SLOTS) return choose('proofs', `${crawl}; ${noRange}`);
+  const noCrawl = crawlObstacle ?? `${crawl} are too many for a crawl (--bootstrap proofs insists)`;
+  if (failed.replay) refuse([noCrawl, noRange, failed.replay]);
+  return choose('replay', `${noCrawl}; ${noRange}`);
+}

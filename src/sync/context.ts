@@ -1,0 +1,72 @@
+import { join } from 'node:path';
+import { type Chain, describeChain, knownChain, resolveChain } from '../chain/chains.js';
+import { RefusedError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import { type Progress, SILENT } from '../chain/progress.js';
+import { checkpointStore } from '../checkpoint/locate.js';
+import type { ProofBundle } from '../proofs/bundle.js';
+import { captureProofs } from '../proofs/capture.js';
+import { headerFields, headerFromBlock } from '../proofs/header.js';
+import { type Rpc, readChainId, readFinalized, readHeight } from '../proofs/rpc.js';
+import { findRun } from '../runner/run.js';
+import { openSource } from '../sources/open.js';
+import { openRpc } from '../sources/rpc/client.js';
+import type { Source, SourceName } from '../sources/source.js';
+import type { Store } from '../store/store.js';
+import type { SyncOptions } from './options.js';
+
+/** What every step of one chain's sync works with. */
+export interface SyncContext {
+  options: SyncOptions;
+  /** The database of the run, and the one that holds the checkpoints. */
+  store: Store;
+  destination: Store;
+  chain: Chain;
+  rpc: Rpc;
+  workDir: string;
+  signal: AbortSignal;
+  progress: Progress;
+  capture(accounts: readonly Address[]): Promise<ProofBundle>;
+  /** The newest block that counts as final. */
+  finalHeight(): Promise<number>;
+  source(name: SourceName): Promise<Source>;
+}
+
+export async function openContext(store: Store, options: SyncOptions, signal: AbortSignal): Promise<SyncContext> {
+  const { progress = SILENT, confirmations, parallelWorkers } = options;
+  const rpc = openRpc(options.rpc, { signal, progress });
+  const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal, progress });
+  const chain = await chainOf(store, rpc, options);
+  const source = (name: SourceName): Promise<Source> => {
+    const endpoint = name === options.source ? options.endpoint : undefined;
+    return openSource({ name, endpoint, rpc: options.rpc, confirmations, parallelWorkers }, chain);
+  };
+  // A missing key or a bad endpoint is reported now, not after hours of onboarding.
+  await source(options.source ?? 'rpc');
+  return {
+    ...{ options, store, chain, rpc, signal, progress, source },
+    destination: await checkpointStore(store),
+    workDir: join(store.home, 'work', store.database),
+    capture: (accounts) => captureProofs(rpc, { accounts, confirmations, confirmRpc }),
+    finalHeight: async () =>
+      confirmations === undefined ? (await readFinalized(rpc, { signal })).number : (await readHeight(rpc)) - confirmations,
+  };
+}
+
+async function chainOf(store: Store, rpc: Rpc, { chain, cancunTime }: SyncOptions): Promise<Chain> {
+  const named = chain === undefined ? undefined : resolveChain(chain, cancunTime);
+  const [id, run] = await Promise.all([readChainId(rpc), findRun(store)]);
+  const expected = named ?? run?.chain;
+  if (expected && expected.id !== id) {
+    throw new RefusedError(
+      'wrong_chain',
+      `The node serves chain ${describeChain(id)}, but ${named ? '--chain says' : `the database ${store.database} is for`} ${describeChain(expected.id)}. Correct the endpoint, or use another --database.`,
+    );
+  }
+  if (named) return named;
+  if (knownChain(id) || cancunTime !== undefined) return resolveChain(id, cancunTime);
+  if (run) return run.chain;
+  // The head's fields tell the rules from here on. Were they wrong for a replay, its proof would fail.
+  const head = headerFromBlock(await rpc.request('eth_getBlockByNumber', ['latest', false]));
+  return resolveChain(id, 'excessBlobGas' in headerFields(head.rlp) ? 0 : 'never');
+}

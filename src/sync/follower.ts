@@ -1,0 +1,201 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { BudgetError, codeOf, messageOf, UnreachableError } from '../chain/errors.js';
+import { latestCheckpoint } from '../checkpoint/catalog.js';
+import type { Checkpoint } from '../checkpoint/manifest.js';
+import { MismatchError } from '../checkpoint/mismatch.js';
+import { pruneCheckpoints } from '../checkpoint/prune.js';
+import { pruneSource } from '../checkpoint/prune-source.js';
+import { without } from '../runner/run-record.js';
+import type { Store } from '../store/store.js';
+import { MethodFailed } from './feed.js';
+import { busyError, finishJob, submitJob } from './jobs.js';
+import type { Onboarding } from './onboarding.js';
+import type { SyncOptions } from './options.js';
+import { type Session, withSession } from './session.js';
+import type { Job } from './sync-record.js';
+
+export type Every = { blocks: number } | { milliseconds: number };
+
+export interface FollowOptions extends SyncOptions {
+  /** How often to publish. Default: once a minute. */
+  every?: Every;
+  keepLatest?: number;
+  keepBlocks?: number;
+  /** Called once the sync holds its lock. The function that it returns is called when the sync ends. */
+  onStart?(follower: Follower): Promise<() => Promise<void>>;
+  onCheckpoint?(checkpoint: Checkpoint): void;
+}
+
+/** An onboarding that prepares in the background. */
+interface Pending {
+  onboarding: Onboarding;
+  forJob: boolean;
+  prepared: Promise<void>;
+  settled: boolean;
+}
+
+const POLL_MS = { shortest: 50, longest: 1000 };
+const PRUNE_EVERY_MS = 10_000;
+const LONGEST_BACKOFF_MS = 30_000;
+/** Failures that a moment mends: another command holds a lock, or a reorganization came between two steps. */
+const PASSING = new Set<unknown>(['locked', 'wrong_header', 'missing_blocks']);
+
+/** Keeps one chain's checkpoints current until its signal is aborted. */
+export class Follower {
+  readonly #session: Session;
+  readonly #options: FollowOptions;
+  #pending: Pending | undefined;
+  #publishedAt = Number.NEGATIVE_INFINITY;
+  #pruneAfter = 0;
+  #problem: string | null = null;
+
+  constructor(session: Session, options: FollowOptions) {
+    this.#session = session;
+    this.#options = options;
+  }
+
+  /** For the status API. */
+  status(): { job: Job | null; sync: object } {
+    const { onboarding } = this.#pending ?? {};
+    const advances_by = this.#session.tracker.hasRun ? (this.#options.source ?? 'rpc') : 'proofs';
+    const sync = { advances_by, onboarding: onboarding?.choices ?? [], problem: this.#problem };
+    return { job: this.#session.memory.record.job, sync };
+  }
+
+  /** Takes a request to onboard more accounts. It is refused while another onboarding runs. */
+  async submit(body: unknown): Promise<Job> {
+    const { wanted, published } = this.#session;
+    if (without(wanted, published).length > 0) throw busyError('The list of --accounts');
+    return submitJob(this.#session, body);
+  }
+
+  async run(): Promise<void> {
+    const { signal, progress } = this.#session.context;
+    const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
+    for (let idle = 0, failures = 0; !signal.aborted; ) {
+      try {
+        if (failures > 0) this.#session.latest = await latestCheckpoint(this.#session.context.destination);
+        idle = (await this.#step()) ? 0 : idle + 1;
+        [failures, this.#problem] = [0, null];
+        if (idle > 0) await pause(Math.min(POLL_MS.shortest * 1.2 ** idle, POLL_MS.longest));
+      } catch (error) {
+        if (signal.aborted) break;
+        if (error instanceof BudgetError && failures === 0) await this.#prune();
+        else if (!this.#isPassing(error, failures)) throw error;
+        if (this.#problem !== messageOf(error)) progress.note(`${messageOf(error)} Sync keeps trying.`);
+        this.#problem = messageOf(error);
+        await pause(Math.min(250 * 2 ** failures++, LONGEST_BACKOFF_MS));
+      }
+    }
+    if (!this.#options.signal?.aborted) signal.throwIfAborted();
+  }
+
+  /** Ends a background onboarding, once the session's signal is aborted. */
+  async close(): Promise<void> {
+    await this.#pending?.prepared.catch(() => {});
+    await this.#pending?.onboarding.close(false);
+  }
+
+  /** An outage is waited out for ever, but only by a sync that has something to keep current. */
+  #isPassing(error: unknown, failures: number): boolean {
+    if (PASSING.has(codeOf(error))) return codeOf(error) === 'locked' || failures < 5;
+    return error instanceof UnreachableError && error.code !== 'no_method' && this.#session.latest !== undefined;
+  }
+
+  /** Does what is due, and says whether that was a publication. */
+  async #step(): Promise<boolean> {
+    const session = this.#session;
+    this.#pending ??= await this.#nextOnboarding();
+    const pending = this.#pending;
+    const hasOthers = without(session.published, pending?.onboarding.accounts ?? []).some((address) => session.wanted.includes(address));
+    if (pending && (pending.settled || !hasOthers)) return this.#join(pending);
+    if (!(await this.#isDue())) return false;
+    const before = session.latest;
+    const checkpoint = await session.publishNext();
+    await this.#published(checkpoint);
+    return checkpoint !== before;
+  }
+
+  async #nextOnboarding(): Promise<Pending | undefined> {
+    const session = this.#session;
+    const { job } = session.memory.record;
+    const listed = session.onboarding(session.wanted);
+    if (listed || job?.state !== 'running') return listed && prepareInBackground(listed, false);
+    const asked = session.onboarding(job.accounts, job.start_block ?? undefined);
+    if (!asked) await finishJob(session, { snapshot_id: session.latest?.snapshot_id ?? '' });
+    return asked && prepareInBackground(asked, true);
+  }
+
+  async #join({ onboarding, prepared, forJob }: Pending): Promise<boolean> {
+    let checkpoint: Checkpoint;
+    try {
+      await prepared;
+      checkpoint = await this.#session.publishNext(onboarding);
+    } catch (error) {
+      this.#session.context.signal.throwIfAborted();
+      if (error instanceof MethodFailed) {
+        onboarding.giveUpOn(error);
+        this.#pending = prepareInBackground(onboarding, forJob);
+        return false;
+      }
+      this.#pending = undefined;
+      await onboarding.close(false);
+      const ownFault = !(error instanceof MismatchError) || error.mismatches.every(({ address }) => onboarding.accounts.includes(address));
+      if (!forJob || !ownFault || this.#isPassing(error, 0)) throw error;
+      await finishJob(this.#session, { error: messageOf(error) });
+      this.#session.context.progress.note(`The job failed, and the other accounts go on. ${messageOf(error)}`);
+      return false;
+    }
+    this.#pending = undefined;
+    await this.#published(checkpoint, onboarding);
+    return true;
+  }
+
+  async #isDue(): Promise<boolean> {
+    const { every = { milliseconds: 60_000 } } = this.#options;
+    const last = this.#session.latest?.header.number ?? -1;
+    const isFirst = this.#publishedAt === Number.NEGATIVE_INFINITY;
+    if ('milliseconds' in every && performance.now() - this.#publishedAt < every.milliseconds) return false;
+    return isFirst || (await this.#session.context.finalHeight()) >= last + ('blocks' in every ? every.blocks : 1);
+  }
+
+  async #published(checkpoint: Checkpoint, finished?: Onboarding): Promise<void> {
+    this.#publishedAt = performance.now();
+    this.#options.onCheckpoint?.(checkpoint);
+    await this.#session.tidy(finished, finished !== undefined);
+    if (performance.now() >= this.#pruneAfter) await this.#prune();
+  }
+
+  async #prune(): Promise<void> {
+    const { context, tracker, latest } = this.#session;
+    const started = performance.now();
+    await pruneCheckpoints(context.destination, this.#options.keepLatest);
+    if (latest && tracker.hasRun) await pruneSource(context.store, latest.snapshot_id, this.#options.keepBlocks);
+    // However many checkpoints readers hold, pruning takes no more than a twentieth of the time.
+    this.#pruneAfter = started + Math.max(PRUNE_EVERY_MS, 20 * (performance.now() - started));
+  }
+}
+
+function prepareInBackground(onboarding: Onboarding, forJob: boolean): Pending {
+  const pending = { onboarding, forJob, prepared: onboarding.prepare(), settled: false };
+  const settle = (): void => {
+    pending.settled = true;
+  };
+  pending.prepared.then(settle, settle);
+  return pending;
+}
+
+/** Syncs, then keeps publishing and pruning until `options.signal` is aborted. Returns the newest checkpoint. */
+export async function follow(store: Store, options: FollowOptions): Promise<Checkpoint | undefined> {
+  let follower: Follower | undefined;
+  try {
+    return await withSession(store, options, true, async (session) => {
+      follower = new Follower(session, options);
+      const stopped = await options.onStart?.(follower);
+      await follower.run().finally(() => stopped?.());
+      return session.latest;
+    });
+  } finally {
+    await follower?.close();
+  }
+}

@@ -1,0 +1,53 @@
+import { InputError } from '../chain/errors.js';
+import { runPosition } from '../runner/history.js';
+import { advance, type IngestOptions } from '../runner/ingest.js';
+import { withWriter } from '../runner/writer.js';
+import type { Store } from '../store/store.js';
+
+/** A run that follows the chain in the background. */
+export class LiveRun {
+  readonly #stop = new AbortController();
+  readonly #done: Promise<void>;
+  #position = Number.NEGATIVE_INFINITY;
+  #wake: () => void = () => {};
+  #ended: { error: unknown } | undefined;
+
+  constructor(store: Store, options: IngestOptions & { signal: AbortSignal }) {
+    const moveTo = (number: number): void => {
+      this.#position = number;
+      this.#wake();
+    };
+    const onBatch: IngestOptions['onBatch'] = (activity, blocks) => {
+      options.onBatch?.(activity, blocks);
+      moveTo(activity.last_block);
+    };
+    this.#done = withWriter(store, options, async (writer) => {
+      moveTo((await runPosition(store, writer.run))?.number ?? options.startBlock - 1);
+      await advance(writer, { ...options, onBatch, signal: AbortSignal.any([options.signal, this.#stop.signal]) });
+      options.signal.throwIfAborted();
+      throw new InputError('source_ended', `The ${options.source.name} source has ended, so it cannot be followed.`);
+    }).catch((error) => {
+      this.#ended = { error };
+      this.#wake();
+    });
+  }
+
+  get hasEnded(): boolean {
+    return this.#ended !== undefined;
+  }
+
+  /** Waits until a block is durable, or throws what ended the run. One caller waits at a time. */
+  async reach(number: number): Promise<void> {
+    while (this.#position < number) {
+      if (this.#ended) throw this.#ended.error;
+      await new Promise<void>((wake) => {
+        this.#wake = wake;
+      });
+    }
+  }
+
+  stop(): Promise<void> {
+    this.#stop.abort();
+    return this.#done;
+  }
+}

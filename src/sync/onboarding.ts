@@ -1,0 +1,117 @@
+import pMap from 'p-map';
+import { type Address, EMPTY_ROOT } from '../chain/hex.js';
+import type { ProofBundle } from '../proofs/bundle.js';
+import { type Choice, chooseMethod, type Findings } from './choose-method.js';
+import type { SyncContext } from './context.js';
+import { crawlFeed } from './crawl/crawl-feed.js';
+import { estimateCrawl } from './crawl/estimate.js';
+import { type Feed, type Method, MethodFailed, WindowMoved } from './feed.js';
+import { probeRange, rangeFeed } from './range/range-feed.js';
+import { replayFeed } from './replay-feed.js';
+import type { SyncMemory } from './sync-record.js';
+
+/** Captures in a row that the node may stop serving before anything is learned from them. */
+const STALE_CAPTURES = 5;
+const LISTED_CHOICES = 20;
+
+/** New accounts on their way into a checkpoint. */
+export class Onboarding {
+  readonly accounts: Address[];
+  choices: Choice[] = [];
+  feeds: Feed[] = [];
+  readonly #context: SyncContext;
+  readonly #memory: SyncMemory;
+  readonly #startBlock: number | undefined;
+  readonly #failed = new Map<Address, Findings['failed']>();
+
+  constructor(context: SyncContext, memory: SyncMemory, accounts: Address[], startBlock: number | undefined) {
+    this.accounts = accounts;
+    this.#context = context;
+    this.#memory = memory;
+    this.#startBlock = startBlock;
+  }
+
+  /** Does the long part, which holds no lock of the checkpoints: afterwards each feed reaches a fresh block quickly. */
+  async prepare(): Promise<void> {
+    for (;;) {
+      await this.close(false);
+      try {
+        return await this.#openFeeds(await this.#choose());
+      } catch (error) {
+        this.giveUpOn(error);
+      }
+    }
+  }
+
+  /** Rules out the method that an error blames, for the next `prepare`. Any other error is thrown again. */
+  giveUpOn(error: unknown): void {
+    if (!(error instanceof MethodFailed) || !error.accounts.some((address) => this.accounts.includes(address))) throw error;
+    const reason = error.message.replace(/\.$/, '');
+    for (const address of error.accounts) this.#failed.set(address, { ...this.#failed.get(address), [error.method]: reason });
+  }
+
+  async close(published: boolean): Promise<void> {
+    await Promise.all(this.feeds.splice(0).map((feed) => feed.close(published)));
+  }
+
+  async #choose(): Promise<ProofBundle> {
+    const context = this.#context;
+    const made = new Map<Address, Choice>();
+    for (let stale = 0; ; ) {
+      const bundle = await context.capture(this.accounts);
+      const before = made.size;
+      const choose = async (account: ProofBundle['accounts'][number]): Promise<void> => {
+        const { address, storageRoot } = account;
+        const size = storageRoot === EMPTY_ROOT ? { slots: 0, hashes: 0 } : await estimateCrawl(context, bundle.header, account);
+        const range: Findings['range'] = () => probeRange(context, bundle.header, account);
+        made.set(address, await chooseMethod({ address, ...size, range, failed: this.#failed.get(address) ?? {} }, context.options));
+      };
+      try {
+        await pMap(bundle.accounts.filter(({ address }) => !made.has(address)), choose, { concurrency: 8 });
+      } catch (error) {
+        stale = made.size > before ? 0 : stale + 1;
+        if (error instanceof WindowMoved && stale < STALE_CAPTURES) continue;
+        throw error;
+      }
+      this.choices = this.accounts.map((address) => made.get(address) as Choice);
+      for (const { address, method, reason } of this.choices.slice(0, LISTED_CHOICES)) {
+        context.progress.note(`Onboarding ${address} by ${method}: ${reason}.`);
+      }
+      if (made.size > LISTED_CHOICES) context.progress.note(`The result lists the methods of ${made.size - LISTED_CHOICES} more accounts.`);
+      return bundle;
+    }
+  }
+
+  async #openFeeds(bundle: ProofBundle): Promise<void> {
+    const context = this.#context;
+    const by = (method: Method): Address[] => this.choices.filter((choice) => choice.method === method).map(({ address }) => address);
+    if (by('replay').length > 0) this.feeds.push(await replayFeed(context, this.#memory, by('replay'), bundle, this.#startBlock));
+    if (by('proofs').length > 0) {
+      const crawl = crawlFeed(context, by('proofs'));
+      this.feeds.push(crawl);
+      await reachFresh(context, by('proofs'), [crawl]);
+    }
+    if (by('range').length > 0) this.feeds.push(rangeFeed(context, by('range')));
+  }
+}
+
+/** Brings feeds to a freshly proven block, taking a newer one whenever the node's window has moved on. */
+export async function reachFresh(
+  context: SyncContext,
+  accounts: readonly Address[],
+  feeds: readonly Feed[],
+  first?: ProofBundle,
+): Promise<ProofBundle> {
+  for (let bundle = first ?? (await context.capture(accounts)), stale = 0; ; ) {
+    const target = bundle;
+    const outcomes = await Promise.allSettled(feeds.map((feed) => feed.reach(target)));
+    const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as unknown] : []));
+    if (errors.length === 0) return bundle;
+    const fatal = errors.find((error) => !(error instanceof WindowMoved));
+    if (fatal) throw fatal;
+    bundle = await context.capture(accounts);
+    // The window cannot have moved if the chain has not.
+    stale = bundle.header.number > target.header.number ? 0 : stale + 1;
+    if (stale >= STALE_CAPTURES) throw errors[0];
+  }
+}

@@ -1,0 +1,32 @@
+import type { Progress } from '../chain/progress.js';
+import type { PumpOptions } from '../runner/pump.js';
+import type { SourceName } from '../sources/source.js';
+import type { Method } from './feed.js';
+
+export interface SyncOptions {
+  accounts: readonly string[];
+  /** A JSON-RPC URL that serves eth_getProof. */
+  rpc: string;
+  /** A second provider, which must give the same block hash. */
+  confirmRpc?: string;
+  /** A name or an id. Default: the node's. */
+  chain?: string | number;
+  cancunTime?: number | 'never';
+  /** Where blocks come from. Default: the node's traces, or else the trie nodes that changed. */
+  source?: SourceName;
+  endpoint?: string;
+  parallelWorkers?: number;
+  confirmations?: number;
+  reorgLookback?: number;
+  /** Onboards by this method, and by no other. */
+  bootstrap?: Method;
+  /** Allows only methods that learn every raw slot. */
+  requireSlots?: boolean;
+  /** Where a replay starts. Default: the earliest creation block that can be found. */
+  startBlock?: number;
+  chunkBlocks?: number;
+  partitionBlocks?: number;
+  signal?: AbortSignal;
+  progress?: Progress;
+  onBatch?: PumpOptions['onBatch'];
+}

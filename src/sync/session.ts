@@ -1,0 +1,142 @@
+import { normalizeAccounts } from '../chain/accounts.js';
+import { UnreachableError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import type { Staged } from '../checkpoint/build.js';
+import { latestCheckpoint } from '../checkpoint/catalog.js';
+import { withCohorts } from '../checkpoint/checkpoint.js';
+import type { Checkpoint } from '../checkpoint/manifest.js';
+import { MismatchError } from '../checkpoint/mismatch.js';
+import { publish } from '../checkpoint/publish.js';
+import type { ProofBundle } from '../proofs/bundle.js';
+import { listAddresses, without } from '../runner/run-record.js';
+import { withLock } from '../store/lock.js';
+import { ensureSchema } from '../store/schema.js';
+import type { Store } from '../store/store.js';
+import { openContext, type SyncContext } from './context.js';
+import type { Feed } from './feed.js';
+import { Onboarding, reachFresh } from './onboarding.js';
+import type { SyncOptions } from './options.js';
+import { dropReplays } from './replay-feed.js';
+import { SyncMemory } from './sync-record.js';
+import { Tracker } from './tracker.js';
+
+/** One chain's sync: the newest checkpoint, and the steps to the next. One step runs at a time. */
+export class Session {
+  readonly context: SyncContext;
+  readonly memory: SyncMemory;
+  readonly tracker: Tracker;
+  readonly #listed: Address[];
+  latest: Checkpoint | undefined;
+
+  constructor(context: SyncContext, memory: SyncMemory, listed: Address[], follows: boolean) {
+    this.context = context;
+    this.memory = memory;
+    this.tracker = new Tracker(context, follows);
+    this.#listed = listed;
+  }
+
+  /** The accounts that were asked for, a running job's aside. */
+  get wanted(): Address[] {
+    return normalizeAccounts([...this.#listed, ...this.memory.record.added]);
+  }
+
+  /** The accounts that the newest checkpoint holds well enough to continue. */
+  get published(): Address[] {
+    const { requireSlots } = this.context.options;
+    const usable = this.latest?.accounts.filter((account) => !requireSlots || account.unknown_slot_count === 0) ?? [];
+    return usable.map(({ address }) => address);
+  }
+
+  /** The onboarding of those of `accounts` that are not published yet, if there are any. */
+  onboarding(accounts: readonly Address[], startBlock = this.context.options.startBlock): Onboarding | undefined {
+    const missing = without(accounts, this.published);
+    return missing.length > 0 ? new Onboarding(this.context, this.memory, missing, startBlock) : undefined;
+  }
+
+  /** Publishes the wanted accounts at a fresh block, with those of a prepared onboarding. */
+  async publishNext(onboarding?: Onboarding): Promise<Checkpoint> {
+    const { context, tracker, latest: base } = this;
+    const job = this.memory.record.job;
+    const unwanted = without(this.published, [...this.wanted, ...(job?.state === 'running' ? job.accounts : [])]);
+    const continued = without(this.published, unwanted);
+    const accounts = [...continued, ...(onboarding?.accounts ?? [])];
+    const feed = base && continued.length > 0 ? await tracker.feed(base, continued) : undefined;
+    let checkpoint: Checkpoint | undefined;
+    try {
+      const first = await context.capture(accounts);
+      const sameAccounts = !onboarding && unwanted.length === 0;
+      if (base && sameAccounts && first.header.number <= base.header.number) return base;
+      const feeds = [...(feed ? [feed] : []), ...(onboarding?.feeds ?? [])];
+      checkpoint = await this.#publish(await reachFresh(context, accounts, feeds, this.#notBehind(first)), feeds, feed && base);
+    } catch (error) {
+      const misled = error instanceof MismatchError && error.mismatches.some(({ address }) => continued.includes(address));
+      if (!misled || !(await tracker.refetchNext())) throw error;
+      context.progress.note("The node's traces do not add up to its proofs, so the changed trie nodes are fetched instead.");
+      return await this.publishNext(onboarding);
+    } finally {
+      await feed?.close(checkpoint !== undefined);
+    }
+    this.latest = checkpoint;
+    if (unwanted.length > 0) {
+      context.progress.note(`No longer tracking ${listAddresses(unwanted)}; the checkpoint ${base?.snapshot_id} still holds that state.`);
+    }
+    return checkpoint;
+  }
+
+  /** After a publication: leaves one run, and nothing of an onboarding that has ended. */
+  async tidy(finished: Onboarding | undefined, idle: boolean): Promise<void> {
+    await finished?.close(true);
+    if (idle) await dropReplays(this.context, this.memory);
+    if (this.latest) await this.tracker.resumeFrom(this.latest);
+  }
+
+  #notBehind(bundle: ProofBundle): ProofBundle {
+    const published = this.latest?.header.number ?? 0;
+    if (bundle.header.number >= published) return bundle;
+    throw new UnreachableError(
+      'node_behind',
+      `The node's final block is ${bundle.header.number}, below the checkpoint at block ${published}. Wait for it to catch up, or use another.`,
+    );
+  }
+
+  #publish(bundle: ProofBundle, feeds: readonly Feed[], base: Checkpoint | undefined): Promise<Checkpoint> {
+    const { store, destination, progress } = this.context;
+    const runs = feeds.flatMap((feed) => (feed.run ? [feed.run] : []));
+    return withCohorts(store, runs, (cohorts) =>
+      publish(destination, { bundle, base: base?.snapshot_id, progress }, async (build) => {
+        const staged: Staged[] = [];
+        for (const feed of feeds) staged.push(...(await feed.stage(build, cohorts.find(({ run }) => run === feed.run))));
+        return staged.map((part) => ({ cancunTime: this.context.chain.cancunTime, ...part }));
+      }),
+    );
+  }
+}
+
+/** Runs `work` as the only sync of a database. */
+export async function withSession<T>(
+  store: Store,
+  options: SyncOptions,
+  follows: boolean,
+  work: (session: Session) => Promise<T>,
+): Promise<T> {
+  const listed = normalizeAccounts(options.accounts);
+  const ended = new AbortController();
+  const end = (): void => ended.abort();
+  const signal = AbortSignal.any([ended.signal, ...(options.signal ? [options.signal] : [])]);
+  const context = await openContext(store, options, signal);
+  await ensureSchema(store);
+  return withLock(store, 'sync', async (lock) => {
+    lock.signal.addEventListener('abort', () => ended.abort(lock.signal.reason));
+    const memory = await SyncMemory.load(store);
+    // An added account that the list now names is the list's to drop.
+    const added = without(memory.record.added, listed);
+    if (added.length < memory.record.added.length) await memory.update(() => ({ added }));
+    const session = new Session(context, memory, listed, follows);
+    session.latest = await latestCheckpoint(context.destination);
+    await session.tracker.assertReplaceable();
+    return work(session).finally(() => {
+      end();
+      return session.tracker.stop();
+    });
+  }).finally(end);
+}

@@ -1,0 +1,58 @@
+import type { Address } from '../chain/hex.js';
+import type { Store } from '../store/store.js';
+
+/** Accounts that were asked for over HTTP, and how their onboarding stands. */
+export interface Job {
+  job_id: string;
+  accounts: Address[];
+  start_block: number | null;
+  state: 'running' | 'done' | 'failed';
+  error: string | null;
+  /** The first checkpoint that holds the accounts. */
+  snapshot_id: string | null;
+  submitted_at: string;
+  finished_at: string | null;
+}
+
+/** What sync remembers between restarts. */
+export interface SyncRecord {
+  version: 1;
+  /** Accounts that finished jobs added, and that are kept besides those of `--accounts`. */
+  added: Address[];
+  /** The latest job. */
+  job: Job | null;
+  /** Databases that sync made for replays, and may drop. */
+  replay_databases: string[];
+}
+
+/** The record, kept in memory by the one process that may change it. Changes are written in order. */
+export class SyncMemory {
+  readonly #store: Store;
+  #record: SyncRecord;
+  #writing: Promise<unknown> = Promise.resolve();
+
+  private constructor(store: Store, record: SyncRecord) {
+    this.#store = store;
+    this.#record = record;
+  }
+
+  static async load(store: Store): Promise<SyncMemory> {
+    const stored = await store.readRecord<SyncRecord>('sync');
+    return new SyncMemory(store, stored ?? { version: 1, added: [], job: null, replay_databases: [] });
+  }
+
+  get record(): Readonly<SyncRecord> {
+    return this.#record;
+  }
+
+  /** `change` sees the record as all earlier changes left it. Its result counts only once it is durable. */
+  update(change: (record: Readonly<SyncRecord>) => Partial<SyncRecord>): Promise<void> {
+    const written = this.#writing.then(async () => {
+      const next = { ...this.#record, ...change(this.#record) };
+      await this.#store.writeRecord('sync', next);
+      this.#record = next;
+    });
+    this.#writing = written.catch(() => {});
+    return written;
+  }
+}

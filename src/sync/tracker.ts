@@ -1,0 +1,137 @@
+import { RefusedError, UnreachableError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import { listCheckpoints } from '../checkpoint/catalog.js';
+import { openCheckpointView } from '../checkpoint/checkpoint-view.js';
+import type { Checkpoint } from '../checkpoint/manifest.js';
+import { type Cohort, stageRun } from '../checkpoint/stage-run.js';
+import { readFloor, runPosition } from '../runner/history.js';
+import { type IngestOptions, ingest } from '../runner/ingest.js';
+import { retireRun } from '../runner/retire.js';
+import { findRun } from '../runner/run.js';
+import { type RunRecord, without } from '../runner/run-record.js';
+import { withWriter } from '../runner/writer.js';
+import type { SyncContext } from './context.js';
+import { crawlFeed } from './crawl/crawl-feed.js';
+import type { Feed } from './feed.js';
+import { LiveRun } from './live-run.js';
+import { blockSource } from './traces.js';
+
+/** A node without traces is asked again only this often. */
+const PROBE_AGAIN_MS = 300_000;
+
+const addressesOf = (checkpoint: Checkpoint): Address[] => checkpoint.accounts.map(({ address }) => address);
+
+/** Carries published accounts forward: by the database's one run where blocks can be had, else by refetching trie nodes. */
+export class Tracker {
+  readonly #context: SyncContext;
+  readonly #follows: boolean;
+  #current: { run: RunRecord; options: IngestOptions & { signal: AbortSignal }; live?: LiveRun } | undefined;
+  #probeAfter = 0;
+  #refetchOnce = false;
+
+  constructor(context: SyncContext, follows: boolean) {
+    this.#context = context;
+    this.#follows = follows;
+  }
+
+  /** Whether the accounts now advance by a run. */
+  get hasRun(): boolean {
+    return this.#current !== undefined;
+  }
+
+  /** Sync replaces the database's run when it needs another, so it never touches one whose work is unpublished. */
+  async assertReplaceable(): Promise<void> {
+    const { store, destination } = this.#context;
+    const run = await findRun(store);
+    const covers = (checkpoint: Checkpoint): boolean => without(run?.accounts ?? [], addressesOf(checkpoint)).length === 0;
+    if (!run || (await listCheckpoints(destination)).some(covers)) return;
+    throw new RefusedError(
+      'unpublished_run',
+      `The database ${store.database} holds a run that has no checkpoint yet. Publish it with \`checkpoint\`, or give sync another --database.`,
+    );
+  }
+
+  /** The feed that takes some of a checkpoint's accounts to a later block. */
+  async feed(base: Checkpoint, accounts: Address[]): Promise<Feed> {
+    if (this.#current?.live?.hasEnded) await this.stop();
+    if (!this.#current && !this.#refetchOnce) await this.#start(base, accounts, false);
+    if (!this.#current) return this.#refetch(base, accounts);
+    const { run, options, live } = this.#current;
+    return {
+      run,
+      reach: async ({ header: { number } }) => {
+        if (live) await live.reach(number);
+        else if (number >= run.start_block) await ingest(this.#context.store, { ...options, stopBlock: number + 1 });
+        this.#context.signal.throwIfAborted();
+      },
+      stage: (build, cohort) => stageRun(build, cohort as Cohort, accounts),
+      close: async () => {},
+    };
+  }
+
+  /** After a publication, leaves the database with one run, of exactly the checkpoint's accounts. */
+  async resumeFrom(checkpoint: Checkpoint): Promise<void> {
+    const accounts = addressesOf(checkpoint);
+    this.#refetchOnce = false;
+    if (this.#current?.run.accounts.join() === accounts.join()) return;
+    await this.stop();
+    await this.#start(checkpoint, accounts, true);
+  }
+
+  /** Gives up on the node's traces for the next checkpoint. False if refetching is not allowed, or was tried. */
+  async refetchNext(): Promise<boolean> {
+    const { source, requireSlots } = this.#context.options;
+    if (!this.#current || source || requireSlots) return false;
+    const { run } = this.#current;
+    await this.stop();
+    await retireRun(this.#context.store, run);
+    this.#refetchOnce = true;
+    return true;
+  }
+
+  async stop(): Promise<void> {
+    await this.#current?.live?.stop();
+    this.#current = undefined;
+  }
+
+  async #start(base: Checkpoint, accounts: Address[], exactly: boolean): Promise<void> {
+    const { store, destination, chain, options, signal, progress } = this.#context;
+    if (Date.now() < this.#probeAfter) return;
+    const existing = await findRun(store);
+    const fits = existing && without(accounts, existing.accounts).length === 0 && (!exactly || existing.accounts.length === accounts.length);
+    const position = fits ? await positionFrom(this.#context, existing, base) : undefined;
+    const kept = position === undefined ? undefined : existing;
+    const source = await blockSource(this.#context, kept?.accounts ?? accounts, (position ?? base.header.number) + 1);
+    if (existing && !kept) await retireRun(store, existing);
+    if (!source) {
+      // Traces may have been refused only because the base is old, so they are tried once more from a fresh checkpoint.
+      if (exactly) this.#probeAfter = Date.now() + PROBE_AGAIN_MS;
+      return;
+    }
+    const identity = kept
+      ? { chain: kept.chain, accounts: kept.accounts, startBlock: kept.start_block, stateDir: kept.state_dir }
+      : { chain, accounts, startBlock: base.header.number + 1, partitionBlocks: options.partitionBlocks };
+    const { reorgLookback, onBatch } = options;
+    const run = { ...identity, checkpointDatabase: destination.database, source, reorgLookback, onBatch, signal, progress };
+    const record = await withWriter(store, run, (writer) => writer.save().then(() => writer.run));
+    this.#current = { run: record, options: run, live: this.#follows ? new LiveRun(store, run) : undefined };
+  }
+
+  async #refetch(base: Checkpoint, accounts: Address[]): Promise<Feed> {
+    if (this.#context.options.requireSlots) {
+      throw new UnreachableError(
+        'no_method',
+        `The node cannot trace the blocks after ${base.header.number} for these accounts, and refetching trie nodes may not learn every raw slot. Give --source, or drop --require-slots.`,
+      );
+    }
+    return crawlFeed(this.#context, accounts, await openCheckpointView(this.#context.destination, base));
+  }
+}
+
+/** Where a run stands, if it holds or can go on to fetch every block after the base. */
+async function positionFrom({ store }: SyncContext, run: RunRecord, base: Checkpoint): Promise<number | undefined> {
+  const [top, floor] = await Promise.all([runPosition(store, run), readFloor(store)]);
+  const position = top?.number ?? run.start_block - 1;
+  const { number } = base.header;
+  return (floor?.number ?? run.start_block - 1) <= number && position >= number ? position : undefined;
+}
