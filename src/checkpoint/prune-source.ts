@@ -44,7 +44,7 @@ export async function sourceRetentionPlan(
   // A checkpoint from before the run's start cannot be continued from it, and so holds nothing back.
   const related = (await listCheckpoints(destination)).filter(
     ({ accounts, header, orphaned }) =>
- !orphaned && header.number >= run.start_block - 1 && accounts.some(({ address }) => own.has(address)),
+      !orphaned && header.number >= run.start_block - 1 && accounts.some(({ address }) => own.has(address)),
   );
   const oldest = related.at(-1) ?? covering;
   const first = firstKeptBlock(top?.number ?? 0, keepBlocks, [covering.header.number, oldest.header.number]);

@@ -2,12 +2,13 @@ import { inspect } from 'node:util';
 import { codeOf, EvmStateError, EXIT_CODES, messageOf } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
 
-function explain(error: unknown): { message: string; exitCode: number } {
-  if (error instanceof EvmStateError) return error;
+/** What to tell the user of a failure, and the exit code for it. */
+export function explain(error: unknown): { message: string; exitCode: number } {
+  if (error instanceof EvmStateError) return { message: redact(error.message), exitCode: error.exitCode };
   if (codeOf(error) === 'ENOSPC' || codeOf(error) === 'EDQUOT') {
     return { message: 'The disk is full. Free some space, then run the command again.', exitCode: EXIT_CODES.budget };
   }
-  const message = `Unexpected failure: ${messageOf(error)}\nRun the command again with --verbose for details.`;
+  const message = `Unexpected failure: ${redact(messageOf(error))}\nRun the command again with --verbose for details.`;
   return { message, exitCode: EXIT_CODES.unexpected };
 }
 

@@ -27,8 +27,9 @@ export function describeStep(step: Step, earlier: { done: number; secondsAgo: nu
     .join(', ');
 }
 
-/** Progress on stderr: a bar on a terminal, an occasional line otherwise. */
-export function progressDisplay(): Progress & { close(): void } {
+/** Progress on stderr: a bar on a terminal, an occasional line otherwise. One of several has a `label`, and no bar. */
+export function progressDisplay(label?: string): Progress & { close(): void } {
+  const log = (line: string): void => void process.stderr.write(`${label === undefined ? '' : `${label}: `}${line}\n`);
   let bar: SingleBar | undefined;
   let task: string | undefined;
   let logged = performance.now();
@@ -42,7 +43,7 @@ export function progressDisplay(): Progress & { close(): void } {
     close,
     note(message) {
       close();
-      process.stderr.write(`${redact(message)}\n`);
+      log(redact(message));
     },
     step(step) {
       const now = performance.now();
@@ -52,12 +53,12 @@ export function progressDisplay(): Progress & { close(): void } {
         marks = [...marks.slice(-1), { done: step.done, at: now }];
       const since = marks[0] ?? { done: step.done, at: now };
       const text = (): string => describeStep(step, { done: since.done, secondsAgo: (now - since.at) / 1000 });
-      if (process.stderr.isTTY) {
+      if (process.stderr.isTTY && label === undefined) {
         bar ??= startBar();
         bar.update(step.total ? step.done / step.total : 0, { task, text: text() });
       } else if (now - logged >= LOG_EVERY_MS) {
         logged = now;
-        process.stderr.write(`${task}: ${text()}\n`);
+        log(`${task}: ${text()}`);
       }
     },
   };

@@ -8,8 +8,11 @@ export const keepLatestOption = (): Option =>
     .argParser(wholeNumber())
     .default(DEFAULT_KEEP_LATEST);
 
+export const keepBlocksOption = (): Option =>
+  new Option('--keep-blocks <n>', 'recent blocks to keep in any case')
+    .argParser(wholeNumber())
+    .default(DEFAULT_KEEP_BLOCKS);
+
 export function addCoverFlags(command: Command): Command {
-  return command
-    .argument('<id>', "a checkpoint that holds all of the run's accounts")
-    .option('--keep-blocks <n>', 'recent blocks to keep in any case', wholeNumber(), DEFAULT_KEEP_BLOCKS);
+  return command.argument('<id>', "a checkpoint that holds all of the run's accounts").addOption(keepBlocksOption());
 }

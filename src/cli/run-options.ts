@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { resolveChain } from '../chain/chains.js';
 import type { IngestOptions } from '../runner/ingest.js';
-import type { PumpOptions } from '../runner/pump.js';
+import type { RunMetrics } from '../runner/metrics.js';
 import { openSource, type SourceOptions } from '../sources/open.js';
 import { SOURCE_NAMES, type SourceName } from '../sources/source.js';
 import type { Context } from './action.js';
@@ -29,6 +29,11 @@ export interface RunFlags extends SourceFlags {
 }
 
 export const sourceOption = (): Option => new Option('--source <name>', 'where blocks come from').choices(SOURCE_NAMES);
+
+export const partitionBlocksOption = (): Option =>
+  new Option('--partition-blocks <n>', 'blocks in each droppable piece of history (default: 100000)').argParser(
+    wholeNumber(1, 1e6),
+  );
 
 /** The flags that tune a source, whichever command reads it. */
 export function addSourceFlags(command: Command): Command {
@@ -59,27 +64,25 @@ export function addRunFlags(command: Command): Command {
   return addSourceFlags(command)
     .option('--state-dir <dir>', "the run's directory (default: runs/<database> in EVM_STATE_HOME)")
     .option('--package <spkg>', 'the mapper package (default: the shipped one, frozen at the start)')
-    .option(
-      '--partition-blocks <n>',
-      'blocks in each droppable piece of history (default: 100000)',
-      wholeNumber(1, 1e6),
-    )
+    .addOption(partitionBlocksOption())
     .option('--adopt', 'move a stopped run to this state directory and host');
 }
 
-export function sourceOptions(name: SourceName, flags: SourceFlags): SourceOptions {
+function sourceOptions(name: SourceName, flags: SourceFlags): SourceOptions {
   const { endpoint, confirmations, parallelWorkers } = flags;
   return { name, endpoint, rpc: rpcUrl(flags), confirmations, parallelWorkers };
 }
 
-async function meter(port: number, database: string, until: AbortSignal): Promise<PumpOptions['onBatch']> {
+/** Serves metrics until `until` is aborted, if a port is given. */
+export async function openMetrics(port: number | undefined, until: AbortSignal): Promise<RunMetrics | undefined> {
+  if (port === undefined) return undefined;
   const [{ runMetrics }, { serveMetrics }] = await Promise.all([
     import('../runner/metrics.js'),
     import('../runner/metrics-server.js'),
   ]);
   const metrics = runMetrics();
   await serveMetrics(metrics.registry, port, until);
-  return (activity, blocks) => metrics.observe(database, activity, blocks);
+  return metrics;
 }
 
 export async function ingestOptions(context: Context<RunFlags>): Promise<IngestOptions> {
@@ -89,6 +92,7 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
   const chain = resolveChain(options.chain, options.cancunTime);
   const accounts = await readAccounts(options.accounts);
   applyRateLimit(options);
+  const metrics = await openMetrics(metricsPort, finished);
   return {
     ...{
       chain,
@@ -104,7 +108,7 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
     },
     source: await openSource(sourceOptions(options.source, options), chain),
     packagePath: options.package,
-    onBatch: metricsPort === undefined ? undefined : await meter(metricsPort, database, finished),
+    onBatch: (activity, blocks) => metrics?.observe(database, activity, blocks),
     signal: context.stopSignal(),
   };
 }

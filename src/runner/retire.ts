@@ -11,8 +11,14 @@ export function retireRun(store: Store, run: RunRecord): Promise<void> {
   return withLock(store, 'writer', () =>
     withLock(store, 'history', async (lock) => {
       await lock.assertHeld();
-      await store.run('TRUNCATE TABLE state_blocks', {}, { id: blockWriteId(store), long: true, settings: { max_table_size_to_drop: '0' } });
-      await Promise.all([runFilePath(run.state_dir), join(run.state_dir, 'package.spkg')].map((path) => rm(path, { force: true })));
+      await store.run(
+        'TRUNCATE TABLE state_blocks',
+        {},
+        { id: blockWriteId(store), long: true, settings: { max_table_size_to_drop: '0' } },
+      );
+      await Promise.all(
+        [runFilePath(run.state_dir), join(run.state_dir, 'package.spkg')].map((path) => rm(path, { force: true })),
+      );
       for (const key of ['floor', 'activity', 'run']) await store.writeRecord(key, null);
     }),
   );

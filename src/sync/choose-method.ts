@@ -28,24 +28,37 @@ export interface Choice {
 const count = (value: number): string => new Intl.NumberFormat('en-US', { maximumSignificantDigits: 2 }).format(value);
 
 /** The cheapest method that can work for an account, and why. */
-export async function chooseMethod(found: Findings, wanted: { bootstrap?: Method; requireSlots?: boolean }): Promise<Choice> {
+export async function chooseMethod(
+  found: Findings,
+  wanted: { bootstrap?: Method; requireSlots?: boolean },
+): Promise<Choice> {
   const { address, slots, failed } = found;
   const size = slots === 0 ? 'no storage' : `about ${count(slots)} slots`;
   const crawl = `${size}, some ${count(found.hashes)} hashes to search`;
   const choose = (method: Method, reason: string): Choice => ({ address, method, reason });
   const refuse = (reasons: (string | undefined)[]): never => {
-    throw new UnreachableError('no_method', `${address} (${size}) cannot be onboarded: ${reasons.filter(Boolean).join('; ')}.`);
+    throw new UnreachableError(
+      'no_method',
+      `${address} (${size}) cannot be onboarded: ${reasons.filter(Boolean).join('; ')}.`,
+    );
   };
   const rangeObstacle = async (): Promise<string | undefined> => {
-    const range = failed.range === undefined ? await found.range() : { available: false as const, reason: failed.range };
+    const range =
+      failed.range === undefined ? await found.range() : { available: false as const, reason: failed.range };
     if (!range.available) return `debug_storageRangeAt does not work (${range.reason})`;
     return wanted.requireSlots && !range.hasKeys ? 'debug_storageRangeAt gives no raw slots' : undefined;
   };
-  const crawlObstacle = failed.proofs ?? (wanted.requireSlots && slots > 0 ? 'a crawl may not learn every raw slot' : undefined);
+  const crawlObstacle =
+    failed.proofs ?? (wanted.requireSlots && slots > 0 ? 'a crawl may not learn every raw slot' : undefined);
 
   if (wanted.bootstrap) {
     const { bootstrap } = wanted;
-    const obstacle = bootstrap === 'range' && slots > 0 ? await rangeObstacle() : bootstrap === 'proofs' ? crawlObstacle : failed[bootstrap];
+    const obstacle =
+      bootstrap === 'range' && slots > 0
+        ? await rangeObstacle()
+        : bootstrap === 'proofs'
+          ? crawlObstacle
+          : failed[bootstrap];
     if (obstacle) refuse([obstacle, 'drop --bootstrap to allow another method']);
     return choose(bootstrap, `--bootstrap says so; ${bootstrap === 'proofs' ? crawl : size}`);
   }

@@ -49,7 +49,9 @@ export async function openContext(store: Store, options: SyncOptions, signal: Ab
     workDir: join(store.home, 'work', store.database),
     capture: (accounts) => captureProofs(rpc, { accounts, confirmations, confirmRpc }),
     finalHeight: async () =>
-      confirmations === undefined ? (await readFinalized(rpc, { signal })).number : (await readHeight(rpc)) - confirmations,
+      confirmations === undefined
+        ? (await readFinalized(rpc, { signal })).number
+        : (await readHeight(rpc)) - confirmations,
   };
 }
 

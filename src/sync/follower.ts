@@ -54,6 +54,10 @@ export class Follower {
     this.#options = options;
   }
 
+  get replayDatabases(): readonly string[] {
+    return this.#session.memory.record.replay_databases;
+  }
+
   /** For the status API. */
   status(): { job: Job | null; sync: object } {
     const { onboarding } = this.#pending ?? {};
@@ -107,7 +111,9 @@ export class Follower {
     const session = this.#session;
     this.#pending ??= await this.#nextOnboarding();
     const pending = this.#pending;
-    const hasOthers = without(session.published, pending?.onboarding.accounts ?? []).some((address) => session.wanted.includes(address));
+    const hasOthers = without(session.published, pending?.onboarding.accounts ?? []).some((address) =>
+      session.wanted.includes(address),
+    );
     if (pending && (pending.settled || !hasOthers)) return this.#join(pending);
     if (!(await this.#isDue())) return false;
     const before = session.latest;
@@ -140,7 +146,9 @@ export class Follower {
       }
       this.#pending = undefined;
       await onboarding.close(false);
-      const ownFault = !(error instanceof MismatchError) || error.mismatches.every(({ address }) => onboarding.accounts.includes(address));
+      const ownFault =
+        !(error instanceof MismatchError) ||
+        error.mismatches.every(({ address }) => onboarding.accounts.includes(address));
       if (!forJob || !ownFault || this.#isPassing(error, 0)) throw error;
       await finishJob(this.#session, { error: messageOf(error) });
       this.#session.context.progress.note(`The job failed, and the other accounts go on. ${messageOf(error)}`);
@@ -162,6 +170,13 @@ export class Follower {
   async #published(checkpoint: Checkpoint, finished?: Onboarding): Promise<void> {
     this.#publishedAt = performance.now();
     this.#options.onCheckpoint?.(checkpoint);
+    const { progress } = this.#session.context;
+    progress.step({
+      task: 'Following',
+      unit: 'blocks',
+      done: checkpoint.header.number,
+      detail: `checkpoint ${checkpoint.snapshot_id}`,
+    });
     await this.#session.tidy(finished, finished !== undefined);
     if (performance.now() >= this.#pruneAfter) await this.#prune();
   }

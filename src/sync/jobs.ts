@@ -13,7 +13,10 @@ const requestSchema = z.strictObject({
 });
 
 export function busyError(what: string): RefusedError {
-  return new RefusedError('job_running', `${what} is being onboarded. Ask again when /v1/status shows that it has ended.`);
+  return new RefusedError(
+    'job_running',
+    `${what} is being onboarded. Ask again when /v1/status shows that it has ended.`,
+  );
 }
 
 /** Records a request to onboard accounts. It is durable when this returns, and a restart takes it up again. */
@@ -42,6 +45,9 @@ export function finishJob({ memory }: Session, outcome: { snapshot_id: string } 
     if (job?.state !== 'running') return {};
     const finished_at = new Date().toISOString();
     if ('error' in outcome) return { job: { ...job, state: 'failed', error: redact(outcome.error), finished_at } };
-    return { job: { ...job, state: 'done', ...outcome, finished_at }, added: normalizeAccounts([...added, ...job.accounts]) };
+    return {
+      job: { ...job, state: 'done', ...outcome, finished_at },
+      added: normalizeAccounts([...added, ...job.accounts]),
+    };
   });
 }

@@ -45,9 +45,11 @@ export class Onboarding {
 
   /** Rules out the method that an error blames, for the next `prepare`. Any other error is thrown again. */
   giveUpOn(error: unknown): void {
-    if (!(error instanceof MethodFailed) || !error.accounts.some((address) => this.accounts.includes(address))) throw error;
+    if (!(error instanceof MethodFailed) || !error.accounts.some((address) => this.accounts.includes(address)))
+      throw error;
     const reason = error.message.replace(/\.$/, '');
-    for (const address of error.accounts) this.#failed.set(address, { ...this.#failed.get(address), [error.method]: reason });
+    for (const address of error.accounts)
+      this.#failed.set(address, { ...this.#failed.get(address), [error.method]: reason });
   }
 
   async close(published: boolean): Promise<void> {
@@ -62,12 +64,20 @@ export class Onboarding {
       const before = made.size;
       const choose = async (account: ProofBundle['accounts'][number]): Promise<void> => {
         const { address, storageRoot } = account;
-        const size = storageRoot === EMPTY_ROOT ? { slots: 0, hashes: 0 } : await estimateCrawl(context, bundle.header, account);
+        const size =
+          storageRoot === EMPTY_ROOT ? { slots: 0, hashes: 0 } : await estimateCrawl(context, bundle.header, account);
         const range: Findings['range'] = () => probeRange(context, bundle.header, account);
-        made.set(address, await chooseMethod({ address, ...size, range, failed: this.#failed.get(address) ?? {} }, context.options));
+        made.set(
+          address,
+          await chooseMethod({ address, ...size, range, failed: this.#failed.get(address) ?? {} }, context.options),
+        );
       };
       try {
-        await pMap(bundle.accounts.filter(({ address }) => !made.has(address)), choose, { concurrency: 8 });
+        await pMap(
+          bundle.accounts.filter(({ address }) => !made.has(address)),
+          choose,
+          { concurrency: 8 },
+        );
       } catch (error) {
         stale = made.size > before ? 0 : stale + 1;
         if (error instanceof WindowMoved && stale < STALE_CAPTURES) continue;
@@ -77,15 +87,18 @@ export class Onboarding {
       for (const { address, method, reason } of this.choices.slice(0, LISTED_CHOICES)) {
         context.progress.note(`Onboarding ${address} by ${method}: ${reason}.`);
       }
-      if (made.size > LISTED_CHOICES) context.progress.note(`The result lists the methods of ${made.size - LISTED_CHOICES} more accounts.`);
+      if (made.size > LISTED_CHOICES)
+        context.progress.note(`The result lists the methods of ${made.size - LISTED_CHOICES} more accounts.`);
       return bundle;
     }
   }
 
   async #openFeeds(bundle: ProofBundle): Promise<void> {
     const context = this.#context;
-    const by = (method: Method): Address[] => this.choices.filter((choice) => choice.method === method).map(({ address }) => address);
-    if (by('replay').length > 0) this.feeds.push(await replayFeed(context, this.#memory, by('replay'), bundle, this.#startBlock));
+    const by = (method: Method): Address[] =>
+      this.choices.filter((choice) => choice.method === method).map(({ address }) => address);
+    if (by('replay').length > 0)
+      this.feeds.push(await replayFeed(context, this.#memory, by('replay'), bundle, this.#startBlock));
     if (by('proofs').length > 0) {
       const crawl = crawlFeed(context, by('proofs'));
       this.feeds.push(crawl);

@@ -43,7 +43,16 @@ export async function replayFeed(
   await memory.update((record) => ({ replay_databases: [...new Set([...record.replay_databases, name])] }));
 
   const { chunkBlocks, reorgLookback } = options;
-  const run = { chain: resumed?.chain ?? chain, accounts, startBlock, checkpointDatabase: name, source, reorgLookback, signal, progress };
+  const run = {
+    chain: resumed?.chain ?? chain,
+    accounts,
+    startBlock,
+    checkpointDatabase: name,
+    source,
+    reorgLookback,
+    signal,
+    progress,
+  };
   progress.note(`Replaying ${listAddresses(accounts)} from block ${next}, from the ${source.name} source.`);
   for (let target = bundle.header.number, gap = Number.POSITIVE_INFINITY; ; ) {
     await bootstrapReplay(store, { ...run, chunkBlocks, stopBlock: target + 1 });
@@ -69,14 +78,22 @@ async function earliestCreation(context: SyncContext, accounts: Address[], { hea
   const unknown = accounts.filter((_, at) => blocks[at] === undefined);
   if (unknown.length > 0) {
     const advice = 'Give --start-block, an archive node as --rpc, or --source portal';
-    throw new MethodFailed('replay', accounts, `the creation block of ${listAddresses(unknown)} cannot be found. ${advice}`);
+    throw new MethodFailed(
+      'replay',
+      accounts,
+      `the creation block of ${listAddresses(unknown)} cannot be found. ${advice}`,
+    );
   }
   return Math.min(header.number, ...(blocks as number[]));
 }
 
 async function dropReplay({ store }: SyncContext, name: string): Promise<void> {
   await rm(join(store.home, 'runs', name), { recursive: true, force: true });
-  await store.run('DROP DATABASE IF EXISTS {name:Identifier} SYNC', { name }, { long: true, settings: { max_table_size_to_drop: '0' } });
+  await store.run(
+    'DROP DATABASE IF EXISTS {name:Identifier} SYNC',
+    { name },
+    { long: true, settings: { max_table_size_to_drop: '0' } },
+  );
 }
 
 /** Drops the databases of replays. No onboarding may be running. */

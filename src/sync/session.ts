@@ -67,18 +67,27 @@ export class Session {
       const sameAccounts = !onboarding && unwanted.length === 0;
       if (base && sameAccounts && first.header.number <= base.header.number) return base;
       const feeds = [...(feed ? [feed] : []), ...(onboarding?.feeds ?? [])];
-      checkpoint = await this.#publish(await reachFresh(context, accounts, feeds, this.#notBehind(first)), feeds, feed && base);
+      checkpoint = await this.#publish(
+        await reachFresh(context, accounts, feeds, this.#notBehind(first)),
+        feeds,
+        feed && base,
+      );
     } catch (error) {
-      const misled = error instanceof MismatchError && error.mismatches.some(({ address }) => continued.includes(address));
+      const misled =
+        error instanceof MismatchError && error.mismatches.some(({ address }) => continued.includes(address));
       if (!misled || !(await tracker.refetchNext())) throw error;
-      context.progress.note("The node's traces do not add up to its proofs, so the changed trie nodes are fetched instead.");
+      context.progress.note(
+        "The node's traces do not add up to its proofs, so the changed trie nodes are fetched instead.",
+      );
       return await this.publishNext(onboarding);
     } finally {
       await feed?.close(checkpoint !== undefined);
     }
     this.latest = checkpoint;
     if (unwanted.length > 0) {
-      context.progress.note(`No longer tracking ${listAddresses(unwanted)}; the checkpoint ${base?.snapshot_id} still holds that state.`);
+      context.progress.note(
+        `No longer tracking ${listAddresses(unwanted)}; the checkpoint ${base?.snapshot_id} still holds that state.`,
+      );
     }
     return checkpoint;
   }
@@ -105,7 +114,13 @@ export class Session {
     return withCohorts(store, runs, (cohorts) =>
       publish(destination, { bundle, base: base?.snapshot_id, progress }, async (build) => {
         const staged: Staged[] = [];
-        for (const feed of feeds) staged.push(...(await feed.stage(build, cohorts.find(({ run }) => run === feed.run))));
+        for (const feed of feeds)
+          staged.push(
+            ...(await feed.stage(
+              build,
+              cohorts.find(({ run }) => run === feed.run),
+            )),
+          );
         return staged.map((part) => ({ cancunTime: this.context.chain.cancunTime, ...part }));
       }),
     );

@@ -43,7 +43,8 @@ export class Tracker {
   async assertReplaceable(): Promise<void> {
     const { store, destination } = this.#context;
     const run = await findRun(store);
-    const covers = (checkpoint: Checkpoint): boolean => without(run?.accounts ?? [], addressesOf(checkpoint)).length === 0;
+    const covers = (checkpoint: Checkpoint): boolean =>
+      without(run?.accounts ?? [], addressesOf(checkpoint)).length === 0;
     if (!run || (await listCheckpoints(destination)).some(covers)) return;
     throw new RefusedError(
       'unpublished_run',
@@ -98,7 +99,10 @@ export class Tracker {
     const { store, destination, chain, options, signal, progress } = this.#context;
     if (Date.now() < this.#probeAfter) return;
     const existing = await findRun(store);
-    const fits = existing && without(accounts, existing.accounts).length === 0 && (!exactly || existing.accounts.length === accounts.length);
+    const fits =
+      existing &&
+      without(accounts, existing.accounts).length === 0 &&
+      (!exactly || existing.accounts.length === accounts.length);
     const position = fits ? await positionFrom(this.#context, existing, base) : undefined;
     const kept = position === undefined ? undefined : existing;
     const source = await blockSource(this.#context, kept?.accounts ?? accounts, (position ?? base.header.number) + 1);
@@ -112,7 +116,15 @@ export class Tracker {
       ? { chain: kept.chain, accounts: kept.accounts, startBlock: kept.start_block, stateDir: kept.state_dir }
       : { chain, accounts, startBlock: base.header.number + 1, partitionBlocks: options.partitionBlocks };
     const { reorgLookback, onBatch } = options;
-    const run = { ...identity, checkpointDatabase: destination.database, source, reorgLookback, onBatch, signal, progress };
+    const run = {
+      ...identity,
+      checkpointDatabase: destination.database,
+      source,
+      reorgLookback,
+      onBatch,
+      signal,
+      progress,
+    };
     const record = await withWriter(store, run, (writer) => writer.save().then(() => writer.run));
     this.#current = { run: record, options: run, live: this.#follows ? new LiveRun(store, run) : undefined };
   }

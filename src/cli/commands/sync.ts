@@ -1,0 +1,65 @@
+import type { Command } from 'commander';
+import type { CheckpointSummary } from '../../checkpoint/manifest.js';
+import { openStore } from '../../store/open.js';
+import { action, type Context } from '../action.js';
+import { briefCheckpoint } from '../brief.js';
+import { explain } from '../failure.js';
+import { progressDisplay } from '../progress-display.js';
+import { applyRateLimit } from '../rpc-options.js';
+import { openMetrics } from '../run-options.js';
+import { syncChain } from '../sync-chain.js';
+import { readSyncConfig } from '../sync-config.js';
+import { addSyncFlags, type SyncFlags, syncOptions } from '../sync-options.js';
+
+type Flags = SyncFlags & { config?: string };
+
+async function syncOne({ options, progress, finished, store, stopSignal }: Context<Flags>): Promise<object> {
+  const parsed = await syncOptions(options);
+  const metrics = await openMetrics(options.metricsPort, finished);
+  return syncChain(await store(), options, parsed, {
+    progress,
+    metrics,
+    signal: options.follow ? stopSignal() : undefined,
+  });
+}
+
+/** Every chain runs to its own end. The exit code is that of the first to fail. */
+async function syncAll({ options, finished, stopSignal }: Context<Flags>, config: string): Promise<object> {
+  const chains = await Promise.all(
+    (await readSyncConfig(config, options)).map(async (flags) => {
+      const { database, checkpointDatabase = database } = flags;
+      const store = openStore({ database, checkpointDatabase, budgetBytes: options.budgetBytes });
+      return { flags, store, parsed: await syncOptions(flags) };
+    }),
+  );
+  const metrics = await openMetrics(options.metricsPort, finished);
+  const signal = chains.some(({ flags }) => flags.follow) ? stopSignal() : undefined;
+  const results = chains.map(async ({ flags, store, parsed }) => {
+    const { database } = store;
+    const progress = progressDisplay(database);
+    try {
+      return { database, ...(await syncChain(store, flags, parsed, { progress, metrics, signal })) };
+    } catch (error) {
+      const { message, exitCode } = explain(error);
+      progress.note(`error: ${message}`);
+      process.exitCode ??= exitCode;
+      return { database, error: message, exit_code: exitCode };
+    } finally {
+      await store.connection.close();
+    }
+  });
+  return { chains: await Promise.all(results) };
+}
+
+export function define(command: Command): void {
+  command.option('--config <file>', 'a JSON file that lists several chains; other flags are their defaults');
+  action<Flags>(addSyncFlags(command), {
+    example: 'sync --accounts 0x10ED43C718714eb63d5aA57B78B54704E256024E --rpc https://bsc.example',
+    brief: (result) => ('sources' in result ? briefCheckpoint(result as CheckpointSummary) : result),
+    run(context) {
+      applyRateLimit(context.options);
+      const { config } = context.options;
+      return config === undefined ? syncOne(context) : syncAll(context, config);
+    },
+  });
+}

@@ -1,0 +1,67 @@
+import { type Command, Option } from 'commander';
+import { InputError } from '../chain/errors.js';
+import type { SourceName } from '../sources/source.js';
+import { METHODS, type Method } from '../sync/feed.js';
+import type { Every, FollowOptions } from '../sync/follower.js';
+import { keepBlocksOption, keepLatestOption } from './retention-options.js';
+import { confirmRpcOption, requiredRpcUrl } from './rpc-options.js';
+import { addSourceFlags, partitionBlocksOption, type SourceFlags, sourceOption } from './run-options.js';
+import { addServeFlags, duration, type ServeFlags } from './serve-options.js';
+import { accountsOption, readAccounts, wholeNumber } from './values.js';
+
+export interface SyncFlags extends SourceFlags, ServeFlags {
+  accounts?: string;
+  confirmRpc?: string;
+  chain?: string;
+  source?: SourceName;
+  bootstrap?: Method;
+  requireSlots?: boolean;
+  startBlock?: number;
+  chunkBlocks?: number;
+  partitionBlocks?: number;
+  follow?: boolean;
+  every?: Every;
+  keepLatest: number;
+  keepBlocks: number;
+  serve?: boolean;
+}
+
+const every = (text: string): Every =>
+  /\d\s*$/.test(text) ? { blocks: wholeNumber(1)(text) } : { milliseconds: duration(text) };
+
+/** The flags of one chain's sync, on the command line or in a config file. */
+export function addSyncFlags(command: Command): Command {
+  command
+    .optionsGroup('Accounts and node:')
+    .addOption(accountsOption().makeOptionMandatory(false))
+    .option('--chain <chain>', "bsc, bsc-testnet, ethereum or a chain id (default: the node's)")
+    .addOption(confirmRpcOption())
+    .addOption(sourceOption());
+  addSourceFlags(command)
+    .optionsGroup('Onboarding:')
+    .addOption(
+      new Option('--bootstrap <method>', 'onboard by this method (default: the cheapest that works)').choices(METHODS),
+    )
+    .option('--require-slots', 'allow only methods that learn every raw slot')
+    .option('--start-block <n>', 'where a replay starts (default: the creation block)', wholeNumber())
+    .option('--chunk-blocks <n>', 'blocks that a replay fetches before each fold', wholeNumber(1))
+    .optionsGroup('Following:')
+    .option('--follow', 'keep publishing and pruning')
+    .option('--every <interval>', 'publish every so many blocks, or so often, as in 30s or 5m (default: 1m)', every)
+    .addOption(keepLatestOption())
+    .addOption(keepBlocksOption())
+    .addOption(partitionBlocksOption())
+    .optionsGroup('Serving:')
+    .addOption(new Option('--serve', 'follow, and run the JSON-RPC server in this process').implies({ follow: true }));
+  return addServeFlags(command);
+}
+
+export async function syncOptions(flags: SyncFlags): Promise<FollowOptions> {
+  if (flags.accounts === undefined)
+    throw new InputError('no_accounts', 'sync needs --accounts, or a --config that lists them.');
+  if (flags.endpoint !== undefined && flags.source === undefined) {
+    throw new InputError('bad_usage', '--endpoint belongs to a source. Add --source, or give the node as --rpc.');
+  }
+  if (flags.every !== undefined && !flags.follow) throw new InputError('bad_usage', '--every needs --follow.');
+  return { ...flags, accounts: await readAccounts(flags.accounts), rpc: requiredRpcUrl(flags) };
+}
