@@ -11,7 +11,7 @@ import type { Outcome } from './worker.js';
 export const CALL_TIMEOUT_MS = 10_000;
 
 export interface CallOptions {
-  /** Calls with the same signal, such as those of a batch, have one caller and share half of the threads. */
+  /** Calls with the same signal, such as those of a batch, have one caller and share a few of the threads. */
   signal?: AbortSignal;
   /** Counts the reads, and any wait for a thread. */
   timeoutMs?: number;

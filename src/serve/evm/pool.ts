@@ -10,7 +10,7 @@ import type { Reads } from './reads.js';
 import type { Outcome, Question } from './worker.js';
 
 const MAX_THREADS = 16;
-const THREADS_PER_CALLER = MAX_THREADS / 2;
+const THREADS_PER_CALLER = 4;
 const QUICK_CALL_MS = 100;
 
 /**
