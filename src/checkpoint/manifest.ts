@@ -51,6 +51,7 @@ export type SourceRecord = { accounts: Address[] } & (
       streams: string[];
       final_blocks_only: boolean;
     }
+  | { kind: 'range'; requests: number }
   | { kind: 'import'; exported_snapshot_id: string }
 );
 
