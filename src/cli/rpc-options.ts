@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { InvalidArgumentError } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../chain/errors.js';
 import { setRateLimit } from '../sources/gate/gate.js';
 import { variable } from '../store/settings.js';
@@ -16,15 +16,23 @@ function perSecond(text: string): number {
   throw new InvalidArgumentError('Expected a number above 0.');
 }
 
+export const rpcOption = (): Option => new Option('--rpc <url>', 'a JSON-RPC endpoint (default: RPC_URL)');
+
+export const confirmRpcOption = (): Option =>
+  new Option('--confirm-rpc <url>', 'a second provider, which must give the same block hash');
+
+export const rateLimitOption = (): Option =>
+  new Option('--rate-limit <n>', 'the most requests a second to each endpoint').argParser(perSecond);
+
 export function addRpcFlags(command: Command): Command {
   return command
-    .option('--rpc <url>', 'a JSON-RPC endpoint (default: RPC_URL)')
+    .addOption(rpcOption())
     .option(
       '--confirmations <n>',
       'on a chain without "finalized", stay this many blocks behind the head',
       wholeNumber(0, 1e6),
     )
-    .option('--rate-limit <n>', 'the most requests a second to each endpoint', perSecond);
+    .addOption(rateLimitOption());
 }
 
 export function applyRateLimit({ rateLimit }: RpcFlags): void {

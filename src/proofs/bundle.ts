@@ -8,8 +8,8 @@ import { MAX_PROOF_NODES, type ProvenAccount, verifyAccountProof, withCode } fro
 import { type Extra, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { decodeHeader, type Header } from './header.js';
 
-/** Why the header is taken to be the chain's: the node said so, or its hash is one that the user gave. */
-export type HeaderTrust = 'provider' | 'expected-hash' | 'export';
+/** Why the header is taken to be the chain's: one node or two said so, or its hash is one that the user gave. */
+export type HeaderTrust = 'provider' | 'two-providers' | 'expected-hash' | 'export';
 
 /** A header with the accounts proven against it. */
 export interface ProofBundle {
@@ -47,7 +47,7 @@ const accountSchema = z.object({
 const bundleSchema = envelopeSchema.extend({
   chain_id: countSchema.refine((id) => id > 0, 'expected a chain id above 0'),
   header: z.object({ number: countSchema, hash: hashSchema, state_root: hashSchema, rlp: bytesSchema }),
-  header_trust: z.enum(['provider', 'expected-hash', 'export']),
+  header_trust: z.enum(['provider', 'two-providers', 'expected-hash', 'export']),
   finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"'),
   accounts: z.array(z.unknown()).min(1).max(MAX_BUNDLE_ACCOUNTS).pipe(z.array(accountSchema)),
   extras: extrasSchema.optional(),

@@ -7,6 +7,7 @@ import { countSchema, parseInput } from '../chain/schemas.js';
 import type { ProvenAccount, ProvenLeaf } from './account-proof.js';
 import { assertExpectedHash, MAX_BUNDLE_ACCOUNTS, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
 import { captureExtras } from './capture-extras.js';
+import { confirmHeader } from './confirm.js';
 import { type Header, headerFromBlock } from './header.js';
 import { checkReply, requestCode, requestProof } from './request-proof.js';
 import {
@@ -24,6 +25,8 @@ export interface CaptureOptions {
   block?: 'finalized' | number;
   /** The block's hash, from somewhere that the user trusts more than this node. */
   expectedHash?: Hash;
+  /** A second provider, which must give the same hash for the block. */
+  confirmRpc?: Rpc;
   /** For a chain without `finalized`: a block counts as final with this many blocks on top of it. */
   confirmations?: number;
   /** Whether to add what fork clients read besides the accounts, as far as the node gives it. On by default. */
@@ -37,7 +40,7 @@ const REORG_ATTEMPTS = 3;
 
 /** Takes a finalized header from a node, with each account's proof and code, and checks them all. */
 export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<ProofBundle> {
-  const { block = 'finalized', expectedHash, confirmations } = options;
+  const { block = 'finalized', expectedHash, confirmations, confirmRpc } = options;
   const addresses = [...new Set(options.accounts)].sort();
   if (addresses.length === 0 || addresses.length > MAX_BUNDLE_ACCOUNTS) {
     throw new InputError(
@@ -55,11 +58,15 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
       'BSC finalizes blocks within seconds, so nothing weaker is accepted there. Drop --confirmations.',
     );
   }
-  const headerTrust = expectedHash ? 'expected-hash' : 'provider';
+  const headerTrust = expectedHash ? 'expected-hash' : confirmRpc ? 'two-providers' : 'provider';
   const finality = confirmations === undefined ? 'finalized' : `confirmations:${confirmations}`;
   for (let attempt = 1; ; attempt++) {
     const header = await resolveHeader(rpc, block, confirmations);
     assertExpectedHash(header, expectedHash);
+    // The second provider may lag, so it is asked beside the proofs and awaited only once they are in.
+    const ended = new AbortController();
+    const confirmed = confirmRpc && confirmHeader(confirmRpc, chainId, header, { signal: ended.signal });
+    confirmed?.catch(() => {});
     try {
       const bundle = {
         chainId,
@@ -69,10 +76,13 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
         accounts: await proveAccounts(rpc, header, addresses),
       } as const;
       const extras = options.extras === false ? [] : await captureExtras(rpc, header, addresses);
+      await confirmed;
       return extras.length > 0 ? { ...bundle, extras } : bundle;
     } catch (error) {
       const mayRetry = confirmations !== undefined && attempt < REORG_ATTEMPTS;
       if (!mayRetry || (await readCanonicalHash(rpc, header.number)) === header.hash) throw error;
+    } finally {
+      ended.abort();
     }
   }
 }

@@ -6,6 +6,7 @@ import { type Progress, SILENT } from '../chain/progress.js';
 import { checkpointStore } from '../checkpoint/locate.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { captureProofs } from '../proofs/capture.js';
+import { assertSecondProvider } from '../proofs/confirm.js';
 import { headerFields, headerFromBlock } from '../proofs/header.js';
 import { type Rpc, readChainId, readFinalized, readHeight } from '../proofs/rpc.js';
 import { findRun } from '../runner/run.js';
@@ -34,6 +35,7 @@ export interface SyncContext {
 
 export async function openContext(store: Store, options: SyncOptions, signal: AbortSignal): Promise<SyncContext> {
   const { progress = SILENT, confirmations, parallelWorkers } = options;
+  assertSecondProvider(options.rpc, options.confirmRpc);
   const rpc = openRpc(options.rpc, { signal, progress });
   const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal, progress });
   const chain = await chainOf(store, rpc, options);

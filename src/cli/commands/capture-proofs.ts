@@ -3,11 +3,12 @@ import type { Hash } from '../../chain/hex.js';
 import { summarizeHeader } from '../../checkpoint/manifest.js';
 import { encodeBundle } from '../../proofs/bundle.js';
 import { captureProofs } from '../../proofs/capture.js';
+import { assertSecondProvider } from '../../proofs/confirm.js';
 import { openRpc } from '../../sources/rpc/client.js';
 import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
 import { toJson } from '../print.js';
-import { addRpcFlags, applyRateLimit, type RpcFlags, requiredRpcUrl } from '../rpc-options.js';
+import { addRpcFlags, applyRateLimit, confirmRpcOption, type RpcFlags, requiredRpcUrl } from '../rpc-options.js';
 import { accountsOption, expectedHashOption, numberOr, readAccounts } from '../values.js';
 
 interface Flags extends RpcFlags {
@@ -15,6 +16,7 @@ interface Flags extends RpcFlags {
   output: string;
   block: number | 'finalized';
   expectedHash?: Hash;
+  confirmRpc?: string;
   extras: boolean;
 }
 
@@ -24,6 +26,7 @@ export function define(command: Command): void {
     .requiredOption('--output <file>', 'the proof bundle to write')
     .option('--block <block>', '"finalized", or a number at or below it', numberOr('finalized'), 'finalized')
     .addOption(expectedHashOption())
+    .addOption(confirmRpcOption())
     .option('--no-extras', 'leave out what fork clients also read: precompiles, dev accounts and system contracts');
   action<Flags>(addRpcFlags(command), {
     example: 'capture-proofs --accounts @accounts.txt --rpc https://bsc.example --output proofs.json',
@@ -31,9 +34,13 @@ export function define(command: Command): void {
       const { output, block, expectedHash, confirmations, extras } = options;
       applyRateLimit(options);
       const accounts = await readAccounts(options.accounts);
-      const rpc = openRpc(requiredRpcUrl(options), { signal: finished });
+      const url = requiredRpcUrl(options);
+      assertSecondProvider(url, options.confirmRpc);
+      const rpc = openRpc(url, { signal: finished });
+      const confirmRpc =
+        options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal: finished });
       await prepareOutput(output);
-      const bundle = await captureProofs(rpc, { accounts, block, expectedHash, confirmations, extras });
+      const bundle = await captureProofs(rpc, { accounts, block, expectedHash, confirmations, confirmRpc, extras });
       await writeOutputFile(output, toJson(encodeBundle(bundle)));
       const header = summarizeHeader(bundle.header);
       return {
