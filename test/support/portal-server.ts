@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { constants, createGzip } from 'node:zlib';
 
 const BODY_LIMIT = 256 * 1024;
-const QUERY_KEYS = ['type', 'fromBlock', 'toBlock', 'includeAllBlocks', 'fields', 'stateDiffs'];
+const QUERY_KEYS = ['type', 'fromBlock', 'toBlock', 'includeAllBlocks', 'fields', 'stateDiffs', 'logs', 'traces'];
 
 const pick = (object, fields = {}) => Object.fromEntries(Object.entries(object).filter(([key]) => fields[key]));
 
@@ -37,7 +37,7 @@ export function gethDataset(geth) {
 }
 
 /**
- * An SQD Portal on loopback, over `dataset`: `{ head(), block(number) }`, where a block is `{ header, stateDiffs }`.
+ * An SQD Portal on loopback, over `dataset`: `{ head(), block(number) }`. A block is `{ header, stateDiffs, logs, traces }`.
  * `fault({ query, index, lines, response })` may take a stream request over: it returns the texts to send in place of
  * `lines`, or answers through `response` and returns true. `queries` and `times` record what arrived.
  */
@@ -48,15 +48,17 @@ export async function startPortal(
   const queries = [];
   const times = [];
 
-  async function* linesOf({ fromBlock, fields, includeAllBlocks, stateDiffs: [filter] }, last) {
-    const addresses = new Set(filter.address);
+  async function* linesOf(query, last) {
+    const { fromBlock, fields, includeAllBlocks } = query;
+    const list = ['stateDiffs', 'logs', 'traces'].find((key) => query[key]);
+    const conditions = Object.entries(query[list][0]).map(([key, values]) => [key, new Set(values)]);
+    const matches = (row) =>
+      conditions.every(([key, values]) => values.has(key === 'topic0' ? row.topics[0] : row[key]));
     for (let number = fromBlock; number <= last; number++) {
-      const { header, stateDiffs = [] } = await dataset.block(number);
-      const rows = stateDiffs
-        .filter(({ address, kind }) => addresses.has(address) && (filter.kind?.includes(kind) ?? true))
-        .map((row) => pick(row, fields.stateDiff));
+      const block = await dataset.block(number);
+      const rows = (block[list] ?? []).filter(matches).map((row) => pick(row, fields[list.slice(0, -1)]));
       if (rows.length === 0 && !includeAllBlocks && number < last) continue;
-      yield `${JSON.stringify({ header: pick(header, fields.block), stateDiffs: rows.length > 0 ? rows : undefined })}\n`;
+      yield `${JSON.stringify({ header: pick(block.header, fields.block), [list]: rows.length > 0 ? rows : undefined })}\n`;
     }
   }
 
