@@ -1,4 +1,4 @@
-// Builds dist/trie/kernel.wasm. Keccak is generated here, since WebAssembly keeps only named locals in registers.
+// Builds the modules in dist/trie. Keccak is generated here, since WebAssembly keeps only named locals in registers.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import asc from 'assemblyscript/asc';
 
@@ -107,5 +107,8 @@ writeFileSync(
 );
 
 const flags = '-O3 --runtime stub --enable simd --noAssert --use abort=';
-const { error, stderr } = await asc.main(`src/trie/assembly/kernel.ts -o dist/trie/kernel.wasm ${flags}`.split(' '));
-if (error) throw new Error(`The trie kernel does not compile:\n${stderr}`, { cause: error });
+for (const name of ['kernel', 'miner']) {
+  const command = `src/trie/assembly/${name}.ts -o dist/trie/${name}.wasm ${flags}`;
+  const { error, stderr } = await asc.main(command.split(' '));
+  if (error) throw new Error(`The trie ${name} does not compile:\n${stderr}`, { cause: error });
+}

@@ -52,6 +52,7 @@ export type SourceRecord = { accounts: Address[] } & (
       final_blocks_only: boolean;
     }
   | { kind: 'range'; requests: number }
+  | { kind: 'proofs'; hashes: number; requests: number }
   | { kind: 'import'; exported_snapshot_id: string }
 );
 

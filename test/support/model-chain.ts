@@ -123,6 +123,19 @@ export class ModelChain {
     return { chainId: CHAIN.id, header, headerTrust: 'provider', finality: 'finalized', accounts: proven };
   }
 
+  /** The `storageProof` of an eth_getProof reply. */
+  async storageProofs(account, keys, number = this.head) {
+    const { storageRoot = EMPTY_ROOT, storage = new Map() } = this.#states[number].get(account) ?? {};
+    const trie = this.#storageTrie.shallowCopy();
+    trie.root(toBytes(storageRoot));
+    const entries = [];
+    for (const key of keys) {
+      const proof = (await trie.createProof(toBytes(hashedSlot(key)))).map((node) => toHex(node));
+      entries.push({ key, value: storage.get(key) ?? ZERO_HASH, proof });
+    }
+    return entries;
+  }
+
   /** One block as a source gives it for these accounts. `alter` may change the lists first. */
   blockState(number, accounts, { complete = ALL_KINDS, alter = (_lists, _number) => {} } = {}) {
     const { header, lists } = this.blocks[number];

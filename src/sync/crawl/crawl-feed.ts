@@ -1,0 +1,129 @@
+import { InputError, UnreachableError } from '../../chain/errors.js';
+import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
+import type { Build, Staged } from '../../checkpoint/build.js';
+import { layerShares } from '../../checkpoint/layer.js';
+import { writeLayer } from '../../checkpoint/layer-writer.js';
+import type { LayerRef } from '../../checkpoint/manifest.js';
+import type { StateView } from '../../checkpoint/state-view.js';
+import type { ProvenAccount } from '../../proofs/account-proof.js';
+import type { ProofBundle } from '../../proofs/bundle.js';
+import { listAddresses } from '../../runner/run-record.js';
+import type { SyncContext } from '../context.js';
+import { type Feed, MethodFailed, WindowMoved } from '../feed.js';
+import { Crawler, OutOfReach } from './crawler.js';
+import { rowsOf } from './walk-rows.js';
+
+/** Blocks that the node may stop serving without the crawl getting any closer. */
+export const MAX_STALLS = 6;
+const ROWS_PER_CHUNK = 4096;
+const SUSPECTS = ['The database did not keep the rows as they were sent. Check its disk, then run sync again.'];
+
+/**
+ * Tells a crawl that converges from one that only chases changes, by the key space left unseen when a block is lost.
+ * Gaining on the last block is no stall, but only a new best forgives the earlier ones, so the count cannot cycle.
+ */
+class Stalls {
+  #best = Number.POSITIVE_INFINITY;
+  #last = Number.POSITIVE_INFINITY;
+  #count = 0;
+
+  areTooMany(unseen: number): boolean {
+    if (unseen < this.#best) [this.#best, this.#count] = [unseen, 0];
+    else if (unseen >= this.#last) this.#count++;
+    this.#last = unseen;
+    return this.#count >= MAX_STALLS;
+  }
+}
+
+function provenIn({ accounts }: ProofBundle): (address: Address) => ProvenAccount {
+  const proven = new Map(accounts.map((account) => [account.address, account]));
+  return (address) => {
+    const account = proven.get(address);
+    if (!account) throw new InputError('missing_proof', `The proofs lack ${address}. Capture them with that account.`);
+    return account;
+  };
+}
+
+async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise<Staged> {
+  const { walks } = crawler;
+  async function* chunks(): AsyncGenerator<{ address: Address; leaves: Uint8Array }> {
+    for (const walk of walks) {
+      const rows: Buffer[] = [];
+      const chunk = () => ({ address: walk.address, leaves: Buffer.concat(rows.splice(0)) });
+      for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) {
+        if (rows.push(row) === ROWS_PER_CHUNK) yield chunk();
+      }
+      if (rows.length > 0) yield chunk();
+    }
+  }
+  let shares = new Map<Address, LayerRef>();
+  if (walks.some(({ nodes }) => nodes.size > 0)) {
+    const layer = newLayer();
+    await writeLayer(store, layer, chunks());
+    shares = await layerShares(store, layer);
+  }
+  const accounts = walks.map(({ address }) => address);
+  return {
+    source: { kind: 'proofs', hashes: crawler.miner.hashes, requests: crawler.prober.requests, accounts },
+    accounts: walks.map(({ address, base, root }) => ({
+      address,
+      // Storage that has become empty starts anew, as after a deletion, and needs no zero for each slot.
+      inherits: base !== undefined && (root !== EMPTY_ROOT || base.root === EMPTY_ROOT),
+      layer: shares.get(address),
+      observed: {},
+      suspects: SUSPECTS,
+    })),
+  };
+}
+
+/**
+ * Storage from eth_getProof alone. Without `base` it crawls each account's whole trie; with it, it fetches only the
+ * nodes that differ, and stages a delta.
+ */
+export function crawlFeed(context: SyncContext, accounts: Address[], base?: StateView): Feed {
+  let crawler: Crawler | undefined;
+  let stalls = new Stalls();
+  let isComplete = false;
+
+  const giveUp = ({ accounts: blamed, message }: OutOfReach, cause?: unknown): UnreachableError =>
+    base
+      ? new UnreachableError(
+          'refetch_failed',
+          `The changes to ${listAddresses(blamed)} since block ${base.header.number} cannot be refetched: ${message}. Give --source, or use a node with traces or a longer proof window.`,
+          { cause },
+        )
+      : new MethodFailed('proofs', blamed, `the crawl of ${listAddresses(blamed)} failed: ${message}.`, { cause });
+
+  return {
+    async reach(bundle) {
+      isComplete = false;
+      crawler ??= await Crawler.open(context, accounts, base);
+      try {
+        await crawler.complete(bundle.header, provenIn(bundle));
+      } catch (error) {
+        const unseen = crawler.walks.reduce((sum, walk) => sum + walk.unseenShare, 0);
+        // The search needs no node, so it goes on while a newer block is captured.
+        if (error instanceof WindowMoved && !stalls.areTooMany(unseen)) throw error;
+        await crawler.miner.stop();
+        if (error instanceof OutOfReach) throw giveUp(error);
+        if (!(error instanceof WindowMoved)) throw error;
+        const unfinished = crawler.walks.filter(({ open }) => open.size > 0);
+        const reason = `the node stopped proving ${MAX_STALLS} blocks before anything was gained`;
+        throw giveUp(new OutOfReach(unfinished, reason), error);
+      }
+      stalls = new Stalls();
+      isComplete = true;
+    },
+    async stage(build) {
+      if (!crawler || !isComplete) throw new Error('A crawl can be staged only after it has reached a block.');
+      return [await stageWalks(build, crawler)];
+    },
+    async close(published) {
+      const closing = crawler;
+      crawler = undefined;
+      await closing?.miner.stop();
+      // A refetch needs a leaf's probe again whenever the leaf changes. With a source of blocks there is no refetch.
+      await (published && context.options.source ? closing?.book.discard() : closing?.book.flush());
+    },
+  };
+}
