@@ -36,6 +36,7 @@ export { openRpc } from './sources/rpc/client.js';
 export { openStore } from './store/open.js';
 export type { StoreOptions } from './store/settings.js';
 export type { Store } from './store/store.js';
+export { type Discovered, type DiscoverOptions, discover } from './sync/discover.js';
 export { type FollowOptions, follow } from './sync/follower.js';
 export type { SyncOptions } from './sync/options.js';
 export { type Synced, sync } from './sync/sync.js';

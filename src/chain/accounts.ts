@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import { InputError, messageOf } from './errors.js';
 import { type Address, parseAddress } from './hex.js';
 
@@ -20,11 +21,23 @@ export function normalizeAccounts(addresses: readonly string[]): Address[] {
 /** Text that is trying to be an address, however badly. A line with some is never taken for a heading. */
 const ADDRESS_LIKE = /0x|[0-9a-f]{20}|\d[.,]\d+e\+\d/i;
 
+function accountsOfObject(text: string, what: string): Address[] {
+  try {
+    return normalizeAccounts(z.object({ accounts: z.array(z.string()) }).parse(JSON.parse(text)).accounts);
+  } catch (cause) {
+    if (cause instanceof InputError) throw new InputError(cause.code, `${what}: ${cause.message}`, { cause });
+    const message = `${what} is not a JSON object with an "accounts" array of addresses. Give one, or a plain list.`;
+    throw new InputError('bad_accounts', message, { cause });
+  }
+}
+
 /**
  * Reads addresses separated by commas, semicolons, spaces or lines, each bare or in quotes, as in a JSON array or a
  * spreadsheet's column. `#` begins a comment, and lines of words above the first address are a heading.
+ * A JSON object, such as a command's piped result, gives its `accounts`.
  */
 export function parseAccountList(text: string, what: string): Address[] {
+  if (text.trimStart().startsWith('{')) return accountsOfObject(text.trim(), what);
   const found = new Set<Address>();
   const lines = text.split(/\r\n|[\r\n]/);
   for (const [index, line] of lines.entries()) {

@@ -1,6 +1,7 @@
 /** Every command, with its summary. Each is defined in the file of its name under commands/. */
 export const COMMANDS = {
   sync: 'Go from addresses to a proven checkpoint, once or following the chain',
+  discover: "List a factory's children, for --accounts @FILE",
   'capture-proofs': 'Save a checked header, account proofs and code',
   ingest: "Stream the accounts' changes into the database, one block per row",
   rewind: "Drop a stopped run's blocks above a given one",

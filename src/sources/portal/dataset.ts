@@ -21,28 +21,37 @@ function noStateDiffs(chain: Chain): InputError {
   );
 }
 
-export function defaultDatasetUrl(chain: Chain): string {
+export function publicDatasetUrl(chain: Chain): string {
   const dataset = datasetOf(chain);
-  if (dataset?.stateDiffs) return `${PUBLIC_PORTAL}/datasets/${dataset.name}`;
-  if (dataset) throw noStateDiffs(chain);
+  if (dataset) return `${PUBLIC_PORTAL}/datasets/${dataset.name}`;
   throw new InputError(
     'no_endpoint',
-    `No Portal dataset is built in for chain ${chain.id}. Give one that has state diffs as ` +
+    `No Portal dataset is built in for chain ${chain.id}. Give one as ` +
       `--endpoint ${PUBLIC_PORTAL}/datasets/NAME, or use another --source.`,
   );
 }
 
-/** Refuses a dataset whose names show that it cannot serve the chain. Someone's own Portal may use any name. */
-export function assertDataset(chain: Chain, origin: string, names: readonly string[]): void {
+/** The public dataset with the chain's state diffs. */
+export function defaultDatasetUrl(chain: Chain): string {
+  if (datasetOf(chain)?.stateDiffs === false) throw noStateDiffs(chain);
+  return publicDatasetUrl(chain);
+}
+
+/** Refuses a dataset whose names show that it holds another chain. Someone's own Portal may use any name. */
+export function assertChain(chain: Chain, origin: string, names: readonly string[]): void {
   const named = DATASETS.find(({ name }) => names.includes(name));
-  const isPublic = origin === PUBLIC_PORTAL;
-  if (named ? named.chainId !== chain.id : isPublic && datasetOf(chain)) {
+  if (named ? named.chainId !== chain.id : origin === PUBLIC_PORTAL && datasetOf(chain)) {
     throw wrongChain(
       chain,
       `The Portal dataset holds ${named ? `chain ${describeChain(named.chainId)}` : 'another chain'}`,
     );
   }
-  if (isPublic && named?.stateDiffs === false) throw noStateDiffs(chain);
+}
+
+/** Refuses a dataset that cannot give the chain's state diffs. */
+export function assertDataset(chain: Chain, origin: string, names: readonly string[]): void {
+  assertChain(chain, origin, names);
+  if (origin === PUBLIC_PORTAL && datasetOf(chain)?.stateDiffs === false) throw noStateDiffs(chain);
 }
 
 export function wrongChain(chain: Chain, finding: string): RefusedError {
