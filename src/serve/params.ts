@@ -56,6 +56,6 @@ export const PARAMS = {
   blockByNumber: z.tuple([blockText, z.boolean().optional()]),
   blockByHash: z.tuple([hashSchema, z.boolean().optional()]),
   transaction: z.tuple([hashSchema]),
-  call: z.tuple([z.unknown(), optionalBlock, z.unknown().optional()]),
+  call: z.tuple([z.unknown(), optionalBlock, z.unknown().optional(), z.null().optional()]),
   range: z.tuple([block, countSchema, address, shortHex, z.int().min(0).max(MAX_RANGE_SLOTS)]),
 };
