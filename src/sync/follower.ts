@@ -36,6 +36,7 @@ interface Pending {
 
 const POLL_MS = { shortest: 50, longest: 1000 };
 const PRUNE_EVERY_MS = 10_000;
+const JOB_ATTEMPTS = 5;
 const LONGEST_BACKOFF_MS = 30_000;
 /** Failures that a moment mends: another command holds a lock, or a reorganization came between two steps. */
 const PASSING = new Set<unknown>(['locked', 'wrong_header', 'missing_blocks']);
@@ -48,6 +49,8 @@ export class Follower {
   #publishedAt = Number.NEGATIVE_INFINITY;
   #pruneAfter = 0;
   #problem: string | null = null;
+  /** Failures of the job's onboarding since the other accounts last had trouble, and when to try it again. */
+  #jobSetbacks = { count: 0, until: 0 };
 
   constructor(session: Session, options: FollowOptions) {
     this.#session = session;
@@ -88,6 +91,7 @@ export class Follower {
         else if (!this.#isPassing(error, failures)) throw error;
         if (this.#problem !== messageOf(error)) progress.note(`${messageOf(error)} Sync keeps trying.`);
         this.#problem = messageOf(error);
+        this.#jobSetbacks.count = 0;
         await pause(Math.min(250 * 2 ** failures++, LONGEST_BACKOFF_MS));
       }
     }
@@ -127,6 +131,7 @@ export class Follower {
     const { job } = session.memory.record;
     const listed = session.onboarding(session.wanted);
     if (listed || job?.state !== 'running') return listed && prepareInBackground(listed, false);
+    if (performance.now() < this.#jobSetbacks.until) return undefined;
     const asked = session.onboarding(job.accounts, job.start_block ?? undefined);
     if (!asked) await finishJob(session, { snapshot_id: session.latest?.snapshot_id ?? '' });
     return asked && prepareInBackground(asked, true);
@@ -149,14 +154,28 @@ export class Follower {
       const ownFault =
         !(error instanceof MismatchError) ||
         error.mismatches.every(({ address }) => onboarding.accounts.includes(address));
-      if (!forJob || !ownFault || this.#isPassing(error, 0)) throw error;
-      await finishJob(this.#session, { error: messageOf(error) });
-      this.#session.context.progress.note(`The job failed, and the other accounts go on. ${messageOf(error)}`);
+      if (!forJob || !ownFault) throw error;
+      await this.#setBackJob(error);
       return false;
     }
     this.#pending = undefined;
+    this.#jobSetbacks = { count: 0, until: 0 };
     await this.#published(checkpoint, onboarding);
     return true;
+  }
+
+  /** A job's failure never holds up the other accounts. One that may pass is tried again a few times. */
+  async #setBackJob(error: unknown): Promise<void> {
+    const { progress } = this.#session.context;
+    const count = this.#jobSetbacks.count + 1;
+    if (this.#isPassing(error, 0) && count < JOB_ATTEMPTS) {
+      this.#jobSetbacks = { count, until: performance.now() + 2000 * 2 ** count };
+      progress.note(`${messageOf(error)} The job will be tried again.`);
+      return;
+    }
+    this.#jobSetbacks = { count: 0, until: 0 };
+    await finishJob(this.#session, { error: messageOf(error) });
+    progress.note(`The job failed, and the other accounts go on. ${messageOf(error)}`);
   }
 
   async #isDue(): Promise<boolean> {

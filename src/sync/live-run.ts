@@ -4,6 +4,8 @@ import { advance, type IngestOptions } from '../runner/ingest.js';
 import { withWriter } from '../runner/writer.js';
 import type { Store } from '../store/store.js';
 
+const STALL_MS = 3000;
+
 /** A run that follows the chain in the background. */
 export class LiveRun {
   readonly #stop = new AbortController();
@@ -36,13 +38,21 @@ export class LiveRun {
     return this.#ended !== undefined;
   }
 
-  /** Waits until a block is durable, or throws what ended the run. One caller waits at a time. */
-  async reach(number: number): Promise<void> {
+  /**
+   * Waits until a block is durable, or throws what ended the run. One caller waits at a time.
+   * `onStall` gets the awaited block whenever none has come for a while, and may throw.
+   */
+  async reach(number: number, onStall: (next: number) => Promise<void>): Promise<void> {
     while (this.#position < number) {
       if (this.#ended) throw this.#ended.error;
-      await new Promise<void>((wake) => {
-        this.#wake = wake;
+      const stalled = await new Promise<boolean>((resolve) => {
+        const timer = setTimeout(resolve, STALL_MS, true);
+        this.#wake = () => {
+          clearTimeout(timer);
+          resolve(false);
+        };
       });
+      if (stalled) await onStall(this.#position + 1);
     }
   }
 

@@ -14,7 +14,7 @@ import type { SyncContext } from './context.js';
 import { crawlFeed } from './crawl/crawl-feed.js';
 import type { Feed } from './feed.js';
 import { LiveRun } from './live-run.js';
-import { blockSource } from './traces.js';
+import { blockSource, tracesFrom } from './traces.js';
 
 /** A node without traces is asked again only this often. */
 const PROBE_AGAIN_MS = 300_000;
@@ -61,7 +61,7 @@ export class Tracker {
     return {
       run,
       reach: async ({ header: { number } }) => {
-        if (live) await live.reach(number);
+        if (live) await live.reach(number, (next) => this.#assertTraced(next));
         else if (number >= run.start_block) await ingest(this.#context.store, { ...options, stopBlock: number + 1 });
         this.#context.signal.throwIfAborted();
       },
@@ -127,6 +127,13 @@ export class Tracker {
     };
     const record = await withWriter(store, run, (writer) => writer.save().then(() => writer.run));
     this.#current = { run: record, options: run, live: this.#follows ? new LiveRun(store, run) : undefined };
+  }
+
+  /** After an outage the node may no longer trace the blocks that were missed. The next feed then refetches. */
+  async #assertTraced(next: number): Promise<void> {
+    if (this.#context.options.source || (await tracesFrom(this.#context, next))) return;
+    await this.stop();
+    throw new UnreachableError('traces_gone', `The node no longer traces block ${next}.`);
   }
 
   async #refetch(base: Checkpoint, accounts: Address[]): Promise<Feed> {

@@ -43,6 +43,7 @@ test.skipIf(!hasGeth)('a follower serves through an outage, a SIGKILL and an add
     const follower = space.start(['sync', '--accounts', token, '--rpc', node.url, ...flags], {
       EVM_STATE_TOKEN: TOKEN,
     });
+    context.onTestFailed(() => console.log(follower.output.stderr));
     url = await eventually(() => /Serving on (\S+)/.exec(follower.output.stderr)[1]);
     return follower;
   }
@@ -80,7 +81,8 @@ test.skipIf(!hasGeth)('a follower serves through an outage, a SIGKILL and an add
   await catchesUp(token);
 
   // The job cannot end before the kill, since the node withholds the new account.
-  node.limits.intercept = ({ params }) => (params[0] === pool ? new Promise(() => {}) : undefined);
+  node.limits.intercept = ({ params }) =>
+    params[0] === pool ? { error: { code: -32000, message: 'not now' } } : undefined;
   expect((await post('/v1/replays', { accounts: [pool] }, { 'content-type': 'application/json' })).status).toBe(401);
   expect((await post('/v1/replays', { accounts: ['0x12'] })).status).toBe(400);
   expect((await post('/v1/replays', { accounts: [pool] })).status).toBe(202);
