@@ -17,8 +17,8 @@ const estimate = (rpc, storageRoot) => estimateCrawl({ rpc }, { number: 1 }, { a
 function sample(size, { below }) {
   const seen = { leaves: 0, unseen: [] };
   const deal = (count) => {
-    const counts = DIGITS.map(() => (count > 1600 ? Math.round(count / 16) : 0));
-    if (count <= 1600) for (let at = 0; at < count; at++) counts[below(16)]++;
+    const counts = DIGITS.map(() => (count > 480 ? Math.round(count / 16) : 0));
+    if (count <= 480) for (let at = 0; at < count; at++) counts[below(16)]++;
     return counts;
   };
   const descend = (path, keys, probes) => {
@@ -53,9 +53,9 @@ test('empty storage is estimated without a node', async () => {
 });
 
 test('a crawl past the slot limit hands the account to the next method', async (t) => {
-  // Five levels of full branches with equal children stand for a million leaves. Every key leaves the trie at its leaf.
-  const proof = [toHex(RLP.encode([`0x3${'0'.repeat(59)}`, 1]))];
-  while (proof.length < 6) proof.unshift(toHex(RLP.encode([...Array(16).fill(keccak(toBytes(proof[0]))), '0x'])));
+  // Nine levels of full branches with equal children stand for 16^9 leaves. Every key is absent at its leaf.
+  const proof = [toHex(RLP.encode([`0x3${'0'.repeat(55)}`, 1]))];
+  while (proof.length < 10) proof.unshift(toHex(RLP.encode([...Array(16).fill(keccak(toBytes(proof[0]))), '0x'])));
   const request = async (_, [, keys]) => ({ storageProof: keys.map((key) => ({ key, value: '0x0', proof })) });
   const feed = crawlFeed(contextOf(testWorkspace(t), { request }, [A]), [A]);
   const bundle = { header: { number: 1 }, accounts: [{ address: A, storageRoot: keccak(toBytes(proof[0])) }] };

@@ -14,22 +14,22 @@ function balanceSlot(holder) {
   return BigInt(`0x${hash(Buffer.concat([address, Buffer.alloc(32)])).toString('hex')}`);
 }
 
-/** `window` is how many blocks stay provable. `onProof(keys)` runs before each eth_getProof of slots is answered. */
+/** `window` is how many blocks stay provable. `onProof(keys)` runs before each eth_getProof of the token's slots is answered. */
 export async function startToken(holders, { window, onProof = async (_keys) => {} }) {
   const balances = new Map(Array.from({ length: holders }, (_, at) => [balanceSlot(at), 10n ** 18n + BigInt(at)]));
   const geth = await startGeth({ archive: false, alloc: { [TOKEN]: { code: STORE_CODE, storage: balances } } });
   await geth.mineEmpty();
   let head = 1;
   let transfers = 0;
-  const counts = { proofs: 0, keys: 0, refused: 0 };
+  const counts = { keys: 0, refused: 0 };
   const proxy = await startFinalProxy(geth.url, {
     async intercept({ method, params }) {
       if (!method.startsWith('eth_'))
         return { error: { code: -32601, message: `the method ${method} does not exist` } };
       if (method !== 'eth_getProof') return undefined;
-      if (params[1].length > 0) await onProof(params[1]);
-      counts.proofs++;
-      counts.keys += params[1].length;
+      const keys = params[0] === TOKEN ? params[1] : [];
+      if (keys.length > 0) await onProof(keys);
+      counts.keys += keys.length;
       if (!(head - Number(params[2]) >= window)) return undefined;
       counts.refused++;
       return { error: { code: -32000, message: 'block is out of range' } };

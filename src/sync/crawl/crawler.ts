@@ -13,10 +13,8 @@ import { commonSlots, LikelySlots } from './likely-slots.js';
 import { ProbeBook } from './probe-book.js';
 import { ProbeIndex, probesOf } from './probe-index.js';
 import { Prober } from './prober.js';
-import { TrieWalk } from './trie-walk.js';
+import { MAX_CRAWL_SLOTS, TrieWalk } from './trie-walk.js';
 
-/** Leaves and unseen nodes that one crawl holds, over all its accounts. */
-export const MAX_CRAWL_SLOTS = 200_000;
 /** 16^9 hashes take hours on a few cores, and the next length days. */
 export const MAX_PROBE_NIBBLES = 9;
 /** From here on the wait is worth a word. */
@@ -56,7 +54,6 @@ function sharedBy(context: SyncContext) {
 }
 
 const count = (value: number): string => value.toLocaleString('en-US');
-const sizeOf = (walk: TrieWalk): number => walk.leaves + walk.open.size;
 const isOpen = (walk: TrieWalk): boolean => walk.open.size > 0;
 
 /** Completes some accounts' tries: finds a probe for each unseen node, and asks the node while the search goes on. */
@@ -175,8 +172,8 @@ export class Crawler {
   }
 
   #assertFits(): void {
-    if (this.walks.reduce((sum, walk) => sum + sizeOf(walk), 0) <= MAX_CRAWL_SLOTS) return;
-    const huge = this.walks.filter((walk) => sizeOf(walk) > MAX_CRAWL_SLOTS / 2);
+    if (this.walks.reduce((sum, walk) => sum + walk.size, 0) <= MAX_CRAWL_SLOTS) return;
+    const huge = this.walks.filter((walk) => walk.size > MAX_CRAWL_SLOTS / 2);
     const unfinished = this.walks.filter(isOpen);
     const blamed = [huge, unfinished].find((walks) => walks.length > 0) ?? this.walks;
     throw new OutOfReach(blamed, `a crawl holds at most ${count(MAX_CRAWL_SLOTS)} slots`);
@@ -201,7 +198,7 @@ export class Crawler {
       task: this.walks[0]?.base ? 'Refetching storage' : 'Crawling storage',
       unit: 'slots',
       done: this.walks.reduce((sum, { leaves }) => sum + leaves, 0),
-      total: this.walks.reduce((sum, walk) => sum + sizeOf(walk), 0),
+      total: this.walks.reduce((sum, walk) => sum + walk.size, 0),
       detail: `${count(this.miner.hashes)} hashes, ${count(this.prober.requests)} requests`,
     });
   }

@@ -2,6 +2,9 @@ import { type Address, EMPTY_ROOT, type Hash, type Hex } from '../../chain/hex.j
 import type { BaseTrie } from './base-trie.js';
 import { type CrawlNode, decodeNode, isInline, pushedDown, referenceTo } from './crawl-node.js';
 
+/** Leaves and unseen nodes that one crawl holds, over all its accounts. */
+export const MAX_CRAWL_SLOTS = 200_000;
+
 /** Encoded nodes by their Keccak-256. */
 export type NodesByHash = ReadonlyMap<Hex, Hex>;
 
@@ -33,6 +36,11 @@ export class TrieWalk {
     this.address = address;
     this.base = base;
     this.#onLeaf = onLeaf;
+  }
+
+  /** The least number of leaves that the complete walk will have. */
+  get size(): number {
+    return this.leaves + this.open.size;
   }
 
   /** The part of the key space that lies under unseen nodes, from 0 to 1. */
@@ -80,6 +88,8 @@ export class TrieWalk {
   }
 
   async #visit(path: string, reference: Hex, fetched: NodesByHash): Promise<void> {
+    // Equal subtrees have one hash, so a single proof can unfold into any number of leaves.
+    if (this.size > MAX_CRAWL_SLOTS) return void this.open.set(path, reference);
     const old = await this.base?.nodeAt(path);
     if (old && referenceTo(old.rlp) === reference) return;
     let node = this.#earlier.get(path);
