@@ -113,6 +113,14 @@ describe('discover from a node', () => {
     expect(read).toBe(149_990);
   });
 
+  test('takes a bare "limit exceeded" for too wide a window, and not for throttling', async (t) => {
+    const node = await startNode(t, 1e6, [7, 9000], (logs, { from, to }) => {
+      if (to - from >= 5000) throw rpcFault(-32005, 'limit exceeded');
+      return logs;
+    });
+    expect((await discover({ ...QUERY, rpc: node.url, stopBlock: 20_000 })).accounts).toEqual([7, 9000].map(address));
+  });
+
   test('is not misled by an answer that was cut at 1,000 logs', async (t) => {
     const blocks = Array.from({ length: 1200 }, (_, at) => at + 1);
     const node = await startNode(t, 1e6, blocks, (logs) => logs.slice(0, 1000));

@@ -35,6 +35,8 @@ const THROTTLE_CODES = [429, -32005, -32007, -32012, -32016, -32055];
 const THROTTLE_TEXT = /rate.?limit|too many requests|request limit|credits/i;
 /** Infura also uses its code for a query that is too wide, which waiting does not cure. */
 const TOO_WIDE_TEXT = /more than \d+ results|block range|response size/i;
+/** BSC's nodes say no more than this of a log query that is too wide, or that they do not offer. */
+const LOGS_LIMIT_TEXT = /^limit exceeded\.?$/i;
 /** geth: too many calls in a batch, and too much output from one. */
 const BATCH_CODES = [-32600, -32003];
 /** geth's timeout. BSC's public nodes use the same code for a method that they do not offer. */
@@ -69,8 +71,8 @@ export function readReply(reply: Reply, origin: string, batched: boolean): (call
     const code = error?.code ?? 0;
     const said = error?.message ?? reply.text.slice(0, QUOTED_CHARACTERS);
     const answered = `${origin} answered ${method} with HTTP ${status} ("${nodeText(said)}").`;
-    const throttled =
-      (THROTTLE_CODES.includes(code) && !TOO_WIDE_TEXT.test(said)) || (error && THROTTLE_TEXT.test(said));
+    const tooWide = TOO_WIDE_TEXT.test(said) || (method === 'eth_getLogs' && LOGS_LIMIT_TEXT.test(said));
+    const throttled = (THROTTLE_CODES.includes(code) && !tooWide) || (error && THROTTLE_TEXT.test(said));
     if (status === 429 || throttled) {
       return setback('rpc_throttled', `${answered} It is limiting requests: wait, or set --rate-limit.`);
     }
