@@ -3,6 +3,7 @@ import { type Chain, describeChain, knownChain, resolveChain } from '../chain/ch
 import { RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
+import { latestCheckpoint } from '../checkpoint/catalog.js';
 import { checkpointStore } from '../checkpoint/locate.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { captureProofs } from '../proofs/capture.js';
@@ -39,6 +40,8 @@ export async function openContext(store: Store, options: SyncOptions, signal: Ab
   const rpc = openRpc(options.rpc, { signal, progress });
   const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal, progress });
   const chain = await chainOf(store, rpc, options);
+  const destination = await checkpointStore(store);
+  await assertSameChain(destination, chain);
   const source = (name: SourceName): Promise<Source> => {
     const endpoint = name === options.source ? options.endpoint : undefined;
     return openSource({ name, endpoint, rpc: options.rpc, confirmations, parallelWorkers }, chain);
@@ -46,8 +49,7 @@ export async function openContext(store: Store, options: SyncOptions, signal: Ab
   // A missing key or a bad endpoint is reported now, not after hours of onboarding.
   await source(options.source ?? 'rpc');
   return {
-    ...{ options, store, chain, rpc, signal, progress, source },
-    destination: await checkpointStore(store),
+    ...{ options, store, chain, rpc, signal, progress, source, destination },
     workDir: join(store.home, 'work', store.database),
     capture: (accounts) => captureProofs(rpc, { accounts, confirmations, confirmRpc }),
     finalHeight: async () =>
@@ -55,6 +57,16 @@ export async function openContext(store: Store, options: SyncOptions, signal: Ab
         ? (await readFinalized(rpc, { signal })).number
         : (await readHeight(rpc)) - confirmations,
   };
+}
+
+/** Accounts that were imported, or that advance by refetching, have no run to name their chain. */
+async function assertSameChain(destination: Store, chain: Chain): Promise<void> {
+  const id = (await latestCheckpoint(destination))?.chain_id ?? chain.id;
+  if (id === chain.id) return;
+  throw new RefusedError(
+    'wrong_chain',
+    `The node serves chain ${describeChain(chain.id)}, but the checkpoints in the database ${destination.database} are of ${describeChain(id)}. Correct the endpoint, or use another database.`,
+  );
 }
 
 async function chainOf(store: Store, rpc: Rpc, { chain, cancunTime }: SyncOptions): Promise<Chain> {

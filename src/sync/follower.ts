@@ -160,7 +160,7 @@ export class Follower {
     }
     this.#pending = undefined;
     this.#jobSetbacks = { count: 0, until: 0 };
-    await this.#published(checkpoint, onboarding);
+    await this.#published(checkpoint, { onboarding, forJob });
     return true;
   }
 
@@ -186,7 +186,7 @@ export class Follower {
     return isFirst || (await this.#session.context.finalHeight()) >= last + ('blocks' in every ? every.blocks : 1);
   }
 
-  async #published(checkpoint: Checkpoint, finished?: Onboarding): Promise<void> {
+  async #published(checkpoint: Checkpoint, finished?: Pick<Pending, 'onboarding' | 'forJob'>): Promise<void> {
     this.#publishedAt = performance.now();
     this.#options.onCheckpoint?.(checkpoint);
     const { progress } = this.#session.context;
@@ -196,7 +196,12 @@ export class Follower {
       done: checkpoint.header.number,
       detail: `checkpoint ${checkpoint.snapshot_id}`,
     });
-    await this.#session.tidy(finished, finished !== undefined);
+    // A job that waits its turn resumes its replay, and so may one that failed and is asked for again.
+    const state = this.#session.memory.record.job?.state;
+    const idle = finished
+      ? finished.forJob || state !== 'running'
+      : !this.#pending && (state === undefined || state === 'done');
+    await this.#session.tidy(finished?.onboarding, idle);
     if (performance.now() >= this.#pruneAfter) await this.#prune();
   }
 

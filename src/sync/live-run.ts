@@ -34,8 +34,9 @@ export class LiveRun {
     });
   }
 
-  get hasEnded(): boolean {
-    return this.#ended !== undefined;
+  /** What ended the run, once it has ended. */
+  get ended(): { error: unknown } | undefined {
+    return this.#ended;
   }
 
   /**

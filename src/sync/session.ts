@@ -1,5 +1,5 @@
 import { normalizeAccounts } from '../chain/accounts.js';
-import { UnreachableError } from '../chain/errors.js';
+import { UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import type { Staged } from '../checkpoint/build.js';
 import { latestCheckpoint } from '../checkpoint/catalog.js';
@@ -64,6 +64,7 @@ export class Session {
     let checkpoint: Checkpoint | undefined;
     try {
       const first = await context.capture(accounts);
+      if (base) assertNoRival(base, first);
       const sameAccounts = !onboarding && unwanted.length === 0;
       if (base && sameAccounts && first.header.number <= base.header.number) return base;
       const feeds = [...(feed ? [feed] : []), ...(onboarding?.feeds ?? [])];
@@ -127,7 +128,15 @@ export class Session {
   }
 }
 
-/** Runs `work` as the only sync of a database. */
+function assertNoRival({ snapshot_id, header }: Checkpoint, { header: final }: ProofBundle): void {
+  if (final.number !== header.number || final.hash === header.hash) return;
+  throw new VerificationError(
+    'wrong_header',
+    `Block ${header.number} is ${final.hash} at the node, but ${header.hash} in the checkpoint ${snapshot_id}. One of them is on another fork: check the block with a second provider.`,
+  );
+}
+
+/** Runs `work` as the only sync of a database and of its checkpoint database. */
 export async function withSession<T>(
   store: Store,
   options: SyncOptions,
@@ -139,9 +148,14 @@ export async function withSession<T>(
   const end = (): void => ended.abort();
   const signal = AbortSignal.any([ended.signal, ...(options.signal ? [options.signal] : [])]);
   const context = await openContext(store, options, signal);
-  await ensureSchema(store);
-  return withLock(store, 'sync', async (lock) => {
-    lock.signal.addEventListener('abort', () => ended.abort(lock.signal.reason));
+  const locked = async (own: Store, inner: () => Promise<T>): Promise<T> => {
+    await ensureSchema(own);
+    return withLock(own, 'sync', (lock) => {
+      lock.signal.addEventListener('abort', () => ended.abort(lock.signal.reason));
+      return inner();
+    });
+  };
+  const run = async (): Promise<T> => {
     const memory = await SyncMemory.load(store);
     // An added account that the list now names is the list's to drop.
     const added = without(memory.record.added, listed);
@@ -153,5 +167,8 @@ export async function withSession<T>(
       end();
       return session.tracker.stop();
     });
-  }).finally(end);
+  };
+  // Two syncs with one destination would each continue from the other's checkpoints, and drop the other's accounts.
+  const { destination } = context;
+  return locked(store, destination.database === store.database ? run : () => locked(destination, run)).finally(end);
 }

@@ -1,4 +1,4 @@
-import { RefusedError, UnreachableError } from '../chain/errors.js';
+import { RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { listCheckpoints } from '../checkpoint/catalog.js';
 import { openCheckpointView } from '../checkpoint/checkpoint-view.js';
@@ -6,7 +6,7 @@ import type { Checkpoint } from '../checkpoint/manifest.js';
 import { type Cohort, stageRun } from '../checkpoint/stage-run.js';
 import { readFloor, runPosition } from '../runner/history.js';
 import { type IngestOptions, ingest } from '../runner/ingest.js';
-import { retireRun } from '../runner/retire.js';
+import { interruptedRun, retireRun } from '../runner/retire.js';
 import { findRun } from '../runner/run.js';
 import { type RunRecord, without } from '../runner/run-record.js';
 import { withWriter } from '../runner/writer.js';
@@ -54,7 +54,11 @@ export class Tracker {
 
   /** The feed that takes some of a checkpoint's accounts to a later block. */
   async feed(base: Checkpoint, accounts: Address[]): Promise<Feed> {
-    if (this.#current?.live?.hasEnded) await this.stop();
+    const ended = this.#current?.live?.ended;
+    // The run lacks accounts if an outage came between their publication and `resumeFrom`.
+    if (ended || without(accounts, this.#current?.run.accounts ?? accounts).length > 0) await this.stop();
+    // A new run would not find it again: a checkpoint is reported as orphaned only once.
+    if (ended?.error instanceof VerificationError) throw ended.error;
     if (!this.#current && !this.#refetchOnce) await this.#start(base, accounts, false);
     if (!this.#current) return this.#refetch(base, accounts);
     const { run, options, live } = this.#current;
@@ -98,6 +102,8 @@ export class Tracker {
   async #start(base: Checkpoint, accounts: Address[], exactly: boolean): Promise<void> {
     const { store, destination, chain, options, signal, progress } = this.#context;
     if (Date.now() < this.#probeAfter) return;
+    const leftover = await interruptedRun(store);
+    if (leftover) await retireRun(store, leftover);
     const existing = await findRun(store);
     const fits =
       existing &&

@@ -1,8 +1,11 @@
-import { writeFileSync } from 'node:fs';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { rmSync, writeFileSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { listCheckpoints } from '../../src/checkpoint/catalog.js';
 import { ingest, openSource, sync } from '../../src/index.js';
 import { findRun } from '../../src/runner/run.js';
+import { withLock } from '../../src/store/lock.js';
+import { follow } from '../../src/sync/follower.js';
+import { withSession } from '../../src/sync/session.js';
 import { startBusyChain } from '../support/busy-chain.mjs';
 import { gethAccount, hasGeth } from '../support/geth.js';
 import { testWorkspace } from '../support/workspace.js';
@@ -152,6 +155,82 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
     await expect(sync([token])).rejects.toMatchObject({ code: 'unpublished_run', exitCode: 4 });
     await expect(sync([token], { chain: 'bsc' })).rejects.toMatchObject({ code: 'wrong_chain' });
     expect(await store.rows('SELECT 1 FROM state_blocks')).toHaveLength(2);
+  });
+
+  test('a checkpoint without a run is not given as the state of another chain or fork', async (context) => {
+    const { sync, node } = await setUp(context, { debug: false });
+    const { header } = await sync([pool]);
+    node.limits.intercept = ({ method }) => (method === 'eth_chainId' ? { result: '0x1' } : undefined);
+    await expect(sync([pool])).rejects.toMatchObject({ code: 'wrong_chain' });
+
+    const twin = await startBusyChain();
+    context.onTestFinished(() => twin.geth.close());
+    await twin.geth.mineEmpty(header.number);
+    const rival = await twin.node({ debug: false });
+    context.onTestFinished(rival.close);
+    await expect(sync([pool], { rpc: rival.url })).rejects.toMatchObject({ code: 'wrong_header', exitCode: 3 });
+  });
+
+  test('it goes on after a kill that left a run half retired or half recorded', async (context) => {
+    const { sync, store } = await setUp(context);
+    await sync([pool]);
+    rmSync(`${(await findRun(store)).state_dir}/run.json`);
+    await sync([pool]);
+    await store.writeRecord('run', null);
+    await chain.transfer([pool], [[0, 7]]);
+    await sync([token]);
+    expect((await findRun(store)).accounts).toEqual([token]);
+  });
+
+  test('an added account advances though its publication was not followed by a new run', async (context) => {
+    const { sync, store, node } = await setUp(context);
+    await sync([token]);
+    await withSession(store, { accounts: [token, pool], rpc: node.url, source: 'rpc' }, true, async (session) => {
+      const onboarding = session.onboarding(session.wanted);
+      await onboarding.prepare();
+      await session.publishNext(onboarding);
+      await onboarding.close(true);
+      await chain.transfer([pool], [[0, 8]]);
+      expect((await session.publishNext()).header.number).toBe(await chain.geth.head());
+    });
+  });
+
+  test('a follower keeps the replay of a job that waits, and drops one that a kill left', async (context) => {
+    const { store, node } = await setUp(context);
+    const replay_databases = [`${store.database}_replay_0`];
+    async function leftAfterOneCheckpoint(job) {
+      await store.writeRecord('sync', { version: 1, added: [], job, replay_databases });
+      const stop = new AbortController();
+      await follow(store, { accounts: [pool], rpc: node.url, signal: stop.signal, onCheckpoint: () => stop.abort() });
+      return (await store.readRecord('sync')).replay_databases;
+    }
+    await sync(store, { accounts: [token], rpc: node.url });
+    expect(await leftAfterOneCheckpoint({ state: 'running', accounts: [token] })).toEqual(replay_databases);
+    expect(await leftAfterOneCheckpoint(null)).toEqual([]);
+  });
+
+  test('a second sync into the same checkpoint database is refused', async (context) => {
+    const { store, node, run, database } = await setUp(context);
+    await withSession(store, { accounts: [pool], rpc: node.url }, false, async () => {
+      const databases = ['--database', `${database}_other`, '--checkpoint-database', database];
+      const { code, stderr } = await run(['sync', '--accounts', token, '--rpc', node.url, ...databases]);
+      expect([code, stderr]).toEqual([4, expect.stringContaining(`syncing the database ${database}.`)]);
+    });
+  });
+
+  test('a checkpoint that is orphaned between two publications is reported', async (context) => {
+    const { store, node } = await setUp(context);
+    const options = { accounts: [pool], rpc: node.url, confirmations: 0 };
+    const { header } = (await sync(store, options)).checkpoint;
+    await chain.geth.mineEmpty(1);
+    await withSession(store, options, true, async (session) => {
+      await session.publishNext();
+      await chain.geth.call('debug_setHead', `0x${header.number.toString(16)}`);
+      for (const value of [1, 2]) await chain.transfer([pool], [[0, value]]);
+      await vi.waitFor(async () => expect((await listCheckpoints(store))[0].orphaned).toBe(true), { timeout: 20_000 });
+      await vi.waitFor(() => withLock(store, 'writer', async () => {}), { timeout: 20_000 });
+      await expect(session.publishNext()).rejects.toMatchObject({ code: 'orphaned_checkpoint' });
+    });
   });
 
   test('with --config, one failing chain does not stop the other', async (context) => {
