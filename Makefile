@@ -1,4 +1,4 @@
-.PHONY: build test demo dev lint engine geth hardhat substreams-core wasmtime ch-up ch-down
+.PHONY: build test demo dev lint bench peers engine geth hardhat substreams-core wasmtime ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
@@ -7,6 +7,7 @@ GETH := localdata/toolchain/bin/geth
 SUBSTREAMS_CORE := test/tools/substreams-core/node_modules/.package-lock.json
 HARDHAT := test/tools/hardhat/node_modules/.package-lock.json
 WASMTIME := localdata/wasmtime
+PEERS := localdata/peers
 
 # Empty where npm has a chdb build. Expanded for each recipe, so that it sees what `npm ci` has just installed.
 EVM_STATE_CLICKHOUSE_BIN ?= $(if $(shell ls node_modules/@chdb/lib-*/libchdb.* 2>/dev/null),,$(CURDIR)/$(TOOLCHAIN))
@@ -35,6 +36,10 @@ lint: $(INSTALLED)
 	npm run typecheck
 	node scripts/check-imports.mjs
 	node scripts/check-lock.mjs
+
+# Takes SIZE, ROWS and RUNS. PEERS_DIR names a folder of peers that are built already.
+bench: build $(if $(PEERS_DIR),,peers)
+	node bench/run.mjs
 
 ch-up:
 	docker compose up --detach --wait
@@ -78,3 +83,14 @@ $(WASMTIME): test/tools/wasmtime/requirements.txt
 	rm -rf $@
 	python3 -m pip install --quiet --disable-pip-version-check --no-compile --no-deps --only-binary :all: \
 	  --require-hashes --requirement $< --target $@
+
+# The native programs that `bench` compares with. Without Go or Rust, the rows that need them are not measured.
+peers: $(if $(shell command -v go),$(PEERS)/stacktrie) $(if $(shell command -v cargo),$(PEERS)/hash-builder)
+
+$(PEERS)/stacktrie: $(wildcard bench/peers/go/*)
+	cd bench/peers/go && CGO_ENABLED=0 go build -o "$(CURDIR)/$@" .
+	touch $@
+
+$(PEERS)/hash-builder: $(wildcard bench/peers/rust/Cargo.* bench/peers/rust/src/*.rs bench/peers/rust/src/bin/*.rs)
+	cargo build --release --locked --manifest-path bench/peers/rust/Cargo.toml --target-dir $(PEERS)/cargo
+	cp $(PEERS)/cargo/release/prost-decode $(PEERS)/cargo/release/hash-builder $(PEERS)

@@ -19,7 +19,8 @@ const SMALL_SLOTS = 50;
 /** Each block adds eleven slots, overwrites three earlier ones and clears one, so ten more are live after it. */
 const NEW_PER_BLOCK = 11;
 
-function randomStream(label) {
+/** A function that returns the next `size` bytes of the stream that `label` seeds. */
+export function randomStream(label) {
   const cipher = createCipheriv('aes-256-ctr', createHash('sha256').update(label).digest(), Buffer.alloc(16));
   let pool = Buffer.alloc(0);
   return (size) => {
@@ -70,6 +71,8 @@ export class Workload {
   #leaves = new Map();
   /** Once asked for, an account's leaves in trie order. Overwrites keep them current. */
   #sorted = new Map();
+  /** The roots of accounts that have not been written since they were hashed. */
+  #roots = new Map();
   #blocks;
 
   /** `size` is the large account's live slots, up to 15 million. */
@@ -94,6 +97,15 @@ export class Workload {
     return this.#sorted.get(account);
   }
 
+  async storageRoot(account = LARGE) {
+    if (!this.#roots.has(account)) {
+      const leaves = this.leaves(account);
+      const depth = subtreeDepth(leaves.length / LEAF_BYTES);
+      this.#roots.set(account, summarizeSubtrees(await hashSubtrees([leaves], { depth, checkSlots: false })).root);
+    }
+    return this.#roots.get(account);
+  }
+
   /** Applies `[account, index, cleared]` writes and returns them as a block's packed storage. */
   #apply(writes) {
     const storage = Buffer.allocUnsafe(writes.length * 84);
@@ -108,6 +120,7 @@ export class Workload {
         random.copy(leaves, value + 32 - length, 0, length);
         leaves[value + 31] |= 1;
       }
+      this.#roots.delete(account);
       if (this.#sorted.has(account)) replaceLeaf(this.#sorted.get(account), leaves.subarray(index * LEAF_BYTES));
       storage.write(account.slice(2), at * 84, 'hex');
       leaves.copy(storage, at * 84 + 20, value + 32, value + 64);
@@ -165,9 +178,7 @@ export class Workload {
     const trie = new Trie({ useKeyHashing: true });
     const accounts = [];
     for (const account of ACCOUNTS) {
-      const leaves = this.leaves(account);
-      const depth = subtreeDepth(leaves.length / LEAF_BYTES);
-      const { root } = summarizeSubtrees(await hashSubtrees([leaves], { depth, checkSlots: false }));
+      const root = await this.storageRoot(account);
       await trie.put(toBytes(account), RLP.encode([1, 0, root, EMPTY_CODE_HASH]));
       accounts.push({
         address: account,

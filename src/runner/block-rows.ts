@@ -68,9 +68,13 @@ export function encodeRows(blocks: readonly BlockState[], labels: RowLabels): Bu
 export const blockWriteId = (store: Store): string => `evm-state-blocks-${store.database}`;
 
 /** One batch lies in one partition and is parsed as one piece, so it becomes a single part: all of it or none. */
-export async function insertBlocks(store: Store, blocks: readonly BlockState[], labels: RowLabels): Promise<void> {
-  await store.insert('INSERT INTO state_blocks FORMAT RowBinary', encodeRows(blocks, labels), undefined, {
+export async function insertRows(store: Store, rows: Uint8Array): Promise<void> {
+  await store.insert('INSERT INTO state_blocks FORMAT RowBinary', rows, undefined, {
     id: blockWriteId(store),
     settings: { max_insert_block_size: '1048576', min_insert_block_size_bytes: String(2 ** 30) },
   });
+}
+
+export function insertBlocks(store: Store, blocks: readonly BlockState[], labels: RowLabels): Promise<void> {
+  return insertRows(store, encodeRows(blocks, labels));
 }

@@ -1,0 +1,43 @@
+// What `make bench` holds evm-state to. Each target belongs to a row, which is the unit that ROWS picks.
+const atLeast = (row, name, target, title) => ({ row, name, title, bound: 'at least', target });
+const atMost = (row, name, target, title) => ({ row, name, title, bound: 'at most', target });
+
+export const CLI_MEGABYTES = 512;
+export const ENGINE_MEGABYTES = 4096;
+
+export const TARGETS = [
+  atLeast('root', 'root', 1.3, 'Storage root: speed / faster peer'),
+  atLeast('root', 'root-one-thread', 0.8, 'Storage root, one thread: speed / faster peer'),
+  atLeast('mapper', 'mapper', 3, 'Mapper: speed / prost decode'),
+  atLeast('ingest', 'ingest', 0.5, 'Substreams ingest: rate / bare inserts'),
+  atMost('checkpoint', 'checkpoint', 4, 'First checkpoint: time / StackTrie'),
+  atMost('continuation', 'continuation-small', 1 / 30, 'Continuation, 100 slots: time / first checkpoint'),
+  atMost('continuation', 'continuation-large', 1 / 2, 'Continuation, 2% of slots: time / first checkpoint'),
+  atMost('export', 'export', 1, 'export: time / first checkpoint'),
+  atMost('export', 'verify-export', 1, 'verify-export: time / first checkpoint'),
+  atMost('export', 'import-export', 1, 'import-export: time / first checkpoint'),
+  atMost('export', 'export-size', 45, 'Export: bytes / slot'),
+  atMost('page', 'page-first', 2, 'First page: time / bare query'),
+  atMost('page', 'page-last', 2, 'Last page: time / bare query'),
+  // Two timings are never the same, so "equal at both ends" is taken to mean within a quarter.
+  atMost('page', 'page-ends', 1.25, 'Pages: slower end / faster end'),
+  atMost('growth', 'growth', 12, 'Growth: time / time at a tenth of the size'),
+  atMost('memory', 'cli-memory', 1, `CLI: peak memory / ${CLI_MEGABYTES} MB`),
+  atMost('memory', 'engine-memory', 1, `Engine: peak memory / ${ENGINE_MEGABYTES} MB`),
+  atMost('growth', 'cli-memory-tenth', 1, `CLI, a tenth of the size: peak memory / ${CLI_MEGABYTES} MB`),
+  atMost('growth', 'engine-memory-tenth', 1, `Engine, a tenth of the size: peak memory / ${ENGINE_MEGABYTES} MB`),
+  atMost('startup', 'startup-help', 2, '--help: time / bare node'),
+  atMost('startup', 'startup-show', 5, 'show: time / bare node'),
+];
+
+export const ROWS = [...new Set(TARGETS.map(({ row }) => row))];
+
+/** One entry for every target. `measured` maps a name to `{ ratio, ...figures }`; without a ratio, `holds` is null. */
+export function judge(measured) {
+  return TARGETS.map(({ name, title, bound, target }) => {
+    const { ratio, ...figures } = measured[name] ?? {};
+    if (!Number.isFinite(ratio)) return { name, ratio: null, target, holds: null, bound, title, figures };
+    const holds = bound === 'at least' ? ratio >= target : ratio <= target;
+    return { name, ratio, target, holds, bound, title, figures };
+  });
+}
