@@ -5,7 +5,7 @@ import assert from 'node:assert/strict';
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { Batcher } from '../../dist/runner/batcher.js';
-import { encodeRows, insertRows } from '../../dist/runner/block-rows.js';
+import { insertRows } from '../../dist/runner/block-rows.js';
 import { DEFAULT_PARTITION_BLOCKS } from '../../dist/runner/open-run.js';
 import { inTurn, median, openBench, secondsOf } from '../harness.mjs';
 import { TOKEN, tokenBlocks } from '../token-blocks.mjs';
@@ -14,15 +14,12 @@ const MOST_BLOCKS = 200_000;
 
 async function encodedBatches(count) {
   const batches = [];
-  const partitionOf = (number) => number - (number % DEFAULT_PARTITION_BLOCKS);
   const batcher = new Batcher({
-    partitionOf,
+    labels: { source: 'substreams', finality: 'finalized' },
+    partitionOf: (number) => number - (number % DEFAULT_PARTITION_BLOCKS),
     isAtHead: () => false,
-    onError() {},
-    async write(blocks) {
-      const labels = { rangeStart: partitionOf(blocks[0].number), source: 'substreams', finality: 'finalized' };
-      batches.push(encodeRows(blocks, labels));
-    },
+    write: async ({ rows }) => batches.push(Buffer.from(rows.bytes)),
+    onError: assert.fail,
   });
   for (const block of tokenBlocks(count)) await batcher.add(block);
   await batcher.finish();

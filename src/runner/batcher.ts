@@ -1,4 +1,5 @@
 import { type BlockState, blockBytes } from '../chain/block-state.js';
+import { BlockRows, type RowLabels } from './block-rows.js';
 
 const FULL_BYTES = 24 << 20;
 /** While the run is behind, a batch that is not full waits this long for more blocks. */
@@ -7,11 +8,21 @@ const LINGER_MS = 1000;
 const GATHER_MS = 2;
 const PAUSE_MS = 50;
 
+export interface Batch {
+  rows: BlockRows;
+  count: number;
+  /** The sum of `blockBytes`. */
+  bytes: number;
+  last: BlockState;
+}
+
 export interface BatchSink {
+  labels: Omit<RowLabels, 'rangeStart'>;
   /** The first block of the partition that holds a block. A batch never crosses partitions. */
   partitionOf(number: number): number;
   isAtHead(block: BlockState): boolean;
-  write(blocks: BlockState[]): Promise<void>;
+  /** Once it has succeeded, the memory of the rows goes to a later batch. */
+  write(batch: Batch): Promise<void>;
   /** Called once, with the first write that fails. No later batch is written. */
   onError(error: unknown): void;
 }
@@ -19,8 +30,8 @@ export interface BatchSink {
 /** Gathers blocks while the batch before is being written, so it never holds more than two batches. */
 export class Batcher {
   readonly #sink: BatchSink;
-  #blocks: BlockState[] = [];
-  #bytes = 0;
+  #batch: Batch | undefined;
+  readonly #spareMemory: Buffer[] = [];
   #writing: Promise<void> = Promise.resolve();
   #lastWrite = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -33,12 +44,22 @@ export class Batcher {
 
   /** Takes the next block. When it returns a promise, the caller must wait for that before adding another. */
   add(block: BlockState): Promise<void> | undefined {
-    this.#blocks.push(block);
-    this.#bytes += blockBytes(block);
-    const endsPartition = this.#sink.partitionOf(block.number + 1) !== this.#sink.partitionOf(block.number);
-    if (endsPartition || this.#bytes >= FULL_BYTES) return this.#dispatch();
+    const rangeStart = this.#sink.partitionOf(block.number);
+    this.#batch ??= {
+      rows: new BlockRows({ ...this.#sink.labels, rangeStart }, this.#spareMemory.pop()),
+      count: 0,
+      bytes: 0,
+      last: block,
+    };
+    const batch = this.#batch;
+    batch.rows.add(block);
+    batch.count++;
+    batch.bytes += blockBytes(block);
+    batch.last = block;
+    const endsPartition = this.#sink.partitionOf(block.number + 1) !== rangeStart;
+    if (endsPartition || batch.bytes >= FULL_BYTES) return this.#dispatch();
     if (this.#sink.isAtHead(block)) this.#schedule(Math.max(GATHER_MS, this.#lastWrite + PAUSE_MS - performance.now()));
-    else if (this.#blocks.length === 1) this.#schedule(LINGER_MS);
+    else if (batch.count === 1) this.#schedule(LINGER_MS);
     return undefined;
   }
 
@@ -65,14 +86,16 @@ export class Batcher {
     }
     clearTimeout(this.#timer);
     this.#due = Number.POSITIVE_INFINITY;
-    const blocks = this.#blocks;
-    this.#blocks = [];
-    this.#bytes = 0;
-    if (blocks.length === 0 || this.#failure) return;
+    const batch = this.#batch;
+    this.#batch = undefined;
+    if (!batch || this.#failure) return;
     this.#lastWrite = performance.now();
-    this.#writing = this.#sink.write(blocks).catch((error) => {
-      this.#failure = { error };
-      this.#sink.onError(error);
-    });
+    this.#writing = this.#sink.write(batch).then(
+      () => void this.#spareMemory.push(batch.rows.memory),
+      (error) => {
+        this.#failure = { error };
+        this.#sink.onError(error);
+      },
+    );
   }
 }

@@ -11,54 +11,82 @@ export interface RowLabels {
 const PACKED = ['storage', 'balances', 'nonces', 'deleted', 'unobserved'] as const;
 const LONGEST_VARINT = 5;
 
-/** Blocks as RowBinary, in the column order of `state_blocks`. */
-export function encodeRows(blocks: readonly BlockState[], labels: RowLabels): Buffer {
-  const names = Buffer.concat(
-    [labels.source, labels.finality].flatMap((name) => [Uint8Array.of(name.length), Buffer.from(name)]),
-  );
-  let size = blocks.length * (3 * 8 + 3 * 32 + names.length + 1 + (PACKED.length + 1) * LONGEST_VARINT);
-  for (const block of blocks) {
-    for (const list of PACKED) size += block[list].length;
-    for (const { code } of block.codes) size += 20 + LONGEST_VARINT + code.length;
+/** Rows of `state_blocks` as RowBinary. A block is encoded as it is added, so its own memory is freed while young. */
+export class BlockRows {
+  readonly #labels: RowLabels;
+  readonly #names: Buffer;
+  #memory: Buffer;
+  #size = 0;
+
+  /** `memory` is that of rows which have been sent. Touching new pages costs more than encoding into them. */
+  constructor(labels: RowLabels, memory: Buffer = Buffer.alloc(0)) {
+    this.#labels = labels;
+    this.#names = Buffer.concat(
+      [labels.source, labels.finality].flatMap((name) => [Uint8Array.of(name.length), Buffer.from(name)]),
+    );
+    this.#memory = memory;
   }
-  const rows = Buffer.allocUnsafe(size);
-  let at = 0;
-  const bytes = (value: Uint8Array): void => {
-    rows.set(value, at);
-    at += value.length;
-  };
-  const hex = (value: string): void => {
-    at += rows.write(value.slice(2), at, 'hex');
-  };
-  const uint64 = (value: number): void => {
-    at = rows.writeUInt32LE(Math.floor(value / 2 ** 32), rows.writeUInt32LE(value >>> 0, at));
-  };
-  const varint = (value: number): void => {
-    let rest = value;
-    for (; rest > 127; rest >>>= 7) rows[at++] = rest | 128;
-    rows[at++] = rest;
-  };
-  for (const block of blocks) {
-    uint64(labels.rangeStart);
-    uint64(block.number);
-    hex(block.hash);
-    hex(block.parentHash);
-    hex(block.stateRoot);
-    uint64(block.timestamp);
-    bytes(names);
-    rows[at++] = block.complete;
+
+  get bytes(): Buffer {
+    return this.#memory.subarray(0, this.#size);
+  }
+
+  get memory(): Buffer {
+    return this.#memory;
+  }
+
+  /** Writes the columns in the table's order. */
+  add(block: BlockState): void {
+    this.#makeRoom(block);
+    this.#uint64(this.#labels.rangeStart);
+    this.#uint64(block.number);
+    this.#hex(block.hash);
+    this.#hex(block.parentHash);
+    this.#hex(block.stateRoot);
+    this.#uint64(block.timestamp);
+    this.#bytes(this.#names);
+    this.#memory[this.#size++] = block.complete;
     for (const list of PACKED) {
-      varint(block[list].length / RECORD_BYTES[list]);
-      bytes(block[list]);
+      this.#varint(block[list].length / RECORD_BYTES[list]);
+      this.#bytes(block[list]);
     }
-    varint(block.codes.length);
+    this.#varint(block.codes.length);
     for (const { address, code } of block.codes) {
-      hex(address);
-      varint(code.length);
-      bytes(code);
+      this.#hex(address);
+      this.#varint(code.length);
+      this.#bytes(code);
     }
   }
-  return rows.subarray(0, at);
+
+  #makeRoom(block: BlockState): void {
+    let end = this.#size + 3 * 8 + 3 * 32 + this.#names.length + 1 + (PACKED.length + 1) * LONGEST_VARINT;
+    for (const list of PACKED) end += block[list].length;
+    for (const { code } of block.codes) end += 20 + LONGEST_VARINT + code.length;
+    if (end <= this.#memory.length) return;
+    const written = this.bytes;
+    this.#memory = Buffer.allocUnsafe(2 * end);
+    this.#memory.set(written);
+  }
+
+  #bytes(value: Uint8Array): void {
+    if (value.length > 0) this.#memory.set(value, this.#size);
+    this.#size += value.length;
+  }
+
+  #hex(value: string): void {
+    this.#size += this.#memory.write(value.slice(2), this.#size, 'hex');
+  }
+
+  #uint64(value: number): void {
+    this.#memory.writeUInt32LE(value >>> 0, this.#size);
+    this.#size = this.#memory.writeUInt32LE(Math.floor(value / 2 ** 32), this.#size + 4);
+  }
+
+  #varint(value: number): void {
+    let rest = value;
+    for (; rest > 127; rest >>>= 7) this.#memory[this.#size++] = rest | 128;
+    this.#memory[this.#size++] = rest;
+  }
 }
 
 /**
@@ -76,5 +104,7 @@ export async function insertRows(store: Store, rows: Uint8Array): Promise<void> 
 }
 
 export function insertBlocks(store: Store, blocks: readonly BlockState[], labels: RowLabels): Promise<void> {
-  return insertRows(store, encodeRows(blocks, labels));
+  const rows = new BlockRows(labels);
+  for (const block of blocks) rows.add(block);
+  return insertRows(store, rows.bytes);
 }

@@ -1,11 +1,11 @@
-import { type BlockRef, type BlockState, blockBytes } from '../chain/block-state.js';
+import type { BlockRef, BlockState } from '../chain/block-state.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
 import type { Source } from '../sources/source.js';
 import { assertRoom } from '../store/budget.js';
 import { type Activity, Meter } from './activity.js';
 import { Batcher, type BatchSink } from './batcher.js';
-import { insertBlocks } from './block-rows.js';
+import { insertRows } from './block-rows.js';
 import { classify } from './continuity.js';
 import { forkError, storedBlocks } from './history.js';
 import type { Writer } from './writer.js';
@@ -85,28 +85,19 @@ function blockSink(
   { source, progress, onBatch }: PumpOptions,
 ): Omit<BatchSink, 'onError'> {
   const { store, run, lock } = writer;
-  const partitionOf = (number: number): number => number - (number % run.partition_blocks);
   let checkedIn = Number.NEGATIVE_INFINITY;
   return {
-    partitionOf,
+    labels: { source: source.name, finality: source.finality },
+    partitionOf: (number) => number - (number % run.partition_blocks),
     isAtHead: ({ number, timestamp }) =>
       meter.head === undefined ? Date.now() / 1000 - timestamp < HEAD_SECONDS : meter.head - number < HEAD_BLOCKS,
-    async write(blocks) {
-      const last = blocks.at(-1) as BlockState;
+    async write({ rows, count, bytes, last }) {
       lock.assertHeldLocally();
-      await assertRoom(
-        store,
-        blocks.reduce((sum, block) => sum + blockBytes(block), 0),
-        { isHistory: true },
-      );
+      await assertRoom(store, bytes, { isHistory: true });
       await writer.save();
-      await insertBlocks(store, blocks, {
-        rangeStart: partitionOf(last.number),
-        source: source.name,
-        finality: source.finality,
-      });
+      await insertRows(store, rows.bytes);
       const activity = meter.measure(last);
-      onBatch?.(activity, blocks.length);
+      onBatch?.(activity, count);
       progress.step({
         task: 'Ingesting',
         unit: 'blocks',

@@ -1,6 +1,7 @@
 import { ConnectError } from '@connectrpc/connect';
 import { type BlockState, blockBytes } from '../../chain/block-state.js';
 import { keepSecret } from '../../chain/secrets.js';
+import { Budget } from '../gate/budget.js';
 import { gateFor } from '../gate/gate.js';
 import { inOrder } from '../gate/in-order.js';
 import { DEFAULT_PATIENCE_MS, retrier, Setback } from '../gate/retry.js';
@@ -13,10 +14,15 @@ import { type GrpcOptions, isConfidential } from './options.js';
 const EARLY_ENDS = 3;
 /** Charged for each message, which keeps the queue short when blocks come one at a time. */
 const MESSAGE_BYTES = 8192;
+/**
+ * Enough to inflate a message while the one before is taken. HTTP/2's window is what hides the network's delay, and
+ * blocks that queue here for long outlive the young generation, which makes full collections frequent.
+ */
+const AHEAD_BYTES = 2 * 2 ** 20;
 
 const bytesOf = (blocks: BlockState[]): number => blocks.reduce((sum, block) => sum + blockBytes(block), MESSAGE_BYTES);
 
-/** The requested blocks, over as many connections as it takes, read ahead within the shared budget. */
+/** The requested blocks, over as many connections as it takes. */
 export async function* resumingBlocks(
   request: BlockRequest,
   options: GrpcOptions,
@@ -29,8 +35,9 @@ export async function* resumingBlocks(
   }
   const ended = new AbortController();
   const signal = AbortSignal.any([request.signal, ended.signal]);
+  const ahead = { width: 1, bytesOf, budget: new Budget(AHEAD_BYTES) };
   try {
-    for await (const blocks of inOrder([batches({ ...request, signal }, options, protocol)], { width: 1, bytesOf })) {
+    for await (const blocks of inOrder([batches({ ...request, signal }, options, protocol)], ahead)) {
       request.signal.throwIfAborted();
       for (const block of blocks) {
         yield block;
