@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { assetPath } from '../chain/assets.js';
@@ -41,9 +40,7 @@ for (const word of words) {
   const url = URL.parse(/(?:https?|wss?):\/\/.*/.exec(word)?.[0] ?? '');
   if (url) describeEndpoint(url);
 }
-try {
-  await program.parseAsync(words[0] === 'help' ? [...words.slice(1), '--help'] : words, { from: 'user' });
-} catch (error) {
+program.parseAsync(words[0] === 'help' ? [...words.slice(1), '--help'] : words, { from: 'user' }).catch(async (error) => {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
   else (await import('./failure.js')).reportFailure(error, program.opts().verbose === true);
-}
+});
