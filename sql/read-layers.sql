@@ -7,5 +7,4 @@ WHERE layer IN {layers:Array(String)}
     AND (empty({prefixes:Array(UInt16)}) OR prefix IN {prefixes:Array(UInt16)})
     AND ({after:String} = '' OR hashed_slot > toFixedString(unhex({after:String}), 32))
 ORDER BY address, prefix, hashed_slot
-LIMIT {limit:UInt64}
 FORMAT RowBinary

@@ -27,7 +27,9 @@ async function convert(name, onImport) {
   for (const [, id] of code.matchAll(/require\("(\.[^"]+)"\)/g)) onImport(join(dirname(name), id));
   const linked = code
     .replaceAll('ENTRY_URL', `require('node:url').pathToFileURL(\`\${__dirname}/${up}/main.js\`)`)
-    .replace(/require\("([^"]+)"\)/g, (call, id) => (id in BUNDLED ? `require("${up}/vendor/${BUNDLED[id]}.js")` : call));
+    .replace(/require\("([^"]+)"\)/g, (call, id) =>
+      id in BUNDLED ? `require("${up}/vendor/${BUNDLED[id]}.js")` : call,
+    );
   return { path, content: `'use strict';\n${linked}` };
 }
 
@@ -54,6 +56,11 @@ await build({
   mainFields: ['module', 'main'],
   logLevel: 'warning',
 });
-writeFileSync(`${OUT}/vendor/LICENSES.txt`, Object.keys(BUNDLED).map(licenceOf).join(`\n${'-'.repeat(80)}\n`));
+writeFileSync(
+  `${OUT}/vendor/LICENSES.txt`,
+  Object.keys(BUNDLED)
+    .map(licenceOf)
+    .join(`\n${'-'.repeat(80)}\n`),
+);
 writeFileSync(`${OUT}/package.json`, '{ "type": "commonjs" }\n');
 writeFileSync(`${OUT}/main.js`, "#!/usr/bin/env node\nrequire('./lib/cli/main.js');\n", { mode: 0o755 });

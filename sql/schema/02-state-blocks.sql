@@ -21,4 +21,5 @@ CREATE TABLE IF NOT EXISTS state_blocks
 ENGINE = ReplacingMergeTree
 PARTITION BY range_start
 ORDER BY (number, hash)
-SETTINGS index_granularity = 1024
+-- Merging only bounds the number of parts, so large ones are left alone.
+SETTINGS index_granularity = 1024, max_bytes_to_merge_at_max_space_in_pool = 67108864

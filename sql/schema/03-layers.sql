@@ -13,4 +13,6 @@ CREATE TABLE IF NOT EXISTS layers
 ENGINE = MergeTree
 PARTITION BY layer
 ORDER BY (address, prefix, hashed_slot)
-SETTINGS index_granularity = 1024
+-- A layer is written as large parts that do not overlap, so merging them would gain nothing.
+SETTINGS index_granularity = 1024, max_bytes_to_merge_at_max_space_in_pool = 16777216,
+    parts_to_delay_insert = 10000, parts_to_throw_insert = 20000

@@ -87,23 +87,31 @@ export async function countLayerRows(store: Store, layers: string[]): Promise<Re
   return Object.fromEntries(counts.map(({ layer, rows }) => [layer, rows]));
 }
 
+async function isLive(store: Store, id: string): Promise<boolean> {
+  return (await store.rows('SELECT 1 FROM live_checkpoints WHERE snapshot_id = {id:String}', { id })).length > 0;
+}
+
 /**
  * A dropped partition gives no rows and no error, so a read counts only once this has passed after it.
- * `read` narrows the check to the layers that were read.
+ * Layers never change, so one that is whole now was whole during the read. `read` narrows the check to some layers.
  */
-export async function assertLive(store: Store, manifest: Manifest, read?: readonly LayerRef[]): Promise<void> {
+export async function assertWhole(store: Store, manifest: Manifest, read?: readonly LayerRef[]): Promise<void> {
   const id = manifest.snapshot_id;
   const layers = read?.map((layer) => layer.id) ?? Object.keys(manifest.layer_rows);
   const counts = await countLayerRows(store, layers);
   const damaged = layers.find((layer) => counts[layer] !== manifest.layer_rows[layer]);
-  const live = await store.rows('SELECT 1 FROM live_checkpoints WHERE snapshot_id = {id:String}', { id });
-  if (live.length === 0) throw prunedError(id);
-  if (damaged) {
-    throw new VerificationError(
-      'damaged_layer',
-      `The checkpoint ${id} is damaged: its layer ${damaged} holds ${counts[damaged] ?? 0} rows instead of ${manifest.layer_rows[damaged]}. Restore it from an export, or build it again.`,
-    );
-  }
+  if (!damaged) return;
+  if (!(await isLive(store, id))) throw prunedError(id);
+  throw new VerificationError(
+    'damaged_layer',
+    `The checkpoint ${id} is damaged: its layer ${damaged} holds ${counts[damaged] ?? 0} rows instead of ${manifest.layer_rows[damaged]}. Restore it from an export, or build it again.`,
+  );
+}
+
+/** As `assertWhole`, and the checkpoint must also still be kept. */
+export async function assertLive(store: Store, manifest: Manifest, read?: readonly LayerRef[]): Promise<void> {
+  const [live] = await Promise.all([isLive(store, manifest.snapshot_id), assertWhole(store, manifest, read)]);
+  if (!live) throw prunedError(manifest.snapshot_id);
 }
 
 /** Publishes: the row alone means that the checkpoint is ready. */
@@ -117,7 +125,9 @@ export async function writeManifest(store: Store, manifest: Manifest, proofs: Bu
     manifest: JSON.stringify(manifest),
     proofs: JSON.stringify(proofs),
   };
-  const [last] = await store.rows<{ sequence: number }>('SELECT max(sequence) AS sequence FROM checkpoints');
+  // Only checkpoints of one block are ordered by their sequence.
+  const query = 'SELECT max(sequence) AS sequence FROM checkpoints WHERE number = {number:UInt64}';
+  const [last] = await store.rows<{ sequence: number }>(query, { number: row.number });
   const body = Buffer.from(JSON.stringify({ ...row, sequence: (last?.sequence ?? 0) + 1 }));
   // Parallel parsing would refuse a row as large as the proofs of thousands of accounts.
   await store.insert('INSERT INTO checkpoints FORMAT JSONEachRow', body, undefined, {

@@ -44,11 +44,3 @@ export function overlay(rows: Buffer): Buffer {
   }
   return rows.subarray(0, size);
 }
-
-/** Where the rows of the last key begin. A read that was cut short may lack some of them. */
-export function lastKeyOffset(rows: Buffer): number {
-  const view = new DataView(rows.buffer, rows.byteOffset, rows.length);
-  let offset = rows.length - ROW_BYTES;
-  while (offset > 0 && sameKey(view, offset - ROW_BYTES, offset)) offset -= ROW_BYTES;
-  return offset;
-}

@@ -1,8 +1,9 @@
+import { setImmediate } from 'node:timers/promises';
 import { InputError } from '../chain/errors.js';
 import { type Address, asBuffer, type Hash } from '../chain/hex.js';
 import type { Store } from '../store/store.js';
 import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
-import { assertLive, findCheckpoint } from './catalog.js';
+import { assertWhole, findCheckpoint } from './catalog.js';
 import { decodeCursor, encodeCursor } from './cursor.js';
 import { type AccountState, accountState, type HeaderSummary, type Manifest, trackedAccount } from './manifest.js';
 import { findPin } from './pin.js';
@@ -44,10 +45,17 @@ export function storageEntries(leaves: Uint8Array): StorageEntry[] {
   return entries;
 }
 
+/** The checkpoint of the pin that each store read last. A pin never changes its checkpoint, though it may end. */
+const lastPinned = new WeakMap<Store, { pinId: string; manifest: Manifest }>();
+
 /** One page of an account's storage in a pinned checkpoint. */
 export async function readPage(store: Store, pinId: string, options: PageOptions): Promise<Page> {
-  const pin = await findPin(store, pinId);
-  return pageOf(store, await findCheckpoint(store, pin.snapshot_id), options);
+  const known = lastPinned.get(store);
+  const pin = findPin(store, pinId);
+  const manifest = known?.pinId === pinId ? known.manifest : await findCheckpoint(store, (await pin).snapshot_id);
+  lastPinned.set(store, { pinId, manifest });
+  const [page] = await Promise.all([pageOf(store, manifest, options), pin]);
+  return page;
 }
 
 export async function pageOf(store: Store, manifest: Manifest, options: PageOptions): Promise<Page> {
@@ -59,8 +67,9 @@ export async function pageOf(store: Store, manifest: Manifest, options: PageOpti
   const account = trackedAccount(manifest, address);
   const after = cursor === undefined ? undefined : decodeCursor(cursor, snapshot_id, address);
   const leaves = await readLeafPage(store, account, limit + 1, after);
-  await assertLive(store, manifest, account.layers);
-  const storage = storageEntries(leaves.subarray(0, limit * LEAF_BYTES));
+  // The entries are spelled out while the database answers the check.
+  const spelled = setImmediate().then(() => storageEntries(leaves.subarray(0, limit * LEAF_BYTES)));
+  const [storage] = await Promise.all([spelled, assertWhole(store, manifest, account.layers)]);
   const last = leaves.length > limit * LEAF_BYTES ? storage.at(-1) : undefined;
   const next_cursor = last ? encodeCursor(snapshot_id, address, last.hashed_slot) : null;
   return { snapshot_id, header, account: accountState(account), storage, next_cursor };

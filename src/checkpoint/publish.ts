@@ -11,7 +11,7 @@ import { withLock } from '../store/lock.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import type { Build, Staged, StagedAccount } from './build.js';
-import { assertLive, countLayerRows, findCheckpoint, writeManifest } from './catalog.js';
+import { assertLive, assertWhole, countLayerRows, findCheckpoint, writeManifest } from './catalog.js';
 import type { HashedStack } from './hash-stack.js';
 import { dropLayers } from './layer.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest, summarizeHeader } from './manifest.js';
@@ -87,7 +87,7 @@ async function usableBase(store: Store, id: string, target: Header): Promise<Man
       `The base is at block ${number}, after the proofs' block ${target.number}. Capture newer proofs, or choose an earlier base.`,
     );
   }
-  await assertLive(store, base);
+  await assertWhole(store, base);
   return base;
 }
 

@@ -1,11 +1,11 @@
 import { pMapIterable } from 'p-map';
-import { type Address, type Hash, hashAt } from '../chain/hex.js';
+import type { Address, Hash } from '../chain/hex.js';
 import { inPieces, statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 import { LEAF_BYTES } from '../trie/leaves.js';
 import type { LayerRef } from './manifest.js';
-import { MAX_LAYERS, totalRows } from './merge-plan.js';
-import { lastKeyOffset, overlay, ROW_BYTES } from './overlay.js';
+import { totalRows } from './merge-plan.js';
+import { overlay } from './overlay.js';
 
 /** An account's storage: its layers, oldest first. */
 export interface Stack {
@@ -23,14 +23,13 @@ interface Selection {
   high?: number;
   prefixes?: number[];
   after?: Hash;
-  limit?: number;
 }
 
 async function readRows(store: Store, { address, layers }: Stack, selection: Selection): Promise<Buffer> {
   if (layers.length === 0) return Buffer.alloc(0);
-  const { low = 0, high = PREFIXES - 1, prefixes = [], after = '', limit = Number.MAX_SAFE_INTEGER } = selection;
+  const { low = 0, high = PREFIXES - 1, prefixes = [], after = '' } = selection;
   const params = { layers: layers.map(({ id }) => id), address: address.slice(2), after: after.slice(2) };
-  return store.bytes(statement('read-layers'), { ...params, low, high, prefixes, limit });
+  return store.bytes(statement('read-layers'), { ...params, low, high, prefixes });
 }
 
 /**
@@ -52,17 +51,21 @@ export function readLeaves(store: Store, stack: Stack, prefixes?: readonly numbe
 
 /** Up to `count` leaves that follow the key `after`. */
 export async function readLeafPage(store: Store, stack: Stack, count: number, after?: Hash): Promise<Buffer> {
+  const rowsPerPrefix = totalRows(stack.layers) / PREFIXES;
   const pieces: Buffer[] = [];
-  for (let missing = count, from = after; missing > 0; ) {
-    // Deltas repeat and clear keys, so a few more rows are read than leaves are wanted.
-    const limit = Math.ceil(stack.layers.length > 1 ? missing * 1.1 + 64 : missing) + MAX_LAYERS + 1;
-    const rows = await readRows(store, stack, { after: from, low: from ? Number(from.slice(0, 6)) : 0, limit });
-    const isLast = rows.length < limit * ROW_BYTES;
-    const whole = isLast ? rows : rows.subarray(0, lastKeyOffset(rows));
-    if (!isLast) from = hashAt(whole, whole.length - ROW_BYTES);
-    const leaves = overlay(whole).subarray(0, missing * LEAF_BYTES);
+  // Each read takes the prefixes that should hold the missing leaves, with four standard deviations to spare.
+  // Deltas repeat and clear keys, so a read can still fall short, and the next then takes more.
+  for (
+    let missing = count, low = after ? Number(after.slice(0, 6)) : 0, spare = 1;
+    missing > 0 && low < PREFIXES;
+    spare *= 2
+  ) {
+    const rows = Math.min((missing + 4 * Math.sqrt(missing)) * spare, 2 * ROWS_PER_READ);
+    const high = Math.min(low + Math.ceil(rows / rowsPerPrefix), PREFIXES - 1);
+    const leaves = overlay(await readRows(store, stack, { low, high, after })).subarray(0, missing * LEAF_BYTES);
     pieces.push(leaves);
-    missing = isLast ? 0 : missing - leaves.length / LEAF_BYTES;
+    missing -= leaves.length / LEAF_BYTES;
+    low = high + 1;
   }
-  return Buffer.concat(pieces);
+  return pieces.length === 1 ? (pieces[0] as Buffer) : Buffer.concat(pieces);
 }

@@ -40,7 +40,9 @@ for (const word of words) {
   const url = URL.parse(/(?:https?|wss?):\/\/.*/.exec(word)?.[0] ?? '');
   if (url) describeEndpoint(url);
 }
-program.parseAsync(words[0] === 'help' ? [...words.slice(1), '--help'] : words, { from: 'user' }).catch(async (error) => {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-  else (await import('./failure.js')).reportFailure(error, program.opts().verbose === true);
-});
+program
+  .parseAsync(words[0] === 'help' ? [...words.slice(1), '--help'] : words, { from: 'user' })
+  .catch(async (error) => {
+    if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+    else (await import('./failure.js')).reportFailure(error, program.opts().verbose === true);
+  });

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { codeOf, InputError, messageOf, RefusedError } from '../chain/errors.js';
-import { databaseUuid, hasSchema } from '../store/schema.js';
+import { databaseUuid, readVersioned } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { RUN_VERSION, type RunRecord } from './run-record.js';
 
@@ -17,8 +17,7 @@ function assertKnownVersion(run: RunRecord | undefined, where: string): RunRecor
 
 /** The run that a database records, unchecked. */
 export async function findRun(store: Store): Promise<RunRecord | undefined> {
-  if (!(await hasSchema(store))) return undefined;
-  return assertKnownVersion(await store.readRecord<RunRecord>('run'), `the database ${store.database}`);
+  return assertKnownVersion((await readVersioned<RunRecord>(store, 'run')).value, `the database ${store.database}`);
 }
 
 export async function readRunFile(stateDir: string): Promise<RunRecord | undefined> {

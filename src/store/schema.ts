@@ -11,24 +11,36 @@ export const SCHEMA_VERSION = 1;
 const DURABLE = `fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
   old_parts_lifetime = 10, cleanup_delay_period = 5, max_cleanup_delay_period = 30, cleanup_delay_period_random_add = 2`;
 
-/** Whether the database holds evm-state's tables. One from a newer release is refused. */
-export async function hasSchema(store: Store): Promise<boolean> {
-  const version = await store.readRecord<number>('schema_version').catch((error) => {
-    if (serverErrorType(error) === 'UNKNOWN_DATABASE' || serverErrorType(error) === 'UNKNOWN_TABLE') return undefined;
+/** One command asks many times in a row, so a schema that was seen this recently is taken to be there still. */
+const REMEMBER_MS = 1000;
+const seenAt = new WeakMap<Store, number>();
+
+/** A record of the database, and whether it holds evm-state's tables at all. One from a newer release is refused. */
+export async function readVersioned<Value>(store: Store, key: string): Promise<{ exists: boolean; value?: Value }> {
+  seenAt.delete(store);
+  const [version, value] = await store.readRecords(['schema_version', key]).catch((error) => {
+    if (serverErrorType(error) === 'UNKNOWN_DATABASE' || serverErrorType(error) === 'UNKNOWN_TABLE') return [];
     throw error;
   });
-  if (version !== undefined && version > SCHEMA_VERSION) {
+  if (version === undefined) return { exists: false };
+  if ((version as number) > SCHEMA_VERSION) {
     throw new RefusedError(
       'newer_schema',
       `The database ${store.database} has schema version ${version}, and this evm-state knows only version ${SCHEMA_VERSION}. Upgrade evm-state.`,
     );
   }
-  return version !== undefined;
+  seenAt.set(store, Date.now());
+  return { exists: true, value: value as Value | undefined };
+}
+
+export async function hasSchema(store: Store, rememberMs = REMEMBER_MS): Promise<boolean> {
+  if (Date.now() - (seenAt.get(store) ?? Number.NEGATIVE_INFINITY) < rememberMs) return true;
+  return (await readVersioned(store, 'schema_version')).exists;
 }
 
 /** Creates whatever is missing. The version is recorded last, so an interrupted call is finished by the next. */
 export async function ensureSchema(store: Store): Promise<void> {
-  if (await hasSchema(store)) return;
+  if (await hasSchema(store, 0)) return;
   const params = { database: store.database };
   await store.connection.send({ query: 'CREATE DATABASE IF NOT EXISTS {database:Identifier} ENGINE = Atomic', params });
   const tables = await store.rows<{ name: string }>('SHOW TABLES');

@@ -23,7 +23,7 @@ export class Store {
 
   /** Another database of the same engine. */
   sibling(database: string): Store {
-    return new Store(this.connection, database, this.#signal);
+    return database === this.database ? this : new Store(this.connection, database, this.#signal);
   }
 
   /** The same database, through a handle whose statements fail, and stop running, once `signal` is aborted. */
@@ -55,10 +55,14 @@ export class Store {
     await this.connection.send({ query, body, params, database: this.database, signal: this.#signal, ...options });
   }
 
+  async readRecords(keys: readonly string[]): Promise<unknown[]> {
+    const query = 'SELECT key, value FROM meta WHERE key IN {keys:Array(String)} ORDER BY version DESC, value';
+    const rows = await this.rows<{ key: string; value: string }>(query, { keys });
+    return keys.map((key) => JSON.parse(rows.find((row) => row.key === key)?.value ?? 'null') ?? undefined);
+  }
+
   async readRecord<Value>(key: string): Promise<Value | undefined> {
-    const query = 'SELECT value FROM meta WHERE key = {key:String} ORDER BY version DESC, value LIMIT 1';
-    const [row] = await this.rows<{ value: string }>(query, { key });
-    return (row && (JSON.parse(row.value) as Value | null)) ?? undefined;
+    return (await this.readRecords([key]))[0] as Value | undefined;
   }
 
   /** Writing null removes the record. */
