@@ -1,7 +1,7 @@
 -- Folds an interval of blocks into a layer: each slot's value at the greatest block, from its account's last deletion on.
--- Zeros stay only where an earlier layer lies beneath. Rows are sorted first, so the layer's parts do not overlap.
+-- Zeros stay only where an earlier layer lies beneath. One pass takes one share of the slots.
 INSERT INTO layers (layer, address, hashed_slot, value, slot, slot_known)
-SELECT {layer:String}, address, keccak256(slot) AS hashed, toFixedString(reinterpretAsFixedString(newest), 32), slot, 1
+SELECT {layer:String}, address, keccak256(slot), toFixedString(reinterpretAsFixedString(newest), 32), slot, 1
 FROM
 (
     SELECT change.address AS address, change.slot AS slot, argMax(reinterpretAsUInt256(change.value), number) AS newest,
@@ -10,6 +10,7 @@ FROM
     ARRAY JOIN storage AS change
     WHERE number BETWEEN {first:UInt64} AND {last:UInt64}
         AND change.address IN (SELECT toFixedString(unhex(arrayJoin({accounts:Array(String)})), 20))
+        AND ({passes:UInt8} = 1 OR cityHash64(change.slot) % {passes:UInt8} = {pass:UInt8})
     GROUP BY address, slot
 ) AS folded
 LEFT JOIN
@@ -20,4 +21,3 @@ LEFT JOIN
     GROUP BY address
 ) AS deletions USING (address)
 WHERE written_at >= deleted_at AND (newest != 0 OR ({inherits:Bool} AND NOT was_deleted))
-ORDER BY address, reinterpretAsUInt64(reverse(substring(hashed, 1, 8)))

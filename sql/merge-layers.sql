@@ -1,5 +1,5 @@
 -- Merges, for each account, the given layers into one. The `part_` arrays pair addresses with layers, oldest first.
--- An unknown slot is stored as zeros, so the maximum keeps the slot if any layer knows it.
+-- An unknown slot is stored as zeros, so the maximum keeps the slot if any layer knows it. One pass takes a range of prefixes.
 INSERT INTO layers (layer, address, hashed_slot, value, slot, slot_known)
 SELECT {layer:String}, address, hashed_slot, toFixedString(reinterpretAsFixedString(newest), 32),
     toFixedString(reinterpretAsFixedString(preimage), 32), known
@@ -11,7 +11,7 @@ FROM
     (
         SELECT toString(layer) AS part_layer, address, hashed_slot, value, slot, slot_known
         FROM {source:Identifier}.layers
-        WHERE layer IN {part_layers:Array(String)}
+        WHERE layer IN {part_layers:Array(String)} AND prefix BETWEEN {low:UInt16} AND {high:UInt16}
             AND address IN (SELECT toFixedString(unhex(arrayJoin({part_addresses:Array(String)})), 20))
     ) AS stored
     INNER JOIN
@@ -23,4 +23,3 @@ FROM
     GROUP BY address, hashed_slot
 )
 WHERE newest != 0 OR address IN (SELECT toFixedString(unhex(arrayJoin({inheriting:Array(String)})), 20))
-ORDER BY address, reinterpretAsUInt64(reverse(substring(hashed_slot, 1, 8)))

@@ -30,7 +30,8 @@ async function convert(name, onImport) {
     .replace(/require\("([^"]+)"\)/g, (call, id) =>
       id in BUNDLED ? `require("${up}/vendor/${BUNDLED[id]}.js")` : call,
     );
-  return { path, content: `'use strict';\n${linked}` };
+  // esbuild exports through getters, which a hot loop would call for every constant that it imports.
+  return { path, content: `'use strict';\n${linked}module.exports = { __esModule: true, ...module.exports };\n` };
 }
 
 function licenceOf(entry) {

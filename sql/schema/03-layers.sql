@@ -13,6 +13,6 @@ CREATE TABLE IF NOT EXISTS layers
 ENGINE = MergeTree
 PARTITION BY layer
 ORDER BY (address, prefix, hashed_slot)
--- A layer is written as large parts that do not overlap, so merging them would gain nothing.
-SETTINGS index_granularity = 1024, max_bytes_to_merge_at_max_space_in_pool = 16777216,
+-- Small granules suit reads of one subtree. A layer is written as a few large parts, which are not worth rewriting.
+SETTINGS index_granularity = 256, min_compress_block_size = 16384, max_bytes_to_merge_at_max_space_in_pool = 16777216,
     parts_to_delay_insert = 10000, parts_to_throw_insert = 20000

@@ -4,8 +4,22 @@ import { dropPartitions } from '../store/partitions.js';
 import { inPieces, statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 import type { LayerRef } from './manifest.js';
+import { totalRows } from './merge-plan.js';
+import { prefixRanges } from './read-leaves.js';
 
 const digits = (address: Address): string => address.slice(2);
+
+/** Slots that one statement groups in memory. Spilling them to disk instead takes about twice as long. */
+const PASS_SLOTS = 2_600_000;
+/** Each pass of a fold scans the interval again, and leaves a part that every read must consult. Beyond this, it spills. */
+const MOST_FOLD_PASSES = 8;
+/** Fewer blocks than this are not worth counting the slots of. */
+const SHORT_INTERVAL = 5000;
+/** A pass is written as one part. */
+const WRITE = {
+  long: true,
+  settings: { min_insert_block_size_rows: String(2 * PASS_SLOTS), min_insert_block_size_bytes: String(512 << 20) },
+};
 
 export interface Fold {
   /** The database of the blocks. */
@@ -15,14 +29,31 @@ export interface Fold {
   last: number;
   /** Whether earlier layers lie beneath, so that a cleared slot must be kept as a zero. */
   inherits: boolean;
+  /** Default: as many as keep each one in memory. */
+  passes?: number;
 }
 
 /** Writes the net storage changes of an interval of blocks into a layer. */
-export async function foldBlocks(store: Store, layer: string, { accounts, ...fold }: Fold): Promise<void> {
+export async function foldBlocks(
+  store: Store,
+  layer: string,
+  { accounts, passes: given, ...fold }: Fold,
+): Promise<void> {
   if (fold.first > fold.last) return;
+  const passes = given ?? (await foldPasses(store, fold));
   for (const piece of inPieces(accounts, 2000)) {
-    await store.run(statement('fold'), { ...fold, layer, accounts: piece.map(digits) }, { long: true });
+    for (let pass = 0; pass < passes; pass++) {
+      await store.run(statement('fold'), { ...fold, layer, accounts: piece.map(digits), pass, passes }, WRITE);
+    }
   }
+}
+
+async function foldPasses(store: Store, interval: Omit<Fold, 'accounts'>): Promise<number> {
+  if (interval.last - interval.first < SHORT_INTERVAL) return 1;
+  const query = `SELECT uniq(change.address, change.slot) AS slots FROM {source:Identifier}.state_blocks
+    ARRAY JOIN storage AS change WHERE number BETWEEN {first:UInt64} AND {last:UInt64}`;
+  const [{ slots } = { slots: 0 }] = await store.rows<{ slots: number }>(query, interval, { long: true });
+  return Math.min(Math.ceil(slots / PASS_SLOTS), MOST_FOLD_PASSES);
 }
 
 export interface Merge {
@@ -49,7 +80,9 @@ export async function mergeLayers(
       part_layers: parts.map(([, id]) => id),
       inheriting: piece.filter((merge) => merge.inherits).map((merge) => digits(merge.address)),
     };
-    await store.run(statement('merge-layers'), params, { long: true });
+    for (const range of prefixRanges(totalRows(piece.flatMap(({ layers }) => layers)), PASS_SLOTS)) {
+      await store.run(statement('merge-layers'), { ...params, ...range }, WRITE);
+    }
   }
 }
 

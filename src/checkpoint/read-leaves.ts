@@ -32,18 +32,26 @@ async function readRows(store: Store, { address, layers }: Stack, selection: Sel
   return store.bytes(statement('read-layers'), { ...params, low, high, prefixes });
 }
 
-/**
- * Streams an account's leaves in trie order, all of them or those under the given ascending prefixes.
- * Hashed slots spread evenly, so equal ranges of prefixes make reads of bounded size.
- */
+/** How many prefixes hold `most` of so many rows, given that hashed slots spread evenly. */
+const widthFor = (rows: number, most: number): number => Math.min(Math.ceil((PREFIXES * most) / rows), PREFIXES);
+
+/** Cuts the prefixes into ranges of about `most` rows each. */
+export function prefixRanges(rows: number, most: number): { low: number; high: number }[] {
+  const width = widthFor(rows, most);
+  return Array.from({ length: Math.ceil(PREFIXES / width) }, (_, at) => ({
+    low: at * width,
+    high: Math.min((at + 1) * width, PREFIXES) - 1,
+  }));
+}
+
+/** Streams an account's leaves in trie order, all of them or those under the given ascending prefixes. */
 export function readLeaves(store: Store, stack: Stack, prefixes?: readonly number[]): AsyncIterable<Buffer> {
-  const width = Math.min(Math.ceil((PREFIXES * ROWS_PER_READ) / totalRows(stack.layers)), PREFIXES);
+  const rows = totalRows(stack.layers);
   const selections: Selection[] = prefixes
-    ? inPieces(prefixes, Math.min(width, PREFIXES_PER_READ)).map((piece) => ({ prefixes: piece }))
-    : Array.from({ length: Math.ceil(PREFIXES / width) }, (_, at) => ({
-        low: at * width,
-        high: Math.min((at + 1) * width, PREFIXES) - 1,
-      }));
+    ? inPieces(prefixes, Math.min(widthFor(rows, ROWS_PER_READ), PREFIXES_PER_READ)).map((piece) => ({
+        prefixes: piece,
+      }))
+    : prefixRanges(rows, ROWS_PER_READ);
   return pMapIterable(selections, async (selection) => overlay(await readRows(store, stack, selection)), {
     concurrency: 2,
   });

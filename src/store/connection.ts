@@ -25,7 +25,7 @@ const SETTINGS: ClickHouseSettings = {
   result_overflow_mode: 'throw',
   timeout_overflow_mode: 'throw',
   group_by_overflow_mode: 'throw',
-  max_bytes_before_external_group_by: String(768 * MIB),
+  max_bytes_before_external_group_by: String(1280 * MIB),
   max_bytes_before_external_sort: String(768 * MIB),
   max_bytes_ratio_before_external_group_by: 0,
   max_bytes_ratio_before_external_sort: 0,

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { KIND } from '../../src/chain/block-state.js';
 import { listCheckpoints } from '../../src/checkpoint/catalog.js';
 import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
+import { foldBlocks } from '../../src/checkpoint/layer.js';
 import { verifyCheckpoint } from '../../src/checkpoint/verify.js';
 import { insertBlocks } from '../../src/runner/block-rows.js';
 import { address, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
@@ -46,6 +47,30 @@ test('zero clears a slot, a deletion clears all earlier ones, and clearing code 
     [false, 0],
     [false, 0],
   ]);
+});
+
+test('a fold in several passes writes the same rows as one pass', async (context) => {
+  const { store } = testWorkspace(context);
+  const chain = new ModelChain();
+  await chain.mine({ address: A, storage: slots(50) }, { address: B, storage: slots(50) });
+  await chain.mine(
+    { address: A, storage: slots(20, 40, (slot) => slot % 2) },
+    { address: B, deleted: true, storage: slots(9) },
+  );
+  await chain.ingest(store, [A, B]);
+  const rowsOf = async (passes) => {
+    await foldBlocks(store, `in ${passes}`, {
+      source: store.database,
+      accounts: [A, B],
+      first: 0,
+      last: 1,
+      inherits: true,
+      passes,
+    });
+    return store.bytes(`SELECT * EXCEPT layer FROM layers WHERE layer = 'in ${passes}' ORDER BY ALL FORMAT RowBinary`);
+  };
+  expect(await rowsOf(3)).toEqual(await rowsOf(1));
+  expect(await rowsOf(2)).toHaveLength(69 * 117);
 });
 
 test('blocks above the proven one are left out', async (context) => {
