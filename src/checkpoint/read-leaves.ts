@@ -5,7 +5,7 @@ import type { Store } from '../store/store.js';
 import { LEAF_BYTES } from '../trie/leaves.js';
 import type { LayerRef } from './manifest.js';
 import { totalRows } from './merge-plan.js';
-import { overlay } from './overlay.js';
+import { overlay, ROW_BYTES } from './overlay.js';
 
 /** An account's storage: its layers, oldest first. */
 export interface Stack {
@@ -25,11 +25,16 @@ interface Selection {
   after?: Hash;
 }
 
-async function readRows(store: Store, { address, layers }: Stack, selection: Selection): Promise<Buffer> {
+async function readRows(
+  store: Store,
+  { address, layers }: Stack,
+  selection: Selection,
+  into?: Buffer,
+): Promise<Buffer> {
   if (layers.length === 0) return Buffer.alloc(0);
   const { low = 0, high = PREFIXES - 1, prefixes = [], after = '' } = selection;
   const params = { layers: layers.map(({ id }) => id), address: address.slice(2), after: after.slice(2) };
-  return store.bytes(statement('read-layers'), { ...params, low, high, prefixes });
+  return store.bytes(statement('read-layers'), { ...params, low, high, prefixes }, { into });
 }
 
 /** How many prefixes hold `most` of so many rows, given that hashed slots spread evenly. */
@@ -44,17 +49,27 @@ export function prefixRanges(rows: number, most: number): { low: number; high: n
   }));
 }
 
-/** Streams an account's leaves in trie order, all of them or those under the given ascending prefixes. */
-export function readLeaves(store: Store, stack: Stack, prefixes?: readonly number[]): AsyncIterable<Buffer> {
+/**
+ * Streams an account's leaves in trie order, all of them or those under the given ascending prefixes.
+ * A chunk's memory is used again once the next chunk is asked for.
+ */
+export async function* readLeaves(store: Store, stack: Stack, prefixes?: readonly number[]): AsyncGenerator<Buffer> {
   const rows = totalRows(stack.layers);
   const selections: Selection[] = prefixes
     ? inPieces(prefixes, Math.min(widthFor(rows, ROWS_PER_READ), PREFIXES_PER_READ)).map((piece) => ({
         prefixes: piece,
       }))
     : prefixRanges(rows, ROWS_PER_READ);
-  return pMapIterable(selections, async (selection) => overlay(await readRows(store, stack, selection)), {
-    concurrency: 2,
-  });
+  const spare: Buffer[] = [];
+  const read = async (selection: Selection): Promise<{ memory?: Buffer; leaves: Buffer }> => {
+    const memory =
+      selections.length > 4 ? (spare.pop() ?? Buffer.allocUnsafeSlow(1.05 * ROWS_PER_READ * ROW_BYTES)) : undefined;
+    return { memory, leaves: overlay(await readRows(store, stack, selection, memory)) };
+  };
+  for await (const { memory, leaves } of pMapIterable(selections, read, { concurrency: 2 })) {
+    yield leaves;
+    if (memory) spare.push(memory);
+  }
 }
 
 /** Up to `count` leaves that follow the key `after`. */

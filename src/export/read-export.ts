@@ -1,8 +1,8 @@
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
+import { isDeepStrictEqual, promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
-import { pMapIterable } from 'p-map';
+import pMap, { pMapIterable } from 'p-map';
 import { InputError, messageOf, VerificationError } from '../chain/errors.js';
 import { type Hash, quote } from '../chain/hex.js';
 import { assertMatchesProofs } from '../checkpoint/verify.js';
@@ -107,6 +107,14 @@ export async function readExportPage(directory: string, page: PageEntry): Promis
   return fillHashedSlots(decodePage(records, page.slot_count, page.path));
 }
 
+/** Checks that every file is still the one that the manifest described when the export was opened. */
+export async function assertUnchanged({ directory, manifest }: OpenExport): Promise<void> {
+  if (!isDeepStrictEqual((await openExport(directory)).manifest, manifest))
+    throw altered(directory, `${MANIFEST_FILE} has changed`);
+  const pages = manifest.accounts.flatMap((account) => account.pages);
+  await pMap(pages, async (page) => void (await readChecked(directory, page, MAX_PAGE_FILE_BYTES)), { concurrency: 4 });
+}
+
 export function readExportLeaves(directory: string, account: ExportedAccount): AsyncIterable<Uint8Array> {
-  return pMapIterable(account.pages, (page) => readExportPage(directory, page), { concurrency: 3 });
+  return pMapIterable(account.pages, (page) => readExportPage(directory, page), { concurrency: 6 });
 }

@@ -1,6 +1,7 @@
 import { VerificationError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
+import type { AddLeaves } from '../checkpoint/layer-writer.js';
 import { assertStorage, leafCounter, type Verified, verified } from '../checkpoint/verify.js';
 import { subtreeDepth } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
@@ -20,11 +21,18 @@ export async function verifyExportedAccount(
   { directory, bundle }: OpenExport,
   account: ExportedAccount,
   onLeaves?: (count: number) => void,
+  copyTo?: AddLeaves,
 ): Promise<Uint8Array> {
+  async function* pages(): AsyncGenerator<Uint8Array> {
+    for await (const leaves of readExportLeaves(directory, account)) {
+      await copyTo?.(account.address, leaves);
+      yield leaves;
+    }
+  }
   const what = `The export ${directory}`;
   // Reading a page derives each known slot's key, so there is nothing left for `checkSlots` to find.
   const options = { depth: subtreeDepth(account.slot_count), checkSlots: false, onLeaves };
-  const table = await hashSubtrees(readExportLeaves(directory, account), options).catch((cause) => {
+  const table = await hashSubtrees(pages(), options).catch((cause) => {
     if (!(cause instanceof VerificationError) || cause.code === 'bad_export') throw cause;
     throw new VerificationError('bad_export', `${what} has bad storage for ${account.address}. ${cause.message}`, {
       cause,
@@ -34,9 +42,10 @@ export async function verifyExportedAccount(
   return table;
 }
 
-export async function verifyOpenExport(open: OpenExport, progress: Progress): Promise<void> {
+/** Verifies every account. `copyTo` gets the very leaves that are verified, before it is known that they pass. */
+export async function verifyOpenExport(open: OpenExport, progress: Progress, copyTo?: AddLeaves): Promise<void> {
   const onLeaves = leafCounter(progress, 'Verifying', open.manifest);
-  for (const account of open.manifest.accounts) await verifyExportedAccount(open, account, onLeaves);
+  for (const account of open.manifest.accounts) await verifyExportedAccount(open, account, onLeaves, copyTo);
 }
 
 /** Checks a portable export from its files alone: no database, network or credentials. */

@@ -15,7 +15,7 @@ import { addToLedger } from '../store/ledger.js';
 import { syncDirectory, writeDurably, writeOutputDirectory } from '../store/output-file.js';
 import type { Store } from '../store/store.js';
 import { LEAF_BYTES } from '../trie/leaves.js';
-import { hashSubtrees } from '../trie/storage-root.js';
+import { hashSubtrees, summarizeSubtrees } from '../trie/storage-root.js';
 import {
   EXPORT_FORMAT,
   EXPORT_VERSION,
@@ -28,7 +28,10 @@ import {
   PROOFS_FILE,
   pagePath,
 } from './export-manifest.js';
-import { encodePage, PAGE_SLOTS } from './page-format.js';
+import { encodePage } from './page-format.js';
+
+/** A quarter of what the format allows, which measured faster: a page's buffers are freed young. */
+const WRITTEN_PAGE_SLOTS = 16_384;
 
 export interface Exported extends Verified {
   snapshot_id: string;
@@ -79,10 +82,11 @@ async function writeContents(
         pages[index] = { ...file, slot_count: leaves.length / LEAF_BYTES };
         return leaves;
       },
-      { concurrency: 3 },
+      { concurrency: 6 },
     );
     const table = await hashSubtrees(written, { depth: account.depth, checkSlots: true, onLeaves });
-    if (account.layers.length > 0) await assertLive(store, checkpoint, account.layers);
+    // Slots that rebuild the proven root are right whatever has become of the checkpoint. Others may be of a pruned one.
+    if (summarizeSubtrees(table).root !== account.storage_root) await assertLive(store, checkpoint, account.layers);
     assertStorage(table, account, bundle, `The checkpoint ${snapshot_id}`, DAMAGED);
     accounts.push({ ...accountState(account), pages });
   }
@@ -104,11 +108,17 @@ function compressPage(leaves: Uint8Array): Promise<Buffer> {
 
 /** Regroups leaves into full pages, so that the files depend on the state alone. */
 async function* inPages(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  const size = PAGE_SLOTS * LEAF_BYTES;
-  let rest: Buffer = Buffer.alloc(0);
+  const size = WRITTEN_PAGE_SLOTS * LEAF_BYTES;
+  let page = Buffer.allocUnsafe(size);
+  let filled = 0;
   for await (const chunk of chunks) {
-    rest = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
-    for (; rest.length >= size; rest = rest.subarray(size)) yield rest.subarray(0, size);
+    for (let taken = 0; taken < chunk.length; ) {
+      const copied = chunk.copy(page, filled, taken);
+      [taken, filled] = [taken + copied, filled + copied];
+      if (filled < size) break;
+      yield page;
+      [page, filled] = [Buffer.allocUnsafe(size), 0];
+    }
   }
-  if (rest.length > 0) yield rest;
+  if (filled > 0) yield page.subarray(0, filled);
 }

@@ -42,6 +42,8 @@ export interface Request {
   params?: Record<string, unknown>;
   /** The rows of an INSERT. */
   body?: Uint8Array;
+  /** Memory for the reply, if it fits. Allocating large replies one after another keeps the garbage collector busy. */
+  into?: Buffer;
   /** Two requests with one id never run at once. */
   id?: string;
   /** Work that grows with the data, and so has no deadline. */
@@ -72,8 +74,14 @@ export class Connection {
   /** Sends one statement and returns the whole reply. */
   async send(request: Request): Promise<Buffer> {
     const chunks: Buffer[] = [];
-    for await (const chunk of this.stream(request)) chunks.push(chunk);
-    return Buffer.concat(chunks);
+    const { into } = request;
+    let filled = 0;
+    for await (const chunk of this.stream(request)) {
+      if (into && chunks.length === 0 && filled + chunk.length <= into.length) filled += chunk.copy(into, filled);
+      else chunks.push(chunk);
+    }
+    const start = into?.subarray(0, filled);
+    return start && chunks.length === 0 ? start : Buffer.concat(start ? [start, ...chunks] : chunks);
   }
 
   async *stream(request: Request): AsyncGenerator<Buffer> {

@@ -1,13 +1,15 @@
 import { createReadStream } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
 import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
 import { InputError, messageOf } from '../chain/errors.js';
 
 /** Reads a file that a user names, refusing one above `maxBytes` without reading past the limit. */
 export async function readInputFile(path: string, what: string, maxBytes: number): Promise<Buffer> {
-  const bytes = await buffer(createReadStream(path, { end: maxBytes, highWaterMark: 1 << 20 })).catch((cause) => {
-    throw new InputError('unreadable_file', `Cannot read the ${what} ${path}: ${messageOf(cause)}`, { cause });
-  });
+  const chunks = await createReadStream(path, { end: maxBytes, highWaterMark: 1 << 20 })
+    .toArray()
+    .catch((cause) => {
+      throw new InputError('unreadable_file', `Cannot read the ${what} ${path}: ${messageOf(cause)}`, { cause });
+    });
+  const bytes = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
   if (bytes.length > maxBytes) {
     throw new InputError('file_too_large', `The ${what} ${path} is larger than the limit of ${maxBytes} bytes.`);
   }

@@ -2,7 +2,7 @@ import type { Connection, Request } from './connection.js';
 import { isOutage } from './database-error.js';
 
 export type Params = Record<string, unknown>;
-type RequestOptions = Pick<Request, 'id' | 'long' | 'settings' | 'signal'>;
+type RequestOptions = Pick<Request, 'id' | 'into' | 'long' | 'settings' | 'signal'>;
 
 /** One database. Values reach a statement only as bound parameters or as row data. */
 export class Store {

@@ -35,17 +35,22 @@ test('an import has a new id, the same block and checksum, and only the trust th
   );
 });
 
-test.for(['the last page', 'manifest.json'])('a change to %s during the import is caught', async (file, context) => {
-  const { directory, target } = await exported(context);
-  const path = join(
-    directory,
-    file === 'manifest.json' ? file : `storage/${readdirSync(join(directory, 'storage')).at(-1)}`,
-  );
-  const altered = readFileSync(path, 'latin1').replace(/finalized|.$/s, 'confirmations:1');
-  const progress = { note() {}, step: ({ task }) => task === 'Storing' && writeFileSync(path, altered, 'latin1') };
-  await expect(importExport(target, directory, { progress })).rejects.toMatchObject({
-    code: 'bad_export',
-    exitCode: 3,
-  });
-  expect([await listCheckpoints(target), await storedLayers(target)]).toEqual([[], []]);
-});
+test.for(['the first page', 'the last page', 'manifest.json'])(
+  'a change to %s during the import is caught',
+  async (file, context) => {
+    const { directory, target } = await exported(context);
+    const path = join(
+      directory,
+      file === 'manifest.json'
+        ? file
+        : `storage/${readdirSync(join(directory, 'storage')).at(file === 'the first page' ? 0 : -1)}`,
+    );
+    const altered = readFileSync(path, 'latin1').replace(/finalized|.$/s, 'confirmations:1');
+    const progress = { note() {}, step: ({ task }) => task === 'Verifying' && writeFileSync(path, altered, 'latin1') };
+    await expect(importExport(target, directory, { progress })).rejects.toMatchObject({
+      code: 'bad_export',
+      exitCode: 3,
+    });
+    expect([await listCheckpoints(target), await storedLayers(target)]).toEqual([[], []]);
+  },
+);

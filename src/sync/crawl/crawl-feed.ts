@@ -46,20 +46,19 @@ function provenIn({ accounts }: ProofBundle): (address: Address) => ProvenAccoun
 
 async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise<Staged> {
   const { walks } = crawler;
-  async function* chunks(): AsyncGenerator<{ address: Address; leaves: Uint8Array }> {
-    for (const walk of walks) {
-      const rows: Buffer[] = [];
-      const chunk = () => ({ address: walk.address, leaves: Buffer.concat(rows.splice(0)) });
-      for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) {
-        if (rows.push(row) === ROWS_PER_CHUNK) yield chunk();
-      }
-      if (rows.length > 0) yield chunk();
-    }
-  }
   let shares = new Map<Address, LayerRef>();
   if (walks.some(({ nodes }) => nodes.size > 0)) {
     const layer = newLayer();
-    await writeLayer(store, layer, chunks());
+    await writeLayer(store, layer, async (add) => {
+      for (const walk of walks) {
+        const rows: Buffer[] = [];
+        const flush = (): Promise<void> => add(walk.address, Buffer.concat(rows.splice(0)));
+        for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) {
+          if (rows.push(row) === ROWS_PER_CHUNK) await flush();
+        }
+        await flush();
+      }
+    });
     shares = await layerShares(store, layer);
   }
   const accounts = walks.map(({ address }) => address);

@@ -154,13 +154,12 @@ class RangeFeed implements Feed {
     async function write(
       leavesOf: (address: Address) => AsyncIterable<Uint8Array> | Uint8Array[],
     ): Promise<Map<Address, LayerRef>> {
-      async function* chunks(): AsyncIterable<{ address: Address; leaves: Uint8Array }> {
-        for (const address of accounts) {
-          for await (const leaves of leavesOf(address)) if (leaves.length > 0) yield { address, leaves };
-        }
-      }
       const layer = newLayer();
-      await writeLayer(store, layer, chunks());
+      await writeLayer(store, layer, async (add) => {
+        for (const address of accounts) {
+          for await (const leaves of leavesOf(address)) if (leaves.length > 0) await add(address, leaves);
+        }
+      });
       return layerShares(store, layer);
     }
     const dumped = await write((address) => this.#spool.read(address));
