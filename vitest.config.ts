@@ -6,6 +6,7 @@ export default defineConfig({
     globalSetup: ['test/support/global-setup.ts'],
     testTimeout: 180_000,
     hookTimeout: 180_000,
-    maxWorkers: 2,
+    // One more than two cores, since many tests spend their time waiting for a node or a timer.
+    maxWorkers: 3,
   },
 });

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { type Command, Option } from 'commander';
 import { resolveChain } from '../chain/chains.js';
 import type { IngestOptions } from '../runner/ingest.js';
@@ -92,6 +93,8 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
   const chain = resolveChain(options.chain, options.cancunTime);
   const accounts = await readAccounts(options.accounts);
   applyRateLimit(options);
+  // A stream's heap is small and its buffers many, so V8 would otherwise mark the whole heap several times a second.
+  setFlagsFromString('--heap-growing-percent=600');
   const metrics = await openMetrics(metricsPort, finished);
   return {
     ...{

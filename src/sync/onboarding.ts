@@ -100,12 +100,31 @@ export class Onboarding {
     if (by('replay').length > 0)
       this.feeds.push(await replayFeed(context, this.#memory, by('replay'), bundle, this.#startBlock));
     if (by('proofs').length > 0) {
-      const crawl = crawlFeed(context, by('proofs'));
+      const feed = crawlFeed(context, by('proofs'));
+      const crawl = context.options.requireSlots ? whileEmpty(feed, by('proofs')) : feed;
       this.feeds.push(crawl);
       await reachFresh(context, by('proofs'), [crawl]);
     }
     if (by('range').length > 0) this.feeds.push(rangeFeed(context, by('range')));
   }
+}
+
+/** Where every raw slot is required, a crawl is chosen only for empty storage, and ends once that has a slot. */
+function whileEmpty(crawl: Feed, accounts: readonly Address[]): Feed {
+  return {
+    ...crawl,
+    async reach(bundle) {
+      const filled = bundle.accounts.filter(
+        ({ address, storageRoot }) => accounts.includes(address) && storageRoot !== EMPTY_ROOT,
+      );
+      if (filled.length === 0) return crawl.reach(bundle);
+      throw new MethodFailed(
+        'proofs',
+        filled.map(({ address }) => address),
+        'a crawl may not learn every raw slot',
+      );
+    },
+  };
 }
 
 /** Brings feeds to a freshly proven block, taking a newer one whenever the node's window has moved on. */

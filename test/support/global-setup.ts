@@ -17,6 +17,8 @@ declare module 'vitest' {
 export default async function setup(project: TestProject) {
   for (const name of Object.keys(process.env))
     if (/^(CH_|SUBSTREAMS_|(RPC_URL|EVM_STATE_TOKEN)$)/.test(name)) delete process.env[name];
+  // Node parses these at every start, which would double the time of each command that a test runs.
+  delete process.env.NODE_EXTRA_CA_CERTS;
   if (!existsSync(assetPath('dist/store/engine/supervisor.js'))) execFileSync('npm', ['run', 'build']);
 
   const home = await mkdtemp(join(tmpdir(), 'evm-state-suite-'));

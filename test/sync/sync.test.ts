@@ -8,6 +8,7 @@ import { follow } from '../../src/sync/follower.js';
 import { withSession } from '../../src/sync/session.js';
 import { startBusyChain } from '../support/busy-chain.mjs';
 import { gethAccount, hasGeth } from '../support/geth.js';
+import { initCode, STORE_CODE } from '../support/geth-contracts.mjs';
 import { testWorkspace } from '../support/workspace.js';
 
 describe.skipIf(!hasGeth)('sync on a real geth', () => {
@@ -139,6 +140,20 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
     });
     node.limits.debug = true;
     expect((await sync([pool], { requireSlots: true })).accounts[0].unknown_slot_count).toBe(0);
+  });
+
+  test('--require-slots takes another method for an account that gains its first slot meanwhile', async (context) => {
+    const { sync, node } = await setUp(context);
+    const [empty] = (await chain.geth.mine([{ data: initCode(STORE_CODE) }])).map((receipt) => receipt.contractAddress);
+    let written;
+    node.limits.intercept = async ({ method }) => {
+      if (method !== 'eth_getProof') return;
+      written ??= chain.transfer([empty], [[1, 1]]);
+      await written;
+    };
+    expect((await sync([empty], { requireSlots: true })).accounts).toMatchObject([
+      { slot_count: 1, unknown_slot_count: 0 },
+    ]);
   });
 
   test('a replay from too late a block exits 3, and an earlier start then works', async (context) => {
