@@ -10,10 +10,9 @@ export const LARGEST_CRAWL_SLOTS = 12_000;
 /** What is known of an account and of what the node can do for it. */
 export interface Findings {
   address: Address;
-  /** Estimated from the first proofs; exactly 0 for empty storage. */
-  slots: number;
-  /** Expected hashes for a crawl. */
-  hashes: number;
+  isEmpty: boolean;
+  /** The slots, and the hashes that a crawl would search, as the first proofs suggest. */
+  estimate(): Promise<{ slots: number; hashes: number }>;
   range(): Promise<{ available: true; hasKeys: boolean } | { available: false; reason: string }>;
   /** Methods that were tried and failed, with what went wrong. */
   failed: Partial<Record<Method, string>>;
@@ -32,9 +31,12 @@ export async function chooseMethod(
   found: Findings,
   wanted: { bootstrap?: Method; requireSlots?: boolean },
 ): Promise<Choice> {
-  const { address, slots, failed } = found;
-  const size = slots === 0 ? 'no storage' : `about ${count(slots)} slots`;
-  const crawl = `${size}, some ${count(found.hashes)} hashes to search`;
+  const { address, isEmpty, failed } = found;
+  // A method that was asked for by name needs no estimate, and so no storage proofs from the node.
+  const estimates = !isEmpty && (wanted.bootstrap ?? 'proofs') === 'proofs';
+  const { slots, hashes } = estimates ? await found.estimate() : { slots: 0, hashes: 0 };
+  const size = estimates ? `about ${count(slots)} slots` : `${isEmpty ? 'no' : 'some'} storage`;
+  const crawl = `${size}, some ${count(hashes)} hashes to search`;
   const choose = (method: Method, reason: string): Choice => ({ address, method, reason });
   const refuse = (reasons: (string | undefined)[]): never => {
     throw new UnreachableError(
@@ -49,12 +51,12 @@ export async function chooseMethod(
     return wanted.requireSlots && !range.hasKeys ? 'debug_storageRangeAt gives no raw slots' : undefined;
   };
   const crawlObstacle =
-    failed.proofs ?? (wanted.requireSlots && slots > 0 ? 'a crawl may not learn every raw slot' : undefined);
+    failed.proofs ?? (wanted.requireSlots && !isEmpty ? 'a crawl may not learn every raw slot' : undefined);
 
   if (wanted.bootstrap) {
     const { bootstrap } = wanted;
     const obstacle =
-      bootstrap === 'range' && slots > 0
+      bootstrap === 'range' && !isEmpty
         ? await rangeObstacle()
         : bootstrap === 'proofs'
           ? crawlObstacle
@@ -62,7 +64,7 @@ export async function chooseMethod(
     if (obstacle) refuse([obstacle, 'drop --bootstrap to allow another method']);
     return choose(bootstrap, `--bootstrap says so; ${bootstrap === 'proofs' ? crawl : size}`);
   }
-  if (!crawlObstacle && slots <= QUICK_CRAWL_SLOTS) return choose('proofs', slots === 0 ? size : crawl);
+  if (!crawlObstacle && slots <= QUICK_CRAWL_SLOTS) return choose('proofs', isEmpty ? size : crawl);
   const noRange = await rangeObstacle();
   if (!noRange) return choose('range', `${size}, and the node has debug_storageRangeAt`);
   if (!crawlObstacle && slots <= LARGEST_CRAWL_SLOTS) return choose('proofs', `${crawl}; ${noRange}`);

@@ -64,8 +64,10 @@ export class Onboarding {
       const before = made.size;
       const choose = async (account: ProofBundle['accounts'][number]): Promise<void> => {
         const { address, storageRoot } = account;
-        const size =
-          storageRoot === EMPTY_ROOT ? { slots: 0, hashes: 0 } : await estimateCrawl(context, bundle.header, account);
+        const size = {
+          isEmpty: storageRoot === EMPTY_ROOT,
+          estimate: () => estimateCrawl(context, bundle.header, account),
+        };
         const range: Findings['range'] = () => probeRange(context, bundle.header, account);
         made.set(
           address,

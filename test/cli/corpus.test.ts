@@ -92,6 +92,30 @@ describe.skipIf(!hasCorpus)('real blocks through the built CLI', () => {
     expect([continued.state_checksum, resumed.state_checksum]).toEqual([direct.state_checksum, direct.state_checksum]);
   });
 
+  test('sync replays devnet from block files, with a node that gives only account proofs', async (context) => {
+    const space = testWorkspace(context);
+    const answers = corpusJson('devnet/answers-26.json');
+    const node = await startAnswersNode(answers);
+    context.onTestFinished(node.close);
+    const source = [
+      '--source',
+      'files',
+      '--endpoint',
+      corpusPath('devnet/blocks'),
+      '--bootstrap',
+      'replay',
+      '--start-block',
+      0,
+    ];
+    const synced = await space.ok('sync', '--accounts', Object.keys(answers.accounts), '--rpc', node.url, ...source);
+    const slot_count = Object.values(answers.accounts).flatMap(expectedStorage).length;
+    expect(synced).toMatchObject({
+      header: { hash: answers.eth_getBlockByNumber.hash },
+      slot_count,
+      sources: [{ streams: ['files'] }],
+    });
+  });
+
   test('a replay that starts too late exits 3 and publishes nothing', async (context) => {
     const space = testWorkspace(context);
     await captureAndIngest(space, 'devnet', 26, 20);

@@ -9,7 +9,13 @@ const RANGES = {
 };
 const choose = (slots, range, wanted = {}, failed = {}) =>
   chooseMethod(
-    { address: address(1), slots, hashes: 5 * slots ** 2, range: async () => RANGES[range], failed },
+    {
+      address: address(1),
+      isEmpty: slots === 0,
+      estimate: async () => ({ slots, hashes: 5 * slots ** 2 }),
+      range: async () => RANGES[range],
+      failed,
+    },
     wanted,
   );
 
