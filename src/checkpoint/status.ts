@@ -12,7 +12,7 @@ export interface Status {
   database: string;
   /** False if evm-state has never written to a database of this name. */
   database_exists: boolean;
-  run: RunRecord | null;
+  run: (Omit<RunRecord, 'chain'> & { chain: { id: number; name: string; cancun_time: number | null } }) | null;
   /** As the writer last recorded it; `updated_at` tells whether it is still running. */
   activity: Activity | null;
   /** The top of the unbroken chain. */
@@ -43,7 +43,7 @@ export async function readStatus(store: Store, published: Store): Promise<Status
     database: store.database,
     database_exists: await hasSchema(store),
     activity: (run && (await readActivity(store))) ?? null,
-    run: run ?? null,
+    run: run ? { ...run, chain: { id: run.chain.id, name: run.chain.name, cancun_time: run.chain.cancunTime } } : null,
     last_block: position?.number ?? null,
     last_hash: position?.hash ?? null,
     highest_block: highest?.number ?? null,
