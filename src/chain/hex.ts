@@ -1,5 +1,6 @@
 import { keccak_256 } from '@noble/hashes/sha3.js';
 import { InputError } from './errors.js';
+import { hideSecrets } from './secrets.js';
 
 export type Hex = `0x${string}`;
 /** 20 bytes as lower-case hex. */
@@ -50,7 +51,9 @@ export const EMPTY_ROOT: Hash = keccak(Uint8Array.of(0x80));
 
 /** Quotes outside text for a message, shortened and with control characters escaped. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length > 80 ? `${text.slice(0, 77)}...` : text);
+  // Secrets go first, since the cut could leave half of one unrecognised.
+  const shown = hideSecrets(text.slice(0, 4096));
+  return JSON.stringify(shown.length > 80 ? `${shown.slice(0, 77)}...` : shown);
 }
 
 export function parseHash(text: string): Hash {

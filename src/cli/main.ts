@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { assetPath } from '../chain/assets.js';
-import { describeEndpoint, redact } from '../chain/secrets.js';
+import { describeEndpoint, keepSecret, redact } from '../chain/secrets.js';
 import { COMMANDS } from './commands.js';
+import { reportFailure } from './failure.js';
 
 const FOOTER = `
 Exit codes: 0 done, 1 unexpected, 2 bad usage or input, 3 verification failed,
@@ -20,7 +21,10 @@ const program = new Command('evm-state')
   .option('--verbose', 'show stack traces')
   .configureHelp({ showGlobalOptions: true })
   .addHelpText('afterAll', FOOTER)
-  .configureOutput({ outputError: (text, write) => write(redact(text)) })
+  // The value of a mistyped flag may be a key.
+  .configureOutput({
+    outputError: (text, write) => write(redact(text.replace(/(unknown option '[^=']*)=.*'/s, "$1'"))),
+  })
   .helpCommand(false)
   .exitOverride()
   // Only the command that runs is loaded.
@@ -36,13 +40,20 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.
 
 const words = process.argv.slice(2);
 // A URL may hold a key, and an error may quote any argument, also one that was given to the wrong flag.
-for (const word of words) {
-  const url = URL.parse(/(?:https?|wss?):\/\/.*/.exec(word)?.[0] ?? '');
+for (const word of [...words, process.env.RPC_URL, process.env.CH_HTTP_URL]) {
+  const url = URL.parse(/(?:https?|wss?):\/\/.*/i.exec(word ?? '')?.[0] ?? '');
   if (url) describeEndpoint(url);
 }
-program
-  .parseAsync(words[0] === 'help' ? [...words.slice(1), '--help'] : words, { from: 'user' })
-  .catch(async (error) => {
-    if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-    else (await import('./failure.js')).reportFailure(error, program.opts().verbose === true);
-  });
+for (const name of ['CH_PASSWORD', 'SUBSTREAMS_API_KEY', 'SUBSTREAMS_API_TOKEN', 'EVM_STATE_TOKEN'])
+  keepSecret(process.env[name]);
+
+const fail = (error: unknown): void => reportFailure(error, program.opts().verbose === true);
+// Node's own report would print the error as it is, with any key that it holds.
+process.on('uncaughtException', (error) => {
+  fail(error);
+  process.exit();
+});
+program.parseAsync(words[0] === 'help' ? [...words.slice(1), '--help'] : words, { from: 'user' }).catch((error) => {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+  else fail(error);
+});
