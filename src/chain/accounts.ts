@@ -1,58 +1,76 @@
 import * as z from 'zod';
 import { InputError, messageOf } from './errors.js';
 import { type Address, parseAddress } from './hex.js';
+import { parseJsonText } from './json.js';
+import { parseInput } from './schemas.js';
 
 export const MAX_ACCOUNTS = 10_000;
 
 /** Sorted and without repeats, so that the order of a list never matters. */
 export function normalizeAccounts(addresses: readonly string[]): Address[] {
-  const accounts = [...new Set(addresses.map(parseAddress))].sort();
-  if (accounts.length === 0)
-    throw new InputError('no_accounts', 'The account list is empty. Give at least one address.');
-  if (accounts.length > MAX_ACCOUNTS) {
+  const accounts = new Set<Address>();
+  for (const text of new Set(addresses)) {
+    if (accounts.add(parseAddress(text)).size <= MAX_ACCOUNTS) continue;
     throw new InputError(
       'too_many_accounts',
       `The list has more than the limit of ${MAX_ACCOUNTS} accounts. Split it.`,
     );
   }
-  return accounts;
+  if (accounts.size === 0) throw new InputError('no_accounts', 'The account list is empty. Give at least one address.');
+  return [...accounts].sort();
 }
 
-/** Text that is trying to be an address, however badly. A line with some is never taken for a heading. */
-const ADDRESS_LIKE = /0x|[0-9a-f]{20}|\d[.,]\d+e\+\d/i;
+/** Text that is trying to name an account, however badly: hex, an ENS name, a spreadsheet's number, or UTF-16. */
+const ADDRESS_LIKE = /0x|[0-9a-f]{20}|\de\+\d|\w\.(eth|bnb)\b|\0/i;
+
+/** `#` or `//` and the rest of its line. A URL's slashes begin none. */
+export const COMMENT = /(#|(?<!:)\/\/).*/;
+
+const objectSchema = z.object({ accounts: z.array(z.string()) });
 
 function accountsOfObject(text: string, what: string): Address[] {
+  const { accounts } = parseInput(objectSchema, parseJsonText(text, what), what);
   try {
-    return normalizeAccounts(z.object({ accounts: z.array(z.string()) }).parse(JSON.parse(text)).accounts);
+    return normalizeAccounts(accounts);
   } catch (cause) {
-    if (cause instanceof InputError) throw new InputError(cause.code, `${what}: ${cause.message}`, { cause });
-    const message = `${what} is not a JSON object with an "accounts" array of addresses. Give one, or a plain list.`;
-    throw new InputError('bad_accounts', message, { cause });
+    throw new InputError((cause as InputError).code, `${what}: ${messageOf(cause)}`, { cause });
   }
 }
 
 /**
  * Reads addresses separated by commas, semicolons, spaces or lines, each bare or in quotes, as in a JSON array or a
- * spreadsheet's column. `#` begins a comment, and lines of words above the first address are a heading.
+ * spreadsheet's column. Comments are skipped, and lines of words above the first address are a heading.
  * A JSON object, such as a command's piped result, gives its `accounts`.
  */
 export function parseAccountList(text: string, what: string): Address[] {
-  if (text.trimStart().startsWith('{')) return accountsOfObject(text.trim(), what);
+  if (/^\s*(\/\/.*\r?\n\s*){0,100}\{/.test(text)) return accountsOfObject(text, what);
   const found = new Set<Address>();
+  const seen = new Set<string>();
   const lines = text.split(/\r\n|[\r\n]/);
+  const refuse = (index: number, problem: string, cause?: unknown): never => {
+    const where = lines.length > 1 ? `${what}, line ${index + 1}` : what;
+    throw new InputError('bad_accounts', `${where}: ${problem}`, { cause });
+  };
+  let openArray: number | undefined;
   for (const [index, line] of lines.entries()) {
-    const content = line.replace(/#.*/, '');
-    const isHeading = lines.length > 1 && found.size === 0 && !ADDRESS_LIKE.test(content);
-    for (const word of isHeading ? [] : (content.match(/[^\s,;"'[\]]+/g) ?? [])) {
+    const content = line.replace(COMMENT, '');
+    if (content.trimStart().startsWith('[')) openArray = index;
+    const mayBeHeading = lines.length > 1 && found.size === 0 && openArray === undefined;
+    if (content.includes(']')) openArray = undefined;
+    if (mayBeHeading && !ADDRESS_LIKE.test(line)) continue;
+    for (const [word] of content.matchAll(/[^\s,;"'[\]]+/g)) {
+      if (seen.has(word)) continue;
+      seen.add(word);
       try {
         found.add(parseAddress(word));
       } catch (cause) {
-        const where = lines.length > 1 ? `${what}, line ${index + 1}` : what;
-        throw new InputError('bad_accounts', `${where}: ${messageOf(cause)}`, { cause });
+        const isOtherColumn = !ADDRESS_LIKE.test(word) && ADDRESS_LIKE.test(content);
+        refuse(index, messageOf(cause) + (isOtherColumn ? ' Keep only the column of addresses.' : ''), cause);
       }
       if (found.size > MAX_ACCOUNTS) return normalizeAccounts([...found]);
     }
   }
+  if (openArray !== undefined) refuse(openArray, 'the "[" is never closed, so the list may have been cut short.');
   if (found.size === 0)
     throw new InputError('no_accounts', `${what} holds no address. Give at least one, as 0x and 40 hex digits.`);
   return normalizeAccounts([...found]);

@@ -56,7 +56,8 @@ function parseChain(
       const url = URL.parse(text);
       if (url?.host) describeEndpoint(url);
       const isPath =
-        (name === 'accounts' && text.startsWith('@')) || (name === 'endpoint' && fields.source === 'files');
+        (name === 'accounts' && text.startsWith('@')) ||
+        (name === 'endpoint' && (fields.source ?? given.source) === 'files');
       return `${option.long}=${isPath ? text.replace(/^(@?)(.*)/s, (_, at, path) => at + resolve(folder, path)) : text}`;
     });
   });

@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option } from 'commander';
-import { parseAccountList } from '../chain/accounts.js';
+import { COMMENT, parseAccountList } from '../chain/accounts.js';
+import { InputError } from '../chain/errors.js';
 import { type Address, parseHash } from '../chain/hex.js';
 import { readTextFile } from '../store/input-file.js';
 
@@ -29,9 +30,14 @@ export const expectedHashOption = (): Option =>
   new Option('--expected-hash <hash>', 'the block hash, from a source that you trust').argParser(parseHash);
 
 export async function readAccounts(value: string): Promise<Address[]> {
-  if (!value.startsWith('@')) return parseAccountList(value.replace(/[\r\n]/g, ' '), '--accounts');
-  const path = value.slice(1);
-  return parseAccountList(await readTextFile(path, 'account list', 8 << 20), path);
+  if (value.startsWith('@')) {
+    const path = value.slice(1);
+    return parseAccountList(await readTextFile(path, 'account list', 8 << 20), path);
+  }
+  // On one line, a comment would swallow the addresses after it.
+  if (COMMENT.test(value))
+    throw new InputError('bad_accounts', '--accounts holds a comment. Put the list in a file, and give @FILE.');
+  return parseAccountList(value.replace(/[\r\n]/g, ' '), '--accounts');
 }
 
 export const expectedChecksumOption = (): Option =>

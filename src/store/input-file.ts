@@ -1,33 +1,34 @@
 import { createReadStream } from 'node:fs';
-import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
+import { stat } from 'node:fs/promises';
 import { InputError, messageOf } from '../chain/errors.js';
+import { parseJsonText } from '../chain/json.js';
+
+export { parseJsonText };
 
 /** Reads a file that a user names, refusing one above `maxBytes` without reading past the limit. */
 export async function readInputFile(path: string, what: string, maxBytes: number): Promise<Buffer> {
-  const chunks = await createReadStream(path, { end: maxBytes, highWaterMark: 1 << 20 })
-    .toArray()
-    .catch((cause) => {
-      throw new InputError('unreadable_file', `Cannot read the ${what} ${path}: ${messageOf(cause)}`, { cause });
-    });
-  const bytes = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
-  if (bytes.length > maxBytes) {
+  const unreadable = (cause: unknown): never => {
+    throw new InputError('unreadable_file', `Cannot read the ${what} ${path}: ${messageOf(cause)}`, { cause });
+  };
+  const assertFits = (bytes: number): void => {
+    if (bytes <= maxBytes) return;
     throw new InputError('file_too_large', `The ${what} ${path} is larger than the limit of ${maxBytes} bytes.`);
-  }
-  return bytes;
+  };
+  assertFits((await stat(path).catch(unreadable)).size);
+  const stream = createReadStream(path, { end: maxBytes, highWaterMark: 1 << 20 });
+  const chunks: Buffer[] = await stream.toArray().catch(unreadable);
+  // A pipe has no size until it has been read.
+  assertFits(stream.bytesRead);
+  return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
 }
 
 export async function readTextFile(path: string, what: string, maxBytes: number): Promise<string> {
-  return new TextDecoder().decode(await readInputFile(path, what, maxBytes));
-}
-
-/** Parses JSON as people save it, with comments and trailing commas. `what` names it in the error. */
-export function parseJsonText(text: string, what: string): unknown {
-  const errors: ParseError[] = [];
-  const value: unknown = parse(text, errors, { allowTrailingComma: true });
-  const [first] = errors;
-  if (!first) return value;
-  const line = text.slice(0, first.offset).split('\n').length;
-  throw new InputError('bad_json', `${what} is not JSON: ${printParseErrorCode(first.error)} on line ${line}.`);
+  const bytes = await readInputFile(path, what, maxBytes);
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch (cause) {
+    throw new InputError('not_utf8', `The ${what} ${path} is not UTF-8 text. Save it as UTF-8.`, { cause });
+  }
 }
 
 export async function readJsonFile(path: string, what: string, maxBytes: number): Promise<unknown> {

@@ -11,6 +11,9 @@ test.for([
   `# tokens\r\n\r\n${WBNB} # wrapped\r\n${OTHER}\r\n`,
   `[\n  "${WBNB}",\n  "${OTHER}",\n]`,
   `Tracked contracts\n"Address";\n"${WBNB}";\n;\n"${OTHER}";\n`,
+  `{ "accounts": ["${WBNB}", // wrapped\n "${OTHER}",] }`,
+  `// tokens\n{"accounts": ["${WBNB}", "${OTHER}"], "count": 2}`,
+  `[\n"${WBNB}", // wrapped\n"${OTHER}"\n]`,
 ])('%j is the same two accounts', (text) => {
   expect(parse(text)).toEqual([OTHER, WBNB.toLowerCase()]);
 });
@@ -20,6 +23,13 @@ test.for([
   [`${OTHER.slice(0, -1)}\n${WBNB}`, /line 1: .*not an address/],
   [`${OTHER.slice(2)}\n${WBNB}`, /line 1: .*not an address/],
   [`${OTHER}\nrouter`, /line 2: "router" is not an address/],
+  [`[\n"router",\n"${OTHER}"\n]`, /line 2: "router" is not an address/],
+  [`[\n"${OTHER}",\n`, /line 1: .*never closed/],
+  [`treasury.eth\n${OTHER}`, /line 1: .*not an address/],
+  [`1E+47\n${OTHER}`, /line 1: .*not an address/],
+  [`Pool #1,${WBNB}\n${OTHER}`, /line 1: "Pool" is not an address/],
+  [`\n{"accounts": ["${OTHER}"\n"${WBNB}"]}`, /comma expected .* line 3/],
+  [`address,note\n${OTHER},checked`, /line 2: .*Keep only the column of addresses/],
   ['# nothing\n', /holds no address/],
 ])('%j is refused with its line and cause', ([text, message]) => {
   expect(() => parse(text)).toThrow(message);

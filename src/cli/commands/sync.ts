@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { InputError } from '../../chain/errors.js';
 import type { CheckpointSummary } from '../../checkpoint/manifest.js';
 import { openStore } from '../../store/open.js';
 import { action, type Context } from '../action.js';
@@ -26,10 +27,15 @@ async function syncOne({ options, progress, finished, store, stopSignal }: Conte
 /** Every chain runs to its own end. The exit code is that of the first to fail. */
 async function syncAll({ options, finished, stopSignal }: Context<Flags>, config: string): Promise<object> {
   const chains = await Promise.all(
-    (await readSyncConfig(config, options)).map(async (flags) => {
+    (await readSyncConfig(config, options)).map(async (flags, at) => {
       const { database, checkpointDatabase = database } = flags;
-      const store = openStore({ database, checkpointDatabase, budgetBytes: options.budgetBytes });
-      return { flags, store, parsed: await syncOptions(flags) };
+      try {
+        const store = openStore({ database, checkpointDatabase, budgetBytes: options.budgetBytes });
+        return { flags, store, parsed: await syncOptions(flags) };
+      } catch (cause) {
+        if (!(cause instanceof InputError)) throw cause;
+        throw new InputError(cause.code, `${config}, chains[${at}]: ${cause.message}`, { cause });
+      }
     }),
   );
   const metrics = await openMetrics(options.metricsPort, finished);
