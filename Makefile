@@ -1,4 +1,4 @@
-.PHONY: build test demo dev lint bench peers engine geth hardhat substreams-core wasmtime ch-up ch-down
+.PHONY: build test check-install demo dev lint bench peers engine geth hardhat substreams-core wasmtime ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
@@ -18,6 +18,10 @@ build: engine
 
 test: build hardhat substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
 	npm test
+
+# Installs the package outside the checkout and runs the main job there. It needs git and the npm registry.
+check-install: build
+	node scripts/check-install.mjs
 
 demo: build
 	node scripts/demo/demo.mjs
