@@ -14,7 +14,9 @@ const MAX_CHAINS = 64;
 /** These hold for the whole process, so they are flags and not fields. */
 const SHARED = new Set(['rate_limit', 'metrics_port']);
 
-const valueSchema = z.union([z.string().trim(), z.number(), z.boolean(), z.array(z.string())]);
+const valueSchema = z.union([z.string().trim(), z.number(), z.boolean(), z.array(z.string())], {
+  error: 'expected a text, a number, true, false or a list of texts',
+});
 const configSchema = z.strictObject({
   version: z.literal(1).optional(),
   chains: z
