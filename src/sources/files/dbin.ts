@@ -1,8 +1,9 @@
 import { fromBinary } from '@bufbuild/protobuf';
-import { asBuffer, quote } from '../../chain/hex.js';
+import { quote } from '../../chain/hex.js';
 import { BlockSchema } from '../../mapper/gen/sf/bstream/v1/bstream_pb.js';
 import { blockTooLarge, MAX_BLOCK_BYTES } from '../../mapper/host.js';
 import { BLOCK_TYPE } from '../../mapper/package.js';
+import { ChunkReader } from './chunk-reader.js';
 
 /** A bare Firehose block, with the number that its file gives it. */
 export interface StoredBlock {
@@ -18,7 +19,9 @@ export async function* dbinBlocks(chunks: AsyncGenerator<Uint8Array>): AsyncGene
     while (await reader.has(1)) {
       const length = (await reader.take(4)).readUInt32BE();
       if (length > MAX_BLOCK_BYTES) throw blockTooLarge(length);
-      const { number, payload, payloadBuffer } = fromBinary(BlockSchema, await reader.take(length));
+      const { number, payload, payloadBuffer } = fromBinary(BlockSchema, await reader.take(length), {
+        readUnknownFields: false,
+      });
       const bytes = payload?.value ?? payloadBuffer;
       if (bytes.length === 0) throw new Error('a record holds no block');
       yield { number: Number(number), bytes };
@@ -36,34 +39,4 @@ async function readHeader(reader: ChunkReader): Promise<void> {
   const type = (await reader.take(length)).toString('latin1');
   const isEthereum = version === 0 ? type.startsWith('ETH') : type.split('/').at(-1) === BLOCK_TYPE;
   if (!isEthereum) throw new Error(`it holds ${quote(type)}, not Ethereum blocks`);
-}
-
-/** Cuts a stream of chunks into pieces of given lengths. */
-class ChunkReader {
-  readonly #source: AsyncIterator<Uint8Array>;
-  #chunks: Uint8Array[] = [];
-  #length = 0;
-
-  constructor(source: AsyncIterator<Uint8Array>) {
-    this.#source = source;
-  }
-
-  async has(length: number): Promise<boolean> {
-    while (this.#length < length) {
-      const next = await this.#source.next();
-      if (next.done) return false;
-      this.#chunks.push(next.value);
-      this.#length += next.value.length;
-    }
-    return true;
-  }
-
-  async take(length: number): Promise<Buffer> {
-    if (!(await this.has(length))) throw new Error('it is cut short');
-    const [only] = this.#chunks;
-    const all = only && this.#chunks.length === 1 ? asBuffer(only) : Buffer.concat(this.#chunks);
-    this.#chunks = all.length > length ? [all.subarray(length)] : [];
-    this.#length -= length;
-    return all.subarray(0, length);
-  }
 }

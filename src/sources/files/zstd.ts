@@ -1,49 +1,115 @@
+// fzstd decodes blocks, but trusts every size and skips the checksum. So the frames are walked here (RFC 8878, 3.1).
+import { createContext, Script } from 'node:vm';
 import { Decompress } from 'fzstd';
-import { asBuffer } from '../../chain/hex.js';
+import xxhash from 'xxhash-wasm';
+import { ChunkReader } from './chunk-reader.js';
 
 /** The most that one file may decompress to. */
 export const MAX_DECOMPRESSED_BYTES = 16 * 2 ** 30;
 const MAX_WINDOW_BYTES = 128 * 2 ** 20;
-/** Four bytes can stand for 128 KiB, so one step yields at most 64 MiB. */
-const STEP_BYTES = 2048;
+const MAX_ZSTD_BLOCK_BYTES = 128 * 2 ** 10;
+/** A sound block takes milliseconds. Some damaged tables send the decoder into a loop that never ends. */
+const BLOCK_TIMEOUT_MS = 3000;
+/** The decoder moves its whole window for each block. Past the first 1 GiB, it may move this much for a byte of output. */
+const MOST_MOVED_PER_BYTE = 2 ** 16;
+const FREELY_MOVED_BYTES = 2 ** 30;
 const FRAME_MAGIC = 0xfd2fb528;
+/** With any last nibble. */
+const SKIPPABLE_MAGIC = 0x184d2a5;
+const RUN_BLOCK = 1;
+
+interface Frame {
+  header: Buffer;
+  windowBytes: number;
+  hasChecksum: boolean;
+}
+
+let hashing: ReturnType<typeof xxhash> | undefined;
+const timed = { script: new Script('step()'), context: createContext() };
 
 /** Decompresses a zstd stream in bounded memory. */
 export async function* decompressed(
   chunks: AsyncIterable<Uint8Array>,
   limit = MAX_DECOMPRESSED_BYTES,
 ): AsyncGenerator<Uint8Array> {
-  const ready: Uint8Array[] = [];
+  const source = (async function* () {
+    yield* chunks;
+  })();
+  const reader = new ChunkReader(source);
   let total = 0;
-  const decoder = new Decompress((chunk) => {
-    total += chunk.length;
-    if (total > limit) throw new Error(`it decompresses to more than the limit of ${limit} bytes`);
-    ready.push(chunk);
-  });
-  let first = true;
-  for await (const chunk of chunks) {
-    if (first && windowBytes(asBuffer(chunk)) > MAX_WINDOW_BYTES) {
-      throw new Error(`its zstd window is over the limit of ${MAX_WINDOW_BYTES / 2 ** 20} MiB`);
+  let moved = 0;
+  try {
+    while (await reader.has(1)) {
+      const magic = await reader.take(4);
+      if (magic.readUInt32LE() >>> 4 === SKIPPABLE_MAGIC) {
+        await skip(reader, (await reader.take(4)).readUInt32LE());
+        continue;
+      }
+      if (magic.readUInt32LE() !== FRAME_MAGIC) throw new Error('it has an invalid zstd frame');
+      const frame = await readFrameHeader(reader, magic);
+      for await (const chunk of frameContent(reader, frame)) {
+        total += chunk.length;
+        if (chunk.length > 0) moved += frame.windowBytes;
+        if (moved > FREELY_MOVED_BYTES + MOST_MOVED_PER_BYTE * total) {
+          throw new Error('its zstd blocks are too small for their window, so only `zstd -d` can unpack it in time');
+        }
+        if (total > limit) throw new Error(`it decompresses to more than the limit of ${limit} bytes`);
+        yield chunk;
+      }
     }
-    first = false;
-    for (let at = 0; at < chunk.length; at += STEP_BYTES) {
-      decoder.push(chunk.subarray(at, at + STEP_BYTES));
-      if (ready.length > 0) yield* ready.splice(0);
-    }
+  } finally {
+    await source.return(undefined);
   }
-  decoder.push(new Uint8Array(), true);
-  yield* ready;
 }
 
-/** The memory that a frame's header asks of the decoder (RFC 8878, 3.1.1.1); 0 where the decoder will judge it. */
-function windowBytes(frame: Buffer): number {
-  if (frame.length < 13 || frame.readUInt32LE() !== FRAME_MAGIC) return 0;
-  const descriptor = frame.readUInt8(4);
-  if ((descriptor & 0x20) === 0) {
-    const window = frame.readUInt8(5);
-    return 2 ** (10 + (window >> 3)) * (1 + (window & 7) / 8);
+async function skip(reader: ChunkReader, length: number): Promise<void> {
+  for (let rest = length; rest > 0; rest -= MAX_ZSTD_BLOCK_BYTES)
+    await reader.take(Math.min(rest, MAX_ZSTD_BLOCK_BYTES));
+}
+
+async function* frameContent(reader: ChunkReader, { header, hasChecksum }: Frame): AsyncGenerator<Uint8Array> {
+  hashing ??= xxhash();
+  const hash = (await hashing).create64();
+  const ready: Uint8Array[] = [];
+  const decoder = new Decompress((chunk) => {
+    if (hasChecksum) hash.update(chunk);
+    ready.push(chunk);
+  });
+  for (let opening = [header], isLast = false; !isLast; opening = []) {
+    const blockHeader = await reader.take(3);
+    const bits = blockHeader.readUIntLE(0, 3);
+    const size = bits >> 3;
+    isLast = (bits & 1) === 1;
+    if (size > MAX_ZSTD_BLOCK_BYTES) throw new Error('it has an invalid zstd block');
+    const content = await reader.take(((bits >> 1) & 3) === RUN_BLOCK ? 1 : size);
+    const checksum = await reader.take(isLast && hasChecksum ? 4 : 0);
+    timed.context.step = () => decoder.push(Buffer.concat([...opening, blockHeader, content, checksum]), isLast);
+    try {
+      timed.script.runInContext(timed.context, { timeout: BLOCK_TIMEOUT_MS, displayErrors: false });
+    } catch (cause) {
+      throw new Error('it has a zstd block that does not decode', { cause });
+    } finally {
+      timed.context.step = undefined;
+    }
+    if (checksum.length > 0 && checksum.readUInt32LE() !== Number(BigInt.asUintN(32, hash.digest()))) {
+      throw new Error('it does not match its zstd checksum');
+    }
+    yield* ready.splice(0);
   }
-  // A single segment's window is its content size, which follows the dictionary id.
-  const start = 5 + ((1 << (descriptor & 3)) >> 1);
-  return frame.subarray(start, start + (1 << (descriptor >> 6))).reduceRight((size, byte) => size * 256 + byte, 0);
+}
+
+async function readFrameHeader(reader: ChunkReader, magic: Buffer): Promise<Frame> {
+  const descriptor = (await reader.take(1)).readUInt8();
+  const isSingleSegment = (descriptor & 0x20) !== 0;
+  const window = await reader.take(isSingleSegment ? 0 : 1);
+  const dictionary = await reader.take((1 << (descriptor & 3)) >> 1);
+  const contentSize = await reader.take(descriptor >> 6 ? 1 << (descriptor >> 6) : Number(isSingleSegment));
+  const windowBytes = isSingleSegment
+    ? contentSize.reduceRight((size, byte) => size * 256 + byte, 0)
+    : 2 ** (10 + (window.readUInt8() >> 3)) * (1 + (window.readUInt8() & 7) / 8);
+  if (windowBytes > MAX_WINDOW_BYTES) {
+    throw new Error(`its zstd window is over the limit of ${MAX_WINDOW_BYTES / 2 ** 20} MiB`);
+  }
+  const header = Buffer.concat([magic, Uint8Array.of(descriptor), window, dictionary, contentSize]);
+  return { header, windowBytes, hasChecksum: (descriptor & 4) !== 0 };
 }
