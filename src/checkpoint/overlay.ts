@@ -20,6 +20,9 @@ function isCleared(view: DataView, row: number): boolean {
  * and a zero is applied before it is left out.
  */
 export function overlay(rows: Buffer): Buffer {
+  if (rows.length % ROW_BYTES !== 0) {
+    throw new VerificationError('damaged_layer', "The database's reply ends inside a row. Run the command again.");
+  }
   const view = new DataView(rows.buffer, rows.byteOffset, rows.length);
   let size = 0;
   for (let first = 0, next = 0; first < rows.length; first = next) {

@@ -5,6 +5,7 @@ import type { Address } from '../chain/hex.js';
 import { addressSchema, countSchema, firstIssue, hashSchema, parseInput } from '../chain/schemas.js';
 import type { AccountState } from '../checkpoint/manifest.js';
 import type { StateClaim } from '../checkpoint/verify.js';
+import { listOf } from '../proofs/list-schema.js';
 import { PAGE_SLOTS } from './page-format.js';
 
 export const EXPORT_FORMAT = 'evm-state-export';
@@ -61,7 +62,7 @@ const manifestSchema: z.ZodType<ExportManifest> = z.strictObject({
   finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/),
   state_checksum: hashSchema,
   proofs: z.strictObject(file),
-  accounts: z.array(
+  accounts: listOf(
     z.strictObject({
       address: addressSchema,
       exists: z.boolean(),
@@ -71,7 +72,7 @@ const manifestSchema: z.ZodType<ExportManifest> = z.strictObject({
       storage_root: hashSchema,
       slot_count: countSchema,
       unknown_slot_count: countSchema,
-      pages: z.array(z.strictObject({ ...file, slot_count: z.int().min(1).max(PAGE_SLOTS) })),
+      pages: listOf(z.strictObject({ ...file, slot_count: z.int().min(1).max(PAGE_SLOTS) })),
     }),
   ),
 });

@@ -1,4 +1,6 @@
 import { type DescMessage, fromBinary, type MessageShape } from '@bufbuild/protobuf';
+import { BinaryReader } from '@bufbuild/protobuf/wire';
+import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { ALL_KINDS, type BlockIdentity, type BlockState, RECORD_BYTES } from '../chain/block-state.js';
 import { InputError } from '../chain/errors.js';
 import { addressAt, hashAt } from '../chain/hex.js';
@@ -19,6 +21,7 @@ export interface StateChanges extends BlockIdentity {
 
 /** Decodes the output of `map_block_state`, which may come from a provider. The lists are views of `bytes`. */
 export function decodeBlockState(bytes: Uint8Array): BlockState {
+  if (countCodes(bytes) > MAX_ACCOUNTS) throw badOutput(`it has code for more than ${MAX_ACCOUNTS} accounts`);
   const message = decode(BlockStateSchema, bytes);
   const { number, hash, parentHash, stateRoot, timestamp } = identityOf(message);
   for (const list of Object.keys(RECORD_BYTES) as (keyof typeof RECORD_BYTES)[]) {
@@ -54,9 +57,24 @@ export function decodeStateChanges(bytes: Uint8Array): StateChanges {
   return { ...identity, changes: message.changes };
 }
 
+/** Counted before they are decoded, because an entry of two bytes becomes an object of hundreds. */
+function countCodes(bytes: Uint8Array): number {
+  let count = 0;
+  try {
+    for (const reader = new BinaryReader(bytes); reader.pos < reader.len; ) {
+      const [field, type] = reader.tag();
+      if (field === BlockStateSchema.field.codes.number) count++;
+      reader.skip(type, field);
+    }
+  } catch {
+    throw badOutput(`it is not a ${BlockStateSchema.typeName} message`);
+  }
+  return count;
+}
+
 function decode<Schema extends DescMessage>(schema: Schema, bytes: Uint8Array): MessageShape<Schema> {
   try {
-    return fromBinary(schema, bytes);
+    return fromBinary(schema, bytes, { readUnknownFields: false });
   } catch {
     throw badOutput(`it is not a ${schema.typeName} message`);
   }

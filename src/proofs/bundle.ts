@@ -7,6 +7,7 @@ import { readJsonFile } from '../store/input-file.js';
 import { MAX_PROOF_NODES, type ProvenAccount, verifyAccountProof, withCode } from './account-proof.js';
 import { type Extra, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { decodeHeader, type Header } from './header.js';
+import { listOf } from './list-schema.js';
 
 /** Why the header is taken to be the chain's: one node or two said so, or its hash is one that the user gave. */
 export type HeaderTrust = 'provider' | 'two-providers' | 'expected-hash' | 'export';
@@ -41,7 +42,7 @@ const accountSchema = z.object({
   code_hash: hashSchema,
   storage_root: hashSchema,
   code: bytesSchema,
-  proof: z.array(bytesSchema).max(MAX_PROOF_NODES),
+  proof: listOf(bytesSchema, MAX_PROOF_NODES),
 });
 
 const bundleSchema = envelopeSchema.extend({
@@ -49,7 +50,7 @@ const bundleSchema = envelopeSchema.extend({
   header: z.object({ number: countSchema, hash: hashSchema, state_root: hashSchema, rlp: bytesSchema }),
   header_trust: z.enum(['provider', 'two-providers', 'expected-hash', 'export']),
   finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"'),
-  accounts: z.array(z.unknown()).min(1).max(MAX_BUNDLE_ACCOUNTS).pipe(z.array(accountSchema)),
+  accounts: listOf(accountSchema, MAX_BUNDLE_ACCOUNTS, 1),
   extras: extrasSchema.optional(),
 });
 

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { Hash } from '../chain/hex.js';
 import { addressSchema, bytesSchema, hashSchema } from '../chain/schemas.js';
 import { type ProvenAccount, proveAccount, withCode } from './account-proof.js';
+import { listOf } from './list-schema.js';
 import { NodeSet } from './node-set.js';
 import { type ProvenSlot, proveSlot } from './storage-proof.js';
 
@@ -12,11 +13,6 @@ export interface Extra {
 }
 
 const MAX = { accounts: 256, slots: 1024, nodes: 20_000 };
-const listOf = <T extends z.ZodType>(item: T, max: number) =>
-  z
-    .array(z.unknown())
-    .max(max)
-    .pipe(z.array(item) as z.ZodType<z.output<T>[], unknown[]>);
 
 export const extrasSchema = z.object({
   accounts: listOf(

@@ -11,6 +11,7 @@ import {
   withCode,
 } from './account-proof.js';
 import type { Header } from './header.js';
+import { listOf } from './list-schema.js';
 import { parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from './rpc.js';
 
 const METHOD_NOT_FOUND = -32601;
@@ -19,7 +20,7 @@ const METHOD_NOT_FOUND = -32601;
 const claimedHash = (empty: Hash) => hashSchema.transform((hash) => (hash === ZERO_HASH ? empty : hash)).optional();
 
 const proofReplySchema = z.object({
-  accountProof: z.array(bytesSchema).max(MAX_PROOF_NODES),
+  accountProof: listOf(bytesSchema, MAX_PROOF_NODES),
   nonce: quantitySchema.optional(),
   balance: quantitySchema.optional(),
   codeHash: claimedHash(EMPTY_CODE_HASH),
@@ -27,7 +28,7 @@ const proofReplySchema = z.object({
 });
 
 const storageReplySchema = z.object({
-  storageProof: z.array(z.object({ proof: z.array(bytesSchema).max(MAX_PROOF_NODES) })),
+  storageProof: listOf(z.object({ proof: listOf(bytesSchema, MAX_PROOF_NODES) })),
 });
 
 /** The node's eth_getProof reply, not yet checked. */

@@ -23,7 +23,7 @@ export function readBlock(params: Params, start: usize, end: usize): Ledger {
 }
 
 class BlockWalk {
-  /** The first and last ordinal of each transaction. */
+  /** Each transaction's first ordinal, and the highest last ordinal up to it. */
   private begins: u64[] = [];
   private ends: u64[] = [];
   /** Whether every system call so far is known to precede the transactions, and the last ordinal among them. */
@@ -46,7 +46,7 @@ class BlockWalk {
       this.ledger.position = 2 * trace.index + 2;
       persistTrace(this.ledger, trace);
       this.begins.push(trace.beginOrdinal);
-      this.ends.push(trace.endOrdinal);
+      this.ends.push(trace.index === 0 ? trace.endOrdinal : max(trace.endOrdinal, this.ends[trace.index - 1]));
     }
     if (this.ends.length === 0 && this.ledger.header.gasUsed > 0) {
       refuseBlock('incomplete_trace', 'has an incomplete trace: it used gas but lists no transaction');
@@ -101,7 +101,11 @@ class BlockWalk {
 
   private positionOf(ordinal: u64): u32 {
     let index = 0;
-    while (index < this.ends.length && this.ends[index] <= ordinal) index++;
+    for (let high = this.ends.length; index < high; ) {
+      const middle = (index + high) >>> 1;
+      if (this.ends[middle] <= ordinal) index = middle + 1;
+      else high = middle;
+    }
     const inside = index < this.ends.length && this.begins[index] < ordinal;
     return 2 * index + (inside ? 2 : 1);
   }

@@ -2,12 +2,13 @@
 import { addressOf, Change, compareBalances, compareOrder, Kind, Reason, readChange } from './change';
 import { Ledger } from './ledger';
 import { Frame, Trace } from './trace';
-import { BYTES, field, sameBytes } from './wire';
+import { BYTES, field } from './wire';
 
 /** `first` is where the trace's own changes start in the ledger. */
 export function applySelfDestructs(ledger: Ledger, trace: Trace, first: i32): void {
   const cancun = ledger.header.timestamp >= ledger.params.cancunTime;
   const deleted = new Set<usize>();
+  const created = createdAccounts(trace);
   let deletesAny = false;
   for (let index = 0; index < trace.frameCount; index++) {
     const frame = trace.frames[index];
@@ -16,7 +17,7 @@ export function applySelfDestructs(ledger: Ledger, trace: Trace, first: i32): vo
     const account = ledger.params.select(frame.executor);
     if (account === 0 ? deletesAny : deleted.has(account)) continue;
     // EIP-6780: from Cancun on, only an account made by the same transaction is deleted.
-    const deletes = !cancun || creates(trace, frame.executor);
+    const deletes = !cancun || includes(created, frame.executor);
     if (deletes) deletesAny = true;
     if (account === 0) continue;
     if (deletes) deleted.add(account);
@@ -27,10 +28,25 @@ export function applySelfDestructs(ledger: Ledger, trace: Trace, first: i32): vo
   for (let index = 0; index < accounts.length; index++) ledger.inferLast(Kind.Deletion, accounts[index], trace);
 }
 
-function creates(trace: Trace, account: usize): bool {
+/** The addresses that a trace's successful creations made, in ascending order. */
+function createdAccounts(trace: Trace): usize[] {
+  const accounts: usize[] = [];
   for (let index = 0; index < trace.frameCount; index++) {
     const frame = trace.frames[index];
-    if (frame.creates && !frame.reverted && sameBytes(frame.executor, account, 20)) return true;
+    if (frame.creates && !frame.reverted && frame.executor !== 0) accounts.push(frame.executor);
+  }
+  return accounts.sort((a: usize, b: usize): i32 => memory.compare(a, b, 20));
+}
+
+function includes(sorted: usize[], account: usize): bool {
+  let low = 0;
+  let high = sorted.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    const order = memory.compare(sorted[middle], account, 20);
+    if (order === 0) return true;
+    if (order < 0) low = middle + 1;
+    else high = middle;
   }
   return false;
 }
