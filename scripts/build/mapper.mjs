@@ -44,4 +44,4 @@ const spkg = create(PackageSchema, {
 });
 rmSync('spkg', { recursive: true, force: true });
 mkdirSync('spkg');
-writeFileSync(await shippedPackagePath(), toBinary(PackageSchema, spkg));
+writeFileSync(shippedPackagePath(), toBinary(PackageSchema, spkg));

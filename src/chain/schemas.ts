@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { InputError, messageOf } from './errors.js';
-import { type Address, type Hash, type Hex, parseAddress } from './hex.js';
+import { type Address, type Hash, type Hex, parseAddress, toWord } from './hex.js';
 
 const lowerHex = <T extends Hex>(pattern: RegExp, expected: string): z.ZodType<T, string> =>
   z
@@ -21,6 +21,9 @@ export const bytesSchema: z.ZodType<Hex, string> = lowerHex<Hex>(/^0x[0-9a-f]*$/
 export const quantitySchema: z.ZodType<bigint, string> = lowerHex(/^0x[0-9a-f]{1,64}$/, 'a hex number').transform(
   (hex) => BigInt(hex),
 );
+
+/** A slot or its value, with or without its leading zeros. */
+export const wordSchema: z.ZodType<Hash, string> = quantitySchema.transform(toWord);
 
 /** An address as `parseAddress` takes it. */
 export const addressSchema: z.ZodType<Address, string> = z.string().transform((text, context) => {

@@ -107,7 +107,12 @@ function describe(build: Build, run: RunRecord, { accounts, streams }: Folded, b
     cancunTime: run.chain.cancunTime,
     source: {
       kind: 'run',
-      ...{ database, database_uuid, run_id, module_hash, package_checksum, start_block },
+      database,
+      database_uuid,
+      run_id,
+      module_hash,
+      package_checksum,
+      start_block,
       first_block: base ? base.header.number + 1 : start_block,
       last_block: build.bundle.header.number,
       streams: [...new Set(streams.map((stream) => stream.source))],

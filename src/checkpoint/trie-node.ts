@@ -21,7 +21,7 @@ export interface Subtree {
 }
 
 export const KEY_NIBBLES = 64;
-const DIGITS = [...'0123456789abcdef'];
+export const DIGITS = [...'0123456789abcdef'];
 const NO_CHILD = new Uint8Array();
 
 export function subtreeOfRecord(record: Uint8Array): Subtree {

@@ -97,18 +97,16 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
   setFlagsFromString('--heap-growing-percent=600');
   const metrics = await openMetrics(metricsPort, finished);
   return {
-    ...{
-      chain,
-      accounts,
-      startBlock,
-      stopBlock,
-      stateDir,
-      partitionBlocks,
-      adopt,
-      reorgLookback,
-      checkpointDatabase,
-      progress,
-    },
+    chain,
+    accounts,
+    startBlock,
+    stopBlock,
+    stateDir,
+    partitionBlocks,
+    adopt,
+    reorgLookback,
+    checkpointDatabase,
+    progress,
     source: await openSource(sourceOptions(options.source, options), chain),
     packagePath: options.package,
     onBatch: (activity, blocks) => metrics?.observe(database, activity, blocks),

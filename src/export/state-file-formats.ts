@@ -1,6 +1,6 @@
-import type { Hex } from '../chain/hex.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import { blobBaseFee, type Fork, type Rules, randomnessOf, reaches } from '../proofs/fork-rules.js';
+import { toQuantity } from '../proofs/rpc.js';
 
 /** A JSON document around one object of accounts by address, each with an object of slots. */
 export interface StateFormat {
@@ -12,8 +12,7 @@ export interface StateFormat {
   storageName: string;
 }
 
-const quantity = (value: bigint): Hex => `0x${value.toString(16)}`;
-const hexNonce = (nonce: bigint): string => `"${quantity(nonce)}"`;
+const hexNonce = (nonce: bigint): string => `"${toQuantity(nonce)}"`;
 
 /** The keys of geth's chain config that turn each fork on. */
 const FORK_KEYS: Partial<Record<Fork, string[]>> = {

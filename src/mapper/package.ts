@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFile, stat } from 'node:fs/promises';
 import { create, fromBinary } from '@bufbuild/protobuf';
-import { assetPath } from '../chain/assets.js';
+import { assetPath, packageVersion } from '../chain/assets.js';
 import type { Chain } from '../chain/chains.js';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
@@ -30,14 +30,13 @@ const MAX_PACKAGE_BYTES = 16 * 2 ** 20;
 /** What the mapper needs to know of a chain. */
 export type ChainRules = Pick<Chain, 'cancunTime' | 'parlia'>;
 
-export async function shippedPackagePath(): Promise<string> {
-  const { version } = JSON.parse(await readFile(assetPath('package.json'), 'utf8')) as { version: string };
-  return assetPath(`spkg/evm-state-v${version}.spkg`);
+export function shippedPackagePath(): string {
+  return assetPath(`spkg/evm-state-v${packageVersion()}.spkg`);
 }
 
 /** Reads an evm-state .spkg, by default the one that ships with this version. */
 export async function readPackageFile(path?: string): Promise<Uint8Array> {
-  const file = path ?? (await shippedPackagePath());
+  const file = path ?? shippedPackagePath();
   let bytes: Uint8Array;
   try {
     const info = await stat(file);

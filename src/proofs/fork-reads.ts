@@ -46,9 +46,12 @@ const LOW_ADDRESSES = [...range(0, 0x11), ...range(0x64, 0x69), 0x100].map(
   (number) => `0x${number.toString(16).padStart(40, '0')}`,
 );
 
+/** The slot that takes a block's hash. */
+export const historySlot = (number: number): Hash => toWord(BigInt(number % HISTORY.ring));
+
 /** The slots that take the hashes of the blocks from `first` to `last`. */
 export function historySlots(first: number, last: number): Hash[] {
-  return range(first, last).map((number) => toWord(BigInt(number % HISTORY.ring)));
+  return range(first, last).map(historySlot);
 }
 
 /** The accounts, with their slots, that anvil and Hardhat read in order to start, call and mine on top of a block. */

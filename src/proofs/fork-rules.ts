@@ -87,6 +87,9 @@ const SCHEDULES: Record<number, Schedule> = {
   }),
 };
 
+/** The Unix time at which Prague began, on a chain that is built in. */
+export const pragueTimeOf = (chainId: number): number | undefined => SCHEDULES[chainId]?.forks.prague;
+
 /** How one block executes. */
 export interface Rules {
   chainId: number;

@@ -31,7 +31,7 @@ export function nodeText(said: string): string {
   return redact(said).replace(/\s+/g, ' ').trim().slice(0, 300);
 }
 
-export const toQuantity = (value: number): Hex => `0x${value.toString(16)}`;
+export const toQuantity = (value: number | bigint): Hex => `0x${value.toString(16)}`;
 
 /** A quantity that fits a number, such as a height or a time. */
 export const smallQuantitySchema: z.ZodType<number, string> = quantitySchema.transform(Number).pipe(countSchema);
@@ -43,6 +43,11 @@ export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, what: string
   const issue = nodeText(firstIssue(result.error));
   throw new UnreachableError('bad_reply', `The node sent a malformed ${what} (${issue}). Use another endpoint.`);
 }
+
+const METHOD_NOT_FOUND = -32601;
+
+/** Whether the node says that it does not offer the method. */
+export const isUnoffered = (error: unknown): boolean => error instanceof RpcError && error.rpcCode === METHOD_NOT_FOUND;
 
 const NOT_SEEN = /(header|block|resource)\b.*\bnot found|unknown block|not currently canonical/i;
 

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { mkdir, realpath } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { join } from 'node:path';
 import type { Chain } from '../chain/chains.js';
 import { InputError, messageOf, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
@@ -9,7 +8,7 @@ import { describePackage, readPackageFile } from '../mapper/package.js';
 import { replaceFile } from '../store/output-file.js';
 import { databaseUuid } from '../store/schema.js';
 import type { Store } from '../store/store.js';
-import { findRun, readRunFile, replacedDatabase, runFilePath } from './run.js';
+import { defaultStateDir, findRun, frozenPackagePath, readRunFile, replacedDatabase, runFilePath } from './run.js';
 import { differences, RUN_VERSION, type RunRecord } from './run-record.js';
 
 export const DEFAULT_PARTITION_BLOCKS = 100_000;
@@ -35,14 +34,12 @@ export interface OpenRun {
   packageBytes: Uint8Array;
 }
 
-const frozenPath = (stateDir: string): string => join(stateDir, 'package.spkg');
-
 /**
  * Works out the run that the options start, resume or adopt, and refuses any that is not the recorded one.
  * It writes no record: `saveRun` does, if `unsaved` says so.
  */
 export async function planRun(store: Store, options: RunOptions): Promise<OpenRun & { unsaved: boolean }> {
-  const stateDir = await makeDirectory(options.stateDir ?? join(store.home, 'runs', store.database));
+  const stateDir = await makeDirectory(options.stateDir ?? defaultStateDir(store));
   const [stored, filed, uuid] = await Promise.all([findRun(store), readRunFile(stateDir), databaseUuid(store)]);
   const place = { database: store.database, database_uuid: uuid, host: hostname(), state_dir: stateDir };
   if (filed && filed.run_id !== stored?.run_id && (stored || filed.database_uuid !== uuid)) {
@@ -56,7 +53,7 @@ export async function planRun(store: Store, options: RunOptions): Promise<OpenRu
   }
   const known = stored ?? filed;
   const useFrozen = filed && options.packagePath === undefined;
-  const packageBytes = await readPackageFile(useFrozen ? frozenPath(stateDir) : options.packagePath);
+  const packageBytes = await readPackageFile(useFrozen ? frozenPackagePath(stateDir) : options.packagePath);
   const { checksum, moduleHash } = describePackage(packageBytes, options.chain, options.accounts);
   const asked = {
     chain: options.chain,
@@ -94,7 +91,7 @@ function assertUnmoved(store: Store, place: Place, known: RunRecord, filed: RunR
 
 /** The database's record goes last: a run that has only its files is completed by the same command. */
 export async function saveRun(store: Store, { run, packageBytes }: OpenRun): Promise<void> {
-  await replaceFile(frozenPath(run.state_dir), packageBytes);
+  await replaceFile(frozenPackagePath(run.state_dir), packageBytes);
   await replaceFile(runFilePath(run.state_dir), `${JSON.stringify(run, null, 2)}\n`);
   await store.writeRecord('run', run);
 }

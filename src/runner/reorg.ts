@@ -8,7 +8,7 @@ import { highestBlock, storedBlocks } from './history.js';
 import { dropAbove } from './rewind.js';
 import type { Writer } from './writer.js';
 
-export const DEFAULT_REORG_LOOKBACK = 64;
+const DEFAULT_REORG_LOOKBACK = 64;
 /** A checkpoint being built from these blocks is waited for. */
 const BUILD_WAIT_MS = 3600_000;
 

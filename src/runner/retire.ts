@@ -1,17 +1,16 @@
 import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
 import { withLock } from '../store/lock.js';
 import { databaseUuid } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { blockWriteId } from './block-rows.js';
 import { highestBlock } from './history.js';
-import { findRun, readRunFile, runFilePath } from './run.js';
+import { defaultStateDir, findRun, frozenPackagePath, readRunFile, runFilePath } from './run.js';
 import type { RunRecord } from './run-record.js';
 
 /** A run that a kill left half recorded or half retired: it has no blocks, and only one of its two records. */
 export async function interruptedRun(store: Store): Promise<RunRecord | undefined> {
   const stored = await findRun(store);
-  const filed = await readRunFile(stored?.state_dir ?? join(store.home, 'runs', store.database));
+  const filed = await readRunFile(stored?.state_dir ?? defaultStateDir(store));
   const run = stored ?? filed;
   if (!run || (stored && filed)) return undefined;
   return run.database_uuid === (await databaseUuid(store)) && !(await highestBlock(store)) ? run : undefined;
@@ -28,7 +27,7 @@ export function retireRun(store: Store, run: RunRecord): Promise<void> {
         { id: blockWriteId(store), long: true, settings: { max_table_size_to_drop: '0' } },
       );
       await Promise.all(
-        [runFilePath(run.state_dir), join(run.state_dir, 'package.spkg')].map((path) => rm(path, { force: true })),
+        [runFilePath(run.state_dir), frozenPackagePath(run.state_dir)].map((path) => rm(path, { force: true })),
       );
       for (const key of ['floor', 'activity', 'run']) await store.writeRecord(key, null);
     }),

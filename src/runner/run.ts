@@ -6,7 +6,9 @@ import { databaseUuid, readVersioned } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { RUN_VERSION, type RunRecord } from './run-record.js';
 
+export const defaultStateDir = (store: Store): string => join(store.home, 'runs', store.database);
 export const runFilePath = (stateDir: string): string => join(stateDir, 'run.json');
+export const frozenPackagePath = (stateDir: string): string => join(stateDir, 'package.spkg');
 
 function assertKnownVersion(run: RunRecord | undefined, where: string): RunRecord | undefined {
   if (run && run.version > RUN_VERSION) {

@@ -6,8 +6,6 @@ import { quote } from '../chain/hex.js';
 import { keepSecret } from '../chain/secrets.js';
 import { HttpError } from './problem.js';
 
-export const MAX_BODY_BYTES = 5 * 2 ** 20;
-
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
 LOOPBACK.addAddress('::1', 'ipv6');
@@ -51,28 +49,4 @@ export function accessCheck({ host, allowHosts, token }: Access): (request: Inco
       throw new HttpError(401, 'bad_token', 'Send the value of EVM_STATE_TOKEN as "Authorization: Bearer ...".');
     }
   };
-}
-
-const tooLarge = (): HttpError =>
-  new HttpError(413, 'body_too_large', `A request may have up to ${MAX_BODY_BYTES} bytes. Send smaller ones.`);
-
-export function readJsonText(request: IncomingMessage): Promise<string> {
-  return new Promise((resolve, reject) => {
-    // A web page can send this type only after a CORS preflight, which is never granted.
-    if (!/^application\/json\b/i.test(request.headers['content-type'] ?? '')) {
-      throw new HttpError(415, 'not_json', 'Send the request with "Content-Type: application/json".');
-    }
-    if (Number(request.headers['content-length']) > MAX_BODY_BYTES) throw tooLarge();
-    const chunks: Buffer[] = [];
-    let size = 0;
-    request.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= MAX_BODY_BYTES) chunks.push(chunk);
-      else reject(tooLarge());
-    });
-    request.on('end', () => resolve(Buffer.concat(chunks).toString()));
-    request.on('error', (cause) =>
-      reject(new HttpError(400, 'cut_short', `The request was cut short: ${cause.message}`)),
-    );
-  });
 }

@@ -7,8 +7,8 @@ import { redact } from '../chain/secrets.js';
 import { RevertError } from './evm/errors.js';
 import { METHODS, type Session } from './methods.js';
 
-export const MAX_BATCH_CALLS = 1000;
-export const MAX_BATCH_REPLY_BYTES = 64 * 2 ** 20;
+const MAX_BATCH_CALLS = 1000;
+const MAX_BATCH_REPLY_BYTES = 64 * 2 ** 20;
 const CALLS_AT_ONCE = 32;
 
 export interface RpcFailure {

@@ -1,20 +1,19 @@
-import { readFileSync } from 'node:fs';
 import pMap from 'p-map';
 import type * as z from 'zod';
-import { assetPath } from '../chain/assets.js';
+import { packageVersion } from '../chain/assets.js';
 import { InputError } from '../chain/errors.js';
-import { type Address, EMPTY_ROOT, type Hash, type Hex, keccak, ZERO_HASH } from '../chain/hex.js';
+import { type Address, EMPTY_ROOT, type Hash, keccak, ZERO_HASH } from '../chain/hex.js';
 import { parseInput } from '../chain/schemas.js';
 import { type StorageEntry, storageEntries } from '../checkpoint/page.js';
 import type { StateView } from '../checkpoint/state-view.js';
 import { headerFields } from '../proofs/header.js';
+import { toQuantity } from '../proofs/rpc.js';
 import { LEAF_BYTES } from '../trie/leaves.js';
 import { ethCall } from './evm/eth-call.js';
 import { type BlockChoice, PARAMS, toSlot } from './params.js';
 import type { Served, Shelf } from './shelf.js';
 
-const { version } = JSON.parse(readFileSync(assetPath('package.json'), 'utf8')) as { version: string };
-export const CLIENT_VERSION = `evm-state/${version}`;
+export const CLIENT_VERSION = `evm-state/${packageVersion()}`;
 
 /** The hash of the empty RLP list. */
 const NO_UNCLES = keccak(Uint8Array.of(0xc0));
@@ -49,8 +48,6 @@ function method<Params>(schema: z.ZodType<Params>, run: (session: Session, param
   return (session, params) => run(session, parseInput(schema, params ?? [], 'The parameter list'));
 }
 
-const quantity = (value: bigint | number): Hex => `0x${value.toString(16)}`;
-
 /** A checkpoint has no block body, so a list appears only where the header proves it empty. */
 function blockOf(view: StateView): object {
   const fields = headerFields(view.header.rlp);
@@ -70,14 +67,14 @@ async function proofOf(view: StateView, address: Address, keys: string[]): Promi
   const prove = async (key: string): Promise<object> => {
     const slot = toSlot(key);
     const { value, proof } = await view.storageProof(address, slot);
-    return { key: key.length > 64 ? slot : quantity(BigInt(slot)), value: quantity(BigInt(value)), proof };
+    return { key: key.length > 64 ? slot : toQuantity(BigInt(slot)), value: toQuantity(BigInt(value)), proof };
   };
   return {
     address,
     accountProof: account.proof,
-    balance: quantity(account.balance),
+    balance: toQuantity(account.balance),
     codeHash: account.exists ? account.codeHash : ZERO_HASH,
-    nonce: quantity(account.nonce),
+    nonce: toQuantity(account.nonce),
     storageHash: account.exists ? account.storageRoot : ZERO_HASH,
     storageProof: await pMap(keys, prove, { concurrency: 8 }),
   };
@@ -103,8 +100,8 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
   Object.entries({
     web3_clientVersion: method(PARAMS.none, () => CLIENT_VERSION),
     net_version: method(PARAMS.none, ({ shelf }) => String(shelf.chainId)),
-    eth_chainId: method(PARAMS.none, ({ shelf }) => quantity(shelf.chainId)),
-    eth_blockNumber: method(PARAMS.none, async (session) => quantity((await session.view()).header.number)),
+    eth_chainId: method(PARAMS.none, ({ shelf }) => toQuantity(shelf.chainId)),
+    eth_blockNumber: method(PARAMS.none, async (session) => toQuantity((await session.view()).header.number)),
     // The lowest price that the block's rules allow. What the market asked is not in the header.
     eth_gasPrice: method(
       PARAMS.none,
@@ -112,8 +109,8 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
     ),
     eth_getBlockByNumber: method(PARAMS.blockByNumber, async (session, [block]) => blockOf(await session.view(block))),
     eth_getBlockByHash: method(PARAMS.blockByHash, async (session, [block]) => blockOf(await session.view({ block }))),
-    eth_getBalance: method(PARAMS.account, async (...call) => quantity((await accountAt(...call)).balance)),
-    eth_getTransactionCount: method(PARAMS.account, async (...call) => quantity((await accountAt(...call)).nonce)),
+    eth_getBalance: method(PARAMS.account, async (...call) => toQuantity((await accountAt(...call)).balance)),
+    eth_getTransactionCount: method(PARAMS.account, async (...call) => toQuantity((await accountAt(...call)).nonce)),
     eth_getCode: method(PARAMS.account, async (...call) => (await accountAt(...call)).code),
     eth_getStorageAt: method(PARAMS.slot, async (session, [address, slot, block]) =>
       (await session.view(block)).storageAt(address, toSlot(slot)),

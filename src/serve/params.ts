@@ -2,8 +2,8 @@ import * as z from 'zod';
 import type { Address, Hash } from '../chain/hex.js';
 import { countSchema, hashSchema } from '../chain/schemas.js';
 
-export const MAX_PROOF_SLOTS = 1024;
-export const MAX_RANGE_SLOTS = 10_000;
+const MAX_PROOF_SLOTS = 1024;
+const MAX_RANGE_SLOTS = 10_000;
 
 export type BlockChoice = 'latest' | 'finalized' | { block: number | Hash; canonical?: boolean };
 

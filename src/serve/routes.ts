@@ -4,13 +4,14 @@ import { Hono } from 'hono';
 import { streamSSE } from 'hono/streaming';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import { type RunMetrics, runMetrics } from '../runner/metrics.js';
-import { type Access, accessCheck, readJsonText } from './access.js';
+import { type Access, accessCheck } from './access.js';
 import { HEARTBEAT_MS, MAX_STREAMS, streamChanges } from './change-stream.js';
 import { CheckpointShelf } from './checkpoint-shelf.js';
 import { CLIENT_VERSION } from './methods.js';
 import { serverMetrics } from './metrics.js';
 import { HttpError, problemOf } from './problem.js';
 import { describeServed, type Health, healthOf, readRuns, readShelfStatus } from './report.js';
+import { readJson } from './request-body.js';
 import { rpcListener } from './rpc-listener.js';
 import type { Shelf } from './shelf.js';
 
@@ -109,7 +110,7 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): Req
         'Replays need a bearer token. Start the server with EVM_STATE_TOKEN set.',
       );
     }
-    const { status, body } = await options.replays(parseJson(await readJsonText(context.env.incoming)));
+    const { status, body } = await options.replays(await readJson(context.env.incoming));
     return context.json(body, status as ContentfulStatusCode);
   });
 
@@ -118,12 +119,4 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): Req
   const rpc = rpcListener(shelf, check, own.observe);
   return (request, response) =>
     void (request.method === 'POST' && /^\/(\?|$)/.test(request.url ?? '') ? rpc : routed)(request, response);
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new HttpError(400, 'not_json', 'The body is not JSON.');
-  }
 }

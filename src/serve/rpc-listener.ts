@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
-import { readJsonText } from './access.js';
 import { answer, type Observer } from './json-rpc.js';
 import { Session } from './methods.js';
 import { problemOf } from './problem.js';
+import { readJsonText } from './request-body.js';
 import type { Shelf } from './shelf.js';
 
 /** JSON-RPC over HTTP. It goes past the router, whose web `Request` and `Response` cost as much as a warm read. */

@@ -1,17 +1,12 @@
 import type { Changes } from '../chain/block-state.js';
 import type { Chain } from '../chain/chains.js';
 import { RefusedError } from '../chain/errors.js';
-import { type Address, type Hash, toWord } from '../chain/hex.js';
+import type { Address, Hash } from '../chain/hex.js';
+import { HISTORY, historySlot } from '../proofs/fork-reads.js';
+import { pragueTimeOf } from '../proofs/fork-rules.js';
 
 /** EIP-2935: before a block's transactions, a system call stores its parent's hash here. */
-export const HISTORY_CONTRACT = '0x0000f90827f1c53a10cb7a02335b175320002935' as Address;
-const HISTORY_SLOTS = 8191;
-
-const PRAGUE_TIMES: ReadonlyMap<number, number> = new Map([
-  [1, 1746612311],
-  [56, 1742436600],
-  [97, 1740452880],
-]);
+export const HISTORY_CONTRACT = HISTORY.address;
 
 /** Contracts whose storage is written by system calls that no header field lets us repeat. */
 const SYSTEM_WRITTEN: ReadonlyMap<string, string> = new Map([
@@ -43,17 +38,15 @@ export interface HistoryHeader {
 }
 
 /** Whether the history contract is known to have its code in every Prague block. Without code the call stores nothing. */
-export const hasKnownHistory = (chain: Chain): boolean => PRAGUE_TIMES.has(chain.id);
+export const hasKnownHistory = (chain: Chain): boolean => pragueTimeOf(chain.id) !== undefined;
 
 /**
  * The slot that EIP-2935 writes in this block: one from the first Prague block on, and none in the genesis block.
  * It precedes the block's transactions, none of which can write that storage.
  */
 export function historyWrites(chain: Chain, header: HistoryHeader): Changes['storage'] {
-  const pragueTime = PRAGUE_TIMES.get(chain.id);
+  const pragueTime = pragueTimeOf(chain.id);
   const prague = pragueTime === undefined ? header.requestsHash != null : header.timestamp >= pragueTime;
   if (!prague || header.number === 0) return [];
-  return [
-    { address: HISTORY_CONTRACT, slot: toWord(BigInt((header.number - 1) % HISTORY_SLOTS)), value: header.parentHash },
-  ];
+  return [{ address: HISTORY_CONTRACT, slot: historySlot(header.number - 1), value: header.parentHash }];
 }

@@ -3,9 +3,9 @@ import type { Address } from '../chain/hex.js';
 import type { Method } from './feed.js';
 
 /** Up to here a crawl takes a second or two, and it learns slots that a range dump may not. */
-export const QUICK_CRAWL_SLOTS = 500;
+const QUICK_CRAWL_SLOTS = 500;
 /** The search grows with the square of the slots. Here it takes minutes. */
-export const LARGEST_CRAWL_SLOTS = 12_000;
+const LARGEST_CRAWL_SLOTS = 12_000;
 
 /** What is known of an account and of what the node can do for it. */
 export interface Findings {

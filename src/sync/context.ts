@@ -49,7 +49,14 @@ export async function openContext(store: Store, options: SyncOptions, signal: Ab
   // A missing key or a bad endpoint is reported now, not after hours of onboarding.
   await source(options.source ?? 'rpc');
   return {
-    ...{ options, store, chain, rpc, signal, progress, source, destination },
+    options,
+    store,
+    chain,
+    rpc,
+    signal,
+    progress,
+    source,
+    destination,
     workDir: join(store.home, 'work', store.database),
     capture: (accounts) => captureProofs(rpc, { accounts, confirmations, confirmRpc }),
     finalHeight: async () =>

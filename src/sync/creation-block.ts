@@ -6,16 +6,14 @@ import type { ProvenLeaf } from '../proofs/account-proof.js';
 import { type Header, headerFromBlock } from '../proofs/header.js';
 import { checkReply, requestAccount, requestProof } from '../proofs/request-proof.js';
 import { parseReply, type Rpc, toQuantity } from '../proofs/rpc.js';
-import { Outage, Setback } from '../sources/gate/retry.js';
+import { isUnanswered } from '../sources/gate/retry.js';
 import { openPortal } from '../sources/portal/client.js';
 import { assertDataset, defaultDatasetUrl } from '../sources/portal/dataset.js';
 import { scanPortal } from '../sources/portal/scan.js';
+import { DELEGATION_PREFIX } from '../sources/rpc/net-changes.js';
 import type { SyncContext } from './context.js';
 
-const PORTAL_TIMEOUT_MS = 60_000;
 const FIRST_WINDOW_BLOCKS = 1_000_000;
-/** EIP-7702: code that points at a delegate. No trace creates such an account. */
-const DELEGATION = '0xef0100';
 
 const blockSchema = z.object({ transactions: z.array(z.object({ from: addressSchema, nonce: quantitySchema })) });
 
@@ -32,7 +30,8 @@ export async function findCreationBlock(
   const isStorageAlone = account?.nonce === 0n && account.code === '0x';
   const found = await searchArchive(rpc, header.number, address, isStorageAlone);
   if (found !== undefined || options.source !== 'portal') return found;
-  if (account?.code === '0x' || account?.code.startsWith(DELEGATION)) return undefined;
+  // No trace creates an account without code, or one that only delegates.
+  if (account?.code === '0x' || account?.code.startsWith(DELEGATION_PREFIX)) return undefined;
   return searchPortal(context, header.number, address).catch((error) => {
     if (!(error instanceof UnreachableError)) throw error;
     progress.note(`The Portal could not tell where ${address} was created. ${messageOf(error)}`);
@@ -46,7 +45,7 @@ const isUnborn = ({ nonce, codeHash, storageRoot }: ProvenLeaf): boolean =>
 /** Nodes refuse old state in many ways, with HTTP errors among them. An outage says nothing about their history. */
 function unlessRefused<T>(answer: Promise<T>): Promise<T | undefined> {
   return answer.catch((error) => {
-    const isRefusal = error instanceof EvmStateError && !(error instanceof Setback || error instanceof Outage);
+    const isRefusal = error instanceof EvmStateError && !isUnanswered(error);
     return isRefusal ? undefined : Promise.reject(error);
   });
 }
@@ -112,20 +111,19 @@ async function showsState(rpc: Rpc, number: number): Promise<boolean> {
 async function searchPortal(context: SyncContext, top: number, address: Address): Promise<number | undefined> {
   const { chain, options, signal, progress } = context;
   const url = options.endpoint ?? defaultDatasetUrl(chain);
-  const portal = openPortal(url, { signal, progress, timeoutMs: PORTAL_TIMEOUT_MS, onHead() {} });
-  const [{ dataset, aliases, start_block }] = await Promise.all([portal.metadata(), portal.finalizedHead()]);
-  assertDataset(chain, portal.origin, [dataset, ...(aliases ?? [])]);
+  const portal = openPortal(url, { signal, progress });
+  const [{ names, firstBlock }] = await Promise.all([portal.metadata(), portal.finalizedHead()]);
+  assertDataset(chain, portal.origin, names);
   const creations = {
     list: 'traces' as const,
     filter: { type: ['create'], createResultAddress: [address] },
     fields: { trace: { error: true } },
     item: z.object({ error: z.string().nullish() }),
   };
-  const bottom = start_block ?? 0;
   let found: number | undefined;
   let stop = Math.min(top, portal.head) + 1;
-  for (let size = FIRST_WINDOW_BLOCKS; found === undefined && stop > bottom; size *= 2) {
-    const start = Math.max(stop - size, bottom);
+  for (let size = FIRST_WINDOW_BLOCKS; found === undefined && stop > firstBlock; size *= 2) {
+    const start = Math.max(stop - size, firstBlock);
     await scanPortal(portal, creations, { start, stop }, (number, traces) => {
       if (traces.some(({ error }) => !error)) found = number;
       progress.step({ task: 'Finding creation blocks', unit: 'blocks', done: top - stop + 1 + number - start });

@@ -5,6 +5,7 @@ import type { Address, Hash } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 import { addressSchema, bytesSchema, hashSchema } from '../chain/schemas.js';
 import {
+  isUnoffered,
   isUnseen,
   parseReply,
   RpcError,
@@ -46,12 +47,10 @@ export interface LogSource {
 }
 
 const WINDOW_BLOCKS = { rpc: 100_000, portal: 1_000_000 };
-const PORTAL_TIMEOUT_MS = 60_000;
 /** Backends of one provider have been seen about 25 blocks apart, which is 11 s on BSC. */
 const LAG = { blocks: 128, patienceMs: 15_000 };
 /** A provider that cuts its answer short does so at a round number of logs. */
 const ROUND_COUNT = 1000;
-const METHOD_NOT_FOUND = -32601;
 
 const logSchema = z.object({ address: addressSchema, topics: z.array(hashSchema).max(4), data: bytesSchema });
 const nodeLogsSchema = z.array(logSchema.extend({ blockNumber: smallQuantitySchema }));
@@ -62,9 +61,9 @@ function take(query: LogQuery, log: z.output<typeof logSchema>, block: number): 
 
 export async function portalLogs(url: string, query: LogQuery): Promise<LogSource> {
   const { factory, topic, chain, signal, progress } = query;
-  const portal = openPortal(url, { signal, progress, timeoutMs: PORTAL_TIMEOUT_MS, onHead() {} });
-  const { dataset, aliases, start_block } = await portal.metadata();
-  if (chain) assertChain(chain, portal.origin, [dataset, ...(aliases ?? [])]);
+  const portal = openPortal(url, { signal, progress });
+  const { names, firstBlock } = await portal.metadata();
+  if (chain) assertChain(chain, portal.origin, names);
   await portal.finalizedHead();
   const scan = {
     list: 'logs' as const,
@@ -73,7 +72,7 @@ export async function portalLogs(url: string, query: LogQuery): Promise<LogSourc
     item: logSchema,
   };
   return {
-    available: { start: start_block ?? 0, stop: portal.head + 1 },
+    available: { start: firstBlock, stop: portal.head + 1 },
     windowBlocks: WINDOW_BLOCKS.portal,
     singlyFrom: Number.POSITIVE_INFINITY,
     async read(window) {
@@ -87,7 +86,7 @@ export async function portalLogs(url: string, query: LogQuery): Promise<LogSourc
 
 /** Providers word their limits in too many ways to list, so any refusal may be one. */
 function mayBeTooLarge(error: unknown): boolean {
-  if (error instanceof RpcError) return error.rpcCode !== METHOD_NOT_FOUND;
+  if (error instanceof RpcError) return !isUnoffered(error);
   if (error instanceof Outage) return /time[ds]?[ -]?out/i.test(`${error.code} ${error.message}`);
   return codeOf(error) === 'reply_too_large' || codeOf(error) === 'bad_reply';
 }

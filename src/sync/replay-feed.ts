@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
 import pMap from 'p-map';
 import type { Address } from '../chain/hex.js';
 import { bootstrapReplay } from '../checkpoint/bootstrap.js';
@@ -8,7 +7,7 @@ import { type Cohort, stageRun } from '../checkpoint/stage-run.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { runPosition } from '../runner/history.js';
 import { ingest } from '../runner/ingest.js';
-import { findRun, requireRun } from '../runner/run.js';
+import { defaultStateDir, findRun, requireRun } from '../runner/run.js';
 import { listAddresses } from '../runner/run-record.js';
 import type { SyncContext } from './context.js';
 import { findCreationBlock } from './creation-block.js';
@@ -88,7 +87,7 @@ async function earliestCreation(context: SyncContext, accounts: Address[], { hea
 }
 
 async function dropReplay({ store }: SyncContext, name: string): Promise<void> {
-  await rm(join(store.home, 'runs', name), { recursive: true, force: true });
+  await rm(defaultStateDir(store.sibling(name)), { recursive: true, force: true });
   await store.run(
     'DROP DATABASE IF EXISTS {name:Identifier} SYNC',
     { name },

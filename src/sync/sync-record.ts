@@ -1,3 +1,4 @@
+import PQueue from 'p-queue';
 import type { Address } from '../chain/hex.js';
 import type { Store } from '../store/store.js';
 
@@ -29,7 +30,7 @@ export interface SyncRecord {
 export class SyncMemory {
   readonly #store: Store;
   #record: SyncRecord;
-  #writing: Promise<unknown> = Promise.resolve();
+  readonly #writes = new PQueue({ concurrency: 1 });
 
   private constructor(store: Store, record: SyncRecord) {
     this.#store = store;
@@ -47,12 +48,10 @@ export class SyncMemory {
 
   /** `change` sees the record as all earlier changes left it. Its result counts only once it is durable. */
   update(change: (record: Readonly<SyncRecord>) => Partial<SyncRecord>): Promise<void> {
-    const written = this.#writing.then(async () => {
+    return this.#writes.add(async () => {
       const next = { ...this.#record, ...change(this.#record) };
       await this.#store.writeRecord('sync', next);
       this.#record = next;
     });
-    this.#writing = written.catch(() => {});
-    return written;
   }
 }

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { RefusedError } from '../../src/chain/errors.js';
 import { ZERO_HASH } from '../../src/chain/hex.js';
 import { listPins, openState, UntrackedError } from '../../src/index.js';
-import { MAX_BODY_BYTES } from '../../src/serve/access.js';
+import { MAX_BODY_BYTES } from '../../src/serve/request-body.js';
 import { read, STORE_CODE } from '../support/geth-contracts.mjs';
 import { address, ModelChain, slots, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';

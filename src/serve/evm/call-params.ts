@@ -3,7 +3,7 @@ import type { Address, Hash, Hex } from '../../chain/hex.js';
 import { addressSchema, bytesSchema, hashSchema, parseInput, quantitySchema } from '../../chain/schemas.js';
 
 /** geth's default cap. More gas is lowered to it. */
-export const GAS_CAP = 50_000_000n;
+const GAS_CAP = 50_000_000n;
 
 /** Nodes ignore the EIP-55 checksum, so clients need not keep it. */
 const address = z.string().toLowerCase().pipe(addressSchema);

@@ -8,7 +8,7 @@ import { runOnPool } from './pool.js';
 import { ViewReads } from './reads.js';
 import type { Outcome } from './worker.js';
 
-export const CALL_TIMEOUT_MS = 10_000;
+const CALL_TIMEOUT_MS = 10_000;
 
 export interface CallOptions {
   /** Calls with the same signal, such as those of a batch, have one caller and share a few of the threads. */

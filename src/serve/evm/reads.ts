@@ -1,13 +1,12 @@
 import { InputError } from '../../chain/errors.js';
-import { type Address, type Hash, toWord, ZERO_HASH } from '../../chain/hex.js';
+import { type Address, type Hash, ZERO_HASH } from '../../chain/hex.js';
 import type { StateView } from '../../checkpoint/state-view.js';
 import { UntrackedError } from '../../checkpoint/untracked.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
+import { historySlot } from '../../proofs/fork-reads.js';
 import { type Rules, reaches } from '../../proofs/fork-rules.js';
 import { HISTORY_CONTRACT } from '../../sources/system-accounts.js';
 import { UntrackedCallError } from './errors.js';
-
-const HISTORY_SLOTS = 8191;
 
 export type Leaf = Pick<ProvenAccount, 'nonce' | 'balance' | 'code' | 'codeHash' | 'storageRoot'>;
 
@@ -77,7 +76,7 @@ export class ViewReads implements Reads {
 
   async #storedHash(number: number): Promise<Hash> {
     try {
-      return await this.#view.storageAt(HISTORY_CONTRACT, toWord(BigInt(number % HISTORY_SLOTS)));
+      return await this.#view.storageAt(HISTORY_CONTRACT, historySlot(number));
     } catch (error) {
       if (error instanceof UntrackedError) return ZERO_HASH;
       throw error;

@@ -10,11 +10,7 @@ import type { StoredBlock } from './dbin.js';
 const REMEMBERED_BLOCKS = 10_000;
 
 /** The blocks of a folder of .dbin, .dbin.zst and bare .binpb files, in numeric order. It ends where they end. */
-export function filesBlocks(request: BlockRequest, options: { directory: string }): BlockStream {
-  return readFolder(request, options.directory);
-}
-
-async function* readFolder(request: BlockRequest, directory: string): AsyncGenerator<BlockState> {
+export async function* filesBlocks(request: BlockRequest, { directory }: { directory: string }): BlockStream {
   const { startBlock, stopBlock = Number.POSITIVE_INFINITY, signal } = request;
   const mapper = createMapper(request.packageBytes, request.chain, request.accounts);
   const files = await listBlockFiles(directory, signal);

@@ -40,7 +40,7 @@ const ADVICE = 'Check the URL and that the endpoint is running.';
 
 /** The one place from which requests leave for an HTTP endpoint. */
 export function openHttp(urlText: string, protocol: Protocol): Http {
-  const url = URL.canParse(urlText) ? new URL(urlText) : undefined;
+  const url = URL.parse(urlText);
   if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
     // The text is not repeated, since it may hold a key.
     const message = `The ${NAMES[protocol]} endpoint is not a valid URL that starts with http:// or https://.`;

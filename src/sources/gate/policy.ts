@@ -25,9 +25,9 @@ export type GateEvent =
   | { type: 'charge'; requests: number; perSecond: number; now: number }
   | { type: 'end'; urgent: boolean; round: number; verdict: Verdict; retryAfterMs: number; now: number };
 
-export const MAX_CONCURRENCY = 64;
+const MAX_CONCURRENCY = 64;
 /** No header may silence an endpoint for longer. */
-export const LONGEST_PAUSE_MS = 600_000;
+const LONGEST_PAUSE_MS = 600_000;
 
 export const NEW_GATE: GateState = {
   limit: 8,

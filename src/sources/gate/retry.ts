@@ -18,6 +18,9 @@ export class Setback extends UnreachableError {
 /** Setbacks that outlasted the caller's patience. */
 export class Outage extends UnreachableError {}
 
+/** Whether an endpoint failed to serve, which says nothing of what it would have answered. */
+export const isUnanswered = (error: unknown): boolean => error instanceof Setback || error instanceof Outage;
+
 export interface RetryOptions {
   signal: AbortSignal;
   /** How long one request may keep failing on an endpoint that has worked. See `patienceOf`. */

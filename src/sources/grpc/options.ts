@@ -61,7 +61,7 @@ function defaultEndpoint(name: GrpcSourceName, chain: Chain): string {
 
 function parseEndpoint(name: GrpcSourceName, endpoint: string): URL {
   const text = endpoint.includes('://') ? endpoint : `https://${endpoint}`;
-  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const url = URL.parse(text);
   if (url && /^https?:$/.test(url.protocol) && url.href === `${describeEndpoint(url)}/`) return url;
   // The text is not repeated, since it may hold a key.
   throw new InputError(

@@ -11,10 +11,10 @@ import { inTurn, type Quota } from './pace.js';
 
 export interface ClientOptions extends RetryOptions {
   /** The longest wait for a reply, and then for its next block. */
-  timeoutMs: number;
+  timeoutMs?: number;
   /** By default the public Portal's for that host, and none for others. */
   quota?: Quota;
-  onHead(number: number): void;
+  onHead?(number: number): void;
 }
 
 export interface PortalClient {
@@ -28,14 +28,20 @@ export interface PortalClient {
   retrying: Retrying;
 }
 
+export const PORTAL_TIMEOUT_MS = 60_000;
 const PUBLIC_QUOTA: Quota = { requests: 20, windowMs: 10_000 };
 const SMALL_REPLY_BYTES = 2 ** 20;
 
-const metadataSchema = z.object({
-  dataset: z.string(),
-  aliases: z.array(z.string()).nullish(),
-  start_block: countSchema.nullish(),
-});
+const metadataSchema = z
+  .object({
+    dataset: z.string(),
+    aliases: z.array(z.string()).nullish(),
+    start_block: countSchema.nullish(),
+  })
+  .transform(({ dataset, aliases, start_block }) => ({
+    names: [dataset, ...(aliases ?? [])],
+    firstBlock: start_block ?? 0,
+  }));
 const headSchema = z.object({ number: countSchema, hash: hashSchema }).nullable();
 
 export function parsePortalReply<T>(schema: z.ZodType<T>, text: string, what: string): T {
@@ -65,7 +71,7 @@ function refusal(origin: string, status: number, said: string): UnreachableError
 }
 
 export function openPortal(url: string, options: ClientOptions): PortalClient {
-  const { signal, timeoutMs } = options;
+  const { signal, timeoutMs = PORTAL_TIMEOUT_MS } = options;
   const endpoint = openEndpoint(url, 'portal', options);
   const { origin, retrying } = endpoint;
   const quota = options.quota ?? (origin === PUBLIC_PORTAL ? PUBLIC_QUOTA : undefined);
@@ -75,7 +81,7 @@ export function openPortal(url: string, options: ClientOptions): PortalClient {
   function learnHead(number: number | undefined): void {
     if (number === undefined || number <= head) return;
     head = number;
-    options.onHead(head);
+    options.onHead?.(head);
   }
 
   async function send(path: string, body?: object): Promise<HttpReply> {

@@ -12,7 +12,7 @@ import { openRpc } from '../rpc/client.js';
 import { rpcBlocks } from '../rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { assertTraceable } from '../system-accounts.js';
-import { openPortal, type PortalClient } from './client.js';
+import { openPortal, PORTAL_TIMEOUT_MS, type PortalClient } from './client.js';
 import { assertDataset, defaultDatasetUrl, wrongChain } from './dataset.js';
 import { joinStreams } from './join.js';
 import type { Quota } from './pace.js';
@@ -30,7 +30,6 @@ export interface PortalOptions {
 
 const RANGE_BLOCKS = 25_000;
 const REPLIES_AT_ONCE = 4;
-const TIMEOUT_MS = 60_000;
 /** A backfill that ends this close to the Portal's head has caught up. */
 const NEAR_HEAD_BLOCKS = 100;
 /** How a node fails that lacks the debug API or the state, or whose key may not trace. */
@@ -47,7 +46,7 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
   const { chain, progress, onHead, stopBlock: stop = Number.POSITIVE_INFINITY } = request;
   const {
     rangeBlocks = RANGE_BLOCKS,
-    timeoutMs = TIMEOUT_MS,
+    timeoutMs = PORTAL_TIMEOUT_MS,
     patienceMs = patienceOf(request),
     quota,
   } = options.limits ?? {};
@@ -114,12 +113,12 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
 }
 
 async function assertServes(portal: PortalClient, { chain, startBlock }: BlockRequest): Promise<void> {
-  const { dataset, aliases, start_block: first } = await portal.metadata();
-  assertDataset(chain, portal.origin, [dataset, ...(aliases ?? [])]);
-  if (startBlock < (first ?? 0)) {
+  const { names, firstBlock } = await portal.metadata();
+  assertDataset(chain, portal.origin, names);
+  if (startBlock < firstBlock) {
     throw new InputError(
       'block_unavailable',
-      `The Portal dataset begins at block ${first}, but the run needs block ${startBlock}. Use another --source up to there.`,
+      `The Portal dataset begins at block ${firstBlock}, but the run needs block ${startBlock}. Use another --source up to there.`,
     );
   }
 }

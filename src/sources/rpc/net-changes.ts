@@ -25,7 +25,8 @@ interface AccountChanges {
   unobserved: number;
 }
 
-const DELEGATION_PREFIX = '0xef0100';
+/** EIP-7702: how code that points at a delegate begins. */
+export const DELEGATION_PREFIX = '0xef0100';
 
 const hasCode = (code: Hex | undefined): boolean => code !== undefined && code !== '0x';
 

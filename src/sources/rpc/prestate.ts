@@ -1,12 +1,10 @@
 import * as z from 'zod';
 import { UnreachableError } from '../../chain/errors.js';
-import { type Address, type Hash, toWord } from '../../chain/hex.js';
-import { bytesSchema, countSchema, hashSchema, quantitySchema } from '../../chain/schemas.js';
+import type { Address, Hash } from '../../chain/hex.js';
+import { bytesSchema, countSchema, hashSchema, quantitySchema, wordSchema } from '../../chain/schemas.js';
 import { nodeText, parseReply, smallQuantitySchema } from '../../proofs/rpc.js';
 
 export const PRESTATE_DIFF = { tracer: 'prestateTracer', tracerConfig: { diffMode: true }, timeout: '60s' } as const;
-
-const wordSchema = quantitySchema.transform(toWord);
 
 const sideSchema = z.object({
   balance: quantitySchema.optional(),

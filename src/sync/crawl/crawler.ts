@@ -16,7 +16,7 @@ import { Prober } from './prober.js';
 import { MAX_CRAWL_SLOTS, TrieWalk } from './trie-walk.js';
 
 /** 16^9 hashes take hours on a few cores, and the next length days. */
-export const MAX_PROBE_NIBBLES = 9;
+const MAX_PROBE_NIBBLES = 9;
 /** From here on the wait is worth a word. */
 const SLOW_PROBE_NIBBLES = 8;
 const ACCOUNTS_AT_ONCE = 256;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { codeOf, UnreachableError, VerificationError } from '../../chain/errors.js';
-import { type Hash, type Hex, keccak, toBytes, toWord } from '../../chain/hex.js';
-import { bytesSchema, quantitySchema } from '../../chain/schemas.js';
+import { type Hash, type Hex, keccak, toBytes } from '../../chain/hex.js';
+import { bytesSchema, wordSchema } from '../../chain/schemas.js';
 import { MAX_PROOF_NODES, type ProvenLeaf } from '../../proofs/account-proof.js';
 import type { Header } from '../../proofs/header.js';
 import { NodeSet } from '../../proofs/node-set.js';
@@ -20,7 +20,6 @@ const TOO_OLD = /missing trie node|historical state|state.*(not available|unavai
 /** Failures that fewer keys may cure. HTTP 413 comes as `bad_reply`. */
 const MAYBE_TOO_MANY: unknown[] = ['proof_refused', 'reply_too_large', 'bad_reply'];
 
-const wordSchema = quantitySchema.transform(toWord);
 const replySchema = z.object({
   storageProof: z
     .array(z.object({ key: wordSchema, value: wordSchema, proof: z.array(bytesSchema).max(MAX_PROOF_NODES) }))

@@ -1,10 +1,9 @@
 import { type Hash, ZERO_HASH } from '../../chain/hex.js';
+import { DIGITS } from '../../checkpoint/trie-node.js';
 import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
 import type { BaseTrie } from './base-trie.js';
 import type { CrawlNode } from './crawl-node.js';
 import type { TrieWalk } from './trie-walk.js';
-
-const DIGITS = [...'0123456789abcdef'];
 
 function leafRecord(key: string, value: Hash, slot: Hash | undefined): Buffer {
   return Buffer.from(`${key}${value.slice(2)}${(slot ?? ZERO_HASH).slice(2)}${slot ? '01' : '00'}`, 'hex');

@@ -9,7 +9,7 @@ import type { ProvenLeaf } from '../../proofs/account-proof.js';
 import { type Header, headerFromBlock } from '../../proofs/header.js';
 import { checkReply, requestProof } from '../../proofs/request-proof.js';
 import { isUnseen, parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from '../../proofs/rpc.js';
-import { Outage, Setback } from '../../sources/gate/retry.js';
+import { isUnanswered } from '../../sources/gate/retry.js';
 import { fetchHeader, fetchTracedBlock } from '../../sources/rpc/traced-block.js';
 import { assertTraceable } from '../../sources/system-accounts.js';
 import { WindowMoved } from '../feed.js';
@@ -33,8 +33,6 @@ const childSchema = z.object({ hash: hashSchema, parentHash: hashSchema }).nulla
 /** geth's path scheme looks for the parent's storage trie in the named block's state, and misses it if that changed. */
 const isChangedByBlock = (error: unknown): boolean =>
   error instanceof RpcError && /missing trie node/i.test(error.text);
-
-export const isOutage = (error: unknown): boolean => error instanceof Setback || error instanceof Outage;
 
 function remembered<T>(compute: (number: number) => Promise<T>): (number: number) => Promise<T> {
   const known = new Map<number, Promise<T>>();
@@ -117,7 +115,7 @@ export class Anchors {
       if (before.storageRoot === storageRoot) return { block, first, writes: [] };
       return this.#withWrites({ block, first, writes: [] }, address, number).catch((error) => {
         // Many nodes that dump storage refuse to trace.
-        return error instanceof EvmStateError && !isOutage(error) ? undefined : Promise.reject(error);
+        return error instanceof EvmStateError && !isUnanswered(error) ? undefined : Promise.reject(error);
       });
     }
     return undefined;

@@ -9,11 +9,12 @@ import type { LayerRef } from '../../checkpoint/manifest.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import type { Header } from '../../proofs/header.js';
-import { type Rpc, RpcError } from '../../proofs/rpc.js';
+import { isUnoffered, type Rpc, RpcError } from '../../proofs/rpc.js';
+import { isUnanswered } from '../../sources/gate/retry.js';
 import { openRpc } from '../../sources/rpc/client.js';
 import type { SyncContext } from '../context.js';
 import { type Feed, MethodFailed, WindowMoved } from '../feed.js';
-import { Anchors, isOutage } from './anchor.js';
+import { Anchors } from './anchor.js';
 import { dumpStorage } from './dump.js';
 import { type Entry, toLeaves, UselessRange } from './page.js';
 import { Spool } from './spool.js';
@@ -23,7 +24,6 @@ const PROBE = { childWaitMs: 2000, patienceMs: 3000, timeoutMs: 20_000 };
 const CHILD_WAIT_MS = 15_000;
 const REFUSED_BLOCKS = 3;
 const ACCOUNTS_AT_ONCE = 4;
-const METHOD_NOT_FOUND = -32601;
 
 const SUSPECTS = [
   "The node's debug_storageRangeAt left out or altered a slot. Use another node, or --bootstrap proofs.",
@@ -34,7 +34,7 @@ const TRACE_SUSPECT = "The node's traces of the last blocks, which were laid ove
 /** A failure in a few words, without a full stop. */
 function reasonOf(error: unknown): string {
   if (!(error instanceof RpcError)) return messageOf(error).replace(/\.( .*)?$/s, '');
-  if (error.rpcCode === METHOD_NOT_FOUND) return 'the node does not offer it';
+  if (isUnoffered(error)) return 'the node does not offer it';
   if (/missing trie node.*unexpected node/.test(error.text)) {
     return "geth's path scheme cannot dump an account that every block changes";
   }
@@ -43,9 +43,7 @@ function reasonOf(error: unknown): string {
 
 /** Whether a newer block may fare better. */
 const blamesBlock = (error: unknown): boolean =>
-  error instanceof RpcError
-    ? error.rpcCode !== METHOD_NOT_FOUND
-    : error instanceof WindowMoved || codeOf(error) === 'proof_refused';
+  error instanceof RpcError ? !isUnoffered(error) : error instanceof WindowMoved || codeOf(error) === 'proof_refused';
 
 /** Whether the node can dump this account's storage, judged by a first page. */
 export async function probeRange(
@@ -119,7 +117,7 @@ class RangeFeed implements Feed {
   }
 
   #failure(header: Header, errors: unknown[], accounts: Address[]): unknown {
-    const fatal = errors.find((error) => !(error instanceof UnreachableError) || isOutage(error));
+    const fatal = errors.find((error) => !(error instanceof UnreachableError) || isUnanswered(error));
     if (fatal) return fatal;
     const cause = errors.find((error) => !blamesBlock(error)) ?? errors[0];
     if (blamesBlock(cause) && ++this.#refusedBlocks < REFUSED_BLOCKS) {
