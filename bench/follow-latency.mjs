@@ -2,7 +2,7 @@
 // node bench/follow-latency.mjs [BLOCKS] [INTERVAL_MS]
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ingest } from '../dist/index.js';
-import { openBench } from './harness.mjs';
+import { openBench, percentile } from './harness.mjs';
 import { ACCOUNTS, CHAIN, Workload } from './workload.mjs';
 
 const [count = 200, interval = 450] = process.argv.slice(2).map(Number);
@@ -32,9 +32,9 @@ try {
   const [parts] = await bench.store.rows(
     "SELECT countIf(active) AS active, count() AS all FROM system.parts WHERE database = currentDatabase() AND table = 'state_blocks'",
   );
-  const percentile = (share) => delays.toSorted((a, b) => a - b)[Math.ceil(share * delays.length) - 1].toFixed(1);
+  const delayAt = (share) => percentile(delays, share).toFixed(1);
   console.log(
-    `median ${percentile(0.5)} ms, 99th percentile ${percentile(0.99)} ms, most ${percentile(1)} ms; ${parts.active} active parts of ${parts.all}`,
+    `median ${delayAt(0.5)} ms, 99th percentile ${delayAt(0.99)} ms, most ${delayAt(1)} ms; ${parts.active} active parts of ${parts.all}`,
   );
 } finally {
   await bench.close();

@@ -5,11 +5,10 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { assetPath } from '../dist/chain/assets.js';
 import { toWord } from '../dist/chain/hex.js';
 import { measureCapacity } from '../dist/store/capacity.js';
 import { mappingSlot, startBusyChain } from '../test/support/busy-chain.mjs';
-import { openBench } from './harness.mjs';
+import { CLI, openBench, percentile } from './harness.mjs';
 
 const seconds = Number(process.argv[2] ?? 600);
 const BLOCK_MS = 450;
@@ -30,14 +29,10 @@ let running = true;
 async function start() {
   // A short lease and short history let the disk level off within the run.
   const flags = ['--serve', '--port=0', '--every=1', '--lease=10s', '--keep-blocks=100', '--partition-blocks=100'];
-  const child = spawn(
-    process.execPath,
-    [assetPath('dist/cli/main.js'), 'sync', `--accounts=${accounts}`, `--rpc=${node.url}`, ...flags],
-    {
-      env: { ...process.env, EVM_STATE_HOME: bench.home, EVM_STATE_TOKEN: TOKEN },
-      stdio: ['ignore', 'ignore', 'pipe'],
-    },
-  );
+  const child = spawn(process.execPath, [CLI, 'sync', `--accounts=${accounts}`, `--rpc=${node.url}`, ...flags], {
+    env: { ...process.env, EVM_STATE_HOME: bench.home, EVM_STATE_TOKEN: TOKEN },
+    stdio: ['ignore', 'ignore', 'pipe'],
+  });
   const url = await new Promise((resolve) =>
     createInterface(child.stderr).on('line', (line) => {
       if (line.startsWith('Serving on ')) resolve(line.split(' ').at(-1));
@@ -83,8 +78,7 @@ async function read() {
 
 const residentMegabytes = (pid) =>
   Math.round(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1] / 1024);
-const percentile = (share) =>
-  (delays.toSorted((a, b) => a - b)[Math.ceil(share * delays.length) - 1] / 1000).toFixed(2);
+const delayAt = (share) => (percentile(delays, share) / 1000).toFixed(2);
 
 try {
   await start();
@@ -112,7 +106,7 @@ try {
   await Promise.all(loops);
   const { job } = await (await fetch(`${follower.url}/v1/status`, { headers })).json();
   console.log(
-    `${delays.length} of ${mined.size} blocks served; from finality: median ${percentile(0.5)} s, 95th percentile ${percentile(0.95)} s, most ${percentile(1)} s`,
+    `${delays.length} of ${mined.size} blocks served; from finality: median ${delayAt(0.5)} s, 95th percentile ${delayAt(0.95)} s, most ${delayAt(1)} s`,
   );
   console.log(`${errors.length} reader errors; the added account's job is ${job.state}`, ...errors.slice(0, 3));
   if (errors.length > 0 || job.state !== 'done') process.exitCode = 1;

@@ -1,23 +1,12 @@
 // Memory of one process while a stream of 4.5 kB blocks outruns the database: node bench/ingest-memory.mjs [BLOCKS]
 import { randomFillSync } from 'node:crypto';
-import { ALL_KINDS } from '../dist/chain/block-state.js';
 import { toWord, ZERO_HASH } from '../dist/chain/hex.js';
 import { ingest } from '../dist/index.js';
 import { openBench } from './harness.mjs';
-import { CHAIN, LARGE } from './workload.mjs';
+import { CHAIN, LARGE, NO_CHANGES } from './workload.mjs';
 
 const count = Number(process.argv[2] ?? 1_000_000);
-const none = new Uint8Array();
-const empty = {
-  stateRoot: ZERO_HASH,
-  timestamp: 0,
-  complete: ALL_KINDS,
-  balances: none,
-  nonces: none,
-  codes: [],
-  deleted: none,
-  unobserved: none,
-};
+const empty = { ...NO_CHANGES, stateRoot: ZERO_HASH, timestamp: 0 };
 const writes = randomFillSync(Buffer.alloc(54 * 84));
 const megabytes = [];
 

@@ -2,13 +2,14 @@
 // Usage: node bench/rpc-latency.mjs [BLOCKS] [DELAY_MS]
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { createServer, request as httpRequest } from 'node:http';
+import { request as httpRequest } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SILENT } from '../dist/chain/progress.js';
 import { rpcBlocks } from '../dist/sources/rpc/rpc.js';
 import { hasGeth, startGeth } from '../test/support/geth.mjs';
 import { STORE_INIT, write } from '../test/support/geth-contracts.mjs';
+import { startHttpServer } from '../test/support/loopback.mjs';
 
 const [BLOCKS = 256, DELAY_MS = 50] = process.argv.slice(2).map(Number);
 const TRANSACTIONS = 4;
@@ -17,7 +18,7 @@ const TARGET = 10;
 /** Each proxy is a new origin, so each run starts with a cold gate. */
 async function startSlowProxy(url) {
   const seen = { exchanges: 0, open: 0, mostOpen: 0 };
-  const server = createServer(async (request, response) => {
+  const server = await startHttpServer(async (request, response) => {
     seen.exchanges++;
     seen.mostOpen = Math.max(seen.mostOpen, ++seen.open);
     const upstream = request.pipe(
@@ -28,8 +29,7 @@ async function startSlowProxy(url) {
     seen.open--;
     response.end(body);
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return { url: `http://127.0.0.1:${server.address().port}`, seen, close: () => server.close().closeAllConnections() };
+  return { ...server, seen };
 }
 
 async function measure(name, geth, address, options) {
@@ -41,7 +41,7 @@ async function measure(name, geth, address, options) {
   const started = performance.now();
   for await (const block of rpcBlocks(request, { url: proxy.url, ...options })) blocks.push(block);
   const seconds = (performance.now() - started) / 1000;
-  proxy.close();
+  await proxy.close();
   const { exchanges, mostOpen } = proxy.seen;
   console.log(
     `${name}: ${seconds.toFixed(2)} s, ${(BLOCKS / seconds).toFixed(1)} blocks/s, ` +

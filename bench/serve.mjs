@@ -6,11 +6,10 @@ import { connect } from 'node:net';
 import { arch, availableParallelism } from 'node:os';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { assetPath } from '../dist/chain/assets.js';
 import { hashAt } from '../dist/chain/hex.js';
 import { createCheckpoint, readBundleFile } from '../dist/index.js';
 import { LEAF, LEAF_BYTES } from '../dist/trie/leaves.js';
-import { median, openBench } from './harness.mjs';
+import { CLI, median, openBench } from './harness.mjs';
 import { LARGE, Workload } from './workload.mjs';
 
 const SLOTS = Number(process.argv[2] ?? 1_000_000);
@@ -81,7 +80,7 @@ try {
     await bench.advance(workload, workload.history()),
   );
   const echo = await start(['-e', ECHO]);
-  const serve = await start([assetPath('dist/cli/main.js'), 'serve', '--port', '0'], {
+  const serve = await start([CLI, 'serve', '--port', '0'], {
     EVM_STATE_HOME: bench.home,
     EVM_STATE_TOKEN: '',
   });

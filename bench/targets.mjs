@@ -5,7 +5,7 @@ const atMost = (row, name, target, title) => ({ row, name, title, bound: 'at mos
 export const CLI_MEGABYTES = 512;
 export const ENGINE_MEGABYTES = 4096;
 
-export const TARGETS = [
+const TARGETS = [
   atLeast('root', 'root', 1.3, 'Storage root: speed / faster peer'),
   atLeast('root', 'root-one-thread', 0.8, 'Storage root, one thread: speed / faster peer'),
   atLeast('mapper', 'mapper', 3, 'Mapper: speed / prost decode'),

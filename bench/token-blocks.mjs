@@ -1,10 +1,9 @@
 // Seeded blocks of a busy token, 4.5 kB each on average, as the mapper outputs them.
-import { ALL_KINDS } from '../dist/chain/block-state.js';
 import { hashAt, toBytes, ZERO_HASH } from '../dist/chain/hex.js';
-import { randomStream } from './workload.mjs';
+import { NO_CHANGES, randomStream } from './workload.mjs';
 
 export const TOKEN = '0xbb4cdb9cbd36b01bd1cbaebf2de08d9173bc095c';
-const NONE = new Uint8Array();
+
 /** Half of the writes go to the balances of pools and routers, which recur. The rest go to slots that never do. */
 const BUSY_SLOTS = 4096;
 
@@ -28,13 +27,9 @@ export function* tokenBlocks(count) {
       parentHash,
       stateRoot: hashAt(random(32)),
       timestamp: 1_600_000_000 + number,
-      complete: ALL_KINDS,
+      ...NO_CHANGES,
       storage,
       balances: Buffer.concat([address, Buffer.alloc(22), random(10)]),
-      nonces: NONE,
-      codes: [],
-      deleted: NONE,
-      unobserved: NONE,
     };
     parentHash = hash;
   }

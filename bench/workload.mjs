@@ -7,14 +7,26 @@ import { EMPTY_CODE_HASH, EMPTY_ROOT, toBytes, toHex, toWord, ZERO_HASH } from '
 import { decodeHeader } from '../dist/proofs/header.js';
 import { LEAF, LEAF_BYTES, subtreeDepth } from '../dist/trie/leaves.js';
 import { fillHashedSlots, hashSubtrees, summarizeSubtrees } from '../dist/trie/storage-root.js';
+import { address } from '../test/support/hex.mjs';
 
 export const CHAIN = { id: 1337, name: '1337', cancunTime: 0, parlia: false };
-const address = (n) => `0x${n.toString(16).padStart(40, '0')}`;
+
 export const LARGE = address(0xb16);
 const SMALL = Array.from({ length: 63 }, (_, n) => address(0x1000 + n));
 export const ACCOUNTS = [LARGE, ...SMALL];
 
 const NONE = new Uint8Array();
+/** The lists of a block that changes nothing. */
+export const NO_CHANGES = {
+  complete: ALL_KINDS,
+  storage: NONE,
+  balances: NONE,
+  nonces: NONE,
+  codes: [],
+  deleted: NONE,
+  unobserved: NONE,
+};
+
 const SMALL_SLOTS = 50;
 /** Each block adds eleven slots, overwrites three earlier ones and clears one, so ten more are live after it. */
 const NEW_PER_BLOCK = 11;
@@ -144,16 +156,7 @@ export class Workload {
     const { hash = toWord(BigInt(number + 1)), stateRoot = ZERO_HASH } = header ?? {};
     const identity = { number, hash, parentHash: this.#parent, stateRoot, timestamp: 1_600_000_000 + number };
     this.#parent = hash;
-    return {
-      ...identity,
-      complete: ALL_KINDS,
-      storage,
-      balances: NONE,
-      nonces: NONE,
-      codes: [],
-      deleted: NONE,
-      unobserved: NONE,
-    };
+    return { ...identity, ...NO_CHANGES, storage };
   }
 
   /** The blocks that build the state. */

@@ -13,15 +13,14 @@ import {
   CallType,
   TransactionTraceStatus,
 } from '../../src/mapper/gen/sf/ethereum/type/v2/type_pb.js';
+import { address, padded, word } from './hex.mjs';
 
-export { BalanceChange_Reason as Reason, CallType, TransactionTraceStatus as Status };
+export { address, BalanceChange_Reason as Reason, CallType, TransactionTraceStatus as Status, word };
 
 const TYPE_URL = 'type.googleapis.com/sf.ethereum.type.v2.Block';
-const padded = (value, digits) => `0x${BigInt(value).toString(16).padStart(digits, '0')}`;
+
 const bytes = (hex) => Buffer.from(hex.slice(2), 'hex');
 
-export const address = (value) => padded(value, 40);
-export const word = (value) => padded(value, 64);
 /** The hash that a block gets unless it is given one. */
 export const blockHash = (number) => `0x${createHash('sha256').update(`block ${number}`).digest('hex')}`;
 /** Sends every transaction that names no sender. */

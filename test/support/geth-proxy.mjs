@@ -1,6 +1,5 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
+import { startHttpServer } from './loopback.mjs';
 
 /**
  * Passes JSON-RPC on to a node, asking for `latest` in place of `finalized` and `safe`, so that each block is final at
@@ -14,7 +13,7 @@ export async function startFinalProxy(url, { intercept = (_call) => undefined } 
     const body = JSON.stringify({ ...call, params });
     return (await fetch(url, { method: 'POST', headers: { 'content-type': 'application/json' }, body })).json();
   }
-  const server = createServer(async (request, response) => {
+  return startHttpServer(async (request, response) => {
     try {
       const body = await json(request);
       const reply = await (Array.isArray(body) ? Promise.all(body.map(answer)) : answer(body));
@@ -23,7 +22,4 @@ export async function startFinalProxy(url, { intercept = (_call) => undefined } 
       response.writeHead(502).end(String(error));
     }
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const close = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
-  return { url: `http://127.0.0.1:${server.address().port}`, close };
 }

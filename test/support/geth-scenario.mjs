@@ -2,9 +2,10 @@ import { privateKeyToAccount } from 'viem/accounts';
 import { getContractAddress } from 'viem/utils';
 import { DEV_ACCOUNT } from './geth.mjs';
 import { create, FACTORY_CODE, initCode, RELAY_CODE, relay, STORE_INIT, write } from './geth-contracts.mjs';
+import { quantity } from './hex.mjs';
 
 const ZERO_ADDRESS = `0x${'0'.repeat(40)}`;
-const quantity = (value) => `0x${BigInt(value).toString(16)}`;
+
 /** Pairs from an object of slots and values. */
 const set = (slots, ending) => write(Object.entries(slots), ending);
 

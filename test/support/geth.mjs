@@ -9,6 +9,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { callNode, callNodeMany } from '../../scripts/demo/chain.mjs';
+import { quantity, word } from './hex.mjs';
 
 export const GETH_BIN =
   process.env.GETH_BIN || fileURLToPath(new URL('../../localdata/toolchain/bin/geth', import.meta.url));
@@ -23,8 +24,6 @@ const GAS_LIMIT = 1_000_000_000;
 const BATCH_CALLS = 500;
 const MINING_TIMEOUT_MS = 60_000;
 
-const quantity = (value) => `0x${BigInt(value).toString(16)}`;
-const word = (value) => `0x${BigInt(value).toString(16).padStart(64, '0')}`;
 const runGeth = (...args) => promisify(execFile)(GETH_BIN, args);
 
 /** Dev mode's own genesis, which has the system contracts, under our rules and with our accounts. */

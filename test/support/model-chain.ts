@@ -1,15 +1,17 @@
 import { RLP } from '@ethereumjs/rlp';
 import { Trie } from '@ethereumjs/trie';
 import { ALL_KINDS, packBlockState } from '../../src/chain/block-state.js';
-import { EMPTY_CODE_HASH, EMPTY_ROOT, keccak, toBytes, toHex, toWord, ZERO_HASH } from '../../src/chain/hex.js';
+import { EMPTY_CODE_HASH, EMPTY_ROOT, keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
 import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
 import { pageOf } from '../../src/checkpoint/page.js';
 import { decodeHeader } from '../../src/proofs/header.js';
 import { ingest } from '../../src/runner/ingest.js';
+import { address, word } from './hex.mjs';
+
+export { address, word };
 
 export const CHAIN = { id: 1337, name: '1337', cancunTime: 0, parlia: false };
-export const address = (n) => `0x${n.toString(16).padStart(40, '0')}`;
-export const word = (n) => toWord(BigInt(n));
+
 /** Slots `from` to `from + count - 1`, each holding `value(slot)`. */
 export const slots = (count, from = 0, value = (slot) => slot + 1) =>
   Array.from({ length: count }, (_, at) => [from + at, value(from + at)]);

@@ -1,8 +1,8 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { constants, createGzip } from 'node:zlib';
+import { quantity } from './hex.mjs';
+import { startHttpServer } from './loopback.mjs';
 
 const BODY_LIMIT = 256 * 1024;
 const QUERY_KEYS = ['type', 'fromBlock', 'toBlock', 'includeAllBlocks', 'fields', 'stateDiffs', 'logs', 'traces'];
@@ -14,14 +14,14 @@ export function gethDataset(geth) {
   return {
     head: geth.head,
     async block(number) {
-      const block = await geth.call('eth_getBlockByNumber', `0x${number.toString(16)}`, false);
+      const block = await geth.call('eth_getBlockByNumber', quantity(number), false);
       const tracer = { tracer: 'prestateTracer', tracerConfig: { diffMode: true } };
       const traces = block.transactions.length > 0 ? await geth.call('debug_traceBlockByHash', block.hash, tracer) : [];
       const stateDiffs = traces.flatMap(({ result: { pre, post } }, transactionIndex) =>
         Object.keys({ ...pre, ...post }).flatMap((address) => {
           const [before, after] = [pre[address], post[address]].map((side = {}) => {
             const { balance, code, nonce, storage } = side;
-            return { balance, code, nonce: nonce && `0x${nonce.toString(16)}`, ...storage };
+            return { balance, code, nonce: nonce && quantity(nonce), ...storage };
           });
           return Object.keys({ ...before, ...after })
             .filter((key) => after[key] || key.startsWith('0x'))
@@ -90,8 +90,8 @@ export async function startPortal(
     await pipeline(instead ?? lines, createGzip({ flush: constants.Z_SYNC_FLUSH }), response);
   }
 
-  const server = createServer((request, response) => serve(request, response).catch(() => response.destroy()));
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const close = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
-  return { url: `http://127.0.0.1:${server.address().port}/datasets/${name}`, queries, times, close };
+  const { url, close } = await startHttpServer((request, response) =>
+    serve(request, response).catch(() => response.destroy()),
+  );
+  return { url: `${url}/datasets/${name}`, queries, times, close };
 }

@@ -1,18 +1,14 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
+import { startHttpServer } from './loopback.mjs';
 
 /** Serves HTTP on a free loopback port. `handle(body, response, request)` gets the parsed JSON body. */
 export async function startJsonServer(handle) {
-  const server = createServer(async (request, response) => {
+  return startHttpServer(async (request, response) => {
     const body = await json(request).catch(() => undefined);
     if (body === undefined) return response.writeHead(400).end();
     const reply = await handle(body, response, request);
     if (reply !== undefined) response.setHeader('content-type', 'application/json').end(JSON.stringify(reply));
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const close = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
-  return { url: `http://127.0.0.1:${server.address().port}`, close };
 }
 
 /** Throw this from a method to send a JSON-RPC error. */

@@ -7,6 +7,7 @@ import { readAccounts } from '../../src/cli/values.js';
 import { discover } from '../../src/sync/discover.js';
 import { creationEvent } from '../../src/sync/discover-event.js';
 import { hasGeth, startGeth } from '../support/geth.js';
+import { address } from '../support/hex.mjs';
 import { startPortal } from '../support/portal-server.js';
 import { rpcFault, startRpcServer } from '../support/rpc-server.js';
 import { testWorkspace } from '../support/workspace.js';
@@ -17,7 +18,6 @@ const TOPIC = toEventSelector('Created(address,string,address,uint256)');
 const QUERY = { factory: FACTORY, event: EVENT, child: 'pool' };
 const ARGS = ['discover', '--factory', FACTORY, '--event', EVENT, '--child', 'pool'];
 
-const address = (number) => `0x${number.toString(16).padStart(40, '0')}`;
 const quantity = (number) => `0x${number.toString(16)}`;
 /** The log that announces the pool `address(id)`, of the token `address(id + 1e6)`. */
 const logOf = (id) => ({
