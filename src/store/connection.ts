@@ -1,39 +1,19 @@
 import { randomUUID } from 'node:crypto';
+import { unescape as decodeLeniently } from 'node:querystring';
 import { Readable } from 'node:stream';
 import { type ClickHouseClient, ClickHouseLogLevel, type ClickHouseSettings, createClient } from '@clickhouse/client';
 import { InputError } from '../chain/errors.js';
 import { describeEndpoint, keepSecret } from '../chain/secrets.js';
-import { explainDatabaseError, isOutage } from './database-error.js';
+import { explainDatabaseError, isOutage, serverErrorType } from './database-error.js';
 import { connectEngine } from './engine/engine.js';
+import { withLongListsInBody } from './long-lists.js';
+import { HEARTBEAT, QUERY_SETTINGS } from './query-settings.js';
 import type { ServerSettings, StoreSettings } from './settings.js';
-
-const MIB = 1 << 20;
-
-/** Every setting that correctness or memory depends on, since defaults vary between versions and servers. */
-const SETTINGS: ClickHouseSettings = {
-  async_insert: 0,
-  insert_deduplicate: 0,
-  use_query_cache: 0,
-  join_use_nulls: 0,
-  mutations_sync: '2',
-  alter_sync: '2',
-  output_format_json_quote_64bit_integers: 0,
-  // The reply is held until the query has ended, so a failure is an HTTP error and never text after binary rows.
-  wait_end_of_query: 1,
-  http_response_buffer_size: String(32 * MIB),
-  read_overflow_mode: 'throw',
-  result_overflow_mode: 'throw',
-  timeout_overflow_mode: 'throw',
-  group_by_overflow_mode: 'throw',
-  max_bytes_before_external_group_by: String(1280 * MIB),
-  max_bytes_before_external_sort: String(768 * MIB),
-  max_bytes_ratio_before_external_group_by: 0,
-  max_bytes_ratio_before_external_sort: 0,
-  max_partition_size_to_drop: '0',
-};
 
 const ORDINARY_TIMEOUT_MS = 120_000;
 const LONGEST_TIMEOUT_MS = 7 * 24 * 3600_000;
+/** Room for the progress headers of a long statement. Node's default ends one after about 75. */
+const HEADER_BYTES = 4 << 20;
 
 export interface Request {
   query: string;
@@ -95,20 +75,30 @@ export class Connection {
     if (request.long) this.#longQueries.add(id);
     try {
       request.signal?.throwIfAborted();
-      const { stream } = await clientFor(await session, request.database).exec({
-        query: request.query,
-        query_params: request.params,
+      const { query, params, body, headers } = withLongListsInBody(request);
+      const { stream, summary, response_headers } = await clientFor(await session, request.database).exec({
+        query,
+        query_params: params,
         query_id: id,
-        clickhouse_settings: request.settings,
+        clickhouse_settings: { ...(request.long && this.settings.server && HEARTBEAT), ...request.settings },
         abort_signal: stop.signal,
-        ...(request.body && { values: Readable.from([request.body], { objectMode: false }) }),
+        http_headers: headers,
+        ...(body && { values: Readable.from([body], { objectMode: false }) }),
       });
+      // Node drops all headers after the 1,000th, and the last ones say whether the statement failed.
+      if (response_headers['x-clickhouse-progress'] && !summary) {
+        stream.destroy();
+        throw new Error('the statement ran so long that its outcome was lost');
+      }
       stop.signal.addEventListener('abort', () => stream.destroy(new Error('The reply stalled')));
       yield* stream as AsyncIterable<Buffer>;
     } catch (cause) {
-      if (request.long && request.signal?.aborted) await this.cancel([id]).catch(() => {});
+      // A server does not notice a lost connection, and would go on writing after the caller has cleaned up.
+      const cutOff = this.settings.server && !request.id && serverErrorType(cause) === undefined;
+      if (request.long && (request.signal?.aborted || cutOff)) await this.cancel([id]).catch(() => {});
       request.signal?.throwIfAborted();
-      const error = explainDatabaseError(cause, this.name);
+      const late = stop.signal.aborted && new Error(`the statement took over ${ORDINARY_TIMEOUT_MS / 1000} seconds`);
+      const error = explainDatabaseError(late || cause, this.name);
       if (isOutage(error) && !this.settings.server && this.#session === session) await this.close();
       throw error;
     } finally {
@@ -160,7 +150,8 @@ function clientFor(session: Session, database: string | undefined): ClickHouseCl
       request_timeout: LONGEST_TIMEOUT_MS,
       max_open_connections: 16,
       keep_alive: { eagerly_destroy_stale_sockets: true },
-      clickhouse_settings: SETTINGS,
+      max_response_headers_size: HEADER_BYTES,
+      clickhouse_settings: QUERY_SETTINGS,
       log: { level: ClickHouseLogLevel.OFF },
     });
   session.clients.set(database, client);
@@ -180,7 +171,7 @@ function withoutLoginInUrl(server: ServerSettings): ServerSettings {
   const url = serverUrl(server);
   return {
     url: url.origin + url.pathname,
-    username: decodeURIComponent(url.username) || url.searchParams.get('user') || server.username,
-    password: decodeURIComponent(url.password) || url.searchParams.get('password') || server.password,
+    username: decodeLeniently(url.username) || url.searchParams.get('user') || server.username,
+    password: decodeLeniently(url.password) || url.searchParams.get('password') || server.password,
   };
 }

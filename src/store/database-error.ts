@@ -16,6 +16,19 @@ const PASSING = new Set([
   'TOO_MANY_SIMULTANEOUS_QUERIES',
 ]);
 
+/** Errors that an administrator's limits, constraints and quotas raise. */
+const PROFILE = new Set([
+  'MEMORY_LIMIT_EXCEEDED',
+  'QUOTA_EXCEEDED',
+  'READONLY',
+  'SET_SIZE_LIMIT_EXCEEDED',
+  'SETTING_CONSTRAINT_VIOLATION',
+  'TIMEOUT_EXCEEDED',
+  'TOO_MANY_BYTES',
+  'TOO_MANY_ROWS',
+  'TOO_MANY_ROWS_OR_BYTES',
+]);
+
 /** ClickHouse's name for an error that it raised, such as `UNKNOWN_TABLE`. */
 export function serverErrorType(error: unknown): string | undefined {
   return error instanceof ClickHouseError ? error.type : undefined;
@@ -36,10 +49,13 @@ export function explainDatabaseError(cause: unknown, where: string): Error {
   if (type === 'AUTHENTICATION_FAILED' || type === 'REQUIRED_PASSWORD' || type === 'UNKNOWN_USER') {
     return new UnreachableError('database_login', `${where} refused the login. Check CH_USER and CH_PASSWORD.`);
   }
-  if (type === 'ACCESS_DENIED' || type === 'READONLY') {
+  if (type === 'ACCESS_DENIED') {
+    return new RefusedError('database_grant', `${where} denied the request: ${text} See the grants in docs/server.md.`);
+  }
+  if (PROFILE.has(type ?? '')) {
     return new RefusedError(
-      'database_grant',
-      `${where} denied the request: ${text} See the grants in docs/operations.md.`,
+      'database_limit',
+      `${where} stopped the request at one of its limits: ${text} See the profiles in docs/server.md.`,
     );
   }
   if (type === 'NOT_ENOUGH_SPACE' || text.includes('No space left on device')) {

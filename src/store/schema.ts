@@ -1,11 +1,13 @@
 import { readdirSync } from 'node:fs';
 import { assetPath } from '../chain/assets.js';
 import { RefusedError } from '../chain/errors.js';
+import { redact } from '../chain/secrets.js';
 import { serverErrorType } from './database-error.js';
 import { statement } from './statement.js';
 import type { Store } from './store.js';
 
 export const SCHEMA_VERSION = 1;
+const OLDEST_SERVER = '25.8';
 
 /** On every table: an insert or a merge is on disk before it counts, and replaced parts go soon after. */
 const DURABLE = `fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
@@ -41,6 +43,7 @@ export async function hasSchema(store: Store, rememberMs = REMEMBER_MS): Promise
 /** Creates whatever is missing. The version is recorded last, so an interrupted call is finished by the next. */
 export async function ensureSchema(store: Store): Promise<void> {
   if (await hasSchema(store, 0)) return;
+  await assertRecentServer(store);
   const params = { database: store.database };
   await store.connection.send({ query: 'CREATE DATABASE IF NOT EXISTS {database:Identifier} ENGINE = Atomic', params });
   const tables = await store.rows<{ name: string }>('SHOW TABLES');
@@ -54,6 +57,16 @@ export async function ensureSchema(store: Store): Promise<void> {
     await store.run(withDurability(statement(`schema/${file.replace(/\.sql$/, '')}`)));
   }
   await store.writeRecord('schema_version', SCHEMA_VERSION);
+}
+
+/** An older server would take the tables and the blocks, and fail only at the first checkpoint. */
+async function assertRecentServer({ connection }: Store): Promise<void> {
+  const version = String(await connection.send({ query: 'SELECT version() FORMAT RawBLOB' }));
+  if (version.localeCompare(OLDEST_SERVER, 'en', { numeric: true }) >= 0) return;
+  throw new RefusedError(
+    'old_server',
+    `${connection.name} is version ${redact(version)}, and evm-state needs ${OLDEST_SERVER} or later. Upgrade it.`,
+  );
 }
 
 function withDurability(definition: string): string {

@@ -10,7 +10,7 @@ export function statement(name: string): string {
   return text;
 }
 
-/** Splits a list so that each piece fits in one query parameter, which ClickHouse caps at 128 KiB. */
+/** Splits a list into pieces of at most `size` items. */
 export function inPieces<T>(list: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(list.length / size) }, (_, at) => list.slice(at * size, (at + 1) * size));
 }
