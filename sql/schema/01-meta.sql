@@ -1,4 +1,5 @@
--- Single JSON records by name: schema_version, owner, run, floor, activity and sync. The greatest version is current.
+-- Single JSON records by name: schema_version, owner, run, floor, floor_claim, activity and sync.
+-- The greatest version is current.
 CREATE TABLE IF NOT EXISTS meta
 (
     key String,

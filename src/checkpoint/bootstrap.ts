@@ -1,6 +1,7 @@
 import { InputError, RefusedError } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import { readFloor, unbrokenTop } from '../runner/history.js';
+import { claimFloor, writeFloor } from '../runner/floor.js';
+import { assertStored, readFloor, unbrokenTop } from '../runner/history.js';
 import { historyPartitions } from '../runner/history-retention.js';
 import { advance, assertRange, type IngestOptions, type IngestResult } from '../runner/ingest.js';
 import { requireRun } from '../runner/run.js';
@@ -29,6 +30,7 @@ const BUILD_WAIT_MS = 3600_000;
 /** Folds a run's blocks up to `last` into private layers and drops them. The caller holds the writer lock. */
 function compact(store: Store, run: RunRecord, last: number, waitMs = 0): Promise<Compacted> {
   const work = async (lock: Lock): Promise<Compacted> => {
+    await claimFloor(store, lock);
     await reclaim(store, lock);
     let floor = await readFloor<PrivateState>(store);
     const first = floor ? floor.number + 1 : run.start_block;
@@ -40,9 +42,10 @@ function compact(store: Store, run: RunRecord, last: number, waitMs = 0): Promis
           store,
           await foldPrivately(store, run.accounts, floor?.folded, first, top.number),
         );
+        // Nothing verifies a private layer until the replay ends, so a fold that lost blocks must not count.
+        await assertStored(store, first, top.number);
         floor = { ...top, folded };
-        await lock.assertHeld();
-        await store.writeRecord('floor', floor);
+        await writeFloor(store, lock, floor);
       } catch (error) {
         // A floor whose write failed in transit may still land, so only a failure that ClickHouse reported is tidied now.
         if (!isOutage(error)) await reclaim(store, lock).catch(() => {});

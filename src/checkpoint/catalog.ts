@@ -2,6 +2,7 @@ import { InputError, RefusedError, VerificationError } from '../chain/errors.js'
 import { quote } from '../chain/hex.js';
 import type { BundleJson } from '../proofs/bundle.js';
 import { hasSchema } from '../store/schema.js';
+import { statement } from '../store/statement.js';
 import type { Params, Store } from '../store/store.js';
 import { type Checkpoint, type LayerRef, MANIFEST_VERSION, type Manifest } from './manifest.js';
 
@@ -114,7 +115,10 @@ export async function assertLive(store: Store, manifest: Manifest, read?: readon
   if (!live) throw prunedError(manifest.snapshot_id);
 }
 
-/** Publishes: the row alone means that the checkpoint is ready. */
+/**
+ * Publishes: the row alone means that the checkpoint is ready. It is not written once its base is gone, since a prune
+ * may then have taken the layers that it inherits, as happens when the publisher is frozen past its lock.
+ */
 export async function writeManifest(store: Store, manifest: Manifest, proofs: BundleJson): Promise<void> {
   const row = {
     snapshot_id: manifest.snapshot_id,
@@ -130,7 +134,6 @@ export async function writeManifest(store: Store, manifest: Manifest, proofs: Bu
   const [last] = await store.rows<{ sequence: number }>(query, { number: row.number });
   const body = Buffer.from(JSON.stringify({ ...row, sequence: (last?.sequence ?? 0) + 1 }));
   // Parallel parsing would refuse a row as large as the proofs of thousands of accounts.
-  await store.insert('INSERT INTO checkpoints FORMAT JSONEachRow', body, undefined, {
-    settings: { input_format_parallel_parsing: 0 },
-  });
+  const settings = { input_format_parallel_parsing: 0 } as const;
+  await store.insert(statement('write-manifest'), body, { base: manifest.base ?? '' }, { settings });
 }

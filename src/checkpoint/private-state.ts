@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Address } from '../chain/hex.js';
+import { claimFloor } from '../runner/floor.js';
 import { readFloor } from '../runner/history.js';
 import { measureCapacity } from '../store/capacity.js';
 import type { Lock } from '../store/lock.js';
@@ -77,12 +78,14 @@ export async function mergePrivately(store: Store, state: PrivateState): Promise
 
 /** Drops the private layers that the floor does not name. The caller holds the history lock. */
 export async function dropPrivateLayers(store: Store, lock: Lock): Promise<void> {
-  const stored = await storedLayers(store);
+  const stored = (await storedLayers(store)).filter((layer) => layer.startsWith(PRIVATE_PREFIX));
+  if (stored.length === 0) return;
+  await claimFloor(store, lock);
   const accounts = (await readFloor<PrivateState>(store))?.folded?.accounts ?? [];
   const named = new Set(accounts.flatMap(({ layers }) => layers.map(({ id }) => id)));
   await dropLayers(
     store,
-    stored.filter((layer) => layer.startsWith(PRIVATE_PREFIX) && !named.has(layer)),
+    stored.filter((layer) => !named.has(layer)),
     lock,
   );
 }

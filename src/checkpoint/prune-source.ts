@@ -1,4 +1,5 @@
 import { RefusedError } from '../chain/errors.js';
+import { claimFloor, writeFloor } from '../runner/floor.js';
 import { readFloor, runPosition, storedBlocks } from '../runner/history.js';
 import { firstKeptBlock, type HistoryPartition, historyPartitions } from '../runner/history-retention.js';
 import { requireRun } from '../runner/run.js';
@@ -92,14 +93,12 @@ export async function pruneSource(
   await requireRun(store);
   return withLock(store, 'history', async (lock) => {
     const plan = await sourceRetentionPlan(store, id, keepBlocks);
+    if (plan.remove.length > 0 || plan.remove_private_layers) await claimFloor(store, lock);
     const old = await readFloor(store);
     const last = plan.remove.at(-1)?.last_block ?? -1;
     const [raised] = last > (old?.number ?? -1) ? await storedBlocks(store, last, last) : [];
     const floor = raised ?? (plan.remove_private_layers ? old : undefined);
-    if (floor) {
-      await lock.assertHeld();
-      await store.writeRecord('floor', { number: floor.number, hash: floor.hash });
-    }
+    if (floor) await writeFloor(store, lock, { number: floor.number, hash: floor.hash });
     const ranges = plan.remove.map((partition) => partition.range_start);
     await dropPartitions(store, 'state_blocks', ranges, lock);
     await dropPrivateLayers(store, lock);

@@ -84,9 +84,11 @@ async function setMarks(
   state: 'marked' | 'retired' | 'cleared',
 ): Promise<void> {
   // `retired` takes the highest version there is, so that nothing replaces it.
+  // It needs the mark to stand: while this process was frozen, a successor may have cleared it and a reader pinned.
   const query = `INSERT INTO prune_marks (snapshot_id, state, version)
-    SELECT arrayJoin({ids:Array(String)}), {state:String},
-      if({state:String} = 'retired', bitNot(toUInt64(0)), (SELECT max(version) + 1 FROM prune_marks WHERE state != 'retired'))`;
+    SELECT arrayJoin({ids:Array(String)}) AS id, {state:String},
+      if({state:String} = 'retired', bitNot(toUInt64(0)), (SELECT max(version) + 1 FROM prune_marks WHERE state != 'retired'))
+    WHERE {state:String} != 'retired' OR id IN (SELECT snapshot_id FROM prune_marks FINAL WHERE state = 'marked')`;
   for (const piece of inPieces(ids, 2000)) {
     await lock.assertHeld();
     await store.run(query, { ids: piece, state });

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { describeChain, knownChain } from '../chain/chains.js';
-import { RefusedError } from '../chain/errors.js';
+import { RefusedError, VerificationError } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import { encodeBundle, type ProofBundle, stateChecksum } from '../proofs/bundle.js';
@@ -8,6 +8,7 @@ import type { Header } from '../proofs/header.js';
 import { roomIn, withinBudget } from '../store/budget.js';
 import { measureCapacity } from '../store/capacity.js';
 import { withLock } from '../store/lock.js';
+import { dropPartitions } from '../store/partitions.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import type { Build, Staged, StagedAccount } from './build.js';
@@ -56,7 +57,11 @@ export async function publish(
       // From here a failure cannot tell whether the manifest was written, so its layers are left to a later prune.
       for (const layer of Object.keys(manifest.layer_rows)) unclaimed.delete(layer);
       await writeManifest(store, manifest, encodeBundle(bundle));
-      await assertLive(store, manifest);
+      await assertLive(store, manifest).catch(async (error) => {
+        // Its layers went missing after they were verified, so the checkpoint is taken back.
+        if (error instanceof VerificationError) await dropPartitions(store, 'checkpoints', [id]);
+        throw error;
+      });
       return { ...manifest, orphaned: false };
     } finally {
       await dropLayers(store, [...unclaimed]).catch(() => {});

@@ -87,6 +87,21 @@ export function forkError(store: Store, suspect: number, detail: string): Verifi
   );
 }
 
+/** Checks that blocks which were stored a moment ago still are, or lie below the floor. */
+export async function assertStored(store: Store, first: number, last: number): Promise<void> {
+  const query =
+    'SELECT uniqExact(number) AS count FROM state_blocks WHERE number BETWEEN {from:UInt64} AND {last:UInt64}';
+  const holds = async (from: number): Promise<boolean> =>
+    from > last || (await store.rows<{ count: number }>(query, { from, last }))[0]?.count === last + 1 - from;
+  if (await holds(first)) return;
+  const floor = await readFloor(store);
+  if (floor && (await holds(Math.max(first, floor.number + 1)))) return;
+  throw new VerificationError(
+    'lost_blocks',
+    `The database ${store.database} has lost some of the blocks ${first} to ${last}, as it does when an older copy is restored. Repeat the run's command to fetch them again.`,
+  );
+}
+
 /** Where a run stands: the top of its unbroken chain, or nothing before its first block. */
 export async function runPosition(store: Store, run: RunRecord): Promise<BlockRef | undefined> {
   const floor = await readFloor(store);

@@ -29,8 +29,8 @@ export interface IngestResult {
 
 /** A run with a stop block gives up on a database that stays away this long. A following run waits for ever. */
 const OUTAGE_PATIENCE_MS = 600_000;
-/** Forks in a row, with no block gained, after which the node is taken to contradict itself. */
-const FRUITLESS_FORKS = 8;
+/** Forks or losses in a row, with no block gained, after which the node or the database is taken to be at fault. */
+const FRUITLESS_SETBACKS = 8;
 
 /** Streams the blocks that the database still lacks into it. */
 export async function ingest(store: Store, options: IngestOptions): Promise<IngestResult> {
@@ -53,12 +53,12 @@ export async function advance(writer: Writer, options: AdvanceOptions): Promise<
   const { source, signal, progress = SILENT } = options;
   let written = 0;
   let highest = -1;
-  let forks = 0;
+  let setbacks = 0;
   let downSince: number | undefined;
   const onBatch: PumpOptions['onBatch'] = (activity, blocks) => {
     written += blocks;
     downSince = undefined;
-    if (activity.last_block > highest) [highest, forks] = [activity.last_block, 0];
+    if (activity.last_block > highest) [highest, setbacks] = [activity.last_block, 0];
     options.onBatch?.(activity, blocks);
   };
   const step = async (recovering: boolean, forked: boolean): Promise<BlockRef | undefined> => {
@@ -78,8 +78,13 @@ export async function advance(writer: Writer, options: AdvanceOptions): Promise<
       const position = { last_block: top?.number ?? null, last_hash: top?.hash ?? null };
       return { database: store.database, ...position, blocks_written: written, unfinished };
     } catch (error) {
-      forked = codeOf(error) === 'fork' && source.canonicalHash !== undefined && ++forks <= FRUITLESS_FORKS;
+      forked = codeOf(error) === 'fork' && source.canonicalHash !== undefined && ++setbacks <= FRUITLESS_SETBACKS;
       if (forked) continue;
+      if (codeOf(error) === 'lost_blocks' && ++setbacks <= FRUITLESS_SETBACKS) {
+        await writer.assertCurrent();
+        progress.note('The database has lost blocks that it had stored. The run fetches them again.');
+        continue;
+      }
       if (serverErrorType(error)?.startsWith('UNKNOWN_')) await writer.assertCurrent();
       if (!isOutage(error) || signal?.aborted) throw error;
       if (downSince === undefined) progress.note(`${error.message.replace(/\. Check .*/, '.')} The run waits for it.`);

@@ -7,7 +7,7 @@ import { type Activity, Meter } from './activity.js';
 import { Batcher, type BatchSink } from './batcher.js';
 import { insertRows } from './block-rows.js';
 import { classify } from './continuity.js';
-import { forkError, storedBlocks } from './history.js';
+import { assertStored, forkError, storedBlocks } from './history.js';
 import type { Writer } from './writer.js';
 
 export interface PumpOptions {
@@ -41,7 +41,13 @@ export async function pump(
   const ended = new AbortController();
   const stop = AbortSignal.any([ended.signal, lock.signal, ...(signal ? [signal] : [])]);
   const meter = new Meter(source.name, startBlock, stopBlock);
-  const batcher = new Batcher({ ...blockSink(writer, meter, options), onError: () => ended.abort() });
+  let confirmed = from?.number ?? startBlock;
+  // A database that is put back to an older copy between two batches fails no request.
+  const confirm = async (last: number): Promise<void> => {
+    await assertStored(writer.store, confirmed, last);
+    confirmed = last;
+  };
+  const batcher = new Batcher({ ...blockSink(writer, meter, confirm, options), onError: () => ended.abort() });
   const onHead = (number: number): void => {
     meter.head = Math.max(meter.head ?? 0, number);
   };
@@ -70,6 +76,7 @@ export async function pump(
     await batcher.finish();
   }
   lock.signal.throwIfAborted();
+  if (top && !signal?.aborted) await confirm(top.number);
   if (!signal?.aborted && (stopBlock === undefined ? !top : top?.number !== stopBlock - 1)) {
     throw new InputError(
       'source_ended',
@@ -82,6 +89,7 @@ export async function pump(
 function blockSink(
   writer: Writer,
   meter: Meter,
+  confirm: (last: number) => Promise<void>,
   { source, progress, onBatch }: PumpOptions,
 ): Omit<BatchSink, 'onError'> {
   const { store, run, lock } = writer;
@@ -92,8 +100,8 @@ function blockSink(
     isAtHead: ({ number, timestamp }) =>
       meter.head === undefined ? Date.now() / 1000 - timestamp < HEAD_SECONDS : meter.head - number < HEAD_BLOCKS,
     async write({ rows, count, bytes, last }) {
-      lock.assertHeldLocally();
       await assertRoom(store, bytes, { isHistory: true });
+      lock.assertHeldLocally();
       await writer.save();
       await insertRows(store, rows.bytes);
       const activity = meter.measure(last);
@@ -108,6 +116,7 @@ function blockSink(
       });
       if (performance.now() - checkedIn > CHECK_IN_MS) {
         await writer.assertCurrent();
+        await confirm(last.number);
         await store.writeRecord('activity', activity);
         checkedIn = performance.now();
       }

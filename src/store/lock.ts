@@ -22,6 +22,8 @@ const HOLDERS = {
 const STALE_MS = 10_000;
 
 export interface Lock {
+  /** Tells this holder from every other. */
+  token: string;
   /** Aborted once the lock is known to be lost. */
   signal: AbortSignal;
   /** Checks the lock and the database's owner. Call it right before each step that cannot be undone. */
@@ -35,6 +37,9 @@ interface Holder {
   host: string;
   pid: number;
 }
+
+/** The tokens of this process. A restarted container finds its own pid in the lock that it left. */
+const ownTokens = new Set<string>();
 
 /** Runs `work` as the only holder of one of a database's locks. A held lock is waited for up to `waitMs`. */
 export async function withLock<T>(
@@ -62,10 +67,16 @@ export async function withLock<T>(
     lost.signal.throwIfAborted();
   };
   try {
+    ownTokens.add(self.token);
     writeFileSync(path, JSON.stringify(self));
     const assertHeld = (): Promise<void> => assertOwner(store).then(assertHeldLocally);
-    return await work({ signal: lost.signal, assertHeld, assertHeldLocally });
+    return await work({ token: self.token, signal: lost.signal, assertHeld, assertHeldLocally }).catch((error) => {
+      // What a successor has changed meanwhile would otherwise be reported as damage or a mismatch.
+      assertHeldLocally();
+      throw error;
+    });
   } finally {
+    ownTokens.delete(self.token);
     // Releasing removes the lock's directory, which by now may be a successor's.
     const holder = readHolder(path);
     if (!holder || holder.token === self.token) {
@@ -84,7 +95,7 @@ async function acquire(path: string, activity: string, waitMs: number, lose: () 
       if (codeOf(error) !== 'ELOCKED') throw error;
     }
     const holder = readHolder(path);
-    const local = holder?.host === hostname();
+    const local = holder?.host === hostname() && (holder.pid !== process.pid || ownTokens.has(holder.token));
     if (local && !isRunning(holder.pid)) {
       rmSync(path, { force: true });
       rmSync(`${path}.lock`, { recursive: true, force: true });
