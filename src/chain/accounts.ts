@@ -26,12 +26,13 @@ const ADDRESS_LIKE = /0x|[0-9a-f]{20}|\de\+\d|\w\.(eth|bnb)\b|\0/i;
 /** `#` or `//` and the rest of its line. A URL's slashes begin none. */
 export const COMMENT = /(#|(?<!:)\/\/).*/;
 
-const objectSchema = z.object({ accounts: z.array(z.string()) });
+// The entries are left to `normalizeAccounts`, which stops at the first bad one.
+const objectSchema = z.object({ accounts: z.array(z.unknown()) });
 
 function accountsOfObject(text: string, what: string): Address[] {
   const { accounts } = parseInput(objectSchema, parseJsonText(text, what), what);
   try {
-    return normalizeAccounts(accounts);
+    return normalizeAccounts(accounts.map((entry) => (typeof entry === 'string' ? entry : JSON.stringify(entry))));
   } catch (cause) {
     throw new InputError((cause as InputError).code, `${what}: ${messageOf(cause)}`, { cause });
   }

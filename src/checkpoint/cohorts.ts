@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { describeChain } from '../chain/chains.js';
 import { RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
@@ -24,7 +25,7 @@ const claimsSchema = z
     z.strictObject({
       database: z.string().trim(),
       start_block: countSchema.optional(),
-      accounts: z.array(addressSchema).optional(),
+      accounts: z.array(addressSchema).max(MAX_ACCOUNTS).optional(),
       module_hash: z.string().trim().toLowerCase().optional(),
       final_blocks_only: z.boolean().optional(),
     }),

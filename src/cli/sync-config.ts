@@ -1,6 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { Command } from 'commander';
 import * as z from 'zod';
+import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { InputError, messageOf } from '../chain/errors.js';
 import { parseInput } from '../chain/schemas.js';
 import { describeEndpoint } from '../chain/secrets.js';
@@ -14,8 +15,8 @@ const MAX_CHAINS = 64;
 /** These hold for the whole process, so they are flags and not fields. */
 const SHARED = new Set(['rate_limit', 'metrics_port']);
 
-const valueSchema = z.union([z.string().trim(), z.number(), z.boolean(), z.array(z.string())], {
-  error: 'expected a text, a number, true, false or a list of texts',
+const valueSchema = z.union([z.string().trim(), z.number(), z.boolean(), z.array(z.string()).max(MAX_ACCOUNTS)], {
+  error: `expected a text, a number, true, false or a list of up to ${MAX_ACCOUNTS} texts`,
 });
 const configSchema = z.strictObject({
   version: z.literal(1).optional(),

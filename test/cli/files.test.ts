@@ -39,6 +39,12 @@ test.for(Object.keys(READERS))('the %s is refused by name if it is UTF-16, too d
   await expect(read(large)).rejects.toMatchObject(refusal(`${what} .* larger than the limit`));
 });
 
+test('a list past the limit is refused before its entries are judged', async () => {
+  const chain = { database: 'a', accounts: Array(10_001).fill(0) };
+  await expect(readSourcesFile(file('many', JSON.stringify([chain])))).rejects.toThrow('10000');
+  await expect(readSyncConfig(file('many', JSON.stringify({ chains: [chain] })), {})).rejects.toThrow('10000');
+});
+
 test('a file without a size is read only up to the limit', async () => {
   await expect(readAccounts('@/dev/zero')).rejects.toThrow('larger than the limit');
 });
