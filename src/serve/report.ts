@@ -4,7 +4,7 @@ import { redact } from '../chain/secrets.js';
 import { summarizeHeader } from '../checkpoint/manifest.js';
 import { listPins } from '../checkpoint/pin.js';
 import { type Activity, readActivity } from '../runner/activity.js';
-import { runPosition } from '../runner/history.js';
+import { highestBlock, readFloor } from '../runner/history.js';
 import { findRun } from '../runner/run.js';
 import type { Store } from '../store/store.js';
 import type { CheckpointShelf } from './checkpoint-shelf.js';
@@ -73,7 +73,7 @@ async function readRun(store: Store): Promise<RunReport[]> {
       database: store.database,
       run_id: run.run_id,
       account_count: run.accounts.length,
-      last_block: activity?.last_block ?? (await runPosition(store, run))?.number ?? null,
+      last_block: ((await highestBlock(store)) ?? (await readFloor(store)))?.number ?? null,
       activity: activity ? { ...activity, lag_seconds: Math.round(ageOf(activity.last_block_time)) } : null,
     },
   ];
