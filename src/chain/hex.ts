@@ -35,6 +35,16 @@ export function toWord(value: bigint): Hash {
   return `0x${value.toString(16).padStart(64, '0')}` as Hash;
 }
 
+/** Validated hex of up to 64 digits, even none, as one word. */
+export function padWord(hex: string): Hash {
+  return `0x${hex.slice(2).toLowerCase().padStart(64, '0')}` as Hash;
+}
+
+/** The low 160 bits of an integer as an address. */
+export function toAddress(value: bigint | number): Address {
+  return `0x${BigInt.asUintN(160, BigInt(value)).toString(16).padStart(40, '0')}` as Address;
+}
+
 /** Big-endian bytes as an unsigned integer; no bytes mean zero. */
 export function toBigInt(bytes: Uint8Array): bigint {
   return bytes.length === 0 ? 0n : BigInt(toHex(bytes));

@@ -4,7 +4,6 @@ import type { ProofBundle } from '../proofs/bundle.js';
 import { type AccountState, accountState } from './manifest.js';
 import type { StateView } from './state-view.js';
 import { type StorageSource, StorageTrie } from './storage-trie.js';
-import type { TrieNode } from './trie-node.js';
 import { UntrackedError } from './untracked.js';
 
 const TRIE_OF = Symbol('trieOf');
@@ -58,15 +57,4 @@ export function provenView<Account extends AccountState>(
 export function storageTrieOf(view: StateView, address: Address): StorageTrie {
   if (!(TRIE_OF in view)) throw new TypeError('Expected a view of a checkpoint or of an export.');
   return (view as ProvenView)[TRIE_OF](address);
-}
-
-/**
- * The node of a complete account's storage trie at a path of hex nibbles. See `StorageTrie.nodeAt`.
- *
- * @example
- * const root = await trieNodeAt(view, address, '');
- * for (const { path, reference } of root?.children ?? []) console.log(path, reference);
- */
-export async function trieNodeAt(view: StateView, address: Address, path: string): Promise<TrieNode | undefined> {
-  return storageTrieOf(view, address).nodeAt(path);
 }

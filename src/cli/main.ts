@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
-import { assetPath } from '../chain/assets.js';
+import { packageVersion } from '../chain/assets.js';
 import { describeEndpoint, keepSecret, redact } from '../chain/secrets.js';
 import { COMMANDS } from './commands.js';
 import { reportFailure } from './failure.js';
@@ -9,11 +8,9 @@ const FOOTER = `
 Exit codes: 0 done, 1 unexpected, 2 bad usage or input, 3 verification failed,
 4 refused by a guard or lock, 5 endpoint or database unreachable, 6 over the disk budget.`;
 
-const { version } = JSON.parse(readFileSync(assetPath('package.json'), 'utf8')) as { version: string };
-
 const program = new Command('evm-state')
   .description('Complete, proven state of chosen EVM accounts, without an archive node.')
-  .version(version)
+  .version(packageVersion())
   .option('--database <name>', 'the ClickHouse database (default: CH_DATABASE, or evm_state)')
   .option('--checkpoint-database <name>', "where checkpoints are (default: CH_CHECKPOINT_DATABASE, or the run's)")
   .option('--budget-bytes <size>', 'the disk budget, such as 50GB (default: EVM_STATE_BUDGET_BYTES, or 100GB)')

@@ -1,4 +1,4 @@
-import { type Address, type Hash, toWord } from '../chain/hex.js';
+import { type Address, type Hash, toAddress, toWord } from '../chain/hex.js';
 import { type Header, headerFields } from './header.js';
 
 /** EIP-2935: mining block n stores its parent's hash in slot (n - 1) mod 8191, which a fork client reads first. */
@@ -42,9 +42,7 @@ const range = (first: number, last: number): number[] =>
   Array.from({ length: last - first + 1 }, (_, at) => first + at);
 
 /** The zero address, then the precompiles: Ethereum's up to BLS12-381, BSC's own, and P256VERIFY. */
-const LOW_ADDRESSES = [...range(0, 0x11), ...range(0x64, 0x69), 0x100].map(
-  (number) => `0x${number.toString(16).padStart(40, '0')}`,
-);
+const LOW_ADDRESSES = [...range(0, 0x11), ...range(0x64, 0x69), 0x100].map(toAddress);
 
 /** The slot that takes a block's hash. */
 export const historySlot = (number: number): Hash => toWord(BigInt(number % HISTORY.ring));

@@ -12,9 +12,7 @@ import {
 } from './account-proof.js';
 import type { Header } from './header.js';
 import { listOf } from './list-schema.js';
-import { parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from './rpc.js';
-
-const METHOD_NOT_FOUND = -32601;
+import { isUnoffered, parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from './rpc.js';
 
 /** geth spells the hashes of an absent account as zeros, reth as the hashes of nothing. */
 const claimedHash = (empty: Hash) => hashSchema.transform((hash) => (hash === ZERO_HASH ? empty : hash)).optional();
@@ -50,7 +48,7 @@ export async function requestProof(
   const reply = await requestPatiently(rpc, 'eth_getProof', [address, slots, toQuantity(header.number)]).catch(
     (error) => {
       if (!(error instanceof RpcError)) throw error;
-      if (error.rpcCode !== METHOD_NOT_FOUND) throw refused(`"${error.text}"`, error);
+      if (!isUnoffered(error)) throw refused(`"${error.text}"`, error);
       throw new UnreachableError(
         'no_proof_method',
         `The node does not offer eth_getProof ("${error.text}"). Use an endpoint that does.`,

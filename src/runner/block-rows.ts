@@ -102,9 +102,3 @@ export async function insertRows(store: Store, rows: Uint8Array): Promise<void> 
     settings: { max_insert_block_size: '1048576', min_insert_block_size_bytes: String(2 ** 30) },
   });
 }
-
-export function insertBlocks(store: Store, blocks: readonly BlockState[], labels: RowLabels): Promise<void> {
-  const rows = new BlockRows(labels);
-  for (const block of blocks) rows.add(block);
-  return insertRows(store, rows.bytes);
-}

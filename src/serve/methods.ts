@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import type * as z from 'zod';
 import { packageVersion } from '../chain/assets.js';
 import { InputError } from '../chain/errors.js';
-import { type Address, EMPTY_ROOT, type Hash, keccak, ZERO_HASH } from '../chain/hex.js';
+import { type Address, EMPTY_ROOT, type Hash, keccak, padWord, ZERO_HASH } from '../chain/hex.js';
 import { parseInput } from '../chain/schemas.js';
 import { type StorageEntry, storageEntries } from '../checkpoint/page.js';
 import type { StateView } from '../checkpoint/state-view.js';
@@ -10,7 +10,7 @@ import { headerFields } from '../proofs/header.js';
 import { toQuantity } from '../proofs/rpc.js';
 import { LEAF_BYTES } from '../trie/leaves.js';
 import { ethCall } from './evm/eth-call.js';
-import { type BlockChoice, PARAMS, toSlot } from './params.js';
+import { type BlockChoice, PARAMS } from './params.js';
 import type { Served, Shelf } from './shelf.js';
 
 export const CLIENT_VERSION = `evm-state/${packageVersion()}`;
@@ -65,7 +65,7 @@ function blockOf(view: StateView): object {
 async function proofOf(view: StateView, address: Address, keys: string[]): Promise<object> {
   const account = await view.account(address);
   const prove = async (key: string): Promise<object> => {
-    const slot = toSlot(key);
+    const slot = padWord(key);
     const { value, proof } = await view.storageProof(address, slot);
     return { key: key.length > 64 ? slot : toQuantity(BigInt(slot)), value: toQuantity(BigInt(value)), proof };
   };
@@ -113,7 +113,7 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
     eth_getTransactionCount: method(PARAMS.account, async (...call) => toQuantity((await accountAt(...call)).nonce)),
     eth_getCode: method(PARAMS.account, async (...call) => (await accountAt(...call)).code),
     eth_getStorageAt: method(PARAMS.slot, async (session, [address, slot, block]) =>
-      (await session.view(block)).storageAt(address, toSlot(slot)),
+      (await session.view(block)).storageAt(address, padWord(slot)),
     ),
     eth_getProof: method(PARAMS.proof, async (session, [address, keys, block]) =>
       proofOf(await session.view(block), address, keys),

@@ -15,8 +15,6 @@ const address = z
 
 const shortHex = z.string().regex(/^0x[0-9a-f]{0,64}$/i, 'expected 0x and up to 64 hex digits');
 
-export const toSlot = (text: string): Hash => `0x${text.slice(2).toLowerCase().padStart(64, '0')}` as Hash;
-
 const TAGS = new Map<string, BlockChoice>([
   ['latest', 'latest'],
   ['pending', 'latest'],

@@ -5,7 +5,7 @@ import { listCheckpoints } from '../../src/checkpoint/catalog.js';
 import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
 import { foldBlocks } from '../../src/checkpoint/layer.js';
 import { verifyCheckpoint } from '../../src/checkpoint/verify.js';
-import { insertBlocks } from '../../src/runner/block-rows.js';
+import { insertBlocks } from '../support/insert-blocks.js';
 import { address, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 

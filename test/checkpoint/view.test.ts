@@ -8,7 +8,7 @@ import { openCheckpointView } from '../../src/checkpoint/checkpoint-view.js';
 import { storageEntries } from '../../src/checkpoint/page.js';
 import { listPins } from '../../src/checkpoint/pin.js';
 import { ProvenTable } from '../../src/checkpoint/proven-table.js';
-import { trieNodeAt } from '../../src/checkpoint/proven-view.js';
+import { storageTrieOf } from '../../src/checkpoint/proven-view.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune.js';
 import { leafCache, StorageTrie } from '../../src/checkpoint/storage-trie.js';
 import { openExportView } from '../../src/export/export-view.js';
@@ -18,6 +18,8 @@ import { bucketOf } from '../../src/trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../../src/trie/storage-root.js';
 import { address, hashedSlot, ModelChain, slots, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
+
+const trieNodeAt = async (view, account, path) => storageTrieOf(view, account).nodeAt(path);
 
 const [BIG, GROWING, SINGLE, ABSENT, UNTRACKED] = [1, 2, 3, 4, 5].map(address);
 const ALL = [BIG, GROWING, SINGLE, ABSENT];

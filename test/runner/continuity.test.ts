@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from 'vitest';
 import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
-import { insertBlocks } from '../../src/runner/block-rows.js';
+import { insertBlocks } from '../support/insert-blocks.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Address, Hash, Hex } from '../../chain/hex.js';
+import { type Address, type Hash, type Hex, toAddress } from '../../chain/hex.js';
 import { addressSchema, bytesSchema, hashSchema, parseInput, quantitySchema } from '../../chain/schemas.js';
 
 /** geth's default cap. More gas is lowered to it. */
@@ -73,7 +73,7 @@ export interface Call {
 export function parseCall(raw: unknown): Call {
   const call = parseInput(callSchema, raw, 'The call');
   return {
-    from: call.from ?? (`0x${'0'.repeat(40)}` as Address),
+    from: call.from ?? toAddress(0),
     to: call.to,
     gas: call.gas === undefined || call.gas > GAS_CAP ? GAS_CAP : call.gas,
     feeCap: call.gasPrice ?? call.maxFeePerGas ?? 0n,

@@ -1,13 +1,11 @@
 import type { Common } from '@ethereumjs/common';
 import { type EVMOpts, getOpcodesForHF } from '@ethereumjs/evm';
-import { type Address, addressAt } from '../../chain/hex.js';
+import { type Address, addressAt, toAddress } from '../../chain/hex.js';
 import type { CallState } from './call-state.js';
 import { WITHOUT_EOF } from './without-eof.js';
 
 /** Runs before an opcode. `word(0)` is the top of the stack, and `self` the executing account. */
 type Observer = (word: (depth: number) => bigint, self: Address) => Promise<void>;
-
-const toAddress = (word: bigint): Address => `0x${BigInt.asUintN(160, word).toString(16).padStart(40, '0')}` as Address;
 
 /**
  * The opcodes that let a contract observe a balance, a nonce or an account's emptiness, each made to require it

@@ -2,7 +2,7 @@ import { Common, Mainnet } from '@ethereumjs/common';
 import { type EVMOpts, getActivePrecompiles, paramsEVM } from '@ethereumjs/evm';
 import { describeChain } from '../../chain/chains.js';
 import { RefusedError } from '../../chain/errors.js';
-import type { Address } from '../../chain/hex.js';
+import { type Address, toAddress } from '../../chain/hex.js';
 import { type Rules, reaches } from '../../proofs/fork-rules.js';
 import type { Overrides } from './call-params.js';
 
@@ -14,26 +14,24 @@ const P256 = 0x100;
 /** EIP-7951 doubled the 3,450 gas of RIP-7212. */
 const P256_DISCOUNT = 3450n;
 
-const at = (number: number): Address => `0x${number.toString(16).padStart(40, '0')}` as Address;
-
 const refusal = (what: string): RefusedError =>
   new RefusedError('unsupported_precompile', `The call reaches ${what}. Make it on a node, or override that address.`);
 
 function missing(number: number, name: string): Custom {
   return {
-    address: at(number),
+    address: toAddress(number),
     function: () => {
-      throw refusal(`${at(number)}, ${name}, which is not implemented here`);
+      throw refusal(`${toAddress(number)}, ${name}, which is not implemented here`);
     },
   };
 }
 
 function earlyP256(): Custom {
   return {
-    address: at(P256),
+    address: toAddress(P256),
     async function(input) {
       const common = new Common({ chain: Mainnet, hardfork: 'osaka', params: paramsEVM });
-      const verify = getActivePrecompiles(common).get(at(P256).slice(2));
+      const verify = getActivePrecompiles(common).get(toAddress(P256).slice(2));
       if (!verify) throw new Error('@ethereumjs/evm has no P256VERIFY.');
       const result = await verify({ ...input, common, gasLimit: input.gasLimit + P256_DISCOUNT });
       return { ...result, executionGasUsed: result.executionGasUsed - P256_DISCOUNT };
@@ -61,7 +59,7 @@ export function precompilesOf(
 /** Whether a chain that is not built in could have a precompile of its own here. */
 export function mayBePrecompile(rules: Rules, address: Address): boolean {
   const last = reaches(rules.fork, 'osaka') ? P256 - 1 : P256;
-  return rules.inferred && address >= at(FIRST_UNASSIGNED) && address <= at(last);
+  return rules.inferred && address >= toAddress(FIRST_UNASSIGNED) && address <= toAddress(last);
 }
 
 export function unknownPrecompile(rules: Rules, address: Address): RefusedError {

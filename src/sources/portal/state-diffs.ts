@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
-import { type Address, type Hash, type Hex, ZERO_HASH } from '../../chain/hex.js';
+import { type Address, type Hash, type Hex, padWord, ZERO_HASH } from '../../chain/hex.js';
 import { countSchema, hashSchema } from '../../chain/schemas.js';
 import { HISTORY_CONTRACT, historyWrites } from '../system-accounts.js';
 import { parsePortalReply } from './client.js';
@@ -51,8 +51,6 @@ export function parseLine(line: string, chain: Chain, accounts: ReadonlySet<stri
   return packBlockState(header, COMPLETE, changes);
 }
 
-const asWord = (hex: string) => `0x${hex.slice(2).toLowerCase().padStart(64, '0')}` as Hash;
-
 function netChanges(rows: Row[], accounts: ReadonlySet<string>): Changes {
   const values = new Map<Address, Map<string, string>>();
   const deleted = new Set<Address>();
@@ -62,8 +60,8 @@ function netChanges(rows: Row[], accounts: ReadonlySet<string>): Changes {
     const own = values.get(address) ?? new Map<string, string>();
     values.set(address, own);
     const isSlot = row.key.startsWith('0x');
-    if (row.kind !== '-') own.set(isSlot ? asWord(row.key) : row.key, row.next as string);
-    else if (isSlot) own.set(asWord(row.key), ZERO_HASH);
+    if (row.kind !== '-') own.set(isSlot ? padWord(row.key) : row.key, row.next as string);
+    else if (isSlot) own.set(padWord(row.key), ZERO_HASH);
     else if (row.key === 'code') {
       // Only rows made from Parity-style traces remove the code, and they do so just when the account goes.
       own.clear();
@@ -74,10 +72,10 @@ function netChanges(rows: Row[], accounts: ReadonlySet<string>): Changes {
   const changes: Changes = { storage: [], balances: [], nonces: [], codes: [], deleted: [...deleted], unobserved: [] };
   for (const [address, own] of values) {
     for (const [key, value] of own) {
-      if (key === 'balance') changes.balances.push({ address, balance: BigInt(asWord(value)) });
-      else if (key === 'nonce') changes.nonces.push({ address, nonce: BigInt(asWord(value)) });
+      if (key === 'balance') changes.balances.push({ address, balance: BigInt(padWord(value)) });
+      else if (key === 'nonce') changes.nonces.push({ address, nonce: BigInt(padWord(value)) });
       else if (key === 'code') changes.codes.push({ address, code: value as Hex });
-      else changes.storage.push({ address, slot: key as Hash, value: asWord(value) });
+      else changes.storage.push({ address, slot: key as Hash, value: padWord(value) });
     }
   }
   return changes;

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { UnreachableError, VerificationError } from '../../chain/errors.js';
-import { type Address, type Hash, keccak, toBytes } from '../../chain/hex.js';
+import { type Address, type Hash, keccak, padWord, toBytes } from '../../chain/hex.js';
 import { parseReply, type Rpc, requestPatiently } from '../../proofs/rpc.js';
 import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
 
@@ -31,8 +31,6 @@ const pageSchema = z.object({
   nextKey: z.string().max(1000).nullish(),
 });
 
-const padded = (hex: string): Hash => `0x${hex.slice(2).toLowerCase().padStart(64, '0')}` as Hash;
-
 /** Part of an account's storage as it was before the first transaction of `block`. */
 export async function requestPage(
   rpc: Rpc,
@@ -47,9 +45,9 @@ export async function requestPage(
   if (reply === null) throw new UselessRange('the node answers null');
   const { storage, nextKey } = parseReply(pageSchema, reply, `storage range of ${address}`);
   const entries = Object.entries(storage ?? {}).map(([hashedSlot, { key, value }]) => ({
-    hashedSlot: padded(hashedSlot),
-    slot: key == null ? undefined : padded(key),
-    value: padded(value),
+    hashedSlot: padWord(hashedSlot),
+    slot: key == null ? undefined : padWord(key),
+    value: padWord(value),
   }));
   return { entries, next: nextKey ?? undefined };
 }
@@ -60,7 +58,7 @@ export async function requestPage(
  */
 export function isInHashedOrder({ entries, next }: Page): boolean {
   if (next?.length !== 66 || !WORD.test(next)) return false;
-  const position = padded(next);
+  const position = padWord(next);
   return (
     entries.every(({ hashedSlot }) => hashedSlot <= position) &&
     entries.some(({ slot }) => slot === undefined || slot > position)
