@@ -9,7 +9,11 @@ if (!output) throw new Error('Name the folder to create.');
 mkdirSync(output);
 
 // The chain is TypeScript that the tests share, so it and the sources are loaded as the tests load them.
-const vite = await createViteServer({ configFile: false, server: { middlewareMode: true, ws: false, watch: null } });
+const vite = await createViteServer({
+  configFile: false,
+  optimizeDeps: { noDiscovery: true },
+  server: { middlewareMode: true, ws: false, watch: null },
+});
 const load = (path) => vite.ssrLoadModule(`/${path}.ts`);
 const { ACCOUNTS, BLOCKS, DATABASE, EXTRA, fixtureChain, storedEntries } = await load('test/fixtures/chain');
 const { createCheckpoint, openStore, pinCheckpoint, writeExport } = await load('src/index');

@@ -1,6 +1,7 @@
 -- The checkpoints that are ready to read. Grouping by the partition key lists the ids without opening any part.
+-- Without the conversion, the index analysis of ClickHouse 25.8.2 negates `NOT orphaned` twice and finds no row.
 CREATE VIEW IF NOT EXISTS live_checkpoints AS
-SELECT *, snapshot_id IN (SELECT snapshot_id FROM orphans) AS orphaned
+SELECT *, toUInt8(snapshot_id IN (SELECT snapshot_id FROM orphans)) AS orphaned
 FROM checkpoints
 WHERE snapshot_id NOT IN (
     SELECT snapshot_id FROM prune_marks
