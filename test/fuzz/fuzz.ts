@@ -73,7 +73,7 @@ export async function attempt(parse) {
     return { value: await parse() };
   } catch (error) {
     if (!(error instanceof EvmStateError)) throw error;
-    expect(error.code).toMatch(/^[a-z]+(_[a-z]+)*$/);
+    expect(error.code).toMatch(/^[a-z]+(_[a-z0-9]+)*$/);
     return { refusal: error.code };
   }
 }
