@@ -64,7 +64,8 @@ export function runMetrics(): RunMetrics {
     observe(database, activity, blocks) {
       for (const { field, gauge } of gauges) {
         const value = activity[field];
-        if (value !== null) gauge.set({ database }, value);
+        if (value === null) gauge.remove({ database });
+        else gauge.set({ database }, value);
       }
       if (blocks === undefined) return;
       written.inc({ database }, blocks);

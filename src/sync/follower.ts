@@ -48,6 +48,8 @@ export class Follower {
   #pending: Pending | undefined;
   #publishedAt = Number.NEGATIVE_INFINITY;
   #pruneAfter = 0;
+  /** Whether the budget has run out since the last publication. */
+  #needsRoom = false;
   #problem: string | null = null;
   /** Failures of the job's onboarding since the other accounts last had trouble, and when to try it again. */
   #jobSetbacks = { count: 0, until: 0 };
@@ -82,12 +84,15 @@ export class Follower {
     for (let idle = 0, failures = 0; !signal.aborted; ) {
       try {
         if (failures > 0) this.#session.latest = await latestCheckpoint(this.#session.context.destination);
+        if (this.#needsRoom && failures > 0) await this.#prune();
         idle = (await this.#step()) ? 0 : idle + 1;
+        if (idle === 0) this.#needsRoom = false;
         [failures, this.#problem] = [0, null];
         if (idle > 0) await pause(Math.min(POLL_MS.shortest * 1.2 ** idle, POLL_MS.longest));
       } catch (error) {
         if (signal.aborted) break;
-        if (error instanceof BudgetError && failures === 0) await this.#prune();
+        // The next step begins with a prune, which may make the room.
+        if (error instanceof BudgetError && !this.#needsRoom) this.#needsRoom = true;
         else if (!this.#isPassing(error, failures)) throw error;
         if (this.#problem !== messageOf(error)) progress.note(`${messageOf(error)} Sync keeps trying.`);
         this.#problem = messageOf(error);

@@ -91,8 +91,9 @@ describe('limits and failures', () => {
   test('calls that loop hold up no other call, and stop when aborted', async () => {
     const stop = new AbortController();
     let ended = 0;
-    const loops = [1, 2, 3].map(() => runCode(bareView(), ENDLESS, { signal: stop.signal }).finally(() => ended++));
-    expect(await evaluate(bareView(), '46')).toBe(56n);
+    const options = { signal: stop.signal, timeoutMs: 600_000 };
+    const loops = [1, 2, 3].map(() => runCode(bareView(), ENDLESS, options).finally(() => ended++));
+    expect(await runCode(bareView(), '4660005260206000f3', options)).toBe(word(56));
     expect(ended).toBe(0);
     stop.abort(new Error('gone'));
     await Promise.all(loops.map((loop) => expect(loop).rejects.toThrow('gone')));
