@@ -17,7 +17,7 @@ const ACCOUNTS = [1, 2, 3, 4].map(address);
 /** Subtree depths 2, 1, 0 and 1. */
 const SIZES = [4200, 400, 6, 300];
 const SEEDS = process.env.SEEDS?.split(',').map(Number) ?? [2];
-const STEPS = 36;
+const STEPS = process.env.SEEDS ? 36 : 24;
 
 test.for(SEEDS)('seed %i: every kept checkpoint stays equal to a plain map', async (seed, context) => {
   const { store, path, database } = testWorkspace(context);

@@ -46,6 +46,12 @@ export function engineConfig(password: string): string {
   <profiles>
     <default>
       <async_insert>0</async_insert>
+      <!-- There are no system logs to receive any of this, and gathering it adds to every small query. -->
+      <log_queries>0</log_queries>
+      <log_processors_profiles>0</log_processors_profiles>
+      <query_profiler_real_time_period_ns>0</query_profiler_real_time_period_ns>
+      <query_profiler_cpu_time_period_ns>0</query_profiler_cpu_time_period_ns>
+      <memory_profiler_step>0</memory_profiler_step>
       <database_atomic_wait_for_drop_and_detach_synchronously>1</database_atomic_wait_for_drop_and_detach_synchronously>
       <max_bytes_before_external_group_by>${768 * MIB}</max_bytes_before_external_group_by>
       <max_bytes_before_external_sort>${512 * MIB}</max_bytes_before_external_sort>
