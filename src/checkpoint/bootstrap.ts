@@ -11,7 +11,7 @@ import { isOutage } from '../store/database-error.js';
 import { type Lock, withLock } from '../store/lock.js';
 import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
-import { listCheckpoints } from './catalog.js';
+import { continuableBy } from './catalog.js';
 import { totalRows } from './merge-plan.js';
 import { dropPrivateLayers, foldPrivately, mergePrivately, type PrivateState } from './private-state.js';
 
@@ -75,11 +75,7 @@ async function reclaim(store: Store, lock: Lock): Promise<void> {
 /** Compaction gives up the blocks that a continuation needs, so it is refused where a checkpoint could be continued. */
 async function assertFirstReplay(store: Store, run: RunRecord): Promise<void> {
   const floor = await readFloor(store);
-  const own = new Set(run.accounts);
-  const continuable = (await listCheckpoints(store.sibling(run.checkpoint_database))).some(
-    ({ accounts, header, orphaned }) =>
-      !orphaned && header.number >= run.start_block - 1 && accounts.some(({ address }) => own.has(address)),
-  );
+  const continuable = (await continuableBy(store, run)).length > 0;
   if (continuable || (floor && !floor.folded)) {
     throw new RefusedError(
       'past_bootstrap',

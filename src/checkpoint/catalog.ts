@@ -1,6 +1,7 @@
 import { InputError, RefusedError, VerificationError } from '../chain/errors.js';
 import { quote } from '../chain/hex.js';
 import type { BundleJson } from '../proofs/bundle.js';
+import type { RunRecord } from '../runner/run-record.js';
 import { hasSchema } from '../store/schema.js';
 import { statement } from '../store/statement.js';
 import type { Params, Store } from '../store/store.js';
@@ -34,6 +35,15 @@ export async function selectCheckpoints(
 /** Every live checkpoint, newest first. */
 export async function listCheckpoints(store: Store): Promise<Checkpoint[]> {
   return (await hasSchema(store)) ? selectCheckpoints(store, 'true') : [];
+}
+
+/** The checkpoints that a run's blocks could continue, newest first. One from before the run's start is not among them. */
+export async function continuableBy(store: Store, run: RunRecord): Promise<Checkpoint[]> {
+  const own = new Set(run.accounts);
+  return (await listCheckpoints(store.sibling(run.checkpoint_database))).filter(
+    ({ accounts, header, orphaned }) =>
+      !orphaned && header.number >= run.start_block - 1 && accounts.some(({ address }) => own.has(address)),
+  );
 }
 
 export async function latestCheckpoint(store: Store): Promise<Checkpoint | undefined> {

@@ -7,7 +7,7 @@ import { listAddresses, type RunRecord, without } from '../runner/run-record.js'
 import { withLock } from '../store/lock.js';
 import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
-import { assertLive, findCheckpoint, listCheckpoints } from './catalog.js';
+import { assertLive, continuableBy, findCheckpoint } from './catalog.js';
 import type { Checkpoint } from './manifest.js';
 import { dropPrivateLayers } from './private-state.js';
 
@@ -41,13 +41,7 @@ export async function sourceRetentionPlan(
   ]);
   await assertCovers(store, run, covering);
   await assertLive(destination, covering);
-  const own = new Set(run.accounts);
-  // A checkpoint from before the run's start cannot be continued from it, and so holds nothing back.
-  const related = (await listCheckpoints(destination)).filter(
-    ({ accounts, header, orphaned }) =>
-      !orphaned && header.number >= run.start_block - 1 && accounts.some(({ address }) => own.has(address)),
-  );
-  const oldest = related.at(-1) ?? covering;
+  const oldest = (await continuableBy(store, run)).at(-1) ?? covering;
   const first = firstKeptBlock(top?.number ?? 0, keepBlocks, [covering.header.number, oldest.header.number]);
   // The whole range must lie below, since the writer may still be adding to a partition that is not full.
   const isDropped = ({ range_start, last_block }: HistoryPartition): boolean =>
