@@ -81,7 +81,7 @@ export function leafCounter(progress: Progress, task: string, claim: StateClaim)
 /** The checkpoint's proofs, verified again and compared with its manifest. */
 export async function provenBundle(store: Store, manifest: Manifest): Promise<ProofBundle> {
   const what = `The checkpoint ${manifest.snapshot_id}`;
-  const bundle = await verifyBundle(await readProofs(store, manifest.snapshot_id), what);
+  const bundle = verifyBundle(await readProofs(store, manifest.snapshot_id), what);
   assertMatchesProofs(manifest, bundle, what);
   return bundle;
 }

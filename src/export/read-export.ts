@@ -6,7 +6,7 @@ import pMap, { pMapIterable } from 'p-map';
 import { InputError, messageOf, VerificationError } from '../chain/errors.js';
 import { type Hash, quote } from '../chain/hex.js';
 import { assertMatchesProofs } from '../checkpoint/verify.js';
-import { assertExpectedHash, type ProofBundle, verifyBundle } from '../proofs/bundle.js';
+import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle, verifyBundle } from '../proofs/bundle.js';
 import { parseJsonText, readInputFile, readJsonFile } from '../store/input-file.js';
 import { fillHashedSlots } from '../trie/storage-root.js';
 import {
@@ -23,7 +23,6 @@ import {
 import { decodePage, MAX_RECORD_BYTES, PAGE_SLOTS } from './page-format.js';
 
 const MAX_MANIFEST_BYTES = 64 << 20;
-const MAX_PROOFS_BYTES = 500 << 20;
 const MAX_PAGE_FILE_BYTES = 2 * PAGE_SLOTS * MAX_RECORD_BYTES;
 
 /** An export whose manifest, proofs and file list have been checked, but not yet its storage. */
@@ -45,10 +44,10 @@ export async function openExport(
   const manifest = parseExportManifest(await readJsonFile(path, 'export manifest', MAX_MANIFEST_BYTES), path);
   await assertFileList(directory, manifest);
   const what = `The export ${directory}`;
-  const proofs = await readChecked(directory, manifest.proofs, MAX_PROOFS_BYTES);
+  const proofs = await readChecked(directory, manifest.proofs, MAX_BUNDLE_BYTES);
   let bundle: ProofBundle;
   try {
-    bundle = await verifyBundle(parseJsonText(proofs.toString(), PROOFS_FILE), what);
+    bundle = verifyBundle(parseJsonText(proofs.toString(), PROOFS_FILE), what);
   } catch (cause) {
     throw cause instanceof InputError ? altered(directory, cause.message.replace(/\.$/, ''), cause) : cause;
   }

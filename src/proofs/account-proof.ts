@@ -13,7 +13,7 @@ import {
   toBigInt,
   toBytes,
 } from '../chain/hex.js';
-import { NodeSet } from './node-set.js';
+import type { NodeSet } from './node-set.js';
 
 /** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */
 export interface ProvenAccount {
@@ -36,16 +36,7 @@ export const MAX_PROOF_NODES = 65;
 
 const ABSENT = { exists: false, nonce: 0n, balance: 0n, codeHash: EMPTY_CODE_HASH, storageRoot: EMPTY_ROOT };
 
-/** Checks an EIP-1186 account proof, of presence or of absence. The result keeps only the nodes on the path. */
-export async function verifyAccountProof(
-  stateRoot: Hash,
-  address: Address,
-  proof: readonly Hex[],
-): Promise<ProvenLeaf> {
-  return proveAccount(stateRoot, address, new NodeSet(proof));
-}
-
-/** Reads an account's leaf, or its absence, out of the nodes under a state root. */
+/** Reads an account's leaf, or its absence, out of the nodes under a state root. It keeps only those on the path. */
 export function proveAccount(stateRoot: Hash, address: Address, nodes: NodeSet): ProvenLeaf {
   try {
     const { value, proof } = nodes.lookUp(stateRoot, keccak_256(toBytes(address)));

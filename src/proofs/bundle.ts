@@ -1,13 +1,15 @@
 import { RLP } from '@ethereumjs/rlp';
 import * as z from 'zod';
+import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import { type Hash, keccak, toBytes } from '../chain/hex.js';
 import { addressSchema, bytesSchema, countSchema, hashSchema, parseInput } from '../chain/schemas.js';
 import { readJsonFile } from '../store/input-file.js';
-import { MAX_PROOF_NODES, type ProvenAccount, verifyAccountProof, withCode } from './account-proof.js';
+import { MAX_PROOF_NODES, type ProvenAccount, proveAccount, withCode } from './account-proof.js';
 import { type Extra, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { decodeHeader, type Header } from './header.js';
 import { listOf } from './list-schema.js';
+import { NodeSet } from './node-set.js';
 
 /** Why the header is taken to be the chain's: one node or two said so, or its hash is one that the user gave. */
 export type HeaderTrust = 'provider' | 'two-providers' | 'expected-hash' | 'export';
@@ -24,7 +26,6 @@ export interface ProofBundle {
   extras?: Extra[];
 }
 
-export const MAX_BUNDLE_ACCOUNTS = 10_000;
 /** A bundle is one JSON text, and V8's longest string is just under 512 MiB. */
 export const MAX_BUNDLE_BYTES = 500_000_000;
 
@@ -50,7 +51,7 @@ const bundleSchema = envelopeSchema.extend({
   header: z.object({ number: countSchema, hash: hashSchema, state_root: hashSchema, rlp: bytesSchema }),
   header_trust: z.enum(['provider', 'two-providers', 'expected-hash', 'export']),
   finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"'),
-  accounts: listOf(accountSchema, MAX_BUNDLE_ACCOUNTS, 1),
+  accounts: listOf(accountSchema, MAX_ACCOUNTS, 1),
   extras: extrasSchema.optional(),
 });
 
@@ -84,7 +85,7 @@ export function encodeBundle({ chainId, header, headerTrust, finality, accounts,
 }
 
 /** Reads the stored form and checks every hash and proof in it. `what` opens the error: "The proofs file x.json". */
-export async function verifyBundle(json: unknown, what: string): Promise<ProofBundle> {
+export function verifyBundle(json: unknown, what: string): ProofBundle {
   const { version } = parseInput(envelopeSchema, json, what);
   if (version > VERSION) {
     throw new InputError(
@@ -108,7 +109,7 @@ export async function verifyBundle(json: unknown, what: string): Promise<ProofBu
   for (const given of stored.accounts) {
     const { address } = given;
     if (address <= (accounts.at(-1)?.address ?? '')) throw altered(`account ${address} is repeated or out of order`);
-    const account = withCode(await verifyAccountProof(header.stateRoot, address, given.proof), given.code);
+    const account = withCode(proveAccount(header.stateRoot, address, new NodeSet(given.proof)), given.code);
     if (given.proof.join() !== account.proof.join()) throw altered(`the proof of ${address} has a node out of place`);
     const proven = encodeAccount(account);
     for (const field of ['exists', 'nonce', 'balance', 'code_hash', 'storage_root'] as const) {

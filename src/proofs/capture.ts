@@ -1,11 +1,12 @@
 import pMap from 'p-map';
 import * as z from 'zod';
+import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { knownChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
 import { countSchema, parseInput } from '../chain/schemas.js';
 import type { ProvenAccount, ProvenLeaf } from './account-proof.js';
-import { assertExpectedHash, MAX_BUNDLE_ACCOUNTS, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
+import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
 import { captureExtras } from './capture-extras.js';
 import { confirmHeader } from './confirm.js';
 import { type Header, headerFromBlock } from './header.js';
@@ -42,10 +43,10 @@ const REORG_ATTEMPTS = 3;
 export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<ProofBundle> {
   const { block = 'finalized', expectedHash, confirmations, confirmRpc } = options;
   const addresses = [...new Set(options.accounts)].sort();
-  if (addresses.length === 0 || addresses.length > MAX_BUNDLE_ACCOUNTS) {
+  if (addresses.length === 0 || addresses.length > MAX_ACCOUNTS) {
     throw new InputError(
       'bad_account_count',
-      `A capture takes 1 to ${MAX_BUNDLE_ACCOUNTS} accounts, and ${addresses.length} were given. Change the list.`,
+      `A capture takes 1 to ${MAX_ACCOUNTS} accounts, and ${addresses.length} were given. Change the list.`,
     );
   }
   if (block !== 'finalized') parseInput(countSchema, block, 'The block number');
@@ -91,7 +92,7 @@ async function proveAccounts(rpc: Rpc, header: Header, addresses: Address[]): Pr
   // The node's proof window is closing, so nothing is checked until every proof is here.
   const fetchOne = async (address: Address) => ({ address, reply: await requestProof(rpc, header, address) });
   const replies = await pMap(addresses, fetchOne, AT_ONCE);
-  const leaves = await pMap(replies, ({ address, reply }) => checkReply(header, address, reply), { concurrency: 1 });
+  const leaves = replies.map(({ address, reply }) => checkReply(header, address, reply));
   const accounts = await addCode(rpc, header, leaves);
   assertStorable(accounts);
   return accounts;

@@ -7,11 +7,12 @@ import {
   MAX_PROOF_NODES,
   type ProvenAccount,
   type ProvenLeaf,
-  verifyAccountProof,
+  proveAccount,
   withCode,
 } from './account-proof.js';
 import type { Header } from './header.js';
 import { listOf } from './list-schema.js';
+import { NodeSet } from './node-set.js';
 import { isUnoffered, parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from './rpc.js';
 
 /** geth spells the hashes of an absent account as zeros, reth as the hashes of nothing. */
@@ -59,9 +60,9 @@ export async function requestProof(
   return reply;
 }
 
-export async function checkReply(header: Header, address: Address, reply: unknown): Promise<ProvenLeaf> {
+export function checkReply(header: Header, address: Address, reply: unknown): ProvenLeaf {
   const { accountProof, ...claimed } = parseReply(proofReplySchema, reply, `proof of ${address}`);
-  const leaf = await verifyAccountProof(header.stateRoot, address, accountProof);
+  const leaf = proveAccount(header.stateRoot, address, new NodeSet(accountProof));
   const proven = { ...leaf, storageHash: leaf.storageRoot };
   for (const field of ['nonce', 'balance', 'codeHash', 'storageHash'] as const) {
     if (claimed[field] !== undefined && claimed[field] !== proven[field]) {
@@ -89,7 +90,7 @@ export async function requestCode(rpc: Rpc, header: Header, leaf: ProvenLeaf): P
 
 /** One account's checked leaf and code. */
 export async function requestAccount(rpc: Rpc, header: Header, address: Address): Promise<ProvenAccount> {
-  const leaf = await checkReply(header, address, await requestProof(rpc, header, address));
+  const leaf = checkReply(header, address, await requestProof(rpc, header, address));
   return { ...leaf, code: knownCode(leaf.codeHash) ?? (await requestCode(rpc, header, leaf)) };
 }
 

@@ -4,10 +4,11 @@ import { join } from 'node:path';
 import { keccak256, toRlp } from 'viem';
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { EMPTY_CODE_HASH, EMPTY_ROOT, ZERO_HASH } from '../../src/chain/hex.js';
-import { verifyAccountProof } from '../../src/proofs/account-proof.js';
+import { proveAccount } from '../../src/proofs/account-proof.js';
 import { encodeBundle, readBundleFile, stateChecksum, verifyBundle } from '../../src/proofs/bundle.js';
 import { captureProofs } from '../../src/proofs/capture.js';
 import { decodeHeader, headerFields, headerFromBlock } from '../../src/proofs/header.js';
+import { NodeSet } from '../../src/proofs/node-set.js';
 import { openRpc } from '../../src/sources/rpc/client.js';
 import { callNode, startAnvil, startFaultyProxy } from '../support/anvil.js';
 import { rpcFault } from '../support/rpc-server.js';
@@ -91,7 +92,7 @@ describe('capturing proofs', () => {
     const { captured, calls } = await captureThrough({}, { confirmations: 1 });
     expect(captured).toMatchObject({ finality: 'confirmations:1', header: { number: bundle.header.number - 1 } });
     expect(calls.flatMap(({ params }) => params)).not.toContain('finalized');
-    expect(await verifyBundle(encodeBundle(captured), 'The bundle')).toEqual(captured);
+    expect(verifyBundle(encodeBundle(captured), 'The bundle')).toEqual(captured);
   });
 
   it.each([
@@ -194,10 +195,10 @@ describe('a stored bundle', () => {
     ['another format', 2, set(top, { format: 'other' })],
     ['a newer version', 2, set(top, { version: 2 })],
     ['code that is not hex', 2, set(contract, { code: '0xzz' })],
-  ])('is refused with %s, with exit code %i', async (_, exitCode, alter) => {
+  ])('is refused with %s, with exit code %i', (_, exitCode, alter) => {
     const json = structuredClone(encodeBundle(bundle));
     alter(json);
-    await expect(verifyBundle(json, 'The bundle')).rejects.toMatchObject({ exitCode });
+    expect(() => verifyBundle(json, 'The bundle')).toThrow(expect.objectContaining({ exitCode }));
   });
 });
 
@@ -210,9 +211,11 @@ it('computes the state checksum from the documented RLP, in any order of account
   expect(stateChecksum([{ ...wallet, storageRoot: ZERO_HASH }, bundle.accounts[0]])).toBe(keccak256(rlp));
 });
 
-it('takes an empty proof as absence only under the empty state root', async () => {
-  expect(await verifyAccountProof(EMPTY_ROOT, ABSENT, [])).toMatchObject({ exists: false });
-  await expect(verifyAccountProof(bundle.header.stateRoot, ABSENT, [])).rejects.toMatchObject({ exitCode: 3 });
+it('takes an empty proof as absence only under the empty state root', () => {
+  expect(proveAccount(EMPTY_ROOT, ABSENT, new NodeSet([]))).toMatchObject({ exists: false });
+  expect(() => proveAccount(bundle.header.stateRoot, ABSENT, new NodeSet([]))).toThrow(
+    expect.objectContaining({ exitCode: 3 }),
+  );
 });
 
 describe('headers', () => {
@@ -285,9 +288,9 @@ describe('extras', () => {
     ['code_mismatch', (extras) => Object.assign(extras.accounts[0], { code: '0x00' })],
     ['altered_bundle', (extras) => extras.accounts.reverse()],
     ['altered_bundle', (extras) => extras.nodes.push('0xc0')],
-  ])('are verified when a bundle is read: %s', async ([code, alter]) => {
+  ])('are verified when a bundle is read: %s', ([code, alter]) => {
     const stored = structuredClone(encodeBundle(bundle));
     alter(stored.extras);
-    await expect(verifyBundle(stored, 'The bundle')).rejects.toMatchObject({ code, exitCode: 3 });
+    expect(() => verifyBundle(stored, 'The bundle')).toThrow(expect.objectContaining({ code, exitCode: 3 }));
   });
 });

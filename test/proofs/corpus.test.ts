@@ -2,10 +2,11 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { VerificationError } from '../../src/chain/errors.js';
 import { EMPTY_CODE_HASH, EMPTY_ROOT, keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
-import { verifyAccountProof } from '../../src/proofs/account-proof.js';
+import { proveAccount } from '../../src/proofs/account-proof.js';
 import { encodeBundle, verifyBundle } from '../../src/proofs/bundle.js';
 import { captureProofs } from '../../src/proofs/capture.js';
 import { decodeHeader, headerFields, headerFromBlock } from '../../src/proofs/header.js';
+import { NodeSet } from '../../src/proofs/node-set.js';
 import { openRpc } from '../../src/sources/rpc/client.js';
 import { startAnswersNode } from '../support/answers-node.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
@@ -105,7 +106,7 @@ describe.skipIf(!hasCorpus)('real account proofs', () => {
   it('give the fields that their nodes reported, absence included', async () => {
     const seen = new Set();
     for (const { stateRoot, address, accountProof, ...claimed } of proofs()) {
-      const leaf = await verifyAccountProof(stateRoot, address, accountProof);
+      const leaf = proveAccount(stateRoot, address, new NodeSet(accountProof));
       const orEmpty = (hash, empty) => (!hash || hash === ZERO_HASH ? empty : hash);
       expect(leaf).toMatchObject({
         nonce: BigInt(claimed.nonce ?? 0),
@@ -119,13 +120,13 @@ describe.skipIf(!hasCorpus)('real account proofs', () => {
     expect(seen).toEqual(new Set([true, false]));
   });
 
-  it('fail with one byte changed in any node, or when cut short anywhere', async () => {
+  it('fail with one byte changed in any node, or when cut short anywhere', () => {
     let offset = 0;
     for (const { stateRoot, address, accountProof } of proofs()) {
       for (const [index, node] of accountProof.entries()) {
         offset += 37;
         for (const bad of [accountProof.with(index, changeByte(node, offset)), accountProof.slice(0, index)]) {
-          await expect(verifyAccountProof(stateRoot, address, bad)).rejects.toThrow(VerificationError);
+          expect(() => proveAccount(stateRoot, address, new NodeSet(bad))).toThrow(VerificationError);
         }
       }
     }
@@ -146,6 +147,6 @@ describe.skipIf(!hasCorpus)('real account proofs', () => {
         eth_getCode: answers.accounts[address].eth_getCode,
       });
     }
-    expect(await verifyBundle(JSON.parse(JSON.stringify(encodeBundle(bundle))), 'The bundle')).toEqual(bundle);
+    expect(verifyBundle(JSON.parse(JSON.stringify(encodeBundle(bundle))), 'The bundle')).toEqual(bundle);
   });
 });

@@ -12,8 +12,9 @@ import {
 } from '@ethereumjs/util';
 import { createVM, runTx } from '@ethereumjs/vm';
 import { toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
-import { verifyAccountProof, withCode } from '../../src/proofs/account-proof.js';
+import { proveAccount, withCode } from '../../src/proofs/account-proof.js';
 import { decodeHeader } from '../../src/proofs/header.js';
+import { NodeSet } from '../../src/proofs/node-set.js';
 import { address, call, encodeBlock, transaction, word } from './firehose.js';
 import { seeded } from './seeded.js';
 import { BRANCHES, FATAL_BRANCH, factory, programWriter } from './vm-programs.js';
@@ -70,7 +71,7 @@ export class VmChain {
     const proven = [];
     for (const account of accounts) {
       const { accountProof } = await getMerkleStateProof(this.#state, vmAddress(account));
-      const leaf = await verifyAccountProof(header.stateRoot, account, accountProof);
+      const leaf = proveAccount(header.stateRoot, account, new NodeSet(accountProof));
       proven.push(withCode(leaf, toHex(await this.#state.getCode(vmAddress(account)))));
     }
     return { chainId: VM_CHAIN.id, header, headerTrust: 'provider', finality: 'finalized', accounts: proven };

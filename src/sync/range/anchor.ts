@@ -110,7 +110,7 @@ export class Anchors {
       );
       if (!first) continue;
       const parent = await this.#headerAt(number - 1);
-      const before = await checkReply(parent, address, await requestProof(rpc, parent, address));
+      const before = checkReply(parent, address, await requestProof(rpc, parent, address));
       assertFilled(first, before.storageRoot);
       if (before.storageRoot === storageRoot) return { block, first, writes: [] };
       return this.#withWrites({ block, first, writes: [] }, address, number).catch((error) => {
