@@ -2,7 +2,7 @@ import { EventEmitter, setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { codeOf, messageOf, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
-import type { Hash } from '../chain/hex.js';
+import type { Address, Hash } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 import { findCheckpoint, prunedError, selectCheckpoints } from '../checkpoint/catalog.js';
 import { openCheckpointView } from '../checkpoint/checkpoint-view.js';
@@ -23,6 +23,8 @@ const OPEN_VIEWS = 32;
 export interface ShelfOptions {
   /** Stay on this checkpoint. Without it, move to each new one. */
   id?: string;
+  /** The accounts that a move must not lose. Default: all that are served. */
+  wanted?(): readonly Address[];
   leaseMs: number;
   wrap(view: StateView): StateView;
   progress: Progress;
@@ -38,6 +40,8 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
   readonly store: Store;
   index = new KeptIndex();
   head: Head | undefined;
+  /** Why the served checkpoint's own continuation was passed over. Checkpoints of other account sets do not count. */
+  stuck: string | undefined;
 
   readonly #options: ShelfOptions;
   readonly #leases: Leases;
@@ -45,7 +49,7 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
   /** Views that were asked for by block. One that was only ever `latest` does not push these out. */
   readonly #views = new LRUCache<string, Promise<StateView>>({ max: OPEN_VIEWS });
   readonly #covers = new LRUCache<string, string[]>({ max: 1000 });
-  /** Checkpoints that can never be followed. The served accounts only grow, so that verdict lasts. */
+  /** Checkpoints that cannot be followed. No required account is ever given up, so that verdict lasts. */
   #passedOver = new Set<string>();
   #stamp: string | undefined;
   #running: Promise<void> = Promise.resolve();
@@ -181,6 +185,7 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
     const left = this.head?.kept.snapshot_id;
     const kept = { snapshot_id, chain_id, number: header.number, hash: header.hash, orphaned };
     this.head = { view, finality, checkpoint, kept };
+    this.stuck = undefined;
     this.emit('move');
     if (!left || this.#leases.isWanted(left)) return;
     this.#views.delete(left);
@@ -204,23 +209,33 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
     for (const { snapshot_id: id, chain_id, number, orphaned } of this.index.all) {
       if (from && (number < from.kept.number || (id === from.kept.snapshot_id && !orphaned))) return;
       if (orphaned || this.#passedOver.has(id) || (from && chain_id !== from.kept.chain_id)) continue;
+      let checkpoint: Checkpoint | undefined;
       try {
-        const checkpoint = await this.#manifest(id);
-        const held = new Set(checkpoint.accounts.map((account) => account.address));
-        const lacking = from?.checkpoint.accounts.find((account) => !held.has(account.address));
+        checkpoint = await this.#manifest(id);
         if (checkpoint.orphaned) continue;
+        const lacking = this.#lackedBy(checkpoint);
         if (!lacking) return await this.#moveTo(checkpoint);
-        this.#passOver(id, `It lacks ${lacking.address}.`);
+        this.#passOver(checkpoint, `It lacks ${lacking}.`);
       } catch (error) {
         if (codeOf(error) === 'pruned') continue;
-        if (!from || !(error instanceof VerificationError)) throw error;
-        this.#passOver(id, error.message);
+        if (!from || !checkpoint || !(error instanceof VerificationError)) throw error;
+        this.#passOver(checkpoint, error.message);
       }
     }
   }
 
-  #passOver(id: string, reason: string): void {
+  #lackedBy({ accounts }: Checkpoint): Address | undefined {
+    const held = new Set(accounts.map(({ address }) => address));
+    const wanted = this.#options.wanted && new Set(this.#options.wanted());
+    const served = this.head?.checkpoint.accounts.map(({ address }) => address);
+    return served?.find((address) => !held.has(address) && (wanted?.has(address) ?? true));
+  }
+
+  #passOver({ snapshot_id: id, base }: Checkpoint, reason: string): void {
     this.#passedOver.add(id);
+    if (base === this.head?.kept.snapshot_id) {
+      this.stuck = `The server cannot move to ${id}, which continues the served checkpoint. ${reason} Restart the server to serve the newest.`;
+    }
     this.#options.progress.note(`Not moving to the checkpoint ${id}. ${reason}`);
   }
 

@@ -38,7 +38,8 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): Req
   const check = accessCheck(access);
   const kept = shelf instanceof CheckpointShelf ? shelf : undefined;
   const own = serverMetrics();
-  const health = (): Health => healthOf(() => kept?.peek() ?? shelf.latest(), kept?.trouble, options.maxLagMs);
+  const health = (): Health =>
+    healthOf(() => kept?.peek() ?? shelf.latest(), kept?.trouble ?? kept?.stuck, options.maxLagMs);
   let ofRuns = options.metrics;
   let streams = 0;
 

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
 import { InputError, messageOf } from '../chain/errors.js';
-import type { Hash } from '../chain/hex.js';
+import type { Address, Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import type { StateView } from '../checkpoint/state-view.js';
 import { openRpc } from '../sources/rpc/client.js';
@@ -37,6 +37,8 @@ export type ServerOptions = ListenOptions &
         checkpoints: Store;
         /** Stay on this checkpoint. Without it, the server moves to each new one. */
         id?: string;
+        /** The accounts that a move must not lose. Default: all that are served. */
+        wanted?(): readonly Address[];
       }
     | { directory: string; expectedHash?: Hash }
   );
@@ -64,7 +66,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
       ? await openServedExport(options.directory, options.expectedHash, progress).then(({ view, finality }) =>
           singleShelf({ view: wrap(view), finality }),
         )
-      : new CheckpointShelf(options.checkpoints, { id: options.id, leaseMs, wrap, progress });
+      : new CheckpointShelf(options.checkpoints, { id: options.id, wanted: options.wanted, leaseMs, wrap, progress });
   const kept = shelf instanceof CheckpointShelf ? shelf : undefined;
   const server = createServer(routes(shelf, access, options));
   // Longer than clients keep an idle connection, so that none sends a request into one that is closing.

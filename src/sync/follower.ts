@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BudgetError, codeOf, messageOf, UnreachableError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
 import { latestCheckpoint } from '../checkpoint/catalog.js';
 import type { Checkpoint } from '../checkpoint/manifest.js';
 import { MismatchError } from '../checkpoint/mismatch.js';
@@ -57,6 +58,10 @@ export class Follower {
   constructor(session: Session, options: FollowOptions) {
     this.#session = session;
     this.#options = options;
+  }
+
+  get tracked(): readonly Address[] {
+    return this.#session.tracked;
   }
 
   get replayDatabases(): readonly string[] {

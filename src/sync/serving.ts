@@ -20,6 +20,7 @@ export function followAndServe(store: Store, options: ServingOptions): Promise<C
       server = await startServer({
         ...options.listen,
         checkpoints: await checkpointStore(store),
+        wanted: () => follower.tracked,
         progress: options.progress,
         metrics: options.metrics,
         runs: () => [store.database, ...follower.replayDatabases],

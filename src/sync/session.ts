@@ -40,6 +40,12 @@ export class Session {
     return normalizeAccounts([...this.#listed, ...this.memory.record.added]);
   }
 
+  /** The accounts that are kept current once they are published: the wanted ones, and a running job's. */
+  get tracked(): Address[] {
+    const { job } = this.memory.record;
+    return [...this.wanted, ...(job?.state === 'running' ? job.accounts : [])];
+  }
+
   /** The accounts that the newest checkpoint holds well enough to continue. */
   get published(): Address[] {
     const { requireSlots } = this.context.options;
@@ -56,8 +62,7 @@ export class Session {
   /** Publishes the wanted accounts at a fresh block, with those of a prepared onboarding. */
   async publishNext(onboarding?: Onboarding): Promise<Checkpoint> {
     const { context, tracker, latest: base } = this;
-    const job = this.memory.record.job;
-    const unwanted = without(this.published, [...this.wanted, ...(job?.state === 'running' ? job.accounts : [])]);
+    const unwanted = without(this.published, this.tracked);
     const continued = without(this.published, unwanted);
     const accounts = [...continued, ...(onboarding?.accounts ?? [])];
     const feed = base && continued.length > 0 ? await tracker.feed(base, continued) : undefined;
