@@ -31,7 +31,7 @@ export async function assertInterval(
   if (opening && opening.parentHash !== parent) {
     throw new VerificationError(
       'unlinked_base',
-      `Block ${first} of ${where} has the parent ${opening.parentHash}, but the state to continue from is of ${parent}. They are on different forks or chains.`,
+      `Block ${first} of ${where} has the parent ${opening.parentHash}, but the state to continue from is of ${parent}. They are on different forks or chains: choose an earlier base, or \`rewind\` the run, whichever the chain has dropped.`,
     );
   }
   // An empty interval takes nothing from the run, but is recorded as its own only if the run is on the same chain.

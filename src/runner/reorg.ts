@@ -4,11 +4,12 @@ import type { Progress } from '../chain/progress.js';
 import type { Source } from '../sources/source.js';
 import { withLock } from '../store/lock.js';
 import { hasSchema } from '../store/schema.js';
+import type { Store } from '../store/store.js';
 import { highestBlock, storedBlocks } from './history.js';
 import { dropAbove } from './rewind.js';
 import type { Writer } from './writer.js';
 
-const DEFAULT_REORG_LOOKBACK = 64;
+export const DEFAULT_REORG_LOOKBACK = 64;
 /** A checkpoint being built from these blocks is waited for. */
 const BUILD_WAIT_MS = 3600_000;
 
@@ -43,17 +44,12 @@ export async function rollBack(writer: Writer, source: Source, options: ReorgOpt
     store,
     'history',
     async (lock) => {
-      const orphans = await markOrphans(writer, dead);
+      const orphans = await orphanAt(writer, dead);
+      if (orphans.length > 0) throw orphanedError(orphans);
       if (!ancestor) {
         throw new VerificationError(
           'deep_reorg',
           `The source's chain shares none of the last ${dead.length} stored blocks, up to block ${top}. Check the endpoint; then raise --reorg-lookback, or use \`rewind\`.`,
-        );
-      }
-      if (orphans.length > 0) {
-        throw new VerificationError(
-          'orphaned_checkpoint',
-          `The chain reorganized back to block ${ancestor.number}, below the published checkpoint ${orphans.join(', ')}. That is marked orphaned now, and the run has stopped. Discard what was computed from it, then run the command again, with more --confirmations.`,
         );
       }
       await assertUnfinalized(writer, ancestor.number);
@@ -65,7 +61,7 @@ export async function rollBack(writer: Writer, source: Source, options: ReorgOpt
 }
 
 /** Marks the checkpoints at dead blocks, and returns those that were not marked before. */
-async function markOrphans({ store, run }: Writer, dead: readonly BlockRef[]): Promise<string[]> {
+async function orphanAt({ store, run }: Writer, dead: readonly BlockRef[]): Promise<string[]> {
   const destination = store.sibling(run.checkpoint_database);
   if (!(await hasSchema(destination))) return [];
   const found = await destination.rows<{ snapshot_id: string; hash: string }>(
@@ -73,8 +69,19 @@ async function markOrphans({ store, run }: Writer, dead: readonly BlockRef[]): P
     { lowest: dead.at(-1)?.number },
   );
   const ids = found.filter(({ hash }) => dead.some((block) => block.hash === hash)).map((row) => row.snapshot_id);
-  if (ids.length > 0) await destination.run('INSERT INTO orphans SELECT arrayJoin({ids:Array(String)})', { ids });
+  if (ids.length > 0) await markOrphans(destination, ids);
   return ids;
+}
+
+export function markOrphans(destination: Store, ids: readonly string[]): Promise<void> {
+  return destination.run('INSERT INTO orphans SELECT arrayJoin({ids:Array(String)})', { ids });
+}
+
+export function orphanedError(ids: readonly string[]): VerificationError {
+  return new VerificationError(
+    'orphaned_checkpoint',
+    `The chain reorganized and dropped the block of the published checkpoint ${ids.join(', ')}. That is marked orphaned now, and the run has stopped. Discard what was computed from it, then run the command again, with more --confirmations.`,
+  );
 }
 
 async function assertUnfinalized({ store }: Writer, ancestor: number): Promise<void> {

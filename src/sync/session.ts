@@ -16,6 +16,7 @@ import { openContext, type SyncContext } from './context.js';
 import type { Feed } from './feed.js';
 import { Onboarding, reachFresh } from './onboarding.js';
 import type { SyncOptions } from './options.js';
+import { assertCanonical } from './orphans.js';
 import { dropReplays } from './replay-feed.js';
 import { SyncMemory } from './sync-record.js';
 import { Tracker } from './tracker.js';
@@ -31,7 +32,7 @@ export class Session {
   constructor(context: SyncContext, memory: SyncMemory, listed: Address[], follows: boolean) {
     this.context = context;
     this.memory = memory;
-    this.tracker = new Tracker(context, follows);
+    this.tracker = new Tracker(context, memory, follows);
     this.#listed = listed;
   }
 
@@ -69,15 +70,13 @@ export class Session {
     let checkpoint: Checkpoint | undefined;
     try {
       const first = await context.capture(accounts);
-      if (base) assertNoRival(base, first);
+      if (base) await assertSameFork(context, base, first);
       const sameAccounts = !onboarding && unwanted.length === 0;
       if (base && sameAccounts && first.header.number <= base.header.number) return base;
       const feeds = [...(feed ? [feed] : []), ...(onboarding?.feeds ?? [])];
-      checkpoint = await this.#publish(
-        await reachFresh(context, accounts, feeds, this.#notBehind(first)),
-        feeds,
-        feed && base,
-      );
+      const bundle = await reachFresh(context, accounts, feeds, this.#notBehind(first));
+      if (base && bundle !== first) await assertSameFork(context, base, bundle);
+      checkpoint = await this.#publish(bundle, feeds, feed && base);
     } catch (error) {
       const misled =
         error instanceof MismatchError && error.mismatches.some(({ address }) => continued.includes(address));
@@ -133,7 +132,10 @@ export class Session {
   }
 }
 
-function assertNoRival({ snapshot_id, header }: Checkpoint, { header: final }: ProofBundle): void {
+async function assertSameFork(context: SyncContext, base: Checkpoint, bundle: ProofBundle): Promise<void> {
+  // Another chain's blocks say nothing of the base, and its proofs are refused at publication.
+  if (bundle.chainId === base.chain_id) await assertCanonical(context, base);
+  const [{ snapshot_id, header }, final] = [base, bundle.header];
   if (final.number !== header.number || final.hash === header.hash) return;
   throw new VerificationError(
     'wrong_header',

@@ -24,6 +24,8 @@ export interface SyncRecord {
   job: Job | null;
   /** Databases that sync made for replays, and may drop. */
   replay_databases: string[];
+  /** The last run that sync began. It continues a checkpoint, so it may be replaced even once that is gone. */
+  run_id?: string;
 }
 
 /** The record, kept in memory by the one process that may change it. Changes are written in order. */

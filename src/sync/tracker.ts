@@ -4,7 +4,7 @@ import { listCheckpoints } from '../checkpoint/catalog.js';
 import { openCheckpointView } from '../checkpoint/checkpoint-view.js';
 import type { Checkpoint } from '../checkpoint/manifest.js';
 import { type Cohort, stageRun } from '../checkpoint/stage-run.js';
-import { readFloor, runPosition } from '../runner/history.js';
+import { readFloor, runPosition, storedBlocks } from '../runner/history.js';
 import { type IngestOptions, ingest } from '../runner/ingest.js';
 import { interruptedRun, retireRun } from '../runner/retire.js';
 import { findRun } from '../runner/run.js';
@@ -14,6 +14,7 @@ import type { SyncContext } from './context.js';
 import { crawlFeed } from './crawl/crawl-feed.js';
 import type { Feed } from './feed.js';
 import { LiveRun } from './live-run.js';
+import type { SyncMemory } from './sync-record.js';
 import { blockSource, tracesFrom } from './traces.js';
 
 /** A node without traces is asked again only this often. */
@@ -24,12 +25,14 @@ const addressesOf = (checkpoint: Checkpoint): Address[] => checkpoint.accounts.m
 /** Carries published accounts forward: by the database's one run where blocks can be had, else by refetching trie nodes. */
 export class Tracker {
   readonly #context: SyncContext;
+  readonly #memory: SyncMemory;
   readonly #follows: boolean;
   #current: { run: RunRecord; options: IngestOptions & { signal: AbortSignal }; live?: LiveRun } | undefined;
   #probeAfter = 0;
   #refetchOnce = false;
 
-  constructor(context: SyncContext, follows: boolean) {
+  constructor(context: SyncContext, memory: SyncMemory, follows: boolean) {
+    this.#memory = memory;
     this.#context = context;
     this.#follows = follows;
   }
@@ -43,9 +46,9 @@ export class Tracker {
   async assertReplaceable(): Promise<void> {
     const { store, destination } = this.#context;
     const run = await findRun(store);
-    const covers = (checkpoint: Checkpoint): boolean =>
-      without(run?.accounts ?? [], addressesOf(checkpoint)).length === 0;
-    if (!run || (await listCheckpoints(destination)).some(covers)) return;
+    if (!run || run.run_id === this.#memory.record.run_id) return;
+    const covers = (checkpoint: Checkpoint): boolean => without(run.accounts, addressesOf(checkpoint)).length === 0;
+    if ((await listCheckpoints(destination)).some(covers)) return;
     throw new RefusedError(
       'unpublished_run',
       `The database ${store.database} holds a run that has no checkpoint yet. Publish it with \`checkpoint\`, or give sync another --database.`,
@@ -131,7 +134,11 @@ export class Tracker {
       signal,
       progress,
     };
-    const record = await withWriter(store, run, (writer) => writer.save().then(() => writer.run));
+    const record = await withWriter(store, run, async (writer) => {
+      if (!kept) await this.#memory.update(() => ({ run_id: writer.run.run_id }));
+      await writer.save();
+      return writer.run;
+    });
     this.#current = { run: record, options: run, live: this.#follows ? new LiveRun(store, run) : undefined };
   }
 
@@ -153,10 +160,15 @@ export class Tracker {
   }
 }
 
-/** Where a run stands, if it holds or can go on to fetch every block after the base. */
+/** Where a run stands, if it is on the base's fork and holds or can go on to fetch every block after the base. */
 async function positionFrom({ store }: SyncContext, run: RunRecord, base: Checkpoint): Promise<number | undefined> {
-  const [top, floor] = await Promise.all([runPosition(store, run), readFloor(store)]);
+  const { number, hash } = base.header;
+  const [top, floor, near] = await Promise.all([
+    runPosition(store, run),
+    readFloor(store),
+    storedBlocks(store, number, number + 1),
+  ]);
+  if (near.some((block) => (block.number === number ? block.hash : block.parentHash) !== hash)) return undefined;
   const position = top?.number ?? run.start_block - 1;
-  const { number } = base.header;
   return (floor?.number ?? run.start_block - 1) <= number && position >= number ? position : undefined;
 }
