@@ -7,7 +7,7 @@ import { listAddresses, type RunRecord, without } from '../runner/run-record.js'
 import { withLock } from '../store/lock.js';
 import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
-import { assertLive, continuableBy, findCheckpoint } from './catalog.js';
+import { assertLive, continuableBy, findCheckpoint, selectCheckpoints } from './catalog.js';
 import type { Checkpoint } from './manifest.js';
 import { dropPrivateLayers } from './private-state.js';
 
@@ -30,6 +30,7 @@ export async function sourceRetentionPlan(
   store: Store,
   id: string,
   keepBlocks = DEFAULT_KEEP_BLOCKS,
+  newest?: number,
 ): Promise<SourceRetentionPlan> {
   const run = await requireRun(store);
   const destination = store.sibling(run.checkpoint_database);
@@ -41,7 +42,9 @@ export async function sourceRetentionPlan(
   ]);
   await assertCovers(store, run, covering);
   await assertLive(destination, covering);
-  const oldest = (await continuableBy(store, run)).at(-1) ?? covering;
+  const oldest =
+    (await (newest === undefined ? continuableBy(store, run) : newestSince(destination, run, newest))).at(-1) ??
+    covering;
   const first = firstKeptBlock(top?.number ?? 0, keepBlocks, [covering.header.number, oldest.header.number]);
   // The whole range must lie below, since the writer may still be adding to a partition that is not full.
   const isDropped = ({ range_start, last_block }: HistoryPartition): boolean =>
@@ -55,6 +58,10 @@ export async function sourceRetentionPlan(
     keep: partitions.filter((partition) => !isDropped(partition)),
     remove_private_layers: floor?.folded !== undefined && floor.number <= covering.header.number,
   };
+}
+
+function newestSince(destination: Store, { start_block }: RunRecord, count: number): Promise<Checkpoint[]> {
+  return selectCheckpoints(destination, 'NOT orphaned AND number + 1 >= {start_block:UInt64}', { start_block }, count);
 }
 
 /** History may go only for a checkpoint that holds all of the run's accounts, on the run's own chain. */
@@ -78,15 +85,19 @@ async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint
   );
 }
 
-/** Drops whole partitions of block history. The run may be writing meanwhile; a build that reads it may not. */
+/**
+ * Drops whole partitions of block history. The run may be writing meanwhile; a build that reads it may not.
+ * The blocks after every kept checkpoint of the run's accounts stay, or with `newest`, only those after so many of the newest.
+ */
 export async function pruneSource(
   store: Store,
   id: string,
   keepBlocks = DEFAULT_KEEP_BLOCKS,
+  newest?: number,
 ): Promise<SourceRetentionPlan> {
   await requireRun(store);
   return withLock(store, 'history', async (lock) => {
-    const plan = await sourceRetentionPlan(store, id, keepBlocks);
+    const plan = await sourceRetentionPlan(store, id, keepBlocks, newest);
     if (plan.remove.length > 0 || plan.remove_private_layers) await claimFloor(store, lock);
     const old = await readFloor(store);
     const last = plan.remove.at(-1)?.last_block ?? -1;

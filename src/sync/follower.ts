@@ -6,6 +6,7 @@ import type { Checkpoint } from '../checkpoint/manifest.js';
 import { MismatchError } from '../checkpoint/mismatch.js';
 import { pruneCheckpoints } from '../checkpoint/prune.js';
 import { pruneSource } from '../checkpoint/prune-source.js';
+import { DEFAULT_KEEP_LATEST } from '../checkpoint/retention.js';
 import { without } from '../runner/run-record.js';
 import type { Store } from '../store/store.js';
 import { MethodFailed } from './feed.js';
@@ -217,9 +218,11 @@ export class Follower {
 
   async #prune(): Promise<void> {
     const { context, tracker, latest } = this.#session;
+    const { keepLatest = DEFAULT_KEEP_LATEST, keepBlocks } = this.#options;
     const started = performance.now();
-    await pruneCheckpoints(context.destination, this.#options.keepLatest);
-    if (latest && tracker.hasRun) await pruneSource(context.store, latest.snapshot_id, this.#options.keepBlocks);
+    await pruneCheckpoints(context.destination, keepLatest);
+    // A follower never goes back to an old checkpoint that a pin or a dropped account keeps, so that holds no history.
+    if (latest && tracker.hasRun) await pruneSource(context.store, latest.snapshot_id, keepBlocks, keepLatest);
     // However many checkpoints readers hold, pruning takes no more than a twentieth of the time.
     this.#pruneAfter = started + Math.max(PRUNE_EVERY_MS, 20 * (performance.now() - started));
   }
