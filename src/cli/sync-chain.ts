@@ -25,6 +25,7 @@ export async function syncChain(
     progress,
     signal,
     onBatch: (activity, blocks) => metrics?.observe(store.database, activity, blocks),
+    onRetire: () => metrics?.forget(store.database),
   };
   if (!flags.follow) {
     const { checkpoint, onboarded } = await sync(store, options);

@@ -16,6 +16,8 @@ export interface RunMetrics {
   registry: Registry;
   /** Sets a database's gauges, and counts a batch if `blocks` is given. */
   observe(database: string, activity: Activity, blocks?: number): void;
+  /** Removes the gauges of a database whose run has ended, or those of all. */
+  forget(database?: string): void;
 }
 
 const ENDPOINT_GAUGES = {
@@ -70,6 +72,12 @@ export function runMetrics(): RunMetrics {
       if (blocks === undefined) return;
       written.inc({ database }, blocks);
       batches.inc({ database });
+    },
+    forget(database) {
+      for (const { gauge } of gauges) {
+        if (database === undefined) gauge.reset();
+        else gauge.remove({ database });
+      }
     },
   };
 }

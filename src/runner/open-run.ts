@@ -1,10 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { mkdir, realpath } from 'node:fs/promises';
 import { hostname } from 'node:os';
+import { isDeepStrictEqual } from 'node:util';
 import type { Chain } from '../chain/chains.js';
 import { InputError, messageOf, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { describePackage, readPackageFile } from '../mapper/package.js';
+import { withLock } from '../store/lock.js';
 import { replaceFile } from '../store/output-file.js';
 import { databaseUuid } from '../store/schema.js';
 import type { Store } from '../store/store.js';
@@ -94,6 +96,26 @@ export async function saveRun(store: Store, { run, packageBytes }: OpenRun): Pro
   await replaceFile(frozenPackagePath(run.state_dir), packageBytes);
   await replaceFile(runFilePath(run.state_dir), `${JSON.stringify(run, null, 2)}\n`);
   await store.writeRecord('run', run);
+}
+
+/** The directory that holds a run's files here. The home's own comes first, since a copied home's record names the original. */
+export async function findStateDir(store: Store, run: RunRecord): Promise<string | undefined> {
+  for (const stateDir of [defaultStateDir(store), run.state_dir]) {
+    if ((await readRunFile(stateDir))?.run_id === run.run_id) return stateDir;
+  }
+  return undefined;
+}
+
+/** Moves a stopped run to this host and home. Unlike `--adopt`, it never takes the database from another owner. */
+export function relocateRun(store: Store, known: RunRecord): Promise<RunRecord> {
+  return withLock(store, 'writer', async () => {
+    const { chain, accounts, start_block: startBlock } = known;
+    const stateDir = await findStateDir(store, known);
+    const open = await planRun(store, { chain, accounts, startBlock, stateDir, adopt: true });
+    const records = [known, await readRunFile(open.run.state_dir)];
+    if (!records.every((record) => isDeepStrictEqual(record, open.run))) await saveRun(store, open);
+    return open.run;
+  });
 }
 
 async function makeDirectory(path: string): Promise<string> {

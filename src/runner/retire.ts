@@ -1,26 +1,36 @@
 import { rm } from 'node:fs/promises';
-import { withLock } from '../store/lock.js';
+import { type Lock, withLock } from '../store/lock.js';
 import { databaseUuid } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { blockWriteId } from './block-rows.js';
+import { claimFloor } from './floor.js';
 import { highestBlock } from './history.js';
+import { findStateDir } from './open-run.js';
 import { defaultStateDir, findRun, frozenPackagePath, readRunFile, runFilePath } from './run.js';
 import type { RunRecord } from './run-record.js';
 
 /** A run that a kill left half recorded or half retired: it has no blocks, and only one of its two records. */
 export async function interruptedRun(store: Store): Promise<RunRecord | undefined> {
   const stored = await findRun(store);
-  const filed = await readRunFile(stored?.state_dir ?? defaultStateDir(store));
-  const run = stored ?? filed;
-  if (!run || (stored && filed)) return undefined;
-  return run.database_uuid === (await databaseUuid(store)) && !(await highestBlock(store)) ? run : undefined;
+  const state_dir = defaultStateDir(store);
+  const run = stored ?? (await readRunFile(state_dir));
+  if (!run || (stored && (await findStateDir(store, stored)))) return undefined;
+  if (run.database_uuid !== (await databaseUuid(store)) || (await highestBlock(store))) return undefined;
+  return stored ?? { ...run, state_dir };
 }
 
-/** Ends a stopped run and drops its history, so that the database can take another. Its record goes last. */
-export function retireRun(store: Store, run: RunRecord): Promise<void> {
+/**
+ * Ends a stopped run and drops its history, so that the database can take another. Its record goes last.
+ * `dropFolded` removes what a bootstrap folded the history into, once the floor no longer names it.
+ */
+export function retireRun(
+  store: Store,
+  run: RunRecord,
+  dropFolded?: (store: Store, lock: Lock) => Promise<void>,
+): Promise<void> {
   return withLock(store, 'writer', () =>
     withLock(store, 'history', async (lock) => {
-      await lock.assertHeld();
+      await claimFloor(store, lock);
       await store.run(
         'TRUNCATE TABLE state_blocks',
         {},
@@ -29,7 +39,9 @@ export function retireRun(store: Store, run: RunRecord): Promise<void> {
       await Promise.all(
         [runFilePath(run.state_dir), frozenPackagePath(run.state_dir)].map((path) => rm(path, { force: true })),
       );
-      for (const key of ['floor', 'activity', 'run']) await store.writeRecord(key, null);
+      await store.writeRecord('floor', null);
+      await dropFolded?.(store, lock);
+      for (const key of ['activity', 'run']) await store.writeRecord(key, null);
     }),
   );
 }

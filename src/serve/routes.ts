@@ -68,8 +68,11 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): Req
     ofRuns ??= runMetrics();
     // In an outage the rest is needed most, and `healthy` tells of it.
     const runs =
-      !options.metrics && kept && !kept.trouble ? await readRuns(kept, options.runs?.() ?? []).catch(() => []) : [];
-    for (const { database, activity } of runs) if (activity) ofRuns.observe(database, activity);
+      !options.metrics && kept && !kept.trouble
+        ? await readRuns(kept, options.runs?.() ?? []).catch(() => undefined)
+        : undefined;
+    if (runs) ofRuns.forget();
+    for (const { database, activity } of runs ?? []) if (activity) ofRuns.observe(database, activity);
     const texts = [await ofRuns.registry.metrics(), await own.text(health(), streams)];
     return context.body(texts.join('\n'), 200, { 'content-type': ofRuns.registry.contentType });
   });

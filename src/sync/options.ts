@@ -29,4 +29,6 @@ export interface SyncOptions {
   signal?: AbortSignal;
   progress?: Progress;
   onBatch?: PumpOptions['onBatch'];
+  /** Called when the run that `onBatch` told of has been dropped. */
+  onRetire?(): void;
 }

@@ -53,8 +53,10 @@ export async function replayFeed(
     progress,
   };
   progress.note(`Replaying ${listAddresses(accounts)} from block ${next}, from the ${source.name} source.`);
+  // A replay belongs to whichever host and home now owns the sync's database.
+  const adopt = resumed !== undefined;
   for (let target = bundle.header.number, gap = Number.POSITIVE_INFINITY; ; ) {
-    await bootstrapReplay(store, { ...run, chunkBlocks, stopBlock: target + 1 });
+    await bootstrapReplay(store, { ...run, adopt, chunkBlocks, stopBlock: target + 1 });
     signal.throwIfAborted();
     const behind = (await context.finalHeight()) - target;
     if (behind <= NEAR_HEAD_BLOCKS || behind >= gap) break;

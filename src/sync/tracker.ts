@@ -1,11 +1,13 @@
-import { RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
+import { codeOf, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { listCheckpoints } from '../checkpoint/catalog.js';
 import { openCheckpointView } from '../checkpoint/checkpoint-view.js';
 import type { Checkpoint } from '../checkpoint/manifest.js';
+import { dropPrivateLayers } from '../checkpoint/private-state.js';
 import { type Cohort, stageRun } from '../checkpoint/stage-run.js';
 import { readFloor, runPosition, storedBlocks } from '../runner/history.js';
 import { type IngestOptions, ingest } from '../runner/ingest.js';
+import { relocateRun } from '../runner/open-run.js';
 import { interruptedRun, retireRun } from '../runner/retire.js';
 import { findRun } from '../runner/run.js';
 import { type RunRecord, without } from '../runner/run-record.js';
@@ -92,7 +94,7 @@ export class Tracker {
     if (!this.#current || source || requireSlots) return false;
     const { run } = this.#current;
     await this.stop();
-    await retireRun(this.#context.store, run);
+    await this.#retire(run);
     this.#refetchOnce = true;
     return true;
   }
@@ -105,9 +107,7 @@ export class Tracker {
   async #start(base: Checkpoint, accounts: Address[], exactly: boolean): Promise<void> {
     const { store, destination, chain, options, signal, progress } = this.#context;
     if (Date.now() < this.#probeAfter) return;
-    const leftover = await interruptedRun(store);
-    if (leftover) await retireRun(store, leftover);
-    const existing = await findRun(store);
+    const existing = await this.#claimRun();
     const fits =
       existing &&
       without(accounts, existing.accounts).length === 0 &&
@@ -115,7 +115,7 @@ export class Tracker {
     const position = fits ? await positionFrom(this.#context, existing, base) : undefined;
     const kept = position === undefined ? undefined : existing;
     const source = await blockSource(this.#context, kept?.accounts ?? accounts, (position ?? base.header.number) + 1);
-    if (existing && !kept) await retireRun(store, existing);
+    if (existing && !kept) await this.#retire(existing);
     if (!source) {
       // Traces may have been refused only because the base is old, so they are tried once more from a fresh checkpoint.
       if (exactly) this.#probeAfter = Date.now() + PROBE_AGAIN_MS;
@@ -140,6 +140,24 @@ export class Tracker {
       return writer.run;
     });
     this.#current = { run: record, options: run, live: this.#follows ? new LiveRun(store, run) : undefined };
+  }
+
+  /** The database's run, moved to this host and home. One that cannot be resumed is retired. */
+  async #claimRun(): Promise<RunRecord | undefined> {
+    const { store } = this.#context;
+    const leftover = await interruptedRun(store);
+    if (leftover) return this.#retire(leftover);
+    const run = await findRun(store);
+    if (!run) return undefined;
+    // The run differs if its package was lost with its state directory, and this release ships another.
+    return relocateRun(store, run).catch((error) =>
+      codeOf(error) === 'different_run' ? this.#retire(run) : Promise.reject(error),
+    );
+  }
+
+  async #retire(run: RunRecord): Promise<undefined> {
+    await retireRun(this.#context.store, run, dropPrivateLayers);
+    this.#context.options.onRetire?.();
   }
 
   /** After an outage the node may no longer trace the blocks that were missed. The next feed then refetches. */
