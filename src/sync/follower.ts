@@ -39,6 +39,7 @@ interface Pending {
 const POLL_MS = { shortest: 50, longest: 1000 };
 const PRUNE_EVERY_MS = 10_000;
 const JOB_ATTEMPTS = 5;
+const PASSING_RETRIES = 5;
 const LONGEST_BACKOFF_MS = 30_000;
 /** Failures that a moment mends: another command holds a lock, or a reorganization came between two steps. */
 const PASSING = new Set<unknown>(['locked', 'wrong_header', 'missing_blocks']);
@@ -55,6 +56,8 @@ export class Follower {
   #problem: string | null = null;
   /** Failures of the job's onboarding since the other accounts last had trouble, and when to try it again. */
   #jobSetbacks = { count: 0, until: 0 };
+  /** The job for which a prune has tried to make room. */
+  #prunedFor: Job | null = null;
 
   constructor(session: Session, options: FollowOptions) {
     this.#session = session;
@@ -87,23 +90,28 @@ export class Follower {
   async run(): Promise<void> {
     const { signal, progress } = this.#session.context;
     const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
-    for (let idle = 0, failures = 0; !signal.aborted; ) {
+    /** Failures in a row, by their code. */
+    const failures = new Map<unknown, number>();
+    for (let idle = 0; !signal.aborted; ) {
       try {
-        if (failures > 0) this.#session.latest = await latestCheckpoint(this.#session.context.destination);
-        if (this.#needsRoom && failures > 0) await this.#prune();
+        if (failures.size > 0) this.#session.latest = await latestCheckpoint(this.#session.context.destination);
+        if (this.#needsRoom && failures.size > 0) await this.#prune();
         idle = (await this.#step()) ? 0 : idle + 1;
         if (idle === 0) this.#needsRoom = false;
-        [failures, this.#problem] = [0, null];
+        failures.clear();
+        this.#problem = null;
         if (idle > 0) await pause(Math.min(POLL_MS.shortest * 1.2 ** idle, POLL_MS.longest));
       } catch (error) {
         if (signal.aborted) break;
+        const alike = failures.get(codeOf(error)) ?? 0;
+        failures.set(codeOf(error), alike + 1);
         // The next step begins with a prune, which may make the room.
         if (error instanceof BudgetError && !this.#needsRoom) this.#needsRoom = true;
-        else if (!this.#isPassing(error, failures)) throw error;
+        else if (!this.#isPassing(error, alike)) throw error;
         if (this.#problem !== messageOf(error)) progress.note(`${messageOf(error)} Sync keeps trying.`);
         this.#problem = messageOf(error);
         this.#jobSetbacks.count = 0;
-        await pause(Math.min(250 * 2 ** failures++, LONGEST_BACKOFF_MS));
+        await pause(Math.min(250 * 2 ** alike, LONGEST_BACKOFF_MS));
       }
     }
     if (!this.#options.signal?.aborted) signal.throwIfAborted();
@@ -116,8 +124,8 @@ export class Follower {
   }
 
   /** An outage is waited out for ever, but only by a sync that has something to keep current. */
-  #isPassing(error: unknown, failures: number): boolean {
-    if (PASSING.has(codeOf(error))) return codeOf(error) === 'locked' || failures < 5;
+  #isPassing(error: unknown, alike: number): boolean {
+    if (PASSING.has(codeOf(error))) return codeOf(error) === 'locked' || alike < PASSING_RETRIES;
     return error instanceof UnreachableError && error.code !== 'no_method' && this.#session.latest !== undefined;
   }
 
@@ -166,8 +174,12 @@ export class Follower {
         !(error instanceof MismatchError) ||
         error.mismatches.every(({ address }) => onboarding.accounts.includes(address));
       if (!forJob || !ownFault) throw error;
+      // The job is to blame only if the others can do without it. Their own failure is thrown here.
+      const before = this.#session.latest;
+      const alone = await this.#session.publishNext();
+      await this.#published(alone);
       await this.#setBackJob(error);
-      return false;
+      return alone !== before;
     }
     this.#pending = undefined;
     this.#jobSetbacks = { count: 0, until: 0 };
@@ -178,6 +190,13 @@ export class Follower {
   /** A job's failure never holds up the other accounts. One that may pass is tried again a few times. */
   async #setBackJob(error: unknown): Promise<void> {
     const { progress } = this.#session.context;
+    const { job } = this.#session.memory.record;
+    if (error instanceof BudgetError && this.#prunedFor !== job) {
+      await this.#prune();
+      this.#prunedFor = job;
+      progress.note(`${messageOf(error)} Sync has pruned, and tries the job again.`);
+      return;
+    }
     const count = this.#jobSetbacks.count + 1;
     if (this.#isPassing(error, 0) && count < JOB_ATTEMPTS) {
       this.#jobSetbacks = { count, until: performance.now() + 2000 * 2 ** count };

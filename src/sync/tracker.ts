@@ -60,10 +60,10 @@ export class Tracker {
   /** The feed that takes some of a checkpoint's accounts to a later block. */
   async feed(base: Checkpoint, accounts: Address[]): Promise<Feed> {
     const ended = this.#current?.live?.ended;
+    // Every call throws this, since a new run would not find it again: a checkpoint is marked as orphaned only once.
+    if (ended?.error instanceof VerificationError) throw ended.error;
     // The run lacks accounts if an outage came between their publication and `resumeFrom`.
     if (ended || without(accounts, this.#current?.run.accounts ?? accounts).length > 0) await this.stop();
-    // A new run would not find it again: a checkpoint is reported as orphaned only once.
-    if (ended?.error instanceof VerificationError) throw ended.error;
     if (!this.#current && !this.#refetchOnce) await this.#start(base, accounts, false);
     if (!this.#current) return this.#refetch(base, accounts);
     const { run, options, live } = this.#current;
