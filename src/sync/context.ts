@@ -1,10 +1,11 @@
 import { join } from 'node:path';
 import { type Chain, describeChain, knownChain, resolveChain } from '../chain/chains.js';
-import { RefusedError } from '../chain/errors.js';
+import { RefusedError, UnreachableError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { latestCheckpoint } from '../checkpoint/catalog.js';
 import { checkpointStore } from '../checkpoint/locate.js';
+import type { Checkpoint } from '../checkpoint/manifest.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { captureProofs } from '../proofs/capture.js';
 import { assertSecondProvider } from '../proofs/confirm.js';
@@ -28,20 +29,40 @@ export interface SyncContext {
   workDir: string;
   signal: AbortSignal;
   progress: Progress;
+  /** Checks the chain of a node that was down when the context was opened. Otherwise it does nothing. */
+  assertNode(): Promise<void>;
   capture(accounts: readonly Address[]): Promise<ProofBundle>;
   /** The newest block that counts as final. */
   finalHeight(): Promise<number>;
   source(name: SourceName): Promise<Source>;
 }
 
-export async function openContext(store: Store, options: SyncOptions, signal: AbortSignal): Promise<SyncContext> {
+/** With `mayWait`, a node that is down is no error where a checkpoint names the chain. */
+export async function openContext(
+  store: Store,
+  options: SyncOptions,
+  signal: AbortSignal,
+  mayWait = false,
+): Promise<SyncContext> {
   const { progress = SILENT, confirmations, parallelWorkers } = options;
   assertSecondProvider(options.rpc, options.confirmRpc);
   const rpc = openRpc(options.rpc, { signal, progress });
   const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal, progress });
-  const chain = await chainOf(store, rpc, options);
   const destination = await checkpointStore(store);
-  await assertSameChain(destination, chain);
+  const latest = await latestCheckpoint(destination);
+  const askNode = async (): Promise<Chain> => {
+    const served = await chainOf(store, rpc, options);
+    assertSameChain(destination, latest, served);
+    return served;
+  };
+  let unchecked = false;
+  const chain = await askNode().catch(async (error) => {
+    const recorded =
+      mayWait && latest && error instanceof UnreachableError && (await recordedChain(store, latest, options));
+    if (!recorded) throw error;
+    unchecked = true;
+    return recorded;
+  });
   const source = (name: SourceName): Promise<Source> => {
     const endpoint = name === options.source ? options.endpoint : undefined;
     return openSource({ name, endpoint, rpc: options.rpc, confirmations, parallelWorkers }, chain);
@@ -58,6 +79,10 @@ export async function openContext(store: Store, options: SyncOptions, signal: Ab
     source,
     destination,
     workDir: join(store.home, 'work', store.database),
+    async assertNode() {
+      if (unchecked) await askNode();
+      unchecked = false;
+    },
     capture: (accounts) => captureProofs(rpc, { accounts, confirmations, confirmRpc }),
     finalHeight: async () =>
       confirmations === undefined
@@ -67,13 +92,23 @@ export async function openContext(store: Store, options: SyncOptions, signal: Ab
 }
 
 /** Accounts that were imported, or that advance by refetching, have no run to name their chain. */
-async function assertSameChain(destination: Store, chain: Chain): Promise<void> {
-  const id = (await latestCheckpoint(destination))?.chain_id ?? chain.id;
+function assertSameChain(destination: Store, latest: Checkpoint | undefined, chain: Chain): void {
+  const id = latest?.chain_id ?? chain.id;
   if (id === chain.id) return;
   throw new RefusedError(
     'wrong_chain',
     `The node serves chain ${describeChain(chain.id)}, but the checkpoints in the database ${destination.database} are of ${describeChain(id)}. Correct the endpoint, or use another database.`,
   );
+}
+
+/** What `chainOf` gives for a node on the checkpoint's chain, if the flags and the records are enough to tell. */
+async function recordedChain(store: Store, latest: Checkpoint, options: SyncOptions): Promise<Chain | undefined> {
+  const { chain = latest.chain_id, cancunTime } = options;
+  if (options.chain !== undefined || knownChain(latest.chain_id) || cancunTime !== undefined)
+    return resolveChain(chain, cancunTime);
+  const run = await findRun(store);
+  if (run || latest.cancun_time === undefined) return run?.chain;
+  return resolveChain(chain, latest.cancun_time ?? 'never');
 }
 
 async function chainOf(store: Store, rpc: Rpc, { chain, cancunTime }: SyncOptions): Promise<Chain> {

@@ -132,6 +132,7 @@ export class Follower {
   /** Does what is due, and says whether that was a publication. */
   async #step(): Promise<boolean> {
     const session = this.#session;
+    await session.context.assertNode();
     this.#pending ??= await this.#nextOnboarding();
     const pending = this.#pending;
     const hasOthers = without(session.published, pending?.onboarding.accounts ?? []).some((address) =>

@@ -154,7 +154,7 @@ export async function withSession<T>(
   const ended = new AbortController();
   const end = (): void => ended.abort();
   const signal = AbortSignal.any([ended.signal, ...(options.signal ? [options.signal] : [])]);
-  const context = await openContext(store, options, signal);
+  const context = await openContext(store, options, signal, follows);
   const locked = async (own: Store, inner: () => Promise<T>): Promise<T> => {
     await ensureSchema(own);
     return withLock(own, 'sync', (lock) => {
