@@ -49,7 +49,7 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
   /** Views that were asked for by block. One that was only ever `latest` does not push these out. */
   readonly #views = new LRUCache<string, Promise<StateView>>({ max: OPEN_VIEWS });
   readonly #covers = new LRUCache<string, string[]>({ max: 1000 });
-  /** Checkpoints that cannot be followed. No required account is ever given up, so that verdict lasts. */
+  /** Checkpoints that cannot be followed. Each is judged and reported once. */
   #passedOver = new Set<string>();
   #stamp: string | undefined;
   #running: Promise<void> = Promise.resolve();
@@ -215,7 +215,7 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
         if (checkpoint.orphaned) continue;
         const lacking = this.#lackedBy(checkpoint);
         if (!lacking) return await this.#moveTo(checkpoint);
-        this.#passOver(checkpoint, `It lacks ${lacking}.`);
+        this.#passOver(checkpoint, `It lacks ${lacking}. To serve it, restart the server.`);
       } catch (error) {
         if (codeOf(error) === 'pruned') continue;
         if (!from || !checkpoint || !(error instanceof VerificationError)) throw error;
@@ -234,7 +234,7 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
   #passOver({ snapshot_id: id, base }: Checkpoint, reason: string): void {
     this.#passedOver.add(id);
     if (base === this.head?.kept.snapshot_id) {
-      this.stuck = `The server cannot move to ${id}, which continues the served checkpoint. ${reason} Restart the server to serve the newest.`;
+      this.stuck = `The server cannot move to ${id}, which continues the served checkpoint. ${reason}`;
     }
     this.#options.progress.note(`Not moving to the checkpoint ${id}. ${reason}`);
   }
