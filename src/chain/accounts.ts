@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { InputError, messageOf } from './errors.js';
 import { type Address, parseAddress } from './hex.js';
 import { parseJsonText } from './json.js';
+import { adviceFor, firstRow, withoutComments } from './list-layout.js';
 import { parseInput } from './schemas.js';
 
 export const MAX_ACCOUNTS = 10_000;
@@ -20,12 +21,6 @@ export function normalizeAccounts(addresses: readonly string[]): Address[] {
   return [...accounts].sort();
 }
 
-/** Text that is trying to name an account, however badly: hex, an ENS name, a spreadsheet's number, or UTF-16. */
-const ADDRESS_LIKE = /0x|[0-9a-f]{20}|\de\+\d|\w\.(eth|bnb)\b|\0/i;
-
-/** `#` or `//` and the rest of its line. A URL's slashes begin none. */
-export const COMMENT = /(#|(?<!:)\/\/).*/;
-
 // The entries are left to `normalizeAccounts`, which stops at the first bad one.
 const objectSchema = z.object({ accounts: z.array(z.unknown()) });
 
@@ -40,33 +35,33 @@ function accountsOfObject(text: string, what: string): Address[] {
 
 /**
  * Reads addresses separated by commas, semicolons, spaces or lines, each bare or in quotes, as in a JSON array or a
- * spreadsheet's column. Comments are skipped, and lines of words above the first address are a heading.
+ * spreadsheet's column. Comments, titles and a heading are skipped, and any other line must hold only addresses.
  * A JSON object, such as a command's piped result, gives its `accounts`.
  */
 export function parseAccountList(text: string, what: string): Address[] {
-  if (/^\s*(\/\/.*\r?\n\s*){0,100}\{/.test(text)) return accountsOfObject(text, what);
+  const bare = withoutComments(text);
+  if (bare.trimStart().startsWith('{')) return accountsOfObject(text, what);
   const found = new Set<Address>();
   const seen = new Set<string>();
-  const lines = text.split(/\r\n|[\r\n]/);
+  const lines = bare.split('\n');
   const refuse = (index: number, problem: string, cause?: unknown): never => {
     const where = lines.length > 1 ? `${what}, line ${index + 1}` : what;
     throw new InputError('bad_accounts', `${where}: ${problem}`, { cause });
   };
+  const written = text.split(/\r\n|[\r\n]/);
+  const start = firstRow(lines, written);
   let openArray: number | undefined;
-  for (const [index, line] of lines.entries()) {
-    const content = line.replace(COMMENT, '');
+  for (const [index, content] of lines.entries()) {
+    if (index < start) continue;
     if (content.trimStart().startsWith('[')) openArray = index;
-    const mayBeHeading = lines.length > 1 && found.size === 0 && openArray === undefined;
     if (content.includes(']')) openArray = undefined;
-    if (mayBeHeading && !ADDRESS_LIKE.test(line)) continue;
     for (const [word] of content.matchAll(/[^\s,;"'[\]]+/g)) {
       if (seen.has(word)) continue;
       seen.add(word);
       try {
         found.add(parseAddress(word));
       } catch (cause) {
-        const isOtherColumn = !ADDRESS_LIKE.test(word) && ADDRESS_LIKE.test(content);
-        refuse(index, messageOf(cause) + (isOtherColumn ? ' Keep only the column of addresses.' : ''), cause);
+        refuse(index, messageOf(cause) + adviceFor(word, written[index] as string), cause);
       }
       if (found.size > MAX_ACCOUNTS) return normalizeAccounts([...found]);
     }

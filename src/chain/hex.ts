@@ -59,11 +59,14 @@ export const EMPTY_CODE_HASH: Hash = keccak(new Uint8Array());
 /** The root of a trie with no leaves: the hash of the empty RLP string. */
 export const EMPTY_ROOT: Hash = keccak(Uint8Array.of(0x80));
 
-/** Quotes outside text for a message, shortened and with control characters escaped. */
+/** Quotes outside text for a message, shortened and with invisible characters escaped. */
 export function quote(text: string): string {
   // Secrets go first, since the cut could leave half of one unrecognised.
   const shown = hideSecrets(text.slice(0, 4096));
-  return JSON.stringify(shown.length > 80 ? `${shown.slice(0, 77)}...` : shown);
+  return JSON.stringify(shown.length > 80 ? `${shown.slice(0, 77)}...` : shown).replace(
+    /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu,
+    (char) => char.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
+  );
 }
 
 export function parseHash(text: string): Hash {

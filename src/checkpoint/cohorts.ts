@@ -30,15 +30,16 @@ const claimsSchema = z
       final_blocks_only: z.boolean().optional(),
     }),
   )
-  .min(1)
-  .max(MAX_COHORTS);
+  .min(1, 'it lists no run. Add one, as in [{"database": "evm_state"}]')
+  .max(MAX_COHORTS, `it lists more than the limit of ${MAX_COHORTS} runs`);
 
 export async function readSourcesFile(path: string): Promise<CohortClaim[]> {
-  const claims = parseInput(
-    claimsSchema,
-    await readJsonFile(path, 'sources file', 16 << 20),
-    `The sources file ${path}`,
-  );
+  return parseClaims(await readJsonFile(path, 'sources file', 16 << 20), `The sources file ${path}`);
+}
+
+/** An unknown field is refused, since a misspelt claim would go unchecked. */
+export function parseClaims(value: unknown, what: string): CohortClaim[] {
+  const claims = parseInput(claimsSchema, value, what);
   for (const claim of claims) parseDatabaseName(claim.database);
   return claims;
 }

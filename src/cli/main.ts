@@ -3,6 +3,7 @@ import { packageVersion } from '../chain/assets.js';
 import { describeEndpoint, keepSecret, redact } from '../chain/secrets.js';
 import { COMMANDS } from './commands.js';
 import { reportFailure } from './failure.js';
+import { refuseRepeats } from './repeats.js';
 
 const FOOTER = `
 Exit codes: 0 done, 1 unexpected, 2 bad usage or input, 3 verification failed,
@@ -28,7 +29,9 @@ const program = new Command('evm-state')
   .hook('preSubcommand', async (_, command) => {
     const { define } = (await import(`./commands/${command.name()}.js`)) as { define(command: Command): void };
     define(command);
+    refuseRepeats(command);
   });
+refuseRepeats(program);
 
 for (const [name, summary] of Object.entries(COMMANDS)) program.command(name).description(summary);
 

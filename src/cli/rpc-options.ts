@@ -3,7 +3,7 @@ import { InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../chain/errors.js';
 import { setRateLimit } from '../sources/gate/gate.js';
 import { variable } from '../store/settings.js';
-import { wholeNumber } from './values.js';
+import { httpUrl, wholeNumber } from './values.js';
 
 export interface RpcFlags {
   rpc?: string;
@@ -16,10 +16,13 @@ function perSecond(text: string): number {
   throw new InvalidArgumentError('Expected a number above 0.');
 }
 
-export const rpcOption = (): Option => new Option('--rpc <url>', 'a JSON-RPC endpoint (default: RPC_URL)');
+export const rpcOption = (): Option =>
+  new Option('--rpc <url>', 'a JSON-RPC endpoint (default: RPC_URL)').argParser(httpUrl('--rpc'));
 
 export const confirmRpcOption = (): Option =>
-  new Option('--confirm-rpc <url>', 'a second provider, which must give the same block hash');
+  new Option('--confirm-rpc <url>', 'a second provider, which must give the same block hash').argParser(
+    httpUrl('--confirm-rpc'),
+  );
 
 export const rateLimitOption = (): Option =>
   new Option('--rate-limit <n>', 'the most requests a second to each endpoint').argParser(perSecond);

@@ -18,7 +18,7 @@ export interface SourceFlags extends RpcFlags {
 }
 
 export interface RunFlags extends SourceFlags {
-  accounts: string;
+  accounts: string[];
   startBlock: number;
   stopBlock?: number;
   source: SourceName;

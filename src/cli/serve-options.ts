@@ -2,7 +2,8 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import ms, { type StringValue } from 'ms';
 import { SERVE_DEFAULTS } from '../serve/defaults.js';
 import type { ListenOptions } from '../serve/server.js';
-import { wholeNumber } from './values.js';
+import { ListOption } from './repeats.js';
+import { httpUrl, wholeNumber } from './values.js';
 
 export interface ServeFlags {
   port: number;
@@ -31,18 +32,14 @@ export function addServeFlags(command: Command): Command {
       'the address to bind; beyond loopback, EVM_STATE_TOKEN must be set',
       SERVE_DEFAULTS.host,
     )
-    .option(
-      '--allow-host <name>',
-      'a host name that clients use; may be repeated',
-      (name: string, names: string[] = []) => [...names, name],
-    )
+    .addOption(new ListOption('--allow-host <name>', 'a host name that clients use'))
     .addOption(
       new Option('--lease <duration>', 'how long a checkpoint is kept after a read')
         .argParser(duration)
         .default(SERVE_DEFAULTS.leaseMs, ms(SERVE_DEFAULTS.leaseMs)),
     )
     .option('--max-lag <duration>', 'fail /healthz once the served block is older than this', duration)
-    .option('--upstream <url>', 'a JSON-RPC endpoint that proves untracked accounts and slots');
+    .option('--upstream <url>', 'a JSON-RPC endpoint that proves untracked accounts and slots', httpUrl('--upstream'));
 }
 
 export function listenOptions({ port, host, allowHost, lease, maxLag, upstream }: ServeFlags): ListenOptions {

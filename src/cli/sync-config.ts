@@ -7,6 +7,7 @@ import { parseInput } from '../chain/schemas.js';
 import { describeEndpoint } from '../chain/secrets.js';
 import { readJsonFile } from '../store/input-file.js';
 import { variable } from '../store/settings.js';
+import { ListOption, refuseRepeats } from './repeats.js';
 import { addSyncFlags, type SyncFlags } from './sync-options.js';
 
 export type ChainFlags = SyncFlags & { database: string; checkpointDatabase?: string };
@@ -22,7 +23,7 @@ const configSchema = z.strictObject({
   version: z.literal(1).optional(),
   chains: z
     .array(z.object({ database: z.string().trim() }).catchall(valueSchema))
-    .min(1)
+    .min(1, 'it lists no chain')
     .max(MAX_CHAINS),
 });
 
@@ -42,7 +43,9 @@ function parseChain(
   folder: string,
 ): ChainFlags {
   const parser = addSyncFlags(new Command().option('--database <name>').option('--checkpoint-database <name>'));
-  parser.exitOverride().configureOutput({ outputError() {} });
+  refuseRepeats(parser)
+    .exitOverride()
+    .configureOutput({ outputError() {} });
   for (const [name, value] of Object.entries(given)) parser.setOptionValueWithSource(name, value, 'default');
   const words = Object.entries(fields).flatMap(([name, value]) => {
     const option = parser.options.find(({ long }) => long === `--${name.replaceAll('_', '-')}`);
@@ -54,7 +57,10 @@ function parseChain(
       parser.setOptionValueWithSource(option.attributeName(), value, 'config');
       return [];
     }
-    const texts = (name === 'accounts' ? [String(value)] : [value].flat().map(String)).map(expand);
+    // A chain's own list replaces the command line's.
+    if (option instanceof ListOption) parser.setOptionValueWithSource(option.attributeName(), [], 'config');
+    else if (Array.isArray(value)) throw new Error(`"${name}" takes one value, not a list`);
+    const texts = [value].flat().map(String).map(expand);
     return texts.map((text) => {
       const url = URL.parse(text);
       if (url?.host) describeEndpoint(url);

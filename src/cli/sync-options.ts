@@ -10,7 +10,7 @@ import { addServeFlags, duration, type ServeFlags } from './serve-options.js';
 import { accountsOption, readAccounts, wholeNumber } from './values.js';
 
 export interface SyncFlags extends SourceFlags, ServeFlags {
-  accounts?: string;
+  accounts?: string[];
   confirmRpc?: string;
   chain?: string;
   source?: SourceName;

@@ -1,8 +1,11 @@
+import { existsSync } from 'node:fs';
 import { InvalidArgumentError, Option } from 'commander';
-import { COMMENT, parseAccountList } from '../chain/accounts.js';
+import { normalizeAccounts, parseAccountList } from '../chain/accounts.js';
 import { InputError } from '../chain/errors.js';
-import { type Address, parseHash } from '../chain/hex.js';
+import { type Address, parseHash, quote } from '../chain/hex.js';
+import { COMMENT } from '../chain/list-layout.js';
 import { readTextFile } from '../store/input-file.js';
+import { ListOption } from './repeats.js';
 
 /** A parser of whole numbers from `least` to `most`. */
 export function wholeNumber(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
@@ -23,19 +26,37 @@ export function numberOr<Word extends string>(word: Word): (text: string) => num
   };
 }
 
+/** A parser of a flag's URL. Commander's own message would show the text, which may hold a key. */
+export function httpUrl(flag: string): (text: string) => string {
+  return (text) => {
+    if (/^https?:$/.test(URL.parse(text)?.protocol ?? '')) return text;
+    const problem = text.trim() === '' ? 'is empty' : 'is not a valid URL';
+    throw new InputError('bad_rpc_url', `${flag} ${problem}. Give a URL that starts with http:// or https://.`);
+  };
+}
+
 export const accountsOption = (): Option =>
-  new Option('--accounts <list>', 'addresses separated by commas, or @FILE').makeOptionMandatory();
+  new ListOption('--accounts <list>', 'addresses separated by commas, or @FILE').makeOptionMandatory();
 
 export const expectedHashOption = (): Option =>
   new Option('--expected-hash <hash>', 'the block hash, from a source that you trust').argParser(parseHash);
 
-export async function readAccounts(value: string): Promise<Address[]> {
+/** Joins the values of `--accounts`. */
+export async function readAccounts(values: readonly string[]): Promise<Address[]> {
+  const lists: Address[][] = [];
+  for (const value of new Set(values)) lists.push(await readList(value));
+  return normalizeAccounts(lists.flat());
+}
+
+async function readList(value: string): Promise<Address[]> {
   if (value.startsWith('@')) {
     const path = value.slice(1);
     return parseAccountList(await readTextFile(path, 'account list', 8 << 20), path);
   }
+  if (!/^0x[0-9a-f]{40}$/i.test(value) && existsSync(value))
+    throw new InputError('bad_accounts', `--accounts takes addresses. To read that file, give ${quote(`@${value}`)}.`);
   // On one line, a comment would swallow the addresses after it.
-  if (COMMENT.test(value))
+  if (value.match(COMMENT))
     throw new InputError('bad_accounts', '--accounts holds a comment. Put the list in a file, and give @FILE.');
   return parseAccountList(value.replace(/[\r\n]/g, ' '), '--accounts');
 }

@@ -21,7 +21,7 @@ function file(name, content) {
 const fromWindows = (text) => `\ufeff${text.replaceAll('\n', ' \r\n')}\r\n`;
 
 const READERS = {
-  'account list': (path) => readAccounts(`@${path}`),
+  'account list': (path) => readAccounts([`@${path}`]),
   'sources file': readSourcesFile,
   'config file': (path) => readSyncConfig(path, {}),
   'proofs file': readBundleFile,
@@ -46,11 +46,33 @@ test('a list past the limit is refused before its entries are judged', async () 
 });
 
 test('a file without a size is read only up to the limit', async () => {
-  await expect(readAccounts('@/dev/zero')).rejects.toThrow('larger than the limit');
+  await expect(readAccounts(['@/dev/zero'])).rejects.toThrow('larger than the limit');
 });
 
 test('a comment in the flag does not swallow the addresses after it', async () => {
-  await expect(readAccounts(`${address(1)} # first\n${address(2)}`)).rejects.toThrow('@FILE');
+  await expect(readAccounts([`${address(1)} # first\n${address(2)}`])).rejects.toThrow('@FILE');
+});
+
+test('repeated lists are joined, within the limit', async () => {
+  const list = (from) =>
+    `@${file(`from ${from}`, Array.from({ length: 5001 }, (_, n) => address(from + n)).join('\n'))}`;
+  expect(await readAccounts([address(2), `@${file('one', address(1))}`, address(2)])).toEqual([address(1), address(2)]);
+  await expect(readAccounts([list(0), list(5001)])).rejects.toThrow('limit of 10000');
+});
+
+test('a file named without its @ and an empty sources file are explained', async () => {
+  await expect(readAccounts([file('acc.txt', address(1))])).rejects.toThrow('To read that file, give "@/');
+  await expect(readSourcesFile(file('none', '[]'))).rejects.toThrow('lists no run');
+});
+
+test('a second value is refused for a flag of a command, and for a global one', async () => {
+  const rpc = (key) => ['--rpc', `http://127.0.0.1:1/${key}`];
+  const [own, global] = await Promise.all([
+    space.fails(2, 'capture-proofs', '--block', 16, '--block', '0x10', ...rpc('a'), ...rpc('b')),
+    space.fails(2, '--database', 'a', 'list', '--database=b'),
+  ]);
+  expect(own).toContain('--rpc takes one value');
+  expect(global).toContain('--database takes one value');
 });
 
 test("a config's bad address is reported with its chain", async () => {

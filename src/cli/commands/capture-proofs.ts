@@ -12,7 +12,7 @@ import { addRpcFlags, applyRateLimit, confirmRpcOption, type RpcFlags, requiredR
 import { accountsOption, expectedHashOption, numberOr, readAccounts } from '../values.js';
 
 interface Flags extends RpcFlags {
-  accounts: string;
+  accounts: string[];
   output: string;
   block: number | 'finalized';
   expectedHash?: Hash;
