@@ -21,7 +21,7 @@ function hashedOnly(address: Address): RefusedError {
   return new RefusedError(
     'unknown_slots',
     `Some slots of ${address} are known only by their hash, and this format needs the slots themselves. ` +
-      'Fork from `serve` instead, which finds a slot by hashing it.',
+      'Run `sync --require-slots` to learn them, or fork from `serve`, which finds a slot by hashing it.',
   );
 }
 

@@ -58,6 +58,12 @@ describe('fork rules', () => {
     expect(await evaluate(bareView({ chainId: 1, difficulty: 0 }), '44')).toBe(750n);
   });
 
+  test.each(['ef0100', `ef0100${'11'.repeat(21)}`])('the malformed delegation %s is refused by name', async (code) => {
+    const overrides = { [TARGET]: { code: `0x${gasOfCalling(0xbad)}` }, [address(0xbad)]: { code: `0x${code}` } };
+    for (const to of [TARGET, address(0xbad)])
+      await expect(ethCall(bareView(), { to }, overrides)).rejects.toMatchObject({ code: 'bad_delegation' });
+  });
+
   test('P256VERIFY costs 3,450 gas less on BSC before Osaka', async () => {
     const [before, after] = await Promise.all(
       [BSC_OSAKA - 1, BSC_OSAKA].map((time) => evaluate(bareView({ time }), gasOfCalling(0x100))),

@@ -9,6 +9,7 @@ import {
   hashAt,
   keccak,
   toBytes,
+  toHex,
   ZERO_HASH,
 } from '../../chain/hex.js';
 import type { Override, Overrides } from './call-params.js';
@@ -93,6 +94,14 @@ export class CallState implements StateManagerInterface {
       toBytes(override?.state || !leaf ? EMPTY_ROOT : leaf.storageRoot),
       this.#code(address).hash,
     );
+  }
+
+  /** Whether the code begins as an EIP-7702 delegation does, but has another length. */
+  async hasBrokenDelegation(address: Address): Promise<boolean> {
+    if (this.#precompiles.has(address) && !this.#overrides[address]) return false;
+    await this.load(address);
+    const { bytes } = this.#code(address);
+    return bytes.length !== 23 && toHex(bytes.subarray(0, 3)) === '0xef0100';
   }
 
   async getAccount(address: EvmAddress): Promise<Account> {

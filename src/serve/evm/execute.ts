@@ -132,6 +132,13 @@ export async function execute(job: Job, reads: Reads): Promise<Output> {
   const gasLimit = executionGas(rules, call);
 
   const checkTarget = async (target: Address): Promise<void> => {
+    // @ethereumjs/evm goes by the prefix alone, and would fail on the address.
+    if (reaches(rules.fork, 'prague') && (await state.hasBrokenDelegation(target))) {
+      throw new InputError(
+        'bad_delegation',
+        `The code of ${target} begins with 0xef0100 but is not a delegation, which has exactly 20 more bytes. Correct its override.`,
+      );
+    }
     if (!mayBePrecompile(rules, target) || overrides[target]) return;
     await state.load(target);
     if (hashAt(state.account(target).codeHash) === EMPTY_CODE_HASH) throw unknownPrecompile(rules, target);
