@@ -2,8 +2,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
 
-/** From the top. `index` is the library's entry point, src/index.ts. */
-const LAYERS = 'cli index sync serve export checkpoint runner sources proofs store mapper trie chain'.split(' ');
+/** From the top. `index` and `library` are the library's entry point, two files in src/. */
+const LAYERS = 'cli index library sync serve export checkpoint runner sources proofs store mapper trie chain'.split(
+  ' ',
+);
 
 /** The relative path after `from`, `import`, `import(` or `require(`, which covers types and re-exports too. */
 const IMPORT = /\b(?:from|import|require)\s*\(?\s*(?:\/\*.*?\*\/\s*)?['"`](\.\.?\/[^'"`]*)/g;

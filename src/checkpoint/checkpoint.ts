@@ -1,5 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { BlockRef } from '../chain/block-state.js';
 import { messageOf, RefusedError } from '../chain/errors.js';
 import { requireRun } from '../runner/run.js';
 import type { RunRecord } from '../runner/run-record.js';
@@ -7,7 +8,15 @@ import { withLock } from '../store/lock.js';
 import { replaceFile } from '../store/output-file.js';
 import type { Store } from '../store/store.js';
 import type { Staged } from './build.js';
-import { assertClaim, assertCoverage, assertDestination, assertDisjoint, type CohortClaim } from './cohorts.js';
+import { selectCheckpoints } from './catalog.js';
+import {
+  assertClaim,
+  assertCoverage,
+  assertDestination,
+  assertDisjoint,
+  type CohortClaim,
+  parseClaims,
+} from './cohorts.js';
 import type { Checkpoint } from './manifest.js';
 import { MismatchError } from './mismatch.js';
 import { type PublishOptions, publish } from './publish.js';
@@ -22,7 +31,7 @@ export interface CheckpointOptions extends PublishOptions {
 
 /** Folds runs up to the proven block, verifies the result and publishes it. */
 export async function createCheckpoint(store: Store, options: CheckpointOptions): Promise<Checkpoint> {
-  const claims = options.sources ?? [{ database: store.database }];
+  const claims = parseClaims(options.sources ?? [{ database: store.database }], 'The option `sources`');
   const runs: RunRecord[] = [];
   for (const { database } of claims) runs.push(await requireRun(store.sibling(database)));
   const { checkpointDatabase } = store.connection.settings;
@@ -42,9 +51,47 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
       return staged;
     }),
   ).catch(async (error) => {
-    if (error instanceof MismatchError) await listMismatches(error, destination, options.workDir);
-    throw error;
+    if (!(error instanceof MismatchError)) throw error;
+    // The mismatch is reported even if the search fails.
+    const base =
+      options.base === undefined && (await missedBase(destination, runs, options.bundle.header, error).catch(() => {}));
+    const explained = base
+      ? withFirstSuspect(
+          error,
+          `No base was given: add --base ${base.snapshot_id} to continue from the checkpoint of block ${base.header.number}.`,
+        )
+      : error;
+    await listMismatches(explained, destination, options.workDir);
+    throw explained;
   });
+}
+
+const BASES_SEARCHED = 20;
+
+/** The newest checkpoint that holds a mismatched account, and that these runs could continue up to the target. */
+async function missedBase(
+  store: Store,
+  runs: readonly RunRecord[],
+  target: BlockRef,
+  { mismatches }: MismatchError,
+): Promise<Checkpoint | undefined> {
+  const starts = new Map(runs.flatMap((run) => run.accounts.map((address) => [address, run.start_block] as const)));
+  const failed = new Set(mismatches.map(({ address }) => address));
+  const where = 'NOT orphaned AND (number < {number:UInt64} OR hash = {hash:String})';
+  const kept = await selectCheckpoints(store, where, { number: target.number, hash: target.hash }, BASES_SEARCHED);
+  return kept.find(
+    ({ accounts, header }) =>
+      accounts.some(({ address }) => failed.has(address)) &&
+      accounts.every(({ address }) => (starts.get(address) ?? Number.POSITIVE_INFINITY) <= header.number + 1),
+  );
+}
+
+function withFirstSuspect({ message, mismatches }: MismatchError, suspect: string): MismatchError {
+  const [subject = ''] = message.split('\n');
+  return new MismatchError(
+    subject,
+    mismatches.map((mismatch) => ({ ...mismatch, suspects: [suspect, ...mismatch.suspects] })),
+  );
 }
 
 async function listMismatches(

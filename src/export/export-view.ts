@@ -10,17 +10,20 @@ import { leafCache, type StorageSource } from '../checkpoint/storage-trie.js';
 import { leafCounter } from '../checkpoint/verify.js';
 import { LEAF_BYTES, SUBTREE, subtreeDepth } from '../trie/leaves.js';
 import type { ExportedAccount, PageEntry } from './export-manifest.js';
-import { openExport, readExportPage } from './read-export.js';
+import { type OpenExport, openExport, readExportPage } from './read-export.js';
 import { type VerifyExportOptions, verifyExportedAccount } from './verify-export.js';
 
 /** Verifies a portable export in full, then reads its pages on demand. A page that has changed since is an error. */
 export async function openExportView(directory: string, options: VerifyExportOptions = {}): Promise<StateView> {
-  const open = await openExport(directory, options);
-  const onLeaves = leafCounter(options.progress ?? SILENT, 'Verifying', open.manifest);
+  return viewOfExport(await openExport(directory, options), options.progress);
+}
+
+export async function viewOfExport(open: OpenExport, progress = SILENT): Promise<StateView> {
+  const onLeaves = leafCounter(progress, 'Verifying', open.manifest);
   const sources = new Map<Address, StorageSource>();
   for (const account of open.manifest.accounts) {
     const records = await verifyExportedAccount(open, account, onLeaves);
-    sources.set(account.address, exportedSource(resolve(directory), account, records));
+    sources.set(account.address, exportedSource(resolve(open.directory), account, records));
   }
   return provenView(open.manifest, open.bundle, ({ address }) => sources.get(address) as StorageSource);
 }

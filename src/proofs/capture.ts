@@ -51,6 +51,8 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
   }
   if (block !== 'finalized') parseInput(countSchema, block, 'The block number');
   parseInput(z.int().min(0).max(999_999_999).optional(), confirmations, 'The number of confirmations');
+  if (confirmRpc !== undefined && typeof confirmRpc?.request !== 'function')
+    throw new InputError('bad_input', 'The option `confirmRpc` is not a client. Give `openRpc(url)`.');
 
   const chainId = await readChainId(rpc);
   if (confirmations !== undefined && knownChain(chainId)?.parlia) {

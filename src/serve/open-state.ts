@@ -1,7 +1,6 @@
 import type { Transport } from 'viem';
-import { InputError, RefusedError, VerificationError } from '../chain/errors.js';
+import { InputError, RefusedError } from '../chain/errors.js';
 import { type Hash, parseAddress, parseHash, quote, toWord } from '../chain/hex.js';
-import { findCheckpoint } from '../checkpoint/catalog.js';
 import { changesBetween } from '../checkpoint/changes.js';
 import { openCheckpointView } from '../checkpoint/checkpoint-view.js';
 import { checkpointStore } from '../checkpoint/locate.js';
@@ -17,7 +16,7 @@ import type { StoreOptions } from '../store/settings.js';
 import { callMethod, failureOf } from './json-rpc.js';
 import { Session } from './methods.js';
 import { type Served, singleShelf } from './shelf.js';
-import { namesExport, openServedExport } from './target.js';
+import { findExpected, namesExport, openServedExport } from './target.js';
 import { withUpstream } from './upstream.js';
 
 export interface OpenStateOptions extends StoreOptions {
@@ -117,13 +116,7 @@ async function openCheckpoint(id: string, options: StoreOptions, expectedHash: H
   const close = (): Promise<void> => release().then(() => own.connection.close());
   try {
     const store = await checkpointStore(own);
-    const checkpoint = await findCheckpoint(store, id);
-    if (expectedHash && checkpoint.header.hash !== expectedHash) {
-      throw new VerificationError(
-        'unexpected_hash',
-        `The checkpoint ${checkpoint.snapshot_id} is of the block ${checkpoint.header.hash}, not ${expectedHash}. Open another.`,
-      );
-    }
+    const checkpoint = await findExpected(store, id, expectedHash);
     ({ release } = await lease(store, checkpoint, 'library'));
     return { view: await openCheckpointView(store, checkpoint), finality: checkpoint.finality, close };
   } catch (error) {

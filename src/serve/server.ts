@@ -13,7 +13,7 @@ import { CheckpointShelf } from './checkpoint-shelf.js';
 import { SERVE_DEFAULTS } from './defaults.js';
 import { type RouteOptions, routes } from './routes.js';
 import { singleShelf } from './shelf.js';
-import { openServedExport } from './target.js';
+import { idToStayOn, openServedExport } from './target.js';
 import { withUpstream } from './upstream.js';
 
 export interface ListenOptions {
@@ -31,7 +31,11 @@ export interface ListenOptions {
 }
 
 export type ServerOptions = ListenOptions &
-  RouteOptions & { progress?: Progress } & (
+  RouteOptions & {
+    progress?: Progress;
+    /** The block's hash, from a source that you trust. The server then stays on that block. */
+    expectedHash?: Hash;
+  } & (
     | {
         /** The database that holds the checkpoints. It need not have one yet, unless `id` is given. */
         checkpoints: Store;
@@ -40,7 +44,7 @@ export type ServerOptions = ListenOptions &
         /** The accounts that a move must not lose. Default: all that are served. */
         wanted?(): readonly Address[];
       }
-    | { directory: string; expectedHash?: Hash }
+    | { directory: string }
   );
 
 export interface Server {
@@ -66,7 +70,13 @@ export async function startServer(options: ServerOptions): Promise<Server> {
       ? await openServedExport(options.directory, options.expectedHash, progress).then(({ view, finality }) =>
           singleShelf({ view: wrap(view), finality }),
         )
-      : new CheckpointShelf(options.checkpoints, { id: options.id, wanted: options.wanted, leaseMs, wrap, progress });
+      : new CheckpointShelf(options.checkpoints, {
+          id: await idToStayOn(options),
+          wanted: options.wanted,
+          leaseMs,
+          wrap,
+          progress,
+        });
   const kept = shelf instanceof CheckpointShelf ? shelf : undefined;
   const server = createServer(routes(shelf, access, options));
   // Longer than clients keep an idle connection, so that none sends a request into one that is closing.

@@ -6,6 +6,7 @@ import { summarizeHeader } from '../../checkpoint/manifest.js';
 import { withLease } from '../../checkpoint/pin.js';
 import type { StateView } from '../../checkpoint/state-view.js';
 import { openExportView } from '../../export/export-view.js';
+import { assertExpectedHash } from '../../proofs/bundle.js';
 import { abiCall } from '../../serve/evm/abi-call.js';
 import { RevertError } from '../../serve/evm/errors.js';
 import { ethCall } from '../../serve/evm/eth-call.js';
@@ -14,7 +15,7 @@ import { withUpstream } from '../../serve/upstream.js';
 import { openRpc } from '../../sources/rpc/client.js';
 import { action } from '../action.js';
 import { inert } from '../print.js';
-import { expectedHashOption } from '../values.js';
+import { expectedHashOption, httpUrl } from '../values.js';
 
 interface Flags {
   from?: Address;
@@ -44,7 +45,7 @@ export function define(command: Command): void {
     .argument('[args...]', 'arrays as [1,2], tuples as (1,2)')
     .option('--from <address>', 'the sender (default: the zero address)', parseAddress)
     .option('--value <wei>', 'the amount to send', wei)
-    .option('--upstream <url>', 'a node to fetch untracked state from, with proofs')
+    .option('--upstream <url>', 'a node to fetch untracked state from, with proofs', httpUrl('--upstream'))
     .addOption(expectedHashOption());
   action<Flags, { result: unknown; data: Hex }>(command, {
     example: "call latest 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c 'balanceOf(address)(uint256)' 0x...",
@@ -59,9 +60,11 @@ export function define(command: Command): void {
         return { snapshot_id: view.snapshotId, header, result: decode(output), data: output };
       };
       if (namesExport(id)) return callOn(await openExportView(id, { expectedHash, progress }));
-      if (expectedHash) throw new InputError('bad_usage', '--expected-hash checks an export. Give its directory.');
       const store = await checkpoints();
-      return withLease(store, id, 'call', async (checkpoint) => callOn(await openCheckpointView(store, checkpoint)));
+      return withLease(store, id, 'call', async (checkpoint) => {
+        assertExpectedHash(checkpoint.header, expectedHash);
+        return callOn(await openCheckpointView(store, checkpoint));
+      });
     },
     brief: ({ result, data }) =>
       result === null ? { data } : { result: Array.isArray(result) ? JSON.stringify(result) : result, data },

@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
-import { InputError } from '../../chain/errors.js';
 import type { Hash } from '../../chain/hex.js';
 import { findCheckpoint } from '../../checkpoint/catalog.js';
 import { startServer } from '../../serve/server.js';
@@ -13,11 +12,10 @@ type Flags = ServeFlags & { expectedHash?: Hash };
 
 async function whatToServe({ args: [target], options: { expectedHash }, store, checkpoints }: Context<Flags>) {
   if (target !== undefined && namesExport(target)) return { directory: target, expectedHash };
-  if (expectedHash) throw new InputError('bad_usage', '--expected-hash checks an export. Give its directory.');
   const [{ database }, published] = [await store(), await checkpoints()];
   // An empty database is more likely a wrong --database than one to wait for.
   if (target === undefined) await findCheckpoint(published, 'latest');
-  return { checkpoints: published, id: target, runs: () => [database] };
+  return { checkpoints: published, id: target, expectedHash, runs: () => [database] };
 }
 
 export function define(command: Command): void {

@@ -1,0 +1,119 @@
+// The public functions whose options ask for a check or a limit. A misspelt option would skip it, so each refuses one.
+import { InputError } from './chain/errors.js';
+import { quote } from './chain/hex.js';
+import * as checkpoints from './checkpoint/checkpoint.js';
+import * as importing from './export/import-export.js';
+import * as verifying from './export/verify-export.js';
+import * as capturing from './proofs/capture.js';
+import * as states from './serve/open-state.js';
+import * as servers from './serve/server.js';
+import * as stores from './store/open.js';
+import type { StoreOptions } from './store/settings.js';
+import * as following from './sync/follower.js';
+import type { SyncOptions } from './sync/options.js';
+import * as syncing from './sync/sync.js';
+
+/** Every option of a type, so that the compiler notices one that is added. */
+type Names<Options> = Record<Options extends unknown ? keyof Options : never, 1>;
+
+function known<Options>(options: Options, names: object): Options {
+  if (options === undefined) return options;
+  const expected = `The options are ${Object.keys(names).join(', ')}.`;
+  if (typeof options !== 'object' || options === null)
+    throw new InputError('bad_input', `Give the options as an object. ${expected}`);
+  const unknown = Object.keys(options).find((name) => !Object.hasOwn(names, name));
+  if (unknown === undefined) return options;
+  throw new InputError('unknown_option', `There is no option ${quote(unknown)}. ${expected}`);
+}
+
+const STORE: Names<StoreOptions> = { home: 1, server: 1, database: 1, checkpointDatabase: 1, budgetBytes: 1 };
+const STATE: Names<states.OpenStateOptions> = { ...STORE, expectedHash: 1, upstream: 1 };
+const EXPORT: Names<verifying.VerifyExportOptions> = { expectedHash: 1, expectedChecksum: 1, progress: 1 };
+const CAPTURE: Names<capturing.CaptureOptions> = {
+  accounts: 1,
+  block: 1,
+  expectedHash: 1,
+  confirmRpc: 1,
+  confirmations: 1,
+  extras: 1,
+};
+const CHECKPOINT: Names<checkpoints.CheckpointOptions> = {
+  bundle: 1,
+  sources: 1,
+  base: 1,
+  full: 1,
+  workDir: 1,
+  progress: 1,
+};
+const SERVER: Names<servers.ServerOptions> = {
+  checkpoints: 1,
+  id: 1,
+  wanted: 1,
+  directory: 1,
+  expectedHash: 1,
+  port: 1,
+  host: 1,
+  allowHosts: 1,
+  token: 1,
+  leaseMs: 1,
+  maxLagMs: 1,
+  upstream: 1,
+  runs: 1,
+  status: 1,
+  metrics: 1,
+  replays: 1,
+  progress: 1,
+};
+const SYNC: Names<SyncOptions> = {
+  accounts: 1,
+  rpc: 1,
+  confirmRpc: 1,
+  chain: 1,
+  cancunTime: 1,
+  source: 1,
+  endpoint: 1,
+  parallelWorkers: 1,
+  confirmations: 1,
+  reorgLookback: 1,
+  bootstrap: 1,
+  requireSlots: 1,
+  startBlock: 1,
+  chunkBlocks: 1,
+  partitionBlocks: 1,
+  signal: 1,
+  progress: 1,
+  onBatch: 1,
+  onRetire: 1,
+};
+const FOLLOW: Names<following.FollowOptions> = {
+  ...SYNC,
+  every: 1,
+  keepLatest: 1,
+  keepBlocks: 1,
+  onStart: 1,
+  onCheckpoint: 1,
+};
+
+export const openStore: typeof stores.openStore = (options) => stores.openStore(known(options, STORE));
+
+export const openState: typeof states.openState = async (target, options) =>
+  states.openState(target, known(options, STATE));
+
+export const verifyExport: typeof verifying.verifyExport = async (directory, options) =>
+  verifying.verifyExport(directory, known(options, EXPORT));
+
+export const importExport: typeof importing.importExport = async (store, directory, options) =>
+  importing.importExport(store, directory, known(options, EXPORT));
+
+export const captureProofs: typeof capturing.captureProofs = async (rpc, options) =>
+  capturing.captureProofs(rpc, known(options, CAPTURE));
+
+export const createCheckpoint: typeof checkpoints.createCheckpoint = async (store, options) =>
+  checkpoints.createCheckpoint(store, known(options, CHECKPOINT));
+
+export const startServer: typeof servers.startServer = async (options) => servers.startServer(known(options, SERVER));
+
+export const sync: typeof syncing.sync = async (store, options) => syncing.sync(store, known(options, SYNC));
+
+export const follow: typeof following.follow = async (store, options) =>
+  following.follow(store, known(options, FOLLOW));

@@ -1,0 +1,62 @@
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import * as library from '../../src/index.js';
+import { address, ModelChain, slots, word } from '../support/model-chain.js';
+import { workspace } from '../support/workspace.js';
+
+const A = address(1);
+const space = workspace();
+const { store } = space;
+const chain = new ModelChain();
+let first;
+
+beforeAll(async () => {
+  await chain.mine({ address: A, storage: slots(3) });
+  first = await chain.checkpoint(store, [A]);
+});
+afterAll(() => space.close());
+
+test.for([
+  [library.openStore],
+  [library.openState, 'latest'],
+  [library.verifyExport, 'export'],
+  [library.importExport, null, 'export'],
+  [library.captureProofs, null],
+  [library.createCheckpoint, null],
+  [library.startServer],
+  [library.sync, null],
+  [library.follow, null],
+])('function %# refuses a misspelt option, and a hash in place of the options', async ([entry, ...args]) => {
+  const call = async (options) => entry(...args, options);
+  await expect(call({ expected_hash: word(1) })).rejects.toThrow('no option "expected_hash"');
+  await expect(call(word(1))).rejects.toThrow('as an object');
+});
+
+test('a misspelt claim and an empty second provider are refused', async () => {
+  const sources = [{ database: space.database, finalBlocksOnly: true }];
+  await expect(library.createCheckpoint(store, { sources })).rejects.toThrow('finalBlocksOnly');
+  await expect(library.captureProofs(null, { accounts: [A], confirmRpc: '' })).rejects.toThrow('confirmRpc');
+});
+
+test('openState, the server and call check the expected hash of a checkpoint', async () => {
+  const wrong = { expectedHash: word(1) };
+  const refusal = { code: 'unexpected_hash' };
+  await expect(library.openState('latest', { ...store.connection.settings, ...wrong })).rejects.toMatchObject(refusal);
+  await expect(library.startServer({ checkpoints: store, port: 0, ...wrong })).rejects.toMatchObject(refusal);
+  expect(await space.fails(3, 'call', 'latest', A, '0x', '--expected-hash', word(1))).toContain('not the expected');
+});
+
+test('a server stays on the expected block, and a build that lacks its base is told which to add', async (context) => {
+  const server = await library.startServer({ checkpoints: store, port: 0, expectedHash: first.header.hash });
+  context.onTestFinished(server.close);
+  await chain.mine({ address: A, storage: slots(1, 7) });
+  const run = store.sibling(`${space.database}_later`);
+  await chain.ingest(run, [A], { startBlock: first.header.number + 1, checkpointDatabase: space.database });
+  const bundle = await chain.bundle([A]);
+  await expect(library.createCheckpoint(run, { bundle })).rejects.toThrow(
+    `Likely causes:\n  - No base was given: add --base ${first.snapshot_id}`,
+  );
+  await library.createCheckpoint(run, { bundle, base: first.snapshot_id });
+  await server.refresh();
+  const block = await library.openRpc(server.url).request('eth_getBlockByNumber', ['latest', false]);
+  expect(block.hash).toBe(first.header.hash);
+});
