@@ -1,6 +1,6 @@
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readLedger } from './ledger.js';
+import { currentExports, readLedger } from './ledger.js';
 import { statement } from './statement.js';
 import type { Store } from './store.js';
 
@@ -44,7 +44,7 @@ export async function measureCapacity({ connection, database, home }: Store): Pr
     }),
     ask<{ free: number }>("SELECT free_space AS free FROM system.disks WHERE name = 'default' FORMAT JSON"),
     Promise.all(['work', 'runs', 'engine/data/tmp'].map((name) => sizeOf(join(home, name)))),
-    Promise.all((await readLedger(home, 'exports')).map(async (path) => ({ path, bytes: await sizeOf(path) }))),
+    Promise.all((await currentExports(home)).map(async (path) => ({ path, bytes: await sizeOf(path) }))),
   ]);
   const parts = {
     database_bytes: sum(sizes.map(({ bytes }) => bytes)),
