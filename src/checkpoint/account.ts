@@ -1,23 +1,17 @@
-import { VerificationError } from '../chain/errors.js';
-import { type Address, type Hex, keccak, toBytes } from '../chain/hex.js';
+import type { Address, Hex } from '../chain/hex.js';
+import type { ProvenAccount } from '../proofs/account-proof.js';
 import type { Store } from '../store/store.js';
-import { readProofs } from './catalog.js';
 import { type AccountState, accountState, type Manifest, trackedAccount } from './manifest.js';
+import { provenBundle } from './verify.js';
 
-/** A tracked account's fields, with its code. */
+/** A tracked account's fields and code, checked against the stored proofs. Only `verify` checks its slot counts. */
 export async function readAccount(
   store: Store,
   manifest: Manifest,
   address: Address,
 ): Promise<AccountState & { code: Hex }> {
   const state = accountState(trackedAccount(manifest, address));
-  const { accounts } = await readProofs(store, manifest.snapshot_id);
-  const code = accounts.find((account) => account.address === address)?.code as Hex | undefined;
-  if (code === undefined || keccak(toBytes(code)) !== state.code_hash) {
-    throw new VerificationError(
-      'damaged_code',
-      `The stored code of ${address} does not match its hash. Run \`verify\` on the checkpoint.`,
-    );
-  }
+  const { accounts } = await provenBundle(store, manifest);
+  const { code } = accounts.find((account) => account.address === address) as ProvenAccount;
   return { ...state, code };
 }

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import { type Address, parseAddress } from '../../chain/hex.js';
-import { readAccount } from '../../checkpoint/account.js';
 import { findCheckpoint } from '../../checkpoint/catalog.js';
 import { type AccountState, type CheckpointSummary, summarize } from '../../checkpoint/manifest.js';
 import { action } from '../action.js';
@@ -17,6 +16,8 @@ export function define(command: Command): void {
       const store = await checkpoints();
       const checkpoint = await findCheckpoint(store, id);
       if (address === undefined) return summarize(checkpoint);
+      // The proof checker is slow to load, and a summary has no use for it.
+      const { readAccount } = await import('../../checkpoint/account.js');
       return { snapshot_id: checkpoint.snapshot_id, ...(await readAccount(store, checkpoint, address)) };
     },
   });
