@@ -4,4 +4,6 @@ FROM subtrees
 WHERE layer IN {layers:Array(String)} AND address = toFixedString(unhex({address:String}), 20)
 GROUP BY bucket
 ORDER BY bucket
+-- Choosing a PREWHERE would look at every layer of the table.
+SETTINGS optimize_move_to_prewhere = 0
 FORMAT RawBLOB

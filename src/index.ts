@@ -11,7 +11,7 @@ export {
 export { type Address, type Hash, type Hex, parseAddress, parseHash } from './chain/hex.js';
 export type { Progress } from './chain/progress.js';
 export { type BootstrapOptions, bootstrapReplay } from './checkpoint/bootstrap.js';
-export { findCheckpoint, listCheckpoints } from './checkpoint/catalog.js';
+export { eachCheckpoint, findCheckpoint, listCheckpoints } from './checkpoint/catalog.js';
 export type { Change } from './checkpoint/changes.js';
 export type { CheckpointOptions } from './checkpoint/checkpoint.js';
 export type { AccountState, Checkpoint } from './checkpoint/manifest.js';

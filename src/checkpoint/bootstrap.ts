@@ -11,7 +11,7 @@ import { isOutage } from '../store/database-error.js';
 import { type Lock, withLock } from '../store/lock.js';
 import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
-import { continuableBy } from './catalog.js';
+import { continuableBy } from './catalog-index.js';
 import { totalRows } from './merge-plan.js';
 import { dropPrivateLayers, foldPrivately, mergePrivately, type PrivateState } from './private-state.js';
 

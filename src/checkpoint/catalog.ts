@@ -1,25 +1,31 @@
 import { InputError, RefusedError, VerificationError } from '../chain/errors.js';
 import { quote } from '../chain/hex.js';
 import type { BundleJson } from '../proofs/bundle.js';
-import type { RunRecord } from '../runner/run-record.js';
 import { hasSchema } from '../store/schema.js';
-import { statement } from '../store/statement.js';
+import { inPieces, statement } from '../store/statement.js';
 import type { Params, Store } from '../store/store.js';
+import { BY_KEY, entryQuery, listEntries, NEWEST_FIRST } from './catalog-index.js';
 import { type Checkpoint, type LayerRef, MANIFEST_VERSION, type Manifest } from './manifest.js';
 
-/** Newest first: the highest block, then the latest publication. */
-const NEWEST_FIRST = 'ORDER BY number DESC, sequence DESC';
+/** With the most accounts that a checkpoint can have, a reply still fits in one string. */
+const MANIFESTS_PER_READ = 32;
 
+/** The newest live checkpoints that meet a condition on the fields of `Entry`. */
 export async function selectCheckpoints(
   store: Store,
   where: string,
   params?: Params,
   limit = 1e9,
 ): Promise<Checkpoint[]> {
-  // The manifests are large, so the choice is made on the small columns alone.
-  const chosen = `SELECT snapshot_id FROM live_checkpoints WHERE ${where} ${NEWEST_FIRST} LIMIT ${limit}`;
-  const query = `SELECT manifest, orphaned FROM live_checkpoints WHERE snapshot_id IN (${chosen}) ${NEWEST_FIRST}`;
-  const rows = await store.rows<{ manifest: string; orphaned: number }>(query, params);
+  const chosen = `${entryQuery('snapshot_id', `NOT retired AND (${where})`)} ${NEWEST_FIRST} LIMIT ${limit}`;
+  return readManifests(store, `(${chosen})`, params);
+}
+
+/** `ids` is SQL for a set of them. */
+async function readManifests(store: Store, ids: string, params?: Params): Promise<Checkpoint[]> {
+  const query = `SELECT manifest, snapshot_id IN (SELECT snapshot_id FROM orphans) AS orphaned
+    FROM checkpoints WHERE snapshot_id IN ${ids} ${NEWEST_FIRST}`;
+  const rows = await store.rows<{ manifest: string; orphaned: number }>(query, params, BY_KEY);
   return rows.map((row) => {
     const manifest = JSON.parse(row.manifest) as Manifest;
     if (manifest.version > MANIFEST_VERSION) {
@@ -32,18 +38,20 @@ export async function selectCheckpoints(
   });
 }
 
-/** Every live checkpoint, newest first. */
-export async function listCheckpoints(store: Store): Promise<Checkpoint[]> {
-  return (await hasSchema(store)) ? selectCheckpoints(store, 'true') : [];
+/** Every live checkpoint, newest first, with only a few manifests in memory at a time. */
+export async function* eachCheckpoint(store: Store): AsyncGenerator<Checkpoint> {
+  if (!(await hasSchema(store))) return;
+  const live = (await listEntries(store)).map(({ snapshot_id }) => snapshot_id);
+  for (const ids of inPieces(live, MANIFESTS_PER_READ)) {
+    yield* await readManifests(store, '{ids:Array(String)}', { ids });
+  }
 }
 
-/** The checkpoints that a run's blocks could continue, newest first. One from before the run's start is not among them. */
-export async function continuableBy(store: Store, run: RunRecord): Promise<Checkpoint[]> {
-  const own = new Set(run.accounts);
-  return (await listCheckpoints(store.sibling(run.checkpoint_database))).filter(
-    ({ accounts, header, orphaned }) =>
-      !orphaned && header.number >= run.start_block - 1 && accounts.some(({ address }) => own.has(address)),
-  );
+/** As `eachCheckpoint`, all at once. */
+export async function listCheckpoints(store: Store): Promise<Checkpoint[]> {
+  const checkpoints: Checkpoint[] = [];
+  for await (const checkpoint of eachCheckpoint(store)) checkpoints.push(checkpoint);
+  return checkpoints;
 }
 
 export async function latestCheckpoint(store: Store): Promise<Checkpoint | undefined> {
@@ -87,7 +95,7 @@ export function prunedError(id: string): RefusedError {
 /** The stored proof bundle, as JSON that has not been verified again. */
 export async function readProofs(store: Store, id: string): Promise<BundleJson> {
   const query = 'SELECT proofs FROM live_checkpoints WHERE snapshot_id = {id:String} LIMIT 1 FORMAT RawBLOB';
-  const proofs = await store.bytes(query, { id });
+  const proofs = await store.bytes(query, { id }, { settings: { optimize_move_to_prewhere: 0 } });
   if (proofs.length === 0) throw prunedError(id);
   return JSON.parse(proofs.toString()) as BundleJson;
 }
@@ -99,7 +107,7 @@ export async function countLayerRows(store: Store, layers: string[]): Promise<Re
 }
 
 async function isLive(store: Store, id: string): Promise<boolean> {
-  return (await store.rows('SELECT 1 FROM live_checkpoints WHERE snapshot_id = {id:String}', { id })).length > 0;
+  return (await store.rows(entryQuery('1', 'NOT retired AND snapshot_id = {id:String}'), { id }, BY_KEY)).length > 0;
 }
 
 /**
@@ -136,12 +144,15 @@ export async function writeManifest(store: Store, manifest: Manifest, proofs: Bu
     number: manifest.header.number,
     hash: manifest.header.hash,
     run_ids: manifest.sources.flatMap((source) => (source.kind === 'run' ? [source.run_id] : [])),
+    accounts: manifest.accounts.map(({ address }) => address),
+    layers: Object.keys(manifest.layer_rows),
     manifest: JSON.stringify(manifest),
     proofs: JSON.stringify(proofs),
   };
   // Only checkpoints of one block are ordered by their sequence.
-  const query = 'SELECT max(sequence) AS sequence FROM checkpoints WHERE number = {number:UInt64}';
-  const [last] = await store.rows<{ sequence: number }>(query, { number: row.number });
+  const query = `SELECT max(sequence) AS sequence FROM (SELECT number, sequence FROM checkpoints GROUP BY ALL)
+    WHERE number = {number:UInt64}`;
+  const [last] = await store.rows<{ sequence: number }>(query, { number: row.number }, BY_KEY);
   const body = Buffer.from(JSON.stringify({ ...row, sequence: (last?.sequence ?? 0) + 1 }));
   // Parallel parsing would refuse a row as large as the proofs of thousands of accounts.
   const settings = { input_format_parallel_parsing: 0 } as const;

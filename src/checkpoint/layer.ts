@@ -9,6 +9,21 @@ import { prefixRanges } from './read-leaves.js';
 
 const digits = (address: Address): string => address.slice(2);
 
+/** A build, by the id and block of the checkpoint that it publishes if it succeeds. */
+export interface BuildRef {
+  snapshot_id: string;
+  number: number;
+}
+
+/** The name says whose the layer is, since a failed build leaves no other trace. */
+export const layerName = ({ snapshot_id, number }: BuildRef, place: number): string =>
+  `${snapshot_id}-${number}-${place}`;
+
+export function buildOf(layer: string): BuildRef {
+  const [snapshot_id = '', number] = layer.split('-');
+  return { snapshot_id, number: Number(number) || 0 };
+}
+
 /** Slots that one statement groups in memory. Spilling them to disk instead takes about twice as long. */
 const PASS_SLOTS = 2_600_000;
 /** Each pass of a fold scans the interval again, and leaves a part that every read must consult. Beyond this, it spills. */

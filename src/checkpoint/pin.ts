@@ -64,9 +64,10 @@ async function place(
   };
   await writePin(store, pin, 0);
   try {
-    const query = 'SELECT state FROM prune_marks WHERE snapshot_id = {id:String} ORDER BY version DESC LIMIT 1';
+    const query = `SELECT state FROM prune_marks WHERE number = {number:UInt64} AND snapshot_id = {id:String}
+      ORDER BY version DESC LIMIT 1`;
     for (const deadline = Date.now() + MARK_WAIT_MS; ; await sleep(50)) {
-      const [mark] = await store.rows<{ state: string }>(query, { id });
+      const [mark] = await store.rows<{ state: string }>(query, { id, number: checkpoint.header.number });
       if (mark?.state === 'retired') throw prunedError(id);
       if (mark?.state !== 'marked') break;
       if (Date.now() > deadline) {

@@ -7,7 +7,8 @@ import { listAddresses, type RunRecord, without } from '../runner/run-record.js'
 import { withLock } from '../store/lock.js';
 import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
-import { assertLive, continuableBy, findCheckpoint, selectCheckpoints } from './catalog.js';
+import { assertLive, findCheckpoint } from './catalog.js';
+import { continuableBy, type Entry, listEntries } from './catalog-index.js';
 import type { Checkpoint } from './manifest.js';
 import { dropPrivateLayers } from './private-state.js';
 
@@ -42,10 +43,9 @@ export async function sourceRetentionPlan(
   ]);
   await assertCovers(store, run, covering);
   await assertLive(destination, covering);
-  const oldest =
-    (await (newest === undefined ? continuableBy(store, run) : newestSince(destination, run, newest))).at(-1) ??
-    covering;
-  const first = firstKeptBlock(top?.number ?? 0, keepBlocks, [covering.header.number, oldest.header.number]);
+  const bases = await (newest === undefined ? continuableBy(store, run) : newestSince(destination, run, newest));
+  const oldest = bases.at(-1) ?? { snapshot_id: covering.snapshot_id, number: covering.header.number };
+  const first = firstKeptBlock(top?.number ?? 0, keepBlocks, [covering.header.number, oldest.number]);
   // The whole range must lie below, since the writer may still be adding to a partition that is not full.
   const isDropped = ({ range_start, last_block }: HistoryPartition): boolean =>
     range_start + run.partition_blocks <= first || last_block <= (floor?.number ?? -1);
@@ -60,8 +60,9 @@ export async function sourceRetentionPlan(
   };
 }
 
-function newestSince(destination: Store, { start_block }: RunRecord, count: number): Promise<Checkpoint[]> {
-  return selectCheckpoints(destination, 'NOT orphaned AND number + 1 >= {start_block:UInt64}', { start_block }, count);
+async function newestSince(destination: Store, { start_block }: RunRecord, count: number): Promise<Entry[]> {
+  const entries = await listEntries(destination);
+  return entries.filter(({ orphaned, number }) => !orphaned && number + 1 >= start_block).slice(0, count);
 }
 
 /** History may go only for a checkpoint that holds all of the run's accounts, on the run's own chain. */

@@ -1,10 +1,10 @@
 import { type Lock, withLock } from '../store/lock.js';
-import { dropPartitions } from '../store/partitions.js';
+import { dropCheckpointRows } from '../store/partitions.js';
 import { hasSchema } from '../store/schema.js';
-import { inPieces } from '../store/statement.js';
+import { inPieces, statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
-import { listCheckpoints } from './catalog.js';
-import { dropLayers, storedLayers } from './layer.js';
+import { BY_KEY, entryQuery, listOutlines } from './catalog-index.js';
+import { type BuildRef, buildOf, dropLayers, storedLayers } from './layer.js';
 import { listPins } from './pin.js';
 import { DEFAULT_KEEP_LATEST, planRetention, type RetentionPlan, unneededLayers } from './retention.js';
 
@@ -13,11 +13,7 @@ const pinnedIds = async (store: Store): Promise<Set<string>> =>
 
 export async function retentionPlan(store: Store, keepLatest = DEFAULT_KEEP_LATEST): Promise<RetentionPlan> {
   if (!(await hasSchema(store))) return planRetention([], new Set(), [], keepLatest);
-  const [checkpoints, pinned, layers] = await Promise.all([
-    listCheckpoints(store),
-    pinnedIds(store),
-    storedLayers(store),
-  ]);
+  const [checkpoints, pinned, layers] = await Promise.all([listOutlines(store), pinnedIds(store), storedLayers(store)]);
   return planRetention(checkpoints, pinned, layers, keepLatest);
 }
 
@@ -36,19 +32,18 @@ export async function pruneCheckpoints(store: Store, keepLatest = DEFAULT_KEEP_L
   return withLock(store, 'publisher', async (lock) => {
     const plan = await retentionPlan(store, keepLatest);
     const keep = new Set(plan.keep.map((entry) => entry.snapshot_id));
-    // A layer's name begins with the id of its build. Retiring a failed build's id voids its manifest, should that
-    // still arrive from a process that was frozen or killed.
-    const builds = plan.remove_layers.map((layer) => layer.split('-')[0] as string);
-    const unwanted = [...new Set([...plan.remove.map((entry) => entry.snapshot_id), ...builds])].filter(
-      (id) => !keep.has(id),
-    );
-    await retire(store, lock, unwanted);
+    // Retiring a failed build voids its manifest, should that still arrive from a process that was frozen or killed.
+    const builds = [
+      ...plan.remove_layers.map(buildOf),
+      ...plan.remove.map(({ snapshot_id, block }) => ({ snapshot_id, number: block })),
+    ].filter(({ snapshot_id }) => !keep.has(snapshot_id));
+    await retire(store, lock, [...new Map(builds.map((build) => [build.snapshot_id, build])).values()]);
 
-    const query =
-      'SELECT snapshot_id FROM checkpoints WHERE snapshot_id NOT IN (SELECT snapshot_id FROM live_checkpoints)';
-    const removed = (await store.rows<{ snapshot_id: string }>(query)).map((row) => row.snapshot_id);
-    await dropPartitions(store, 'checkpoints', removed, lock);
-    const kept = await listCheckpoints(store);
+    const retired = await store.rows<{ snapshot_id: string }>(entryQuery('snapshot_id', 'retired'), {}, BY_KEY);
+    const removed = retired.map((row) => row.snapshot_id);
+    await dropCheckpointRows(store, removed, lock);
+    // Listed anew, for what was pinned just in time, and for a late manifest that arrived before its base went.
+    const kept = await listOutlines(store);
     const layers = unneededLayers(plan.remove_layers, kept);
     await dropLayers(store, layers, lock);
     return { kept: kept.map((checkpoint) => checkpoint.snapshot_id), removed, removed_layers: layers };
@@ -56,41 +51,24 @@ export async function pruneCheckpoints(store: Store, keepLatest = DEFAULT_KEEP_L
 }
 
 /** The pruner's half of the handshake with readers: mark, look for pins, then take the mark back or make it final. */
-async function retire(store: Store, lock: Lock, ids: readonly string[]): Promise<void> {
-  await setMarks(store, lock, ids, 'marked');
+async function retire(store: Store, lock: Lock, builds: readonly BuildRef[]): Promise<void> {
+  await setMarks(store, lock, builds, 'marked');
   const pinned = await pinnedIds(store);
-  await setMarks(
-    store,
-    lock,
-    ids.filter((id) => !pinned.has(id)),
-    'retired',
-  );
+  const unpinned = builds.filter(({ snapshot_id }) => !pinned.has(snapshot_id));
+  await setMarks(store, lock, unpinned, 'retired');
   // What is still marked was pinned just in time, or left by an interrupted prune that wanted more than this one.
-  const marked = await store.rows<{ snapshot_id: string }>(
-    "SELECT snapshot_id FROM prune_marks FINAL WHERE state = 'marked'",
-  );
-  await setMarks(
-    store,
-    lock,
-    marked.map((row) => row.snapshot_id),
-    'cleared',
-  );
+  await setMarks(store, lock, await store.rows<BuildRef>(statement('standing-marks')), 'cleared');
 }
 
 async function setMarks(
   store: Store,
   lock: Lock,
-  ids: readonly string[],
+  builds: readonly BuildRef[],
   state: 'marked' | 'retired' | 'cleared',
 ): Promise<void> {
-  // `retired` takes the highest version there is, so that nothing replaces it.
-  // It needs the mark to stand: while this process was frozen, a successor may have cleared it and a reader pinned.
-  const query = `INSERT INTO prune_marks (snapshot_id, state, version)
-    SELECT arrayJoin({ids:Array(String)}) AS id, {state:String},
-      if({state:String} = 'retired', bitNot(toUInt64(0)), (SELECT max(version) + 1 FROM prune_marks WHERE state != 'retired'))
-    WHERE {state:String} != 'retired' OR id IN (SELECT snapshot_id FROM prune_marks FINAL WHERE state = 'marked')`;
-  for (const piece of inPieces(ids, 2000)) {
+  for (const piece of inPieces(builds, 2000)) {
     await lock.assertHeld();
-    await store.run(query, { ids: piece, state });
+    const [ids, numbers] = [piece.map((build) => build.snapshot_id), piece.map((build) => build.number)];
+    await store.run(statement('write-marks'), { ids, numbers, state });
   }
 }

@@ -8,13 +8,13 @@ import type { Header } from '../proofs/header.js';
 import { roomIn, withinBudget } from '../store/budget.js';
 import { measureCapacity } from '../store/capacity.js';
 import { withLock } from '../store/lock.js';
-import { dropPartitions } from '../store/partitions.js';
+import { dropCheckpointRows } from '../store/partitions.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import type { Build, Staged, StagedAccount } from './build.js';
 import { assertLive, assertWhole, countLayerRows, findCheckpoint, writeManifest } from './catalog.js';
 import type { HashedStack } from './hash-stack.js';
-import { dropLayers } from './layer.js';
+import { dropLayers, layerName } from './layer.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest, summarizeHeader } from './manifest.js';
 import { compareWithProof, MismatchError, provenState } from './mismatch.js';
 import { settle } from './settle.js';
@@ -43,7 +43,7 @@ export async function publish(
     const id = randomBytes(16).toString('hex');
     const unclaimed = new Set<string>();
     const newLayer = (): string => {
-      const layer = `${id}-${unclaimed.size}`;
+      const layer = layerName({ snapshot_id: id, number: bundle.header.number }, unclaimed.size);
       unclaimed.add(layer);
       return layer;
     };
@@ -59,7 +59,7 @@ export async function publish(
       await writeManifest(store, manifest, encodeBundle(bundle));
       await assertLive(store, manifest).catch(async (error) => {
         // Its layers went missing after they were verified, so the checkpoint is taken back.
-        if (error instanceof VerificationError) await dropPartitions(store, 'checkpoints', [id]);
+        if (error instanceof VerificationError) await dropCheckpointRows(store, [id]);
         throw error;
       });
       return { ...manifest, orphaned: false };
@@ -70,8 +70,8 @@ export async function publish(
 }
 
 async function assertSameChain(store: Store, chainId: number): Promise<void> {
-  const query = 'SELECT chain_id FROM checkpoints WHERE chain_id != {chainId:UInt64} LIMIT 1';
-  const [other] = await store.rows<{ chain_id: number }>(query, { chainId });
+  const chains = await store.rows<{ chain_id: number }>('SELECT chain_id FROM checkpoints GROUP BY chain_id');
+  const other = chains.find(({ chain_id }) => chain_id !== chainId);
   if (other) {
     throw new RefusedError(
       'wrong_chain',

@@ -1,5 +1,5 @@
 import type { Address } from '../chain/hex.js';
-import type { Checkpoint } from './manifest.js';
+import type { Outline } from './catalog-index.js';
 
 export const DEFAULT_KEEP_LATEST = 2;
 /** Layers of a bootstrap begin with this. They belong to their run, and no checkpoint ever names one. */
@@ -13,34 +13,35 @@ export interface RetentionPlan {
 }
 
 /** The stored layers that none of the checkpoints needs. */
-export function unneededLayers(stored: readonly string[], kept: readonly Checkpoint[]): string[] {
-  const needed = new Set(kept.flatMap((checkpoint) => Object.keys(checkpoint.layer_rows)));
+export function unneededLayers(stored: readonly string[], kept: readonly Outline[]): string[] {
+  const needed = new Set<string>();
+  for (const { layers } of kept) for (const layer of layers) needed.add(layer);
   return stored.filter((layer) => !needed.has(layer) && !layer.startsWith(PRIVATE_PREFIX)).sort();
 }
 
 /** Decides what a prune keeps. `checkpoints` come newest first. */
 export function planRetention(
-  checkpoints: readonly Checkpoint[],
+  checkpoints: readonly Outline[],
   pinned: ReadonlySet<string>,
   storedLayers: readonly string[],
   keepLatest: number,
 ): RetentionPlan {
   const plan: RetentionPlan = { keep: [], remove: [], remove_layers: [] };
-  const kept: Checkpoint[] = [];
+  const kept: Outline[] = [];
   const seen = new Set<Address>();
   let rank = 0;
   for (const checkpoint of checkpoints) {
-    const { snapshot_id, header, accounts, orphaned } = checkpoint;
+    const { snapshot_id, number: block, accounts, orphaned } = checkpoint;
     const reasons = pinned.has(snapshot_id) ? ['pinned'] : [];
     if (!orphaned) {
       if (rank++ < keepLatest) reasons.push('latest');
-      if (accounts.some(({ address }) => !seen.has(address))) reasons.push('newest of an account');
-      for (const { address } of accounts) seen.add(address);
+      if (accounts.some((address) => !seen.has(address))) reasons.push('newest of an account');
+      for (const address of accounts) seen.add(address);
     }
     if (reasons.length === 0) {
-      plan.remove.push({ snapshot_id, block: header.number });
+      plan.remove.push({ snapshot_id, block });
     } else {
-      plan.keep.push({ snapshot_id, block: header.number, reasons });
+      plan.keep.push({ snapshot_id, block, reasons });
       kept.push(checkpoint);
     }
   }

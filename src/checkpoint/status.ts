@@ -4,7 +4,8 @@ import { findRun } from '../runner/run.js';
 import type { RunRecord } from '../runner/run-record.js';
 import { hasSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
-import { listCheckpoints } from './catalog.js';
+import { latestCheckpoint } from './catalog.js';
+import { countCheckpoints } from './catalog-index.js';
 import { type CheckpointSummary, summarize } from './manifest.js';
 import { listPins } from './pin.js';
 
@@ -31,14 +32,14 @@ export interface Status {
 /** The run in one database, and the checkpoints in another or the same. */
 export async function readStatus(store: Store, published: Store): Promise<Status> {
   const run = await findRun(store);
-  const [position, highest, floor, checkpoints, pins] = await Promise.all([
+  const [position, highest, floor, count, latest, pins] = await Promise.all([
     run && runPosition(store, run),
     run && highestBlock(store),
     run && readFloor(store),
-    listCheckpoints(published),
+    countCheckpoints(published),
+    latestCheckpoint(published),
     listPins(published),
   ]);
-  const latest = checkpoints.find((checkpoint) => !checkpoint.orphaned);
   return {
     database: store.database,
     database_exists: await hasSchema(store),
@@ -49,7 +50,7 @@ export async function readStatus(store: Store, published: Store): Promise<Status
     highest_block: highest?.number ?? null,
     floor: floor?.number ?? null,
     checkpoint_database: published.database,
-    checkpoint_count: checkpoints.length,
+    checkpoint_count: count,
     latest: latest ? summarize(latest) : null,
     pin_count: pins.length,
   };

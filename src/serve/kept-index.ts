@@ -1,18 +1,11 @@
 import { InputError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
+import { type Entry as Kept, listEntries } from '../checkpoint/catalog-index.js';
 import { hasSchema } from '../store/schema.js';
-import { inPieces, statement } from '../store/statement.js';
+import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 
-export interface Kept {
-  snapshot_id: string;
-  chain_id: number;
-  number: number;
-  hash: Hash;
-  /** The order of publication. */
-  sequence: number;
-  orphaned: boolean;
-}
+export type { Kept };
 
 /** The live checkpoints without their manifests, small enough to hold thousands in memory. */
 export class KeptIndex {
@@ -58,22 +51,8 @@ export async function readStamp(store: Store, signal: AbortSignal): Promise<stri
   return String(await store.connection.send(request));
 }
 
-type Row = Omit<Kept, 'orphaned'>;
-
-/** A checkpoint's row never changes, so only those that `known` lacks are read. */
+/** A database that does not exist is empty at first, and an error once checkpoints are `known`. */
 export async function readIndex(store: Store, known: KeptIndex): Promise<KeptIndex> {
   if (known.all.length === 0 && !(await hasSchema(store))) return known;
-  const live = await store.rows<Pick<Kept, 'snapshot_id' | 'orphaned'>>(statement('live-ids'));
-  const query = `SELECT snapshot_id, chain_id, number, hash, sequence FROM checkpoints
-    WHERE snapshot_id IN {ids:Array(String)}`;
-  const added = new Map<string, Row>();
-  const unknown = live.map(({ snapshot_id }) => snapshot_id).filter((id) => !known.get(id));
-  for (const ids of inPieces(unknown, 2000)) {
-    for (const row of await store.rows<Row>(query, { ids })) added.set(row.snapshot_id, row);
-  }
-  const all = live.flatMap(({ snapshot_id, orphaned }) => {
-    const row = known.get(snapshot_id) ?? added.get(snapshot_id);
-    return row ? { ...row, orphaned } : [];
-  });
-  return new KeptIndex(all.sort((a, b) => b.number - a.number || b.sequence - a.sequence));
+  return new KeptIndex(await listEntries(store));
 }

@@ -1,6 +1,6 @@
 import { codeOf, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
-import { listCheckpoints } from '../checkpoint/catalog.js';
+import { eachCheckpoint } from '../checkpoint/catalog.js';
 import { openCheckpointView } from '../checkpoint/checkpoint-view.js';
 import type { Checkpoint } from '../checkpoint/manifest.js';
 import { dropPrivateLayers } from '../checkpoint/private-state.js';
@@ -50,7 +50,7 @@ export class Tracker {
     const run = await findRun(store);
     if (!run || run.run_id === this.#memory.record.run_id) return;
     const covers = (checkpoint: Checkpoint): boolean => without(run.accounts, addressesOf(checkpoint)).length === 0;
-    if ((await listCheckpoints(destination)).some(covers)) return;
+    for await (const checkpoint of eachCheckpoint(destination)) if (covers(checkpoint)) return;
     throw new RefusedError(
       'unpublished_run',
       `The database ${store.database} holds a run that has no checkpoint yet. Publish it with \`checkpoint\`, or give sync another --database.`,

@@ -10,6 +10,7 @@ import { pruneSource } from '../../src/checkpoint/prune-source.js';
 import { publish } from '../../src/checkpoint/publish.js';
 import { verifyCheckpoint } from '../../src/checkpoint/verify.js';
 import { rewind } from '../../src/runner/rewind.js';
+import { dropCheckpointRows } from '../../src/store/partitions.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 
@@ -61,7 +62,7 @@ test('a reader of a pruned checkpoint gets an error, never an empty page', async
 test("a failed build's layers go, and its manifest is void should it still arrive", async (context) => {
   const { store, made } = await generations(context, 2);
   const failed = await findCheckpoint(store, made[1]);
-  await store.run('ALTER TABLE checkpoints DROP PARTITION {id:String}', { id: made[1] });
+  await dropCheckpointRows(store, [made[1]]);
   expect((await pruneCheckpoints(store)).removed_layers).toEqual(Object.keys(failed.layer_rows));
   await writeManifest(store, failed, {});
   expect(await ids(store)).toEqual([made[0]]);
@@ -70,7 +71,8 @@ test("a failed build's layers go, and its manifest is void should it still arriv
 test('an interrupted prune is finished, or taken back, by the next', async (context) => {
   const { store, made } = await generations(context, 3);
   const mark = (id, state) =>
-    store.run('INSERT INTO prune_marks (snapshot_id, state, version) VALUES ({id:String}, {state:String}, 1)', {
+    store.run('INSERT INTO prune_marks VALUES ({number:UInt64}, {id:String}, {state:String}, 1, now())', {
+      number: made.indexOf(id),
       id,
       state,
     });

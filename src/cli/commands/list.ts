@@ -1,13 +1,17 @@
 import type { Command } from 'commander';
-import { listCheckpoints } from '../../checkpoint/catalog.js';
-import { summarize } from '../../checkpoint/manifest.js';
+import { eachCheckpoint } from '../../checkpoint/catalog.js';
+import { type CheckpointSummary, summarize } from '../../checkpoint/manifest.js';
 import { action } from '../action.js';
 import { checkpointRow } from '../brief.js';
 
 export function define(command: Command): void {
-  action(command, {
+  action<object, { checkpoints: CheckpointSummary[] }>(command, {
     example: 'list',
-    run: async ({ checkpoints }) => ({ checkpoints: (await listCheckpoints(await checkpoints())).map(summarize) }),
+    async run({ checkpoints }) {
+      const summaries: CheckpointSummary[] = [];
+      for await (const checkpoint of eachCheckpoint(await checkpoints())) summaries.push(summarize(checkpoint));
+      return { checkpoints: summaries };
+    },
     brief: (result) => ({ checkpoints: result.checkpoints.map(checkpointRow) }),
   });
 }

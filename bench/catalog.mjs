@@ -1,0 +1,124 @@
+// What a follower pays for the checkpoints that its readers lease: node bench/catalog.mjs [KEPT ...]
+// The leased ones are copies of a real checkpoint's row, each with a lease and with layers of its own.
+import { readFileSync } from 'node:fs';
+import { createViteServer } from 'vitest/node';
+import { pruneSource } from '../dist/checkpoint/prune-source.js';
+import { readStatus } from '../dist/checkpoint/status.js';
+import { createCheckpoint, findCheckpoint, ingest, pruneCheckpoints } from '../dist/index.js';
+import { engineStatus } from '../dist/store/engine/engine.js';
+import { median, openBench, secondsOf } from './harness.mjs';
+
+const sizes = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [10, 2000, 8000];
+const [ACCOUNT_COUNT, RUNS, EXPIRING, WARM_UP] = [60, 3, 20, 8];
+/** The marks of pruned checkpoints last 30 days, and a lease one hour. */
+const MARKS_PER_KEPT = 720;
+
+const vite = await createViteServer({
+  configFile: false,
+  optimizeDeps: { noDiscovery: true },
+  server: { middlewareMode: true, ws: false, watch: null },
+});
+const { address, CHAIN, ModelChain, slots } = await vite.ssrLoadModule('/test/support/model-chain.ts');
+await vite.close();
+
+const accounts = Array.from({ length: ACCOUNT_COUNT }, (_, at) => address(0x1000 + at));
+const chain = new ModelChain();
+// The copies take the blocks below the real checkpoints.
+await chain.mineEmpty(Math.max(...sizes) + sizes.length * RUNS * EXPIRING);
+const startBlock = chain.head + 1;
+const bench = await openBench('catalog');
+const { store } = bench;
+const { pid } = await engineStatus(bench.home);
+let latest;
+
+/** The processor time of this process and the engine so far. NaN except on Linux. */
+function cpuSeconds() {
+  if (process.platform !== 'linux') return Number.NaN;
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13);
+  const own = process.cpuUsage();
+  return (Number(user) + Number(system)) / 100 + (own.user + own.system) / 1e6;
+}
+
+async function costOf(work) {
+  const before = cpuSeconds();
+  return { wall: await secondsOf(work), cpu: cpuSeconds() - before };
+}
+
+async function publish() {
+  await chain.mine(...accounts.map((address) => ({ address, storage: slots(1, chain.head) })));
+  await ingest(store, { chain: CHAIN, accounts, startBlock, source: chain.source() });
+  const bundle = await chain.bundle(accounts);
+  return costOf(async () => (latest = await createCheckpoint(store, { bundle, base: latest && 'latest' })));
+}
+
+const idOf = (number) => `lower(hex(MD5(toString(${number}))))`;
+const COPY = { long: true, settings: { max_partitions_per_insert_block: '0', max_threads: 1 } };
+let [copied, expired, marks] = [0, 0, 0];
+
+const setSyncing = async (on) => {
+  for (const table of ['checkpoints', 'layers', 'subtrees'])
+    await store.run(`ALTER TABLE ${table} MODIFY SETTING fsync_after_insert = ${on}, fsync_part_directory = ${on}`);
+};
+
+async function copyUpTo(end) {
+  const model = latest.snapshot_id;
+  const own = Object.keys(latest.layer_rows).filter((layer) => layer.startsWith(model));
+  const params = { model, own, build: `${model}-${latest.header.number}` };
+  const renamed = (text) => `replaceAll(replaceAll(${text}, {build:String}, concat(id, '-', n)), {model:String}, id)`;
+  await setSyncing(0);
+  for (; copied < end; copied = Math.min(copied + 250, end)) {
+    const ids = `(SELECT number AS n, ${idOf('number')} AS id FROM numbers(${copied}, ${Math.min(250, end - copied)})) AS ids`;
+    const layers = `SELECT ${renamed('arrayJoin({own:Array(String)})')} FROM ${ids}`;
+    for (const query of [
+      `INSERT INTO layers (layer) ${layers}`,
+      `INSERT INTO subtrees (layer) ${layers}`,
+      `INSERT INTO checkpoints SELECT c.* REPLACE (id AS snapshot_id, n AS number, ${renamed('manifest')} AS manifest,
+        arrayMap(layer -> ${renamed('layer')}, layers) AS layers)
+        FROM ${ids}, (SELECT * FROM checkpoints WHERE snapshot_id = {model:String}) AS c`,
+      `INSERT INTO pins SELECT id, id, 'serve', now(), now() + 36000, 0, 0 FROM ${ids}`,
+    ])
+      await store.run(query, params, COPY);
+  }
+  await setSyncing(1);
+}
+
+async function prune() {
+  await pruneCheckpoints(store);
+  await pruneSource(store, latest.snapshot_id);
+}
+
+async function measure(kept) {
+  await copyUpTo(expired + kept);
+  const more = kept * MARKS_PER_KEPT - marks;
+  const retired = `INSERT INTO prune_marks (number, snapshot_id, state, version)
+    SELECT number, ${idOf('number')}, 'retired', bitNot(toUInt64(0)) FROM numbers(${1e9 + marks}, ${more})`;
+  await store.run(retired, {}, COPY);
+  marks += more;
+  await bench.settle();
+  const first = await costOf(prune);
+  const times = { publication: [], latest: [], status: [], prune: [] };
+  for (let run = 0; run < RUNS; run++) {
+    await copyUpTo(copied + EXPIRING);
+    await store.run(`INSERT INTO pins SELECT ${idOf('number')} AS id, id, 'serve', now(), now(), 1, 1
+      FROM numbers(${expired}, ${EXPIRING})`);
+    expired += EXPIRING;
+    await bench.settle();
+    times.publication.push(await publish());
+    times.latest.push(await costOf(() => findCheckpoint(store, 'latest')));
+    times.status.push(await costOf(() => readStatus(store, store)));
+    times.prune.push(await costOf(prune));
+  }
+  console.log(`${kept} leased`);
+  for (const [name, costs] of Object.entries({ ...times, 'first prune': [first] })) {
+    const ms = (kind) => `${Math.round(1000 * median(costs.map((cost) => cost[kind])))} ms`.padStart(9);
+    console.log(`  ${name.padEnd(12)}${ms('wall')}, processor${ms('cpu')}`);
+  }
+}
+
+try {
+  for (let n = 0; n < WARM_UP; n++) await publish();
+  console.log(`${ACCOUNT_COUNT} accounts, all changed in each block. Medians of ${RUNS}; a prune removes ${EXPIRING}.`);
+  for (const kept of sizes) await measure(kept);
+} finally {
+  await bench.close();
+}
