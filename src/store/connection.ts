@@ -12,6 +12,8 @@ import type { ServerSettings, StoreSettings } from './settings.js';
 
 const ORDINARY_TIMEOUT_MS = 120_000;
 const LONGEST_TIMEOUT_MS = 7 * 24 * 3600_000;
+/** How long a statement is given to stop. Someone who interrupts a command is waiting for it to end. */
+const CANCEL_MS = { interrupted: 2000, cutOff: 15_000 };
 /** Room for the progress headers of a long statement. Node's default ends one after about 75. */
 const HEADER_BYTES = 4 << 20;
 
@@ -95,7 +97,9 @@ export class Connection {
     } catch (cause) {
       // A server does not notice a lost connection, and would go on writing after the caller has cleaned up.
       const cutOff = this.settings.server && !request.id && serverErrorType(cause) === undefined;
-      if (request.long && (request.signal?.aborted || cutOff)) await this.cancel([id]).catch(() => {});
+      if (request.long && (request.signal?.aborted || cutOff)) {
+        await this.cancel([id], request.signal?.aborted ? CANCEL_MS.interrupted : CANCEL_MS.cutOff).catch(() => {});
+      }
       request.signal?.throwIfAborted();
       const late = stop.signal.aborted && new Error(`the statement took over ${ORDINARY_TIMEOUT_MS / 1000} seconds`);
       const error = explainDatabaseError(late || cause, this.name);
@@ -109,10 +113,12 @@ export class Connection {
   }
 
   /** Stops this process's long statements, which ClickHouse would otherwise finish after the process has gone. */
-  async cancel(ids = [...this.#longQueries]): Promise<void> {
+  async cancel(ids = [...this.#longQueries], waitMs = CANCEL_MS.interrupted): Promise<void> {
     if (ids.length === 0) return;
     const query = 'KILL QUERY WHERE query_id IN {ids:Array(String)} SYNC';
-    await this.send({ query, params: { ids }, signal: AbortSignal.timeout(2000) });
+    const request = { query, params: { ids }, signal: AbortSignal.timeout(waitMs) };
+    // Whatever cut the statement's connection may have taken the pooled ones with it.
+    await this.send(request).catch((error) => (isOutage(error) ? this.send(request) : Promise.reject(error)));
   }
 
   async close(): Promise<void> {

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { assetPath } from '../../src/chain/assets.js';
 import { countLayerRows } from '../../src/checkpoint/catalog.js';
 import { storedLayers } from '../../src/checkpoint/layer.js';
@@ -216,11 +216,12 @@ describe('refusals', () => {
 describe('over HTTP', () => {
   const OFTEN = { max_block_size: '1', http_headers_progress_interval_ms: '1' };
 
-  /** A proxy that closes a connection which is silent for `idleMs`, or whose request line exceeds 8 KiB. */
-  async function behindProxy(idleMs = 0) {
+  /** A proxy that refuses a request line above 8 KiB. `onConnection` gets both sides of each connection. */
+  async function behindProxy(onConnection = (_client, _upstream) => {}) {
     const proxy = createServer((client) => {
       const upstream = connect(server.port, '127.0.0.1');
-      client.setTimeout(idleMs, () => client.destroy()).on('close', () => upstream.destroy());
+      onConnection(client, upstream);
+      client.on('close', () => upstream.destroy());
       client.on('data', (chunk) => /^POST [^\n]{8192}/.test(chunk) && client.destroy());
       for (const socket of [client, upstream]) socket.on('error', () => client.destroy());
       client.pipe(upstream).pipe(client);
@@ -241,13 +242,30 @@ describe('over HTTP', () => {
     ]);
   });
 
-  test('a long statement outlasts an idle timeout, and one that is cut off is stopped', async () => {
-    const store = await behindProxy(500);
-    const sleeps = (count) => `SELECT count() AS done FROM numbers(${count}) WHERE NOT sleepEachRow(0.02)`;
-    expect(await store.rows(sleeps(40), {}, { long: true, settings: OFTEN })).toEqual([{ done: 40 }]);
-    const silent = store.run(sleeps(5000), {}, { long: true, settings: { max_block_size: '1' } });
-    await expect(silent).rejects.toMatchObject({ code: 'database_unreachable' });
-    expect(await server.admin("SELECT count() FROM system.processes WHERE user = 'evm_writer'")).toBe('0');
+  const SLEEPER = 'SELECT count() FROM numbers(50000) WHERE NOT sleepEachRow(0.02)';
+  const running = () => server.admin(`SELECT count() FROM system.processes WHERE query = '${SLEEPER}'`);
+
+  test('a long statement keeps its connection from falling idle while it runs, and stops when aborted', async () => {
+    let received = '';
+    const store = await behindProxy((_, upstream) => upstream.on('data', (chunk) => (received += chunk)));
+    const stop = new AbortController();
+    const statement = store.run(SLEEPER, {}, { long: true, settings: OFTEN, signal: stop.signal });
+    await vi.waitFor(() => expect(received.split('X-ClickHouse-Progress:').length).toBeGreaterThan(10), 60_000);
+    expect(await running()).toBe('1');
+    stop.abort();
+    await expect(statement).rejects.toMatchObject({ name: 'AbortError' });
+    await vi.waitFor(async () => expect(await running()).toBe('0'), 60_000);
+  });
+
+  test('a long statement whose connection is cut has stopped when its failure is reported', async () => {
+    const clients = [];
+    // The first request to stop it is lost as well.
+    const store = await behindProxy((client) => clients.push(client) === 2 && client.destroy());
+    const statement = store.run(SLEEPER, {}, { long: true, settings: { max_block_size: '1' } });
+    await vi.waitFor(async () => expect(await running()).toBe('1'), 60_000);
+    clients[0].destroy();
+    await expect(statement).rejects.toMatchObject({ code: 'database_unreachable' });
+    expect(await running()).toBe('0');
   });
 
   test('lists as long as the layers of 10,000 accounts pass a proxy, and stay data', async () => {
