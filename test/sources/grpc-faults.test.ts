@@ -12,7 +12,7 @@ import { workspace } from '../support/workspace.js';
 const blocks = tokenChain(12);
 const rival = tokenChain(12, (n) => (n >= 3 ? { hash: word(0xf000 + n) } : {}));
 const stopBlock = 10;
-const patience = { silenceMs: 400 };
+const SILENCE_MS = 1500;
 
 const space = workspace();
 afterAll(() => space.close());
@@ -28,10 +28,10 @@ const once = (fault) => async (call, attempt) => {
 describe.for(['substreams', 'firehose'])('%s', (name) => {
   const undo = name === 'substreams' ? { 4: { 1: { 2: 3 } } } : blockResponse(blocks[4], STEP.undo);
 
-  async function outcome(context, script, outageMs = 60_000) {
+  async function outcome(context, script, patience = {}) {
     const provider = await testProvider(context, name, { blocks, script });
     const store = freshStore();
-    const error = await provider.ingest(store, { stopBlock }, { patience: { ...patience, outageMs } }).then(
+    const error = await provider.ingest(store, { stopBlock }, { patience }).then(
       () => undefined,
       (error) => error,
     );
@@ -47,13 +47,13 @@ describe.for(['substreams', 'firehose'])('%s', (name) => {
     ['resets the stream', (call) => call.reset()],
     ['ends inside a message', (call) => call.write(frame({ 99: 'x'.repeat(99) }, false).subarray(0, 50))],
     ['sends broken gzip', (call) => call.write(frame({ 99: 'x' }).fill(7, 15, 20))],
-    ['goes silent', (call) => call.closed],
+    ['goes silent', (call) => call.closed, { silenceMs: SILENCE_MS }],
     ['ends early with status OK', (call) => call.end()],
     ['restarts', (call) => call.end(STATUS.unavailable, 'shutting down')],
     ['throttles', (call) => call.end(STATUS.resourceExhausted, 'concurrent stream limit')],
     ['repeats blocks', (call) => call.play(2)],
-  ])('a provider that %s still gives exactly the right rows', async ([, fault], context) => {
-    expect(await outcome(context, once(fault))).toEqual({ error: undefined, rows: rowsUpTo(stopBlock) });
+  ])('a provider that %s still gives exactly the right rows', async ([, fault, patience], context) => {
+    expect(await outcome(context, once(fault), patience)).toEqual({ error: undefined, rows: rowsUpTo(stopBlock) });
   });
 
   test.for([
@@ -74,11 +74,9 @@ describe.for(['substreams', 'firehose'])('%s', (name) => {
     ['ends early', 'stream_ended_early', (call) => call.end(), 60_000],
     ['fails', 'stream_failed', (call) => call.end(STATUS.internal, 'broken'), 200],
   ])('a bounded run stops if the provider always %s at one block', async ([, code, fault, outageMs], context) => {
-    const { error, rows } = await outcome(
-      context,
-      (call) => call.play(call.start, 5).then(() => fault(call)),
+    const { error, rows } = await outcome(context, (call) => call.play(call.start, 5).then(() => fault(call)), {
       outageMs,
-    );
+    });
     expect(error).toMatchObject({ code, exitCode: 5, message: expect.stringContaining('block 5') });
     expect(rows).toEqual(rowsUpTo(5));
   });
@@ -90,7 +88,7 @@ describe.for(['substreams', 'firehose'])('%s', (name) => {
       changes.push(unpackChanges(block).storage);
     expect(changes).toEqual(upTo(6, 3).map((n) => [{ address: TOKEN, slot: word(n), value: word(n + 1) }]));
     expect(await provider.numbers({ stopBlock: 1 })).toEqual([0]);
-    await vi.waitFor(() => expect(provider.sessions.size).toBe(0));
+    await vi.waitFor(() => expect(provider.sessions.size).toBe(0), 60_000);
   });
 
   test('a follower outlasts an outage that would end a bounded run, and stops when told', async (context) => {
@@ -108,7 +106,7 @@ describe.for(['substreams', 'firehose'])('%s', (name) => {
     await expect(following()).rejects.toMatchObject({ name: 'AbortError' });
     expect(numbers).toEqual(upTo(blocks.length));
     expect(provider.calls).toHaveLength(5);
-    await vi.waitFor(() => expect(provider.sessions.size).toBe(0));
+    await vi.waitFor(() => expect(provider.sessions.size).toBe(0), 60_000);
   });
 
   test('a consumer that waits holds the provider back, and its wait is not silence', async (context) => {
@@ -117,17 +115,21 @@ describe.for(['substreams', 'firehose'])('%s', (name) => {
     const [big] = tokenChain(1, () => ({ codes: [[TOKEN, `0x${randomBytes(2 ** 20).toString('hex')}`]] }));
     let sent = 0;
     async function script(call) {
-      for (; sent < 200 && call.open; sent += 1) await call.emit(big);
+      const { write } = call;
+      // The block's own frame comes last, and is sent again as it is.
+      let last;
+      call.write = (bytes) => write((last = bytes));
+      for (await call.emit(big); ++sent < 200 && call.open; ) await write(last);
     }
     const provider = await testProvider(context, name, { blocks, script });
-    for await (const _ of provider.stream({}, { patience })) {
-      for (let before = -1; before !== sent; await sleep(1.5 * patience.silenceMs)) before = sent;
-      expect(sent).toBeGreaterThan(2);
+    for await (const _ of provider.stream({}, { patience: { silenceMs: SILENCE_MS } })) {
+      await vi.waitFor(() => expect(sent).toBeGreaterThan(2), 60_000);
+      await sleep(1.5 * SILENCE_MS);
       expect(sent).toBeLessThan(32);
       expect(provider.calls.map((call) => call.open)).toEqual([true]);
       break;
     }
-    await vi.waitFor(() => expect(provider.sessions.size).toBe(0));
+    await vi.waitFor(() => expect(provider.sessions.size).toBe(0), 60_000);
   });
 
   test("the mapper's refusal keeps its name", async (context) => {

@@ -47,7 +47,7 @@ async function serve(options = {}, dataset = datasetOf()) {
 
 function open({ url }, { rpc, limits, ...request } = {}) {
   const defaults = { chain: CHAIN, accounts: [TOKEN], startBlock: 0, stopBlock: BLOCKS, progress: SILENT, onHead() {} };
-  const options = { url, rpc, limits: { patienceMs: 5000, ...limits } };
+  const options = { url, rpc, limits: { patienceMs: 60_000, ...limits } };
   return portalBlocks({ ...defaults, signal: new AbortController().signal, ...request }, options);
 }
 
@@ -206,8 +206,14 @@ describe('ranges', () => {
   });
 
   test('an abort ends a stream that waits for a block', async () => {
-    const { error, numbers } = await read(await serve(), { stopBlock: undefined, signal: AbortSignal.timeout(400) });
-    expect(error.name).toMatch(/AbortError|TimeoutError/);
+    const stop = new AbortController();
+    const numbers = [];
+    const following = async () => {
+      for await (const { number } of open(await serve(), { stopBlock: undefined, signal: stop.signal })) {
+        if (numbers.push(number) === BLOCKS) setTimeout(() => stop.abort(), 20);
+      }
+    };
+    await expect(following()).rejects.toMatchObject({ name: 'AbortError' });
     expect(numbers).toEqual(ALL);
   });
 });
@@ -250,6 +256,7 @@ describe('a faulty Portal', () => {
   });
 
   const forked = (line) => (isBlock(8)(line) ? [line, line.replace(blockHash(8), word(8))] : [line]);
+  const WAITS_FOR_NOTHING = ['never ends a line', 'never answers'];
   const oversized = (line) => (isBlock(9)(line) ? line.replace(word(10), `${word(10)}00`) : line);
   test.each([
     ['always skips a block', 'gap', 9, rewriting(without(9))],
@@ -261,8 +268,9 @@ describe('a faulty Portal', () => {
     ['throttles for an hour', 'portal_throttled', 0, answering(429, { 'retry-after': '3600' })],
     ['reports a conflict', 'portal_refused', 0, answering(409, {}, '{"previousBlocks":[]}')],
     ['wants a key', 'portal_denied', 0, answering(403)],
-  ])('that %s ends with %s after an unbroken run of blocks', async (_, code, count, fault) => {
-    const { error, numbers } = await read(await serve({ fault }), { limits: { timeoutMs: 300, patienceMs: 200 } });
+  ])('that %s ends with %s after an unbroken run of blocks', async (name, code, count, fault) => {
+    const timeoutMs = WAITS_FOR_NOTHING.includes(name) ? 1000 : 60_000;
+    const { error, numbers } = await read(await serve({ fault }), { limits: { timeoutMs, patienceMs: 200 } });
     expect(error).toMatchObject({ code });
     expect(numbers).toEqual(ALL.slice(0, count));
   });

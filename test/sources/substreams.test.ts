@@ -52,11 +52,11 @@ test("the head is reported only where the provider names one beyond the block's 
 test('progress messages keep a slow start alive, but not for ever', async (context) => {
   async function script(call, attempt) {
     for (let sent = 0; call.open && (attempt === 0 || sent < 10); sent++)
-      await call.send({ 2: {} }).then(() => sleep(50));
+      await call.send({ 2: {} }).then(() => sleep(200));
     await call.play();
   }
   const provider = await provide(context, { script });
-  const patience = { silenceMs: 400, stallMs: 1000 };
+  const patience = { silenceMs: 1500, stallMs: 4000 };
   expect(await provider.numbers({ stopBlock: 2 }, { patience })).toEqual([0, 1]);
   expect(provider.calls).toHaveLength(2);
 });
@@ -81,6 +81,6 @@ test.for([
   ['never sends a message', 'endpoint_unreachable', 3, (call) => call.closed],
 ])('a follower gives up on an endpoint that %s', async ([, code, attempts, script], context) => {
   const provider = await provide(context, { script });
-  await expect(provider.numbers({}, { patience: { answerMs: 100 } })).rejects.toMatchObject({ code, exitCode: 5 });
+  await expect(provider.numbers({}, { patience: { answerMs: 300 } })).rejects.toMatchObject({ code, exitCode: 5 });
   expect(provider.calls).toHaveLength(attempts);
 });

@@ -1,5 +1,14 @@
+import { once } from 'node:events';
+import { request as httpRequest } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { startHttpServer } from './loopback.mjs';
+
+/** Not `fetch`, which costs three times as much and has geth compress every reply. */
+async function post(url, body) {
+  const request = httpRequest(url, { method: 'POST', headers: { 'content-type': 'application/json' } });
+  const [response] = await once(request.end(JSON.stringify(body)), 'response');
+  return json(response);
+}
 
 /**
  * Passes JSON-RPC on to a node, asking for `latest` in place of `finalized` and `safe`, so that each block is final at
@@ -9,9 +18,7 @@ export async function startFinalProxy(url, { intercept = (_call) => undefined } 
   async function answer(call) {
     const params = (call.params ?? []).map((param) => (param === 'finalized' || param === 'safe' ? 'latest' : param));
     const own = await intercept({ method: call.method, params });
-    if (own) return { jsonrpc: '2.0', id: call.id, ...own };
-    const body = JSON.stringify({ ...call, params });
-    return (await fetch(url, { method: 'POST', headers: { 'content-type': 'application/json' }, body })).json();
+    return own ? { jsonrpc: '2.0', id: call.id, ...own } : post(url, { ...call, params });
   }
   return startHttpServer(async (request, response) => {
     try {
