@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { toWord } from '../dist/chain/hex.js';
 import { measureCapacity } from '../dist/store/capacity.js';
 import { mappingSlot, startBusyChain } from '../test/support/busy-chain.mjs';
-import { CLI, openBench, percentile } from './harness.mjs';
+import { CLI, megabytesOf, openBench, percentile } from './harness.mjs';
 
 const seconds = Number(process.argv[2] ?? 600);
 const BLOCK_MS = 450;
@@ -77,7 +77,7 @@ async function read() {
 }
 
 const residentMegabytes = (pid) =>
-  Math.round(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1] / 1024);
+  Math.round(megabytesOf(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]));
 const delayAt = (share) => (percentile(delays, share) / 1000).toFixed(2);
 
 try {

@@ -27,6 +27,9 @@ export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(va
 /** The least of the values that `share` of them do not exceed. */
 export const percentile = (values, share) => values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1];
 
+/** Linux and Node count memory in KiB. */
+export const megabytesOf = (kibibytes) => (1024 * kibibytes) / 1e6;
+
 export async function secondsOf(work) {
   const started = performance.now();
   await work();
@@ -81,7 +84,10 @@ export async function openBench(name) {
   async function engineMegabytes() {
     if (process.platform !== 'linux') return Number.NaN;
     const { pid } = await engineStatus(home);
-    enginePeak = Math.max(enginePeak, /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1] / 1024);
+    enginePeak = Math.max(
+      enginePeak,
+      megabytesOf(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]),
+    );
     return enginePeak;
   }
 
@@ -129,7 +135,7 @@ export async function openBench(name) {
       const { stdout, seconds, usage } = await timeProgram(command, { EVM_STATE_HOME: home });
       const { maxRSS, userCPUTime, systemCPUTime } = JSON.parse(usage);
       const cpuSeconds = (userCPUTime + systemCPUTime) / 1e6;
-      return { result: JSON.parse(stdout), seconds, cpuSeconds, megabytes: maxRSS / 1024 };
+      return { result: JSON.parse(stdout), seconds, cpuSeconds, megabytes: megabytesOf(maxRSS) };
     },
     async close() {
       await store.connection.close();

@@ -12,7 +12,7 @@ const megabytes = [];
 
 async function* blocks() {
   for (let number = 0; number < count; number++) {
-    if ((number + 1) % (count / 10) === 0) megabytes.push(Math.round(process.memoryUsage.rss() / 2 ** 20));
+    if ((number + 1) % (count / 10) === 0) megabytes.push(Math.round(process.memoryUsage.rss() / 1e6));
     yield {
       ...empty,
       number,

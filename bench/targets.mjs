@@ -3,13 +3,14 @@ const atLeast = (row, name, target, title) => ({ row, name, title, bound: 'at le
 const atMost = (row, name, target, title) => ({ row, name, title, bound: 'at most', target });
 
 export const CLI_MEGABYTES = 512;
-export const ENGINE_MEGABYTES = 4096;
+export const ENGINE_MEGABYTES = 4000;
 
 const TARGETS = [
   atLeast('root', 'root', 1.3, 'Storage root: speed / faster peer'),
   atLeast('root', 'root-one-thread', 0.8, 'Storage root, one thread: speed / faster peer'),
   atLeast('mapper', 'mapper', 3, 'Mapper: speed / prost decode'),
   atLeast('ingest', 'ingest', 0.5, 'Substreams ingest: rate / bare inserts'),
+  atMost('ingest', 'ingest-memory', 1, `Ingest: peak memory / ${CLI_MEGABYTES} MB`),
   atMost('checkpoint', 'checkpoint', 4, 'First checkpoint: time / StackTrie'),
   atMost('continuation', 'continuation-small', 1 / 30, 'Continuation, 100 slots: time / first checkpoint'),
   atMost('continuation', 'continuation-large', 1 / 2, 'Continuation, 2% of slots: time / first checkpoint'),

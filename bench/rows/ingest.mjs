@@ -8,6 +8,7 @@ import { Batcher } from '../../dist/runner/batcher.js';
 import { insertRows } from '../../dist/runner/block-rows.js';
 import { DEFAULT_PARTITION_BLOCKS } from '../../dist/runner/open-run.js';
 import { inTurn, median, openBench, secondsOf } from '../harness.mjs';
+import { CLI_MEGABYTES } from '../targets.mjs';
 import { TOKEN, tokenBlocks } from '../token-blocks.mjs';
 
 const MOST_BLOCKS = 200_000;
@@ -36,14 +37,14 @@ export async function measureIngest({ size, runs, note }) {
     const system = bench.store.sibling('system');
     const bare = bench.store.sibling('bare');
     const contentOf = (store) => store.rows('SELECT count(), toString(sum(cityHash64(*))) FROM state_blocks');
-    const cpu = [];
+    const [cpu, memory] = [[], []];
     let ingested;
     const { ingest_s, insert_s } = await inTurn(runs, {
       async ingest_s(run) {
         const database = `run_${run}`;
         const range = ['--accounts', TOKEN, '--start-block', 0, '--stop-block', blocks];
         await bench.settle();
-        const { seconds, cpuSeconds } = await bench.cli(
+        const { seconds, cpuSeconds, megabytes } = await bench.cli(
           '--database',
           database,
           'ingest',
@@ -52,6 +53,7 @@ export async function measureIngest({ size, runs, note }) {
           endpoint,
         );
         cpu.push(cpuSeconds);
+        memory.push(megabytes);
         ingested = await contentOf(system.sibling(database));
         await system.run('CREATE DATABASE bare');
         await system.run(`CREATE TABLE bare.state_blocks AS ${database}.state_blocks`);
@@ -70,7 +72,11 @@ export async function measureIngest({ size, runs, note }) {
     });
     const figures = { ingest_s, insert_s, cli_cpu_s: median(cpu), blocks, blocks_per_s: Math.round(blocks / ingest_s) };
     const bytes_per_block = Math.round(batches.reduce((sum, rows) => sum + rows.length, 0) / blocks);
-    return { ingest: { ratio: insert_s / ingest_s, ...figures, bytes_per_block } };
+    const ingest_mb = Math.max(...memory);
+    return {
+      ingest: { ratio: insert_s / ingest_s, ...figures, bytes_per_block },
+      'ingest-memory': { ratio: ingest_mb / CLI_MEGABYTES, ingest_mb },
+    };
   } finally {
     provider.kill();
     await bench.close();

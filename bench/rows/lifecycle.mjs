@@ -1,12 +1,12 @@
 // Takes the large workload through its life: first checkpoint, pages, export, continuations and import. Every time in
 // seconds is that of a whole command of the built CLI, on a running engine, with the blocks already ingested.
 import assert from 'node:assert/strict';
-import { rmSync, writeFileSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { findCheckpoint } from '../../dist/index.js';
 import { median, openBench } from '../harness.mjs';
 import { LARGE, Workload } from '../workload.mjs';
 import { endPages, timePages } from './page.mjs';
-import { timeRoots } from './root.mjs';
+import { checkRoot, timeRoots } from './root.mjs';
 
 /** The inputs of a round, which are the same for every round. */
 async function prepare(bench, { size, steps }) {
@@ -16,13 +16,14 @@ async function prepare(bench, { size, steps }) {
   else for (const _ of workload.history());
   const root = await workload.storageRoot();
   const leaves = bench.path('leaves');
-  writeFileSync(leaves, workload.leaves());
+  await checkRoot(leaves, workload);
   const pages = steps.has('page') && endPages(workload.leaves());
   const continuations = [];
   for (const [name, count] of steps.has('continuation') ? Object.entries({ small: 100, large: size / 50 }) : []) {
     const blocks = [...workload.changes(count)];
     const { block, proofs } = await bench.seal(workload);
     continuations.push({ name, blocks: [...blocks, block], proofs, root: await workload.storageRoot() });
+    await checkRoot(bench.path('continued'), workload);
   }
   return { proofs, root, leaves, pages, continuations };
 }

@@ -1,5 +1,6 @@
-// Our side is the library's `readPage`, which finds the pin and the checkpoint, reads the rows, checks that they are still
-// live and spells them in hex. The other side fetches the same rows as RowBinary, in one query through the same client.
+// Our side is the library's `readPage` while it pages through one pin: it checks the pin, reads the rows, checks that their
+// layer is whole and spells them in hex. The other side fetches the same rows as RowBinary, in one query through the same
+// client, and is told exactly which prefixes hold them.
 import assert from 'node:assert/strict';
 import { hashAt } from '../../dist/chain/hex.js';
 import { encodeCursor } from '../../dist/checkpoint/cursor.js';
@@ -13,7 +14,7 @@ const SLOTS = 10_000;
 const READS = 25;
 const BARE = `SELECT hashed_slot, value, slot, slot_known FROM layers
   WHERE layer = {layer:String} AND address = toFixedString(unhex({address:String}), 20)
-    AND prefix >= {prefix:UInt16} AND hashed_slot > toFixedString(unhex({after:String}), 32)
+    AND prefix BETWEEN {low:UInt16} AND {high:UInt16} AND hashed_slot > toFixedString(unhex({after:String}), 32)
   ORDER BY address, prefix, hashed_slot LIMIT ${SLOTS} FORMAT RowBinary`;
 
 /** Copies of the leaves of the first and last page, each with the key before it. */
@@ -32,7 +33,11 @@ export async function timePages(store, pages) {
   const sides = {};
   for (const [end, { leaves, after }] of Object.entries(pages)) {
     const cursor = after && encodeCursor(snapshot_id, LARGE, after);
-    const position = { prefix: Number(after?.slice(0, 6) ?? 0), after: after?.slice(2) ?? '' };
+    const position = {
+      low: leaves.readUInt16BE(0),
+      high: leaves.readUInt16BE(leaves.length - LEAF_BYTES),
+      after: after?.slice(2) ?? '',
+    };
     const page = () => readPage(store, pin_id, { address: LARGE, limit: SLOTS, cursor });
     const bare = () => store.bytes(BARE, { layer: layer.id, address: LARGE.slice(2), ...position });
     assert.deepEqual((await page()).storage, storageEntries(leaves), `The ${end} page has other slots`);

@@ -1,10 +1,18 @@
 // The storage root of sorted leaves. Each side is a new process that reads them from a file and times only its work.
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
 import { assetPath } from '../../dist/chain/assets.js';
 import { inTurn, timeProgram } from '../harness.mjs';
 import { hasPeer, runPeer } from '../peers.mjs';
 
 const SIDE = assetPath('bench/rows/root-side.mjs');
+
+/** Writes the workload's leaves to `path`, and has a peer confirm the root that evm-state is held to. */
+export async function checkRoot(path, workload) {
+  writeFileSync(path, workload.leaves());
+  const peer = ['hash-builder', 'stacktrie'].find(hasPeer);
+  if (peer) assert.equal((await runPeer(peer, path)).root, await workload.storageRoot(), `${peer} found another root`);
+}
 
 /** One run's seconds, of StackTrie alone unless `all` is set. A peer that is not built has NaN. */
 export function timeRoots(path, expectedRoot, all) {
