@@ -37,7 +37,7 @@ const gzip: Compression = {
   async decompress(bytes, readMaxBytes) {
     const size = asBuffer(bytes).readUInt32LE(bytes.length - 4);
     if (size > readMaxBytes) return compressionGzip.decompress(bytes, readMaxBytes);
-    const options = { chunkSize: size + 64, maxOutputLength: readMaxBytes };
+    const options = { chunkSize: size + 64, maxOutputLength: size + 1 };
     return size < SMALL_MESSAGE_BYTES ? gunzipSync(bytes, options) : promisify(gunzip)(bytes, options);
   },
 };
