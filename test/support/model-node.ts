@@ -3,10 +3,11 @@ import { CHAIN } from './model-chain.js';
 import { rpcFault, startRpcServer } from './rpc-server.js';
 
 /**
- * Serves a model chain over JSON-RPC, with its head as the finalized block. With `traces` it traces every block as
- * having changed nothing. While `state.down` is set it refuses every call, and `state.chainId` can be changed too.
+ * Serves a model chain over JSON-RPC, with its head as the finalized block. It proves only `accounts`, which spares
+ * a capture its extras. With `traces` it traces every block as having changed nothing.
+ * While `state.down` is set it refuses every call, and `state.chainId` can be changed too.
  */
-export async function startModelNode(chain, { traces = false } = {}) {
+export async function startModelNode(chain, { accounts, traces = false }) {
   const state = { down: false, chainId: CHAIN.id };
   const numberOf = (tag) => (/^0x/.test(tag) ? Number(tag) : chain.head);
   const blockOf = (header) =>
@@ -24,10 +25,12 @@ export async function startModelNode(chain, { traces = false } = {}) {
     eth_getBlockByHash: (hash) => blockOf(chain.headers.find((header) => header.hash === hash)),
     eth_getCode: () => '0x',
     eth_getProof: (account, keys, tag) =>
-      inTurn(async () => ({
-        accountProof: (await chain.bundle([account], numberOf(tag))).accounts[0].proof,
-        storageProof: await chain.storageProofs(account, keys, numberOf(tag)),
-      })),
+      !accounts.includes(account)
+        ? Promise.reject(rpcFault(-32000, 'not served'))
+        : inTurn(async () => ({
+            accountProof: (await chain.bundle([account], numberOf(tag))).accounts[0].proof,
+            storageProof: await chain.storageProofs(account, keys, numberOf(tag)),
+          })),
     ...(traces && { debug_traceBlockByHash: () => [] }),
   };
   const whileUp =
