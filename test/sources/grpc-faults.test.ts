@@ -115,11 +115,10 @@ describe.for(['substreams', 'firehose'])('%s', (name) => {
     const [big] = tokenChain(1, () => ({ codes: [[TOKEN, `0x${randomBytes(2 ** 20).toString('hex')}`]] }));
     let sent = 0;
     async function script(call) {
-      const { write } = call;
-      // The block's own frame comes last, and is sent again as it is.
-      let last;
-      call.write = (bytes) => write((last = bytes));
-      for (await call.emit(big); ++sent < 200 && call.open; ) await write(last);
+      const write = vi.spyOn(call, 'write');
+      await call.emit(big);
+      const [blockFrame] = write.mock.lastCall;
+      while (++sent < 200 && call.open) await call.write(blockFrame);
     }
     const provider = await testProvider(context, name, { blocks, script });
     for await (const _ of provider.stream({}, { patience: { silenceMs: SILENCE_MS } })) {
