@@ -1,4 +1,4 @@
-// What a follower pays for the checkpoints that its readers lease: node bench/catalog.mjs [KEPT ...]
+// What a follower pays for the checkpoints that its readers lease: node bench/catalog.mjs [KEPT ...], ascending
 // The leased ones are copies of a real checkpoint's row, each with a lease and with layers of its own.
 import { readFileSync } from 'node:fs';
 import { createViteServer } from 'vitest/node';
@@ -10,8 +10,8 @@ import { median, openBench, secondsOf } from './harness.mjs';
 
 const sizes = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [10, 2000, 8000];
 const [ACCOUNT_COUNT, RUNS, EXPIRING, WARM_UP] = [60, 3, 20, 8];
-/** The marks of pruned checkpoints last 30 days, and a lease one hour. */
-const MARKS_PER_KEPT = 720;
+/** A lease lasts an hour. Its row stays for a day after that, and the mark of a pruned checkpoint for 30 days. */
+const [ENDED_LEASES_PER_KEPT, MARKS_PER_KEPT] = [24, 720];
 
 const vite = await createViteServer({
   configFile: false,
@@ -53,7 +53,7 @@ async function publish() {
 
 const idOf = (number) => `lower(hex(MD5(toString(${number}))))`;
 const COPY = { long: true, settings: { max_partitions_per_insert_block: '0', max_threads: 1 } };
-let [copied, expired, marks] = [0, 0, 0];
+let [copied, expired, aged] = [0, 0, 0];
 
 const setSyncing = async (on) => {
   for (const table of ['checkpoints', 'layers', 'subtrees'])
@@ -89,11 +89,14 @@ async function prune() {
 
 async function measure(kept) {
   await copyUpTo(expired + kept);
-  const more = kept * MARKS_PER_KEPT - marks;
-  const retired = `INSERT INTO prune_marks (number, snapshot_id, state, version)
-    SELECT number, ${idOf('number')}, 'retired', bitNot(toUInt64(0)) FROM numbers(${1e9 + marks}, ${more})`;
-  await store.run(retired, {}, COPY);
-  marks += more;
+  const past = (perKept) => `numbers(${1e9 + aged * perKept}, ${(kept - aged) * perKept})`;
+  for (const query of [
+    `INSERT INTO prune_marks (number, snapshot_id, state, version)
+      SELECT number, ${idOf('number')}, 'retired', bitNot(toUInt64(0)) FROM ${past(MARKS_PER_KEPT)}`,
+    `INSERT INTO pins SELECT ${idOf('number')} AS id, id, 'serve', now(), now(), 0, 1 FROM ${past(ENDED_LEASES_PER_KEPT)}`,
+  ])
+    await store.run(query, {}, COPY);
+  aged = kept;
   await bench.settle();
   const first = await costOf(prune);
   const times = { publication: [], latest: [], status: [], prune: [] };
