@@ -110,16 +110,29 @@ export interface Lease {
   release(): Promise<void>;
 }
 
+/** A lease with no timer: it ends on the database's clock unless it is extended. */
+export interface TimedLease extends Lease {
+  /** Makes the lease end this many seconds from now. */
+  extend(seconds: number): Promise<void>;
+}
+
+function timedLease(store: Store, pin: PinRow): TimedLease {
+  let version = 0;
+  return {
+    extend: (seconds) => writePin(store, { ...pin, seconds }, ++version),
+    release: () => writePin(store, pin, RELEASED_VERSION).catch(() => {}),
+  };
+}
+
 /** Pins a checkpoint for as long as this process renews it. A lease that lapses is caught by `assertLive`. */
 export async function lease(store: Store, checkpoint: Checkpoint, purpose: string): Promise<Lease> {
-  const pin = await place(store, checkpoint, purpose, LEASE_SECONDS);
-  let version = 0;
-  const renew = (): void => void writePin(store, pin, ++version).catch(() => {});
+  const held = timedLease(store, await place(store, checkpoint, purpose, LEASE_SECONDS));
+  const renew = (): void => void held.extend(LEASE_SECONDS).catch(() => {});
   const timer = setInterval(renew, (LEASE_SECONDS * 1000) / 4).unref();
   return {
-    async release() {
+    release() {
       clearInterval(timer);
-      await writePin(store, pin, RELEASED_VERSION).catch(() => {});
+      return held.release();
     },
   };
 }
@@ -136,12 +149,6 @@ export async function withLease<T>(
   return read(checkpoint).finally(() => held.release());
 }
 
-/** A lease with no timer: it ends on the database's clock unless it is extended. */
-export interface TimedLease extends Lease {
-  /** Makes the lease end this many seconds from now. */
-  extend(seconds: number): Promise<void>;
-}
-
 export interface LeaseHolder {
   take(checkpoint: Checkpoint, seconds: number): Promise<TimedLease>;
   /** Ends all of this holder's leases with one statement. */
@@ -152,14 +159,7 @@ export interface LeaseHolder {
 export function leaseHolder(store: Store, purpose: string): LeaseHolder {
   const prefix = randomBytes(8).toString('hex');
   return {
-    async take(checkpoint, seconds) {
-      const pin = await place(store, checkpoint, purpose, seconds, prefix);
-      let version = 0;
-      return {
-        extend: (seconds) => writePin(store, { ...pin, seconds }, ++version),
-        release: () => writePin(store, pin, RELEASED_VERSION).catch(() => {}),
-      };
-    },
+    take: async (checkpoint, seconds) => timedLease(store, await place(store, checkpoint, purpose, seconds, prefix)),
     releaseAll: () => store.run(statement('release-leases'), { prefix, version: RELEASED_VERSION }).catch(() => {}),
   };
 }
