@@ -2,7 +2,7 @@ import { InputError, RefusedError, VerificationError } from '../chain/errors.js'
 import { quote } from '../chain/hex.js';
 import type { BundleJson } from '../proofs/bundle.js';
 import { hasSchema } from '../store/schema.js';
-import { inPieces, statement } from '../store/statement.js';
+import { inPieces } from '../store/statement.js';
 import type { Params, Store } from '../store/store.js';
 import { BY_KEY, entryQuery, listEntries, NEWEST_FIRST } from './catalog-index.js';
 import { type Checkpoint, type LayerRef, MANIFEST_VERSION, type Manifest } from './manifest.js';
@@ -131,30 +131,4 @@ export async function assertWhole(store: Store, manifest: Manifest, read?: reado
 export async function assertLive(store: Store, manifest: Manifest, read?: readonly LayerRef[]): Promise<void> {
   const [live] = await Promise.all([isLive(store, manifest.snapshot_id), assertWhole(store, manifest, read)]);
   if (!live) throw prunedError(manifest.snapshot_id);
-}
-
-/**
- * Publishes: the row alone means that the checkpoint is ready. It is not written once its base is gone, since a prune
- * may then have taken the layers that it inherits, as happens when the publisher is frozen past its lock.
- */
-export async function writeManifest(store: Store, manifest: Manifest, proofs: BundleJson): Promise<void> {
-  const row = {
-    snapshot_id: manifest.snapshot_id,
-    chain_id: manifest.chain_id,
-    number: manifest.header.number,
-    hash: manifest.header.hash,
-    run_ids: manifest.sources.flatMap((source) => (source.kind === 'run' ? [source.run_id] : [])),
-    accounts: manifest.accounts.map(({ address }) => address),
-    layers: Object.keys(manifest.layer_rows),
-    manifest: JSON.stringify(manifest),
-    proofs: JSON.stringify(proofs),
-  };
-  // Only checkpoints of one block are ordered by their sequence.
-  const query = `SELECT max(sequence) AS sequence FROM (SELECT number, sequence FROM checkpoints GROUP BY ALL)
-    WHERE number = {number:UInt64}`;
-  const [last] = await store.rows<{ sequence: number }>(query, { number: row.number }, BY_KEY);
-  const body = Buffer.from(JSON.stringify({ ...row, sequence: (last?.sequence ?? 0) + 1 }));
-  // Parallel parsing would refuse a row as large as the proofs of thousands of accounts.
-  const settings = { input_format_parallel_parsing: 0 } as const;
-  await store.insert(statement('write-manifest'), body, { base: manifest.base ?? '' }, { settings });
 }

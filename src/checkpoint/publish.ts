@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { describeChain, knownChain } from '../chain/chains.js';
+import { knownChain } from '../chain/chains.js';
 import { RefusedError, VerificationError } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
@@ -12,7 +12,8 @@ import { dropCheckpointRows } from '../store/partitions.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import type { Build, Staged, StagedAccount } from './build.js';
-import { assertLive, assertWhole, countLayerRows, findCheckpoint, writeManifest } from './catalog.js';
+import { assertLive, assertWhole, countLayerRows, findCheckpoint } from './catalog.js';
+import { assertSameChain, writeManifest } from './catalog-write.js';
 import type { HashedStack } from './hash-stack.js';
 import { dropLayers, layerName } from './layer.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest, summarizeHeader } from './manifest.js';
@@ -67,17 +68,6 @@ export async function publish(
       await dropLayers(store, [...unclaimed]).catch(() => {});
     }
   });
-}
-
-async function assertSameChain(store: Store, chainId: number): Promise<void> {
-  const chains = await store.rows<{ chain_id: number }>('SELECT chain_id FROM checkpoints GROUP BY chain_id');
-  const other = chains.find(({ chain_id }) => chain_id !== chainId);
-  if (other) {
-    throw new RefusedError(
-      'wrong_chain',
-      `The database ${store.database} holds checkpoints of chain ${describeChain(other.chain_id)}, not ${describeChain(chainId)}. Give each chain its own database.`,
-    );
-  }
 }
 
 async function usableBase(store: Store, id: string, target: Header): Promise<Manifest> {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { findCheckpoint, listCheckpoints, writeManifest } from '../../src/checkpoint/catalog.js';
+import { findCheckpoint, listCheckpoints } from '../../src/checkpoint/catalog.js';
+import { writeManifest } from '../../src/checkpoint/catalog-write.js';
 import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
 import { storedLayers } from '../../src/checkpoint/layer.js';
 import { pageOf, readPage } from '../../src/checkpoint/page.js';
