@@ -7,6 +7,7 @@ import { pinCheckpoint } from '../../src/checkpoint/pin.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune.js';
 import { pruneSource } from '../../src/checkpoint/prune-source.js';
 import { readStatus } from '../../src/checkpoint/status.js';
+import { dropCheckpointRows } from '../../src/store/partitions.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 
@@ -45,4 +46,16 @@ test('status and both prunes read no manifest but the latest, and still spare in
   expect(await pruneCheckpoints(store, 1)).toEqual({ kept: [latest, pinned], removed: [base], removed_layers: [] });
   expect(await storedLayers(store)).toEqual(expect.arrayContaining(Object.keys(made[0].layer_rows)));
   expect((await pruneSource(store, 'latest')).oldest_checkpoint).toBe(pinned);
+});
+
+test('a list that takes several reads is whole and in order', async () => {
+  await dropCheckpointRows(store, [made[0].snapshot_id, made[1].snapshot_id]);
+  await store.run(`INSERT INTO checkpoints
+    SELECT c.* REPLACE (toString(n) AS snapshot_id, n AS sequence, concat('{"snapshot_id":"', n, '"}') AS manifest)
+    FROM checkpoints AS c ARRAY JOIN range(2, 35) AS n`);
+  const copies = Array.from({ length: 33 }, (_, at) => String(34 - at));
+  expect((await listCheckpoints(store)).map(({ snapshot_id }) => snapshot_id)).toEqual([
+    ...copies,
+    made[2].snapshot_id,
+  ]);
 });
