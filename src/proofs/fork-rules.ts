@@ -110,10 +110,10 @@ export const reaches = (fork: Fork, least: Fork): boolean => FORKS.indexOf(fork)
 
 function inferFork(header: HeaderFields, cancunTime: number | null | undefined): Fork {
   const time = Number(header.timestamp);
-  const cancun = cancunTime === undefined ? header.excessBlobGas !== undefined : time >= (cancunTime ?? Infinity);
   // Osaka added nothing to the header.
-  if (cancun && header.requestsHash) return time >= ETHEREUM_OSAKA ? 'osaka' : 'prague';
-  if (cancun) return 'cancun';
+  if (header.requestsHash) return time >= ETHEREUM_OSAKA ? 'osaka' : 'prague';
+  // The header is proven. The time is a label, for the chains that took Cancun without its blob fields.
+  if (header.excessBlobGas !== undefined || time >= (cancunTime ?? Infinity)) return 'cancun';
   if (header.withdrawalsRoot) return 'shanghai';
   if (header.baseFeePerGas) return header.difficulty === '0x0' ? 'paris' : 'london';
   return 'berlin';

@@ -42,7 +42,9 @@ describe('fork rules', () => {
     ['prague', { chainId: 1, time: 1764798550 }],
     ['berlin', { chainId: 9, appended: 0 }],
     ['london', { chainId: 9, appended: 1, cancunTime: null }],
-    ['shanghai', { chainId: 9, appended: 4, cancunTime: null }],
+    ['shanghai', { chainId: 9, appended: 2, cancunTime: null }],
+    ['cancun', { chainId: 9, appended: 2, cancunTime: 0 }],
+    ['cancun', { chainId: 9, appended: 4, cancunTime: null }],
     ['cancun', { chainId: 9, appended: 4 }],
     ['prague', { chainId: 9, time: BSC_PRAGUE, cancunTime: 0 }],
   ])('finds %s for %j', (fork, block) => {
