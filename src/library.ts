@@ -77,6 +77,7 @@ const SYNC: Names<SyncOptions> = {
   reorgLookback: 1,
   bootstrap: 1,
   requireSlots: 1,
+  dropUnlisted: 1,
   startBlock: 1,
   chunkBlocks: 1,
   partitionBlocks: 1,

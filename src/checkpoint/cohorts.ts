@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import { MAX_ACCOUNTS } from '../chain/accounts.js';
+import { addressesOf, listAddresses, MAX_ACCOUNTS, without } from '../chain/accounts.js';
 import { describeChain } from '../chain/chains.js';
 import { RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { addressSchema, countSchema, parseInput } from '../chain/schemas.js';
-import { differences, listAddresses, type RunRecord, without } from '../runner/run-record.js';
+import { differences, type RunRecord } from '../runner/run-record.js';
 import { readJsonFile } from '../store/input-file.js';
 import { parseDatabaseName } from '../store/settings.js';
 import type { Build } from './build.js';
@@ -86,7 +86,7 @@ export function assertDisjoint(runs: readonly RunRecord[]): void {
 /** Every account needs a source and a proof, and a continuation leaves none of its base behind. */
 export function assertCoverage({ bundle, base }: Build, runs: readonly RunRecord[]): void {
   const sourced = runs.flatMap((run) => run.accounts);
-  const proven = bundle.accounts.map((account) => account.address);
+  const proven = addressesOf(bundle.accounts);
   const unproven = without(sourced, proven);
   if (unproven.length > 0) {
     throw new RefusedError(
@@ -94,7 +94,7 @@ export function assertCoverage({ bundle, base }: Build, runs: readonly RunRecord
       `There is no proof for ${listAddresses(unproven)}. Run \`capture-proofs\` with the accounts of every source.`,
     );
   }
-  const wanted = new Set([...proven, ...(base?.accounts.map((account) => account.address) ?? [])]);
+  const wanted = new Set([...proven, ...addressesOf(base?.accounts ?? [])]);
   const unsourced = without([...wanted], sourced);
   if (unsourced.length > 0) {
     throw new RefusedError(

@@ -1,9 +1,10 @@
+import { addressesOf, listAddresses, without } from '../chain/accounts.js';
 import { RefusedError } from '../chain/errors.js';
 import { claimFloor, writeFloor } from '../runner/floor.js';
 import { readFloor, runPosition, storedBlocks } from '../runner/history.js';
 import { firstKeptBlock, type HistoryPartition, historyPartitions } from '../runner/history-retention.js';
 import { requireRun } from '../runner/run.js';
-import { listAddresses, type RunRecord, without } from '../runner/run-record.js';
+import type { RunRecord } from '../runner/run-record.js';
 import { withLock } from '../store/lock.js';
 import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
@@ -68,10 +69,7 @@ async function newestSince(destination: Store, { start_block }: RunRecord, count
 /** History may go only for a checkpoint that holds all of the run's accounts, on the run's own chain. */
 async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint): Promise<void> {
   const { snapshot_id, header, accounts, sources, orphaned } = checkpoint;
-  const uncovered = without(
-    run.accounts,
-    accounts.map(({ address }) => address),
-  );
+  const uncovered = without(run.accounts, addressesOf(accounts));
   const linked =
     header.number < run.start_block ||
     sources.some((source) => source.kind === 'run' && source.run_id === run.run_id) ||

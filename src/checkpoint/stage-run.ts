@@ -1,6 +1,7 @@
+import { addressesOf, without } from '../chain/accounts.js';
 import type { Address } from '../chain/hex.js';
 import { type Floor, readFloor } from '../runner/history.js';
-import { type RunRecord, without } from '../runner/run-record.js';
+import type { RunRecord } from '../runner/run-record.js';
 import type { Lock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
 import type { Build, Staged, StagedAccount } from './build.js';
@@ -25,7 +26,7 @@ interface Folded {
 /** Folds a run into the build: from the base's block on for the base's accounts, and from its start for the others. */
 export async function stageRun(build: Build, cohort: Cohort, accounts = cohort.run.accounts): Promise<Staged[]> {
   const { base } = build;
-  const added = without(accounts, base?.accounts.map((account) => account.address) ?? []);
+  const added = without(accounts, addressesOf(base?.accounts ?? []));
   const continued = without(accounts, added);
   const staged: Staged[] = [];
   if (continued.length > 0)
@@ -117,7 +118,7 @@ function describe(build: Build, run: RunRecord, { accounts, streams }: Folded, b
       last_block: build.bundle.header.number,
       streams: [...new Set(streams.map((stream) => stream.source))],
       final_blocks_only: finality.every((level) => level === 'finalized'),
-      accounts: accounts.map(({ address }) => address),
+      accounts: addressesOf(accounts),
     },
   };
 }

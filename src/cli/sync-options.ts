@@ -11,6 +11,7 @@ import { accountsOption, readAccounts, wholeNumber } from './values.js';
 
 export interface SyncFlags extends SourceFlags, ServeFlags {
   accounts?: string[];
+  dropUnlisted?: boolean;
   confirmRpc?: string;
   chain?: string;
   source?: SourceName;
@@ -34,6 +35,7 @@ export function addSyncFlags(command: Command): Command {
   command
     .optionsGroup('Accounts and node:')
     .addOption(accountsOption().makeOptionMandatory(false))
+    .option('--drop-unlisted', 'stop tracking the accounts that --accounts leaves out')
     .option('--chain <chain>', "bsc, bsc-testnet, ethereum or a chain id (default: the node's)")
     .addOption(confirmRpcOption())
     .addOption(sourceOption());

@@ -1,3 +1,4 @@
+import { listAddresses, without } from '../chain/accounts.js';
 import type { Chain } from '../chain/chains.js';
 import { describeChain } from '../chain/chains.js';
 import type { Address } from '../chain/hex.js';
@@ -20,16 +21,6 @@ export interface RunRecord {
   partition_blocks: number;
   host: string;
   state_dir: string;
-}
-
-export function listAddresses(addresses: readonly Address[]): string {
-  const more = addresses.length > 5 ? ` and ${addresses.length - 5} more` : '';
-  return addresses.slice(0, 5).join(', ') + more;
-}
-
-export function without(addresses: readonly Address[], others: readonly Address[]): Address[] {
-  const excluded = new Set(others);
-  return addresses.filter((address) => !excluded.has(address));
 }
 
 const LABELS = {

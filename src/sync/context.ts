@@ -51,7 +51,7 @@ export async function openContext(
   const destination = await checkpointStore(store);
   const latest = await latestCheckpoint(destination);
   const askNode = async (): Promise<Chain> => {
-    const served = await chainOf(store, rpc, options);
+    const served = await chainOf(store, rpc, latest, options);
     assertSameChain(destination, latest, served);
     return served;
   };
@@ -111,7 +111,8 @@ async function recordedChain(store: Store, latest: Checkpoint, options: SyncOpti
   return resolveChain(chain, latest.cancun_time ?? 'never');
 }
 
-async function chainOf(store: Store, rpc: Rpc, { chain, cancunTime }: SyncOptions): Promise<Chain> {
+async function chainOf(store: Store, rpc: Rpc, latest: Checkpoint | undefined, options: SyncOptions): Promise<Chain> {
+  const { chain, cancunTime } = options;
   const named = chain === undefined ? undefined : resolveChain(chain, cancunTime);
   const [id, run] = await Promise.all([readChainId(rpc), findRun(store)]);
   const expected = named ?? run?.chain;
@@ -124,6 +125,7 @@ async function chainOf(store: Store, rpc: Rpc, { chain, cancunTime }: SyncOption
   if (named) return named;
   if (knownChain(id) || cancunTime !== undefined) return resolveChain(id, cancunTime);
   if (run) return run.chain;
+  if (latest?.cancun_time !== undefined) return resolveChain(id, latest.cancun_time ?? 'never');
   // The head's fields tell the rules from here on. Were they wrong for a replay, its proof would fail.
   const head = headerFromBlock(await rpc.request('eth_getBlockByNumber', ['latest', false]));
   return resolveChain(id, 'excessBlobGas' in headerFields(head.rlp) ? 0 : 'never');

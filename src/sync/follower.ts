@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { without } from '../chain/accounts.js';
 import { BudgetError, codeOf, messageOf, UnreachableError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { latestCheckpoint } from '../checkpoint/catalog.js';
@@ -7,7 +8,6 @@ import { MismatchError } from '../checkpoint/mismatch.js';
 import { pruneCheckpoints } from '../checkpoint/prune.js';
 import { pruneSource } from '../checkpoint/prune-source.js';
 import { DEFAULT_KEEP_LATEST } from '../checkpoint/retention.js';
-import { without } from '../runner/run-record.js';
 import type { Store } from '../store/store.js';
 import { MethodFailed } from './feed.js';
 import { busyError, finishJob, submitJob } from './jobs.js';

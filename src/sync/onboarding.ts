@@ -1,4 +1,6 @@
 import pMap from 'p-map';
+import { addressesOf, listAddresses } from '../chain/accounts.js';
+import { describeChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT } from '../chain/hex.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { type Choice, chooseMethod, type Findings } from './choose-method.js';
@@ -89,6 +91,12 @@ export class Onboarding {
       for (const { address, method, reason } of this.choices.slice(0, LISTED_CHOICES)) {
         context.progress.note(`Onboarding ${address} by ${method}: ${reason}.`);
       }
+      const absent = addressesOf(bundle.accounts.filter((account) => !account.exists));
+      if (absent.length > 0) {
+        context.progress.note(
+          `No account exists at ${listAddresses(absent)} on chain ${describeChain(bundle.chainId)}. If you expected one, check the address and --rpc.`,
+        );
+      }
       if (made.size > LISTED_CHOICES)
         context.progress.note(`The result lists the methods of ${made.size - LISTED_CHOICES} more accounts.`);
       return bundle;
@@ -120,11 +128,7 @@ function whileEmpty(crawl: Feed, accounts: readonly Address[]): Feed {
         ({ address, storageRoot }) => accounts.includes(address) && storageRoot !== EMPTY_ROOT,
       );
       if (filled.length === 0) return crawl.reach(bundle);
-      throw new MethodFailed(
-        'proofs',
-        filled.map(({ address }) => address),
-        'a crawl may not learn every raw slot',
-      );
+      throw new MethodFailed('proofs', addressesOf(filled), 'a crawl may not learn every raw slot');
     },
   };
 }

@@ -22,6 +22,8 @@ export interface SyncOptions {
   bootstrap?: Method;
   /** Allows only methods that learn every raw slot. */
   requireSlots?: boolean;
+  /** Stops tracking the published accounts that `accounts` leaves out. Without it, that is refused. */
+  dropUnlisted?: boolean;
   /** Where a replay starts. Default: the earliest creation block that can be found. */
   startBlock?: number;
   chunkBlocks?: number;

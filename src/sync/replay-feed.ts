@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import pMap from 'p-map';
+import { listAddresses } from '../chain/accounts.js';
 import type { Address } from '../chain/hex.js';
 import { bootstrapReplay } from '../checkpoint/bootstrap.js';
 import { type Cohort, stageRun } from '../checkpoint/stage-run.js';
@@ -8,7 +9,6 @@ import type { ProofBundle } from '../proofs/bundle.js';
 import { runPosition } from '../runner/history.js';
 import { ingest } from '../runner/ingest.js';
 import { defaultStateDir, findRun, requireRun } from '../runner/run.js';
-import { listAddresses } from '../runner/run-record.js';
 import type { SyncContext } from './context.js';
 import { findCreationBlock } from './creation-block.js';
 import { type Feed, MethodFailed } from './feed.js';

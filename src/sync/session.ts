@@ -1,5 +1,5 @@
-import { normalizeAccounts } from '../chain/accounts.js';
-import { UnreachableError, VerificationError } from '../chain/errors.js';
+import { addressesOf, listAddresses, normalizeAccounts, without } from '../chain/accounts.js';
+import { RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import type { Staged } from '../checkpoint/build.js';
 import { latestCheckpoint } from '../checkpoint/catalog.js';
@@ -8,7 +8,6 @@ import type { Checkpoint } from '../checkpoint/manifest.js';
 import { MismatchError } from '../checkpoint/mismatch.js';
 import { publish } from '../checkpoint/publish.js';
 import type { ProofBundle } from '../proofs/bundle.js';
-import { listAddresses, without } from '../runner/run-record.js';
 import { withLock } from '../store/lock.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
@@ -51,7 +50,19 @@ export class Session {
   get published(): Address[] {
     const { requireSlots } = this.context.options;
     const usable = this.latest?.accounts.filter((account) => !requireSlots || account.unknown_slot_count === 0) ?? [];
-    return usable.map(({ address }) => address);
+    return addressesOf(usable);
+  }
+
+  /** An account that is let go must be onboarded afresh, which can take hours, so a slip in the list must not do it. */
+  assertNoneLeftOut(): void {
+    const { options, destination } = this.context;
+    const stored = this.latest?.accounts.filter((account) => account.slot_count > 0) ?? [];
+    const unlisted = without(addressesOf(stored), this.tracked);
+    if (unlisted.length === 0 || options.dropUnlisted) return;
+    throw new RefusedError(
+      'unlisted_accounts',
+      `The database ${destination.database} also tracks ${listAddresses(unlisted)}. Add that to --accounts, use another --database, or stop tracking it with --drop-unlisted.`,
+    );
   }
 
   /** The onboarding of those of `accounts` that are not published yet, if there are any. */
@@ -170,6 +181,7 @@ export async function withSession<T>(
     const session = new Session(context, memory, listed, follows);
     session.latest = await latestCheckpoint(context.destination);
     await session.tracker.assertReplaceable();
+    session.assertNoneLeftOut();
     return work(session).finally(() => {
       end();
       return session.tracker.stop();

@@ -1,3 +1,4 @@
+import { addressesOf, without } from '../chain/accounts.js';
 import { codeOf, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { eachCheckpoint } from '../checkpoint/catalog.js';
@@ -10,7 +11,7 @@ import { type IngestOptions, ingest } from '../runner/ingest.js';
 import { relocateRun } from '../runner/open-run.js';
 import { interruptedRun, retireRun } from '../runner/retire.js';
 import { findRun } from '../runner/run.js';
-import { type RunRecord, without } from '../runner/run-record.js';
+import type { RunRecord } from '../runner/run-record.js';
 import { withWriter } from '../runner/writer.js';
 import type { SyncContext } from './context.js';
 import { crawlFeed } from './crawl/crawl-feed.js';
@@ -21,8 +22,6 @@ import { blockSource, tracesFrom } from './traces.js';
 
 /** A node without traces is asked again only this often. */
 const PROBE_AGAIN_MS = 300_000;
-
-const addressesOf = (checkpoint: Checkpoint): Address[] => checkpoint.accounts.map(({ address }) => address);
 
 /** Carries published accounts forward: by the database's one run where blocks can be had, else by refetching trie nodes. */
 export class Tracker {
@@ -49,7 +48,8 @@ export class Tracker {
     const { store, destination } = this.#context;
     const run = await findRun(store);
     if (!run || run.run_id === this.#memory.record.run_id) return;
-    const covers = (checkpoint: Checkpoint): boolean => without(run.accounts, addressesOf(checkpoint)).length === 0;
+    const covers = (checkpoint: Checkpoint): boolean =>
+      without(run.accounts, addressesOf(checkpoint.accounts)).length === 0;
     for await (const checkpoint of eachCheckpoint(destination)) if (covers(checkpoint)) return;
     throw new RefusedError(
       'unpublished_run',
@@ -81,7 +81,7 @@ export class Tracker {
 
   /** After a publication, leaves the database with one run, of exactly the checkpoint's accounts. */
   async resumeFrom(checkpoint: Checkpoint): Promise<void> {
-    const accounts = addressesOf(checkpoint);
+    const accounts = addressesOf(checkpoint.accounts);
     this.#refetchOnce = false;
     if (this.#current?.run.accounts.join() === accounts.join()) return;
     await this.stop();
@@ -109,7 +109,7 @@ export class Tracker {
     if (Date.now() < this.#probeAfter) return;
     const existing = await this.#claimRun();
     const fits =
-      existing &&
+      existing?.chain.cancunTime === chain.cancunTime &&
       without(accounts, existing.accounts).length === 0 &&
       (!exactly || existing.accounts.length === accounts.length);
     const position = fits ? await positionFrom(this.#context, existing, base) : undefined;

@@ -93,7 +93,7 @@ describe('discover from a node', () => {
     const piped = await space.run([...ARGS, '--rpc', geth.url, '--chain', 1337]);
     expect(JSON.parse(piped.stdout)).toMatchObject({ source: 'rpc', stop_block: finalized + 1, account_count: 3 });
     writeFileSync(space.path('piped.txt'), piped.stdout);
-    expect(await readAccounts(`@${space.path('piped.txt')}`)).toEqual([1, 2, 3].map(address));
+    expect(await readAccounts([`@${space.path('piped.txt')}`])).toEqual([1, 2, 3].map(address));
 
     await space.ok(...ARGS, '--rpc', geth.url, '--stop-block', 2, '--output', 'pools.txt');
     expect(readFileSync(space.path('pools.txt'), 'utf8')).toBe(`${address(1)}\n${address(3)}\n`);

@@ -21,6 +21,7 @@ import { startModelNode } from '../support/model-node.js';
 import { workspace } from '../support/workspace.js';
 
 const [A, B, C] = [address(0xa0a0a), address(0xb0b0b), address(0xc0c0c)];
+const NOBODY = address(0xd0d0d);
 const eventually = (check) => vi.waitFor(check, { timeout: 60_000, interval: 100 });
 
 /** One chain and one database for a group of tests, each of which goes on from the one before. */
@@ -29,7 +30,7 @@ async function setUp(traces) {
   const chain = new ModelChain();
   await chain.mine({ address: A, storage: [[0, 1]], balance: 1, nonce: 1 }, { address: B, nonce: 1 });
   await chain.mine();
-  const node = await startModelNode(chain, { accounts: [A, B], traces });
+  const node = await startModelNode(chain, { accounts: [A, B, NOBODY], traces });
   afterAll(() => Promise.all([space.close(), node.close()]));
   const run = async (accounts, options = {}, store = space.store) =>
     (await sync(store, { accounts, rpc: node.url, ...options })).checkpoint;
@@ -120,6 +121,23 @@ describe('on a node without traces', async () => {
     expect((await findCheckpoint(store, 'latest')).snapshot_id).toBe(last.snapshot_id);
     await expect(run([A], unfinalized)).rejects.toMatchObject({ code: 'orphaned_checkpoint' });
     expect((await findCheckpoint(store, 'latest')).snapshot_id).toBe(live.snapshot_id);
+  });
+});
+
+describe.for([false, true])('on a chain that is not built in (traces: %s)', async (traces) => {
+  const { node, run } = await setUp(traces);
+
+  test('an address without an account is pointed out', async () => {
+    const notes = [];
+    await run([B, NOBODY], { progress: { step() {}, note: (text) => notes.push(text) } });
+    expect(notes).toContainEqual(expect.stringContaining(`No account exists at ${NOBODY} on chain 1337`));
+  });
+
+  test('a corrected Cancun time is applied, and lasts without the flag', async () => {
+    for (const options of [{ cancunTime: 7 }, {}]) {
+      await node.mine();
+      expect((await run([B], options)).cancun_time).toBe(7);
+    }
   });
 });
 

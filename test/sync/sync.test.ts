@@ -126,7 +126,8 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
     expect(await findRun(store)).toMatchObject({ accounts: [token, pool].sort(), start_block: both.header.number + 1 });
     expect(await databases(store)).toHaveLength(1);
     await chain.transfer([token, pool], [[0, 6]]);
-    expect((await sync([pool])).accounts).toHaveLength(1);
+    await expect(sync([pool])).rejects.toMatchObject({ code: 'unlisted_accounts', exitCode: 4 });
+    expect((await sync([pool], { dropUnlisted: true })).accounts).toHaveLength(1);
     expect(notes.at(-1)).toContain(`No longer tracking ${token}`);
     expect((await findRun(store)).accounts).toEqual([pool]);
   });
@@ -193,7 +194,7 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
     await sync([pool]);
     await store.writeRecord('run', null);
     await chain.transfer([pool], [[0, 7]]);
-    await sync([token]);
+    await sync([token], { dropUnlisted: true });
     expect((await findRun(store)).accounts).toEqual([token]);
   });
 
@@ -216,7 +217,13 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
     async function leftAfterOneCheckpoint(job) {
       await store.writeRecord('sync', { version: 1, added: [], job, replay_databases });
       const stop = new AbortController();
-      await follow(store, { accounts: [pool], rpc: node.url, signal: stop.signal, onCheckpoint: () => stop.abort() });
+      await follow(store, {
+        accounts: [pool],
+        dropUnlisted: true,
+        rpc: node.url,
+        signal: stop.signal,
+        onCheckpoint: () => stop.abort(),
+      });
       return (await store.readRecord('sync')).replay_databases;
     }
     await sync(store, { accounts: [token], rpc: node.url });

@@ -1,3 +1,4 @@
+import { addressesOf, listAddresses } from '../../chain/accounts.js';
 import { InputError, UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build.js';
@@ -7,7 +8,6 @@ import type { LayerRef } from '../../checkpoint/manifest.js';
 import type { StateView } from '../../checkpoint/state-view.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
-import { listAddresses } from '../../runner/run-record.js';
 import type { SyncContext } from '../context.js';
 import { type Feed, MethodFailed, WindowMoved } from '../feed.js';
 import { Crawler, OutOfReach } from './crawler.js';
@@ -61,7 +61,7 @@ async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise
     });
     shares = await layerShares(store, layer);
   }
-  const accounts = walks.map(({ address }) => address);
+  const accounts = addressesOf(walks);
   return {
     source: { kind: 'proofs', hashes: crawler.miner.hashes, requests: crawler.prober.requests, accounts },
     accounts: walks.map(({ address, base, root }) => ({

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { normalizeAccounts } from '../../chain/accounts.js';
+import { addressesOf, normalizeAccounts } from '../../chain/accounts.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { StateView } from '../../checkpoint/state-view.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
@@ -29,7 +29,7 @@ export class OutOfReach extends Error {
 
   constructor(walks: readonly TrieWalk[], message: string) {
     super(message);
-    this.accounts = walks.map(({ address }) => address);
+    this.accounts = addressesOf(walks);
   }
 }
 

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import pMap from 'p-map';
+import { addressesOf } from '../../chain/accounts.js';
 import { codeOf, messageOf, UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT, type Hash } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build.js';
@@ -112,7 +113,7 @@ class RangeFeed implements Feed {
       this.#refusedBlocks = 0;
       return;
     }
-    const undone = due.map(({ address }) => address).filter((address) => !this.#dumps.has(address));
+    const undone = addressesOf(due).filter((address) => !this.#dumps.has(address));
     throw this.#failure(bundle.header, [...failures.values()], [...new Set([...failures.keys(), ...undone])]);
   }
 
