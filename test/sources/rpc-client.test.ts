@@ -112,13 +112,13 @@ describe('the JSON-RPC client', () => {
   });
 
   it.each([
-    [401, 'rpc_denied'],
-    [404, 'bad_reply'],
-    [307, 'bad_reply'],
-  ])('stops at HTTP %i', async (number, code) => {
+    [401, 'rpc_denied', 1],
+    [404, 'bad_reply', 3],
+    [307, 'bad_reply', 1],
+  ])('stops at HTTP %i from an endpoint that has never answered', async (number, code, tries) => {
     const { url, bodies } = await serve((_, response) => status(response, number, { location: '/elsewhere' }));
     await expect(openRpc(url).request('echo', [])).rejects.toMatchObject({ code, exitCode: 5 });
-    expect(bodies).toHaveLength(1);
+    expect(bodies).toHaveLength(tries);
   });
 
   it('times out on an endpoint that stays silent', async () => {

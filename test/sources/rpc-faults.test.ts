@@ -93,6 +93,7 @@ const HTTP_FAULTS = [
   ['truncates a reply', (replies, response) => void response.end(JSON.stringify(replies).slice(0, -9)), 'bad_reply'],
   ['skips replies', (replies) => [replies].flat().slice(1), 'bad_reply'],
   ['throttles', status(429, { 'retry-after': '0.1' }), 'rpc_throttled'],
+  ['is unknown to its proxy', status(404), 'bad_reply'],
   ['is overloaded', status(503), 'rpc_unavailable'],
 ];
 const CALL_FAULTS = [

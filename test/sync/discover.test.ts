@@ -97,7 +97,7 @@ describe('discover from a node', () => {
 
     await space.ok(...ARGS, '--rpc', geth.url, '--stop-block', 2, '--output', 'pools.txt');
     expect(readFileSync(space.path('pools.txt'), 'utf8')).toBe(`${address(1)}\n${address(3)}\n`);
-    expect(await readAccounts(`@${space.path('pools.txt')}`)).toEqual([1, 3].map(address));
+    expect(await readAccounts([`@${space.path('pools.txt')}`])).toEqual([1, 3].map(address));
   });
 
   test('halves the windows that are too large, and reads each block once', async (t) => {

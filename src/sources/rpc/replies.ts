@@ -76,9 +76,11 @@ export function readReply(reply: Reply, origin: string, batched: boolean): (call
     if (status === 429 || throttled) {
       return setback('rpc_throttled', `${answered} It is limiting requests: wait, or set --rate-limit.`);
     }
+    // A proxy answers 404 while the node behind it is being replaced.
+    const mayPass = status === 200 || status === 404;
     const gatewayTrouble = status === 408 || status >= 502;
     // An overloaded server and a reply cut short say nothing about batches. Their calls are repeated one by one.
-    const unreadable = items.length === 0 && (status === 200 || status >= 500);
+    const unreadable = items.length === 0 && (mayPass || status >= 500);
     const blamesBatch = !item?.error || BATCH_CODES.includes(code) || /batch/i.test(said);
     if (batched && !gatewayTrouble && !unreadable && blamesBatch) return { batchRefused: true };
     if (status === 401 || status === 403) {
@@ -91,6 +93,6 @@ export function readReply(reply: Reply, origin: string, batched: boolean): (call
       return setback('rpc_unavailable', `${answered} Try again later, or use another endpoint.`);
     }
     const message = `${answered} That is no JSON-RPC reply to the call: check the URL.`;
-    return status === 200 ? setback('bad_reply', message) : { error: new UnreachableError('bad_reply', message) };
+    return mayPass ? setback('bad_reply', message) : { error: new UnreachableError('bad_reply', message) };
   };
 }
