@@ -1,5 +1,6 @@
 -- Rows of some buckets of an account's layers, in the form of read-layers. A bucket is `width` prefixes wide.
-SELECT hashed_slot, value, slot, slot_known, toUInt8(indexOf({layers:Array(String)}, layer))
+SELECT hashed_slot, value, slot, slot_known,
+    toUInt8(if(length({layers:Array(String)}) = 1, 1, indexOf({layers:Array(String)}, layer)))
 FROM layers
 WHERE layer IN {layers:Array(String)}
     AND address = toFixedString(unhex({address:String}), 20)
