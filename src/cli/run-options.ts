@@ -93,8 +93,9 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
   const chain = resolveChain(options.chain, options.cancunTime);
   const accounts = await readAccounts(options.accounts);
   applyRateLimit(options);
-  // A stream's heap is small and its buffers many, so V8 would otherwise mark the whole heap several times a second.
-  setFlagsFromString('--heap-growing-percent=600');
+  // With Substreams the heap is small and the buffers many, so V8 would otherwise mark it all several times a second.
+  // A source that parses JSON has a large heap, which must not be allowed to grow like that.
+  if (options.source === 'substreams') setFlagsFromString('--heap-growing-percent=600');
   const metrics = await openMetrics(metricsPort, finished);
   return {
     chain,
