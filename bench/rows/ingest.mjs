@@ -11,7 +11,8 @@ import { inTurn, median, openBench, secondsOf } from '../harness.mjs';
 import { CLI_MEGABYTES } from '../targets.mjs';
 import { TOKEN, tokenBlocks } from '../token-blocks.mjs';
 
-const MOST_BLOCKS = 200_000;
+/** Both sides' input is held in memory, about 7 kB for each block. */
+const MOST_BLOCKS = 500_000;
 
 async function encodedBatches(count) {
   const batches = [];
