@@ -6,8 +6,11 @@ import type { Operation, Outcome } from './kernel.js';
 import { LEAF_BYTES } from './leaves.js';
 import { type Job, runJob } from './worker.js';
 
-/** A few milliseconds of hashing. Input that ends before it fills one job never starts a worker. */
+/** A few milliseconds of hashing. */
 export const JOB_BYTES = 8192 * LEAF_BYTES;
+
+/** Starting the workers takes longer than this many jobs do, so a short input never starts them. */
+const JOBS_BEFORE_WORKERS = 4;
 
 const WORKERS = Math.min(availableParallelism(), 8);
 /** A worker holds its next jobs already, so it need not wait for a busy main thread. */
@@ -34,6 +37,7 @@ export class JobQueue {
   readonly #deliver: (result: Uint8Array, leafCount: number) => void;
   readonly #running: { outcome: Promise<Outcome>; leafCount: number }[] = [];
   readonly #spare: ArrayBuffer[] = [];
+  #bytes = 0;
 
   /** `deliver` must copy what it keeps, since the memory goes to a later job. */
   constructor(operation: Operation, deliver: (result: Uint8Array, leafCount: number) => void) {
@@ -49,7 +53,10 @@ export class JobQueue {
   /** Takes over the input's memory, and waits while too many jobs are in flight. */
   async add(input: Uint8Array<ArrayBuffer>): Promise<void> {
     const leafCount = input.length / LEAF_BYTES;
-    const outcome = runOnPool({ operation: this.#operation, input });
+    const job = { operation: this.#operation, input };
+    this.#bytes += input.length;
+    const isShort = !pool && this.#bytes <= JOBS_BEFORE_WORKERS * JOB_BYTES;
+    const outcome = isShort ? Promise.resolve(runJob(job)) : runOnPool(job);
     // A failure is thrown when its turn comes, or not at all if an earlier one ends the work.
     outcome.catch(() => {});
     this.#running.push({ outcome, leafCount });

@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { expect, test } from 'vitest';
+import { beforeAll, expect, test } from 'vitest';
 import { assetPath } from '../../src/chain/assets.js';
 import { LEAF, LEAF_BYTES } from '../../src/trie/leaves.js';
 import { JOB_BYTES } from '../../src/trie/pool.js';
@@ -12,6 +12,10 @@ import { countingLeaves, hashedLeaves, oracleRoot, pack, refusal, storageEntries
 const JOB_LEAVES = JOB_BYTES / LEAF_BYTES;
 const leaves = hashedLeaves(3 * JOB_LEAVES + 100);
 const records = pack(leaves);
+
+/** Enough to start the workers, which then take every full job. */
+const plenty = () => countingLeaves(6 * JOB_LEAVES, 4096);
+beforeAll(() => hashSubtrees([plenty()], { depth: 3, checkSlots: false }));
 
 async function* chunked(bytes, leafCount, state = { read: 0, closed: false }) {
   try {
@@ -95,7 +99,7 @@ async function hashInProcess(input) {
     import { hashSubtrees } from ${JSON.stringify(pathToFileURL(assetPath('dist/trie/storage-root.js')))};
     let workers = 0;
     process.on('worker', () => workers++);
-    const hashing = hashSubtrees([await buffer(process.stdin)], { depth: 2, checkSlots: true });
+    const hashing = hashSubtrees([await buffer(process.stdin)], { depth: 3, checkSlots: false });
     const outcome = await hashing.then(() => 'hashed', (error) => error.code);
     setImmediate(() => console.log(JSON.stringify({ outcome, pooled: workers > 0 })));`;
   const running = promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], { timeout: 60_000 });
@@ -104,11 +108,12 @@ async function hashInProcess(input) {
 }
 
 test('a small input starts no worker', async () => {
-  expect(await hashInProcess(records.subarray(0, 4000 * LEAF_BYTES))).toEqual({ outcome: 'hashed', pooled: false });
+  expect(await hashInProcess(records)).toEqual({ outcome: 'hashed', pooled: false });
 });
 
 test('the process ends by itself after using the pool, also when a job failed', async () => {
-  expect(await hashInProcess(records)).toEqual({ outcome: 'hashed', pooled: true });
-  const bad = Buffer.from(records).fill(0, LEAF.value, LEAF.slot);
+  expect(await hashInProcess(plenty())).toEqual({ outcome: 'hashed', pooled: true });
+  const late = 5 * JOB_BYTES - 1000 * LEAF_BYTES;
+  const bad = plenty().fill(0, late + LEAF.value, late + LEAF.slot);
   expect(await hashInProcess(bad)).toEqual({ outcome: 'zero_value', pooled: true });
 });
