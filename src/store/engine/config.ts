@@ -52,6 +52,10 @@ export function engineConfig(password: string): string {
       <query_profiler_real_time_period_ns>0</query_profiler_real_time_period_ns>
       <query_profiler_cpu_time_period_ns>0</query_profiler_cpu_time_period_ns>
       <memory_profiler_step>0</memory_profiler_step>
+      <!-- Compiling stalls a small query for tens of milliseconds, and the large ones work on bytes, which it leaves alone. -->
+      <compile_expressions>0</compile_expressions>
+      <compile_aggregate_expressions>0</compile_aggregate_expressions>
+      <compile_sort_description>0</compile_sort_description>
       <database_atomic_wait_for_drop_and_detach_synchronously>1</database_atomic_wait_for_drop_and_detach_synchronously>
       <max_bytes_before_external_group_by>${768 * MIB}</max_bytes_before_external_group_by>
       <max_bytes_before_external_sort>${512 * MIB}</max_bytes_before_external_sort>
