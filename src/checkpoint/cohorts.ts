@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { addressesOf, listAddresses, MAX_ACCOUNTS, without } from '../chain/accounts.js';
+import { MAX_ACCOUNTS } from '../chain/accounts.js';
+import { addressesOf, listAddresses, without } from '../chain/addresses.js';
 import { describeChain } from '../chain/chains.js';
 import { RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';

@@ -1,4 +1,4 @@
-import { addressesOf, listAddresses, without } from '../chain/accounts.js';
+import { addressesOf, listAddresses, without } from '../chain/addresses.js';
 import { RefusedError } from '../chain/errors.js';
 import { claimFloor, writeFloor } from '../runner/floor.js';
 import { readFloor, runPosition, storedBlocks } from '../runner/history.js';

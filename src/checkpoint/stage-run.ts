@@ -1,4 +1,4 @@
-import { addressesOf, without } from '../chain/accounts.js';
+import { addressesOf, without } from '../chain/addresses.js';
 import type { Address } from '../chain/hex.js';
 import { type Floor, readFloor } from '../runner/history.js';
 import type { RunRecord } from '../runner/run-record.js';

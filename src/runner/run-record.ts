@@ -1,4 +1,4 @@
-import { listAddresses, without } from '../chain/accounts.js';
+import { listAddresses, without } from '../chain/addresses.js';
 import type { Chain } from '../chain/chains.js';
 import { describeChain } from '../chain/chains.js';
 import type { Address } from '../chain/hex.js';

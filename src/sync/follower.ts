@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { without } from '../chain/accounts.js';
+import { without } from '../chain/addresses.js';
 import { BudgetError, codeOf, messageOf, UnreachableError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { latestCheckpoint } from '../checkpoint/catalog.js';

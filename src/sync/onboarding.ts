@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { addressesOf, listAddresses } from '../chain/accounts.js';
+import { addressesOf, listAddresses } from '../chain/addresses.js';
 import { describeChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT } from '../chain/hex.js';
 import type { ProofBundle } from '../proofs/bundle.js';

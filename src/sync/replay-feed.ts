@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import pMap from 'p-map';
-import { listAddresses } from '../chain/accounts.js';
+import { listAddresses } from '../chain/addresses.js';
 import type { Address } from '../chain/hex.js';
 import { bootstrapReplay } from '../checkpoint/bootstrap.js';
 import { type Cohort, stageRun } from '../checkpoint/stage-run.js';

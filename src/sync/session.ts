@@ -1,4 +1,5 @@
-import { addressesOf, listAddresses, normalizeAccounts, without } from '../chain/accounts.js';
+import { normalizeAccounts } from '../chain/accounts.js';
+import { addressesOf, listAddresses, without } from '../chain/addresses.js';
 import { RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import type { Staged } from '../checkpoint/build.js';

@@ -1,4 +1,4 @@
-import { addressesOf, without } from '../chain/accounts.js';
+import { addressesOf, without } from '../chain/addresses.js';
 import { codeOf, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { eachCheckpoint } from '../checkpoint/catalog.js';

@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
 import { COMMANDS } from '../../src/cli/commands.js';
 import { toLines } from '../../src/cli/print.js';
@@ -78,4 +79,13 @@ test('an interrupted command stops its query', async (context) => {
   child.kill('SIGINT');
   expect((await done).code).toBe(130);
   await running(0);
+});
+
+test('`show` loads no schema checker, which would take as long as its work', async (context) => {
+  const space = testWorkspace(context);
+  writeFileSync(space.path('list.cjs'), "process.on('exit', () => console.log(Object.keys(require.cache).join()));");
+  const { stdout, stderr } = await space.run(['show', 'latest'], { NODE_OPTIONS: '--require ./list.cjs' });
+  expect(stderr).toContain('has no checkpoint');
+  expect(stdout).toContain('vendor/clickhouse.js');
+  expect(stdout).not.toContain('vendor/zod.js');
 });

@@ -1,5 +1,6 @@
 import pMap from 'p-map';
-import { addressesOf, normalizeAccounts } from '../../chain/accounts.js';
+import { normalizeAccounts } from '../../chain/accounts.js';
+import { addressesOf } from '../../chain/addresses.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { StateView } from '../../checkpoint/state-view.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';

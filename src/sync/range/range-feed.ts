@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import pMap from 'p-map';
-import { addressesOf } from '../../chain/accounts.js';
+import { addressesOf } from '../../chain/addresses.js';
 import { codeOf, messageOf, UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT, type Hash } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build.js';
