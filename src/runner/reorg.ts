@@ -44,8 +44,6 @@ export async function rollBack(writer: Writer, source: Source, options: ReorgOpt
     store,
     'history',
     async (lock) => {
-      const orphans = await orphanAt(writer, dead);
-      if (orphans.length > 0) throw orphanedError(orphans);
       if (!ancestor) {
         throw new VerificationError(
           'deep_reorg',
@@ -53,6 +51,9 @@ export async function rollBack(writer: Writer, source: Source, options: ReorgOpt
         );
       }
       await assertUnfinalized(writer, ancestor.number);
+      // A prune removes orphans, so none is marked while the node may be on the wrong fork itself.
+      const orphans = await orphanAt(writer, dead);
+      if (orphans.length > 0) throw orphanedError(orphans);
       await dropAbove(store, run, ancestor.number, lock);
       progress.note(`The chain reorganized: blocks ${ancestor.number + 1} to ${top} were rolled back.`);
     },
@@ -64,17 +65,28 @@ export async function rollBack(writer: Writer, source: Source, options: ReorgOpt
 async function orphanAt({ store, run }: Writer, dead: readonly BlockRef[]): Promise<string[]> {
   const destination = store.sibling(run.checkpoint_database);
   if (!(await hasSchema(destination))) return [];
-  const found = await destination.rows<{ snapshot_id: string; hash: string }>(
-    'SELECT snapshot_id, hash FROM live_checkpoints WHERE number >= {lowest:UInt64} AND NOT orphaned',
+  const above = await destination.rows<{ snapshot_id: string; number: number; hash: string; finality: string }>(
+    `SELECT snapshot_id, number, hash, JSONExtractString(manifest, 'finality') AS finality
+      FROM live_checkpoints WHERE number >= {lowest:UInt64} AND NOT orphaned`,
     { lowest: dead.at(-1)?.number },
   );
-  const ids = found.filter(({ hash }) => dead.some((block) => block.hash === hash)).map((row) => row.snapshot_id);
+  const found = above.filter(({ hash }) => dead.some((block) => block.hash === hash));
+  const final = found.find(({ finality }) => finality === 'finalized');
+  if (final) throw finalizedReorgError(final.snapshot_id, final.number);
+  const ids = found.map((row) => row.snapshot_id);
   if (ids.length > 0) await markOrphans(destination, ids);
   return ids;
 }
 
 export function markOrphans(destination: Store, ids: readonly string[]): Promise<void> {
   return destination.run('INSERT INTO orphans SELECT arrayJoin({ids:Array(String)})', { ids });
+}
+
+export function finalizedReorgError(id: string, number: number): VerificationError {
+  return new VerificationError(
+    'finalized_reorg',
+    `The node's chain lacks block ${number} of the checkpoint ${id}, which was published as finalized. Check the block with a second provider.`,
+  );
 }
 
 export function orphanedError(ids: readonly string[]): VerificationError {

@@ -2,7 +2,7 @@ import { VerificationError } from '../chain/errors.js';
 import { selectCheckpoints } from '../checkpoint/catalog.js';
 import type { Checkpoint } from '../checkpoint/manifest.js';
 import { readCanonicalHash } from '../proofs/rpc.js';
-import { DEFAULT_REORG_LOOKBACK, markOrphans, orphanedError } from '../runner/reorg.js';
+import { DEFAULT_REORG_LOOKBACK, finalizedReorgError, markOrphans, orphanedError } from '../runner/reorg.js';
 import type { SyncContext } from './context.js';
 
 const NEXT_OLDER = 'NOT orphaned AND number <= {top:UInt64} AND snapshot_id NOT IN {dead:Array(String)}';
@@ -23,17 +23,11 @@ export async function assertCanonical(context: SyncContext, base: Checkpoint): P
     // A node that lacks a block may only be lagging, which says nothing against it.
     if (canonical === undefined || canonical === header.hash) break;
     // A prune removes orphans, so none is marked on the word of a node that may be on the wrong fork itself.
-    const lacks = `The node's chain lacks block ${header.number} of the checkpoint ${snapshot_id}`;
-    if (finality === 'finalized') {
-      throw new VerificationError(
-        'finalized_reorg',
-        `${lacks}, which was published as finalized. Check the block with a second provider.`,
-      );
-    }
+    if (finality === 'finalized') throw finalizedReorgError(snapshot_id, header.number);
     if (top - header.number >= reorgLookback) {
       throw new VerificationError(
         'deep_reorg',
-        `${lacks}, and those of the later ones up to block ${top}. Check the endpoint; then raise --reorg-lookback.`,
+        `The node's chain lacks block ${header.number} of the checkpoint ${snapshot_id}, and those of the later ones up to block ${top}. Check the endpoint; then raise --reorg-lookback.`,
       );
     }
     dead.push(snapshot_id);

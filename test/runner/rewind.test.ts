@@ -1,4 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
+import { listCheckpoints } from '../../src/checkpoint/catalog.js';
 import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
 import { blockWriteId } from '../../src/runner/block-rows.js';
 import { rewind } from '../../src/runner/rewind.js';
@@ -57,4 +58,22 @@ test('a reorganization is followed only within the lookback, and never over fina
   const final = store.sibling(`${store.database}_final`);
   await chain.ingest(final, [A]);
   await expect(rival.ingest(final, [A], { source: weak(rival) })).rejects.toMatchObject({ code: 'finalized_reorg' });
+});
+
+test('a fork that is too deep, or that undoes a finalized checkpoint, orphans nothing', async (context) => {
+  const { store, database } = testWorkspace(context);
+  await chain.ingest(store, [A], { source: weak(chain), stopBlock: 9 });
+  await createCheckpoint(store, { bundle: await chain.bundle([A], 8) });
+  const deep = rival.ingest(store, [A], { source: weak(rival), reorgLookback: 2 });
+  await expect(deep).rejects.toMatchObject({ code: 'deep_reorg' });
+  expect(await listCheckpoints(store)).toMatchObject([{ orphaned: false }]);
+
+  const published = store.sibling(`${database}_final`);
+  await chain.ingest(published, [A]);
+  await createCheckpoint(published, { bundle: await chain.bundle([A], 8) });
+  const [beside, options] = [store.sibling(`${database}_beside`), { checkpointDatabase: published.database }];
+  await chain.ingest(beside, [A], { ...options, source: weak(chain) });
+  const undoing = rival.ingest(beside, [A], { ...options, source: weak(rival) });
+  await expect(undoing).rejects.toMatchObject({ code: 'finalized_reorg' });
+  expect(await listCheckpoints(published)).toMatchObject([{ orphaned: false }]);
 });
