@@ -9,12 +9,12 @@ export const COMMENT = /\/\*[\s\S]*?(?:\*\/|$)|(?:#|(?<!:)\/\/).*/g;
 /** What a failed formula leaves in a cell, such as `#N/A` or `#REF!`, in any language. */
 const ERROR_CELL = /^#(N\/[AD]|NV|[¡¿]?[\p{Lu}\d/]+[!?])(?![^\s,;"'])/u;
 /** A row that begins with a number or a tag: `#1,…`, `#1 0x…` or `#defi,0x…`. */
-const LABEL_CELL = /^#(?!0x)(\d+"?[,;\t]|\d+\b.*0x|[^\s#,;]+[,;\t]"?0x)/i;
+const LABEL_CELL = /^#(?!0x)(\d+"?[,;\t]|\d+[.:)]? +"?0x|[^\s#,;]+[,;\t]"?0x)/i;
 
 /** Cells that name a column of addresses, surest first: a title may well be "Accounts". */
 const COLUMN_NAMES = [
-  /^([a-z]+[ _-]?)?address$/i,
-  /^(([a-z]+[ _-]?)?addresses|(account|contract|holder|pair|pool|token|wallet)s?)$/i,
+  /^([a-z]+ ?|\w+[_-])?address$/i,
+  /^(([a-z]+ ?|\w+[_-])?addresses|\w+_id|(account|contract|holder|pair|pool|token|wallet)s?)$/i,
 ];
 /** A token's symbol or a placeholder, such as WBNB, stETH or N/A. */
 const SYMBOL = /^(?=\w*[A-Z]\/?[A-Z])[\w/-]+$/;
@@ -25,9 +25,10 @@ const cellsOf = (line: string): string[] => line.match(/[^\s,;"']([^\t,;"']*[^\s
 
 /** Blanks the comments and keeps the lines. Cells that only look like one, and an unclosed one, stay to be refused. */
 export function withoutComments(text: string): string {
-  return text.replace(/\r\n?/g, '\n').replace(COMMENT, (found) => {
+  return text.replace(/\r\n?/g, '\n').replace(COMMENT, (found: string, at: number, whole: string) => {
     if (found.startsWith('/*')) return found.endsWith('*/') ? found.replace(/[^\n]+/g, ' ') : found;
-    return ERROR_CELL.test(found) || LABEL_CELL.test(found) ? found : '';
+    const followsAddress = /[0-9a-f]{40}["',;]* +$/i.test(whole.slice(Math.max(at - 100, 0), at));
+    return ERROR_CELL.test(found) || (!followsAddress && LABEL_CELL.test(found)) ? found : '';
   });
 }
 
@@ -36,7 +37,7 @@ export function withoutComments(text: string): string {
  * A heading that is not a known name is one line, not a symbol, and set apart from any title by a blank line.
  */
 function headingLength(above: string[]): number {
-  const rows = above.map((line) => (/^"?sep=/i.test(line) ? [] : cellsOf(line)));
+  const rows = above.map((line) => (/^"?sep=|^[-=]+\s*$/i.test(line) ? [] : cellsOf(line)));
   const isName = (cell: string): boolean => COLUMN_NAMES.some((name) => name.test(cell));
   const named = COLUMN_NAMES.map((name) => rows.findIndex((cells) => cells.some((cell) => name.test(cell))));
   const heading = named.find((at) => at >= 0);

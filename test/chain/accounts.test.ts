@@ -18,6 +18,11 @@ test.for([
   `/* tokens */ {"accounts": ["${WBNB}", "${OTHER}"]}`,
   `# 0x${'1'.repeat(40)}\n#0x${'2'.repeat(40)},0x${'3'.repeat(40)}\n#old /*\n#####\n${WBNB} #1 by volume\n${OTHER}`,
   `sep=;\nAccounts\nExported on Monday\n\nContract Address\n${WBNB}\n${OTHER}`,
+  `${WBNB} #1, by volume\n${OTHER} #2 pair of ${WBNB}\n#2024-05-01 removed 0x${'1'.repeat(40)}`,
+  `PAIR_CONTRACT_ADDRESS\n${WBNB}\n${OTHER}`,
+  `TOKEN0_ADDRESS\n${WBNB}\n${OTHER}`,
+  `POOL_ID\n${WBNB}\n${OTHER}`,
+  `Tokens\n------\n${WBNB}\n${OTHER}`,
   `sep=,\n地址\n${WBNB}\n${OTHER}`,
   `My list\nas of Monday\n\nAdresse\n${WBNB}\n${OTHER}`,
 ])('%j is the same two accounts', (text) => {
