@@ -112,12 +112,13 @@ describe('the JSON-RPC client', () => {
   });
 
   it.each([
-    [401, 'rpc_denied', 1],
-    [404, 'bad_reply', 3],
-    [307, 'bad_reply', 1],
-  ])('stops at HTTP %i from an endpoint that has never answered', async (number, code, tries) => {
+    [401, 'eth_chainId', 'rpc_denied', 1],
+    [404, 'eth_chainId', 'bad_reply', 3],
+    [404, 'eth_getProof', 'bad_reply', 1],
+    [307, 'eth_chainId', 'bad_reply', 1],
+  ])('stops at HTTP %i for %s from an endpoint that has never answered', async (number, method, code, tries) => {
     const { url, bodies } = await serve((_, response) => status(response, number, { location: '/elsewhere' }));
-    await expect(openRpc(url).request('echo', [])).rejects.toMatchObject({ code, exitCode: 5 });
+    await expect(openRpc(url).request(method, [])).rejects.toMatchObject({ code, exitCode: 5 });
     expect(bodies).toHaveLength(tries);
   });
 

@@ -41,6 +41,8 @@ const LOGS_LIMIT_TEXT = /^limit exceeded\.?$/i;
 const BATCH_CODES = [-32600, -32003];
 /** geth's timeout. BSC's public nodes use the same code for a method that they do not offer. */
 const TIMEOUT = { code: -32002, text: /time[ds]?[ -]?out/i };
+/** A proxy answers 404 while its node is being replaced. For a call about state, 404 may mean that the state is gone. */
+const STREAM_METHODS = /^(eth_chainId|eth_blockNumber|eth_getBlockBy|debug_traceBlock)/;
 /** Far more than a message shows, so that no secret is cut in two before it is redacted. */
 const QUOTED_CHARACTERS = 2 ** 16;
 
@@ -76,8 +78,7 @@ export function readReply(reply: Reply, origin: string, batched: boolean): (call
     if (status === 429 || throttled) {
       return setback('rpc_throttled', `${answered} It is limiting requests: wait, or set --rate-limit.`);
     }
-    // A proxy answers 404 while the node behind it is being replaced.
-    const mayPass = status === 200 || status === 404;
+    const mayPass = status === 200 || (status === 404 && STREAM_METHODS.test(method));
     const gatewayTrouble = status === 408 || status >= 502;
     // An overloaded server and a reply cut short say nothing about batches. Their calls are repeated one by one.
     const unreadable = items.length === 0 && (mayPass || status >= 500);
