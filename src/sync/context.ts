@@ -37,6 +37,9 @@ export interface SyncContext {
   source(name: SourceName): Promise<Source>;
 }
 
+/** What a mistyped key or path gives. Waiting does not mend those. */
+const WRONG_URL = ['rpc_denied', 'bad_reply'];
+
 /** With `mayWait`, a node that is down is no error where a checkpoint names the chain. */
 export async function openContext(
   store: Store,
@@ -57,8 +60,8 @@ export async function openContext(
   };
   let unchecked = false;
   const chain = await askNode().catch(async (error) => {
-    const recorded =
-      mayWait && latest && error instanceof UnreachableError && (await recordedChain(store, latest, options));
+    const isDown = error instanceof UnreachableError && !WRONG_URL.includes(error.code);
+    const recorded = mayWait && latest && isDown && (await recordedChain(store, latest, options));
     if (!recorded) throw error;
     unchecked = true;
     return recorded;

@@ -176,13 +176,13 @@ export async function withSession<T>(
   };
   const run = async (): Promise<T> => {
     const memory = await SyncMemory.load(store);
-    // An added account that the list now names is the list's to drop.
-    const added = without(memory.record.added, listed);
-    if (added.length < memory.record.added.length) await memory.update(() => ({ added }));
     const session = new Session(context, memory, listed, follows);
     session.latest = await latestCheckpoint(context.destination);
     await session.tracker.assertReplaceable();
     session.assertNoneLeftOut();
+    // An added account that the list now names is the list's to drop.
+    const added = without(memory.record.added, listed);
+    if (added.length < memory.record.added.length) await memory.update(() => ({ added }));
     return work(session).finally(() => {
       end();
       return session.tracker.stop();

@@ -16,6 +16,7 @@ import { adoptDatabase } from '../../src/store/owner.js';
 import { follow } from '../../src/sync/follower.js';
 import { followAndServe } from '../../src/sync/serving.js';
 import { sync } from '../../src/sync/sync.js';
+import { startHttpServer } from '../support/loopback.mjs';
 import { address, CHAIN, ModelChain } from '../support/model-chain.js';
 import { startModelNode } from '../support/model-node.js';
 import { workspace } from '../support/workspace.js';
@@ -79,6 +80,20 @@ describe('on a node without traces', async () => {
     };
     await expect(follow(store, { ...options, onStart })).rejects.toThrow('The node serves chain ethereum');
     node.state.chainId = CHAIN.id;
+  });
+
+  test('a follower does not wait for a node that refuses its key', async (context) => {
+    const denying = await startHttpServer((_, response) => response.writeHead(401).end());
+    context.onTestFinished(denying.close);
+    await expect(follow(store, { ...options, rpc: denying.url })).rejects.toMatchObject({ code: 'rpc_denied' });
+  });
+
+  test('a sync that is refused for leaving an account out changes nothing', async () => {
+    const record = { version: 1, added: [B], job: null, replay_databases: [] };
+    await store.writeRecord('sync', record);
+    await expect(run([B])).rejects.toMatchObject({ code: 'unlisted_accounts', message: expect.stringContaining(A) });
+    expect(await store.readRecord('sync')).toEqual(record);
+    await store.writeRecord('sync', { ...record, added: [] });
   });
 
   test("after a shorter list, a sync's server moves on and a plain one says that it is stuck", async (context) => {
