@@ -8,7 +8,7 @@ import { requireRun } from '../runner/run.js';
 import type { RunRecord } from '../runner/run-record.js';
 import { withWriter } from '../runner/writer.js';
 import { isOutage } from '../store/database-error.js';
-import { type Lock, withLock } from '../store/lock.js';
+import { BUILD_WAIT_MS, type Lock, withLock } from '../store/lock.js';
 import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
 import { continuableBy } from './catalog-index.js';
@@ -23,9 +23,6 @@ export interface Compacted {
   compacted_block: number | null;
   private_rows: number;
 }
-
-/** A replay of days does not end because a checkpoint happens to be reading its blocks. */
-const BUILD_WAIT_MS = 3600_000;
 
 /** Folds a run's blocks up to `last` into private layers and drops them. The caller holds the writer lock. */
 function compact(store: Store, run: RunRecord, last: number, waitMs = 0): Promise<Compacted> {

@@ -6,6 +6,8 @@ import { handleInterrupts } from './interrupt.js';
 import { toJson, toLines } from './print.js';
 import { progressDisplay } from './progress-display.js';
 
+export const ID_HELP = 'a snapshot id, a unique prefix of one, or "latest"';
+
 /** What a running command has at hand. */
 export interface Context<Options> {
   options: Options & StoreOptions;

@@ -2,7 +2,7 @@ import type { BlockRef } from '../chain/block-state.js';
 import { VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
 import type { Source } from '../sources/source.js';
-import { withLock } from '../store/lock.js';
+import { BUILD_WAIT_MS, withLock } from '../store/lock.js';
 import { hasSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { highestBlock, storedBlocks } from './history.js';
@@ -10,8 +10,6 @@ import { dropAbove } from './rewind.js';
 import type { Writer } from './writer.js';
 
 export const DEFAULT_REORG_LOOKBACK = 64;
-/** A checkpoint being built from these blocks is waited for. */
-const BUILD_WAIT_MS = 3600_000;
 
 interface ReorgOptions {
   lookback?: number;

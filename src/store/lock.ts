@@ -18,6 +18,9 @@ const HOLDERS = {
   sync: 'syncing',
 } as const;
 
+/** How long a run waits for the history lock, which a checkpoint holds while it is built from the run's blocks. */
+export const BUILD_WAIT_MS = 3600_000;
+
 /** A holder that has not touched its lock for this long is taken to be dead. */
 const STALE_MS = 10_000;
 

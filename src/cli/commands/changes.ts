@@ -4,7 +4,7 @@ import { type Change, changesBetween } from '../../checkpoint/changes.js';
 import { openCheckpointView } from '../../checkpoint/checkpoint-view.js';
 import type { Checkpoint } from '../../checkpoint/manifest.js';
 import { withLease } from '../../checkpoint/pin.js';
-import { action } from '../action.js';
+import { action, ID_HELP } from '../action.js';
 
 const CHUNK_CHARACTERS = 65_536;
 
@@ -55,7 +55,7 @@ async function* render(layout: Layout, from: Checkpoint, to: Checkpoint, changes
 }
 
 export function define(command: Command): void {
-  command.argument('<from>', 'a snapshot id, a unique prefix of one, or "latest"').argument('<to>', 'another');
+  command.argument('<from>', ID_HELP).argument('<to>', 'another');
   action(command, {
     example: 'changes 5f0c4e0b latest',
     async run({ args: [fromId = '', toId = ''], checkpoints, json }) {

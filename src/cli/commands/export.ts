@@ -2,11 +2,11 @@ import { type Command, Option } from 'commander';
 import { writeStateFile } from '../../export/state-file.js';
 import { STATE_FORMATS, type StateFormatName } from '../../export/state-file-formats.js';
 import { writeExport } from '../../export/write-export.js';
-import { action } from '../action.js';
+import { action, ID_HELP } from '../action.js';
 
 export function define(command: Command): void {
   command
-    .argument('<id>', 'a snapshot id, a unique prefix of one, or "latest"')
+    .argument('<id>', ID_HELP)
     .requiredOption('--output <path>', 'what to write; it must not exist')
     .addOption(
       new Option('--format <format>', 'a verifiable directory, or a JSON file for geth, anvil or eth_call')

@@ -1,11 +1,9 @@
 import type { Command } from 'commander';
 import { pinCheckpoint } from '../../checkpoint/pin.js';
-import { action } from '../action.js';
+import { action, ID_HELP } from '../action.js';
 
 export function define(command: Command): void {
-  command
-    .argument('<id>', 'a snapshot id, a unique prefix of one, or "latest"')
-    .option('--purpose <text>', 'a note that `pins` shows');
+  command.argument('<id>', ID_HELP).option('--purpose <text>', 'a note that `pins` shows');
   action<{ purpose?: string }>(command, {
     example: 'pin latest --purpose "nightly simulation"',
     run: async ({ args: [id = ''], options, checkpoints }) => pinCheckpoint(await checkpoints(), id, options.purpose),

@@ -2,13 +2,11 @@ import type { Command } from 'commander';
 import { type Address, parseAddress } from '../../chain/hex.js';
 import { findCheckpoint } from '../../checkpoint/catalog.js';
 import { type AccountState, type CheckpointSummary, summarize } from '../../checkpoint/manifest.js';
-import { action } from '../action.js';
+import { action, ID_HELP } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 
 export function define(command: Command): void {
-  command
-    .argument('<id>', 'a snapshot id, a unique prefix of one, or "latest"')
-    .option('--address <address>', 'show this account, with its code', parseAddress);
+  command.argument('<id>', ID_HELP).option('--address <address>', 'show this account, with its code', parseAddress);
   action<{ address?: Address }, CheckpointSummary | AccountState>(command, {
     example: 'show latest --address 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c',
     brief: (result) => ('address' in result ? result : briefCheckpoint(result)),
