@@ -1,5 +1,5 @@
 // `sync --follow --serve --every 1` on a real geth with 450 ms blocks, through one SIGKILL and one added account, with
-// a reader that checks every answer: node bench/follow.mjs [SECONDS]
+// a reader that checks every answer: node bench/follow.mjs [SECONDS] [LEASE]
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
@@ -11,6 +11,7 @@ import { mappingSlot, startBusyChain } from '../test/support/busy-chain.mjs';
 import { CLI, megabytesOf, openBench, percentile } from './harness.mjs';
 
 const seconds = Number(process.argv[2] ?? 600);
+const lease = process.argv[3] ?? '10s';
 const BLOCK_MS = 450;
 const TOKEN = 'bearer-token-of-the-benchmark';
 const headers = { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json' };
@@ -28,7 +29,7 @@ let running = true;
 
 async function start() {
   // A short lease and short history let the disk level off within the run.
-  const flags = ['--serve', '--port=0', '--every=1', '--lease=10s', '--keep-blocks=100', '--partition-blocks=100'];
+  const flags = ['--serve', '--port=0', '--every=1', `--lease=${lease}`, '--keep-blocks=100', '--partition-blocks=100'];
   const child = spawn(process.execPath, [CLI, 'sync', `--accounts=${accounts}`, `--rpc=${node.url}`, ...flags], {
     env: { ...process.env, EVM_STATE_HOME: bench.home, EVM_STATE_TOKEN: TOKEN },
     stdio: ['ignore', 'ignore', 'pipe'],
