@@ -1,3 +1,4 @@
+import { addressesOf } from '../chain/addresses.js';
 import { describeChain } from '../chain/chains.js';
 import { RefusedError } from '../chain/errors.js';
 import type { BundleJson } from '../proofs/bundle.js';
@@ -28,7 +29,7 @@ export async function writeManifest(store: Store, manifest: Manifest, proofs: Bu
     number: manifest.header.number,
     hash: manifest.header.hash,
     run_ids: manifest.sources.flatMap((source) => (source.kind === 'run' ? [source.run_id] : [])),
-    accounts: manifest.accounts.map(({ address }) => address),
+    accounts: addressesOf(manifest.accounts),
     layers: Object.keys(manifest.layer_rows),
     manifest: JSON.stringify(manifest),
     proofs: JSON.stringify(proofs),

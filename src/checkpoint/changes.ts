@@ -1,3 +1,4 @@
+import { addressesOf } from '../chain/addresses.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hash, type Hex, hashAt, ZERO_HASH } from '../chain/hex.js';
 import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
@@ -37,8 +38,8 @@ export async function* changesBetween(from: StateView, to: StateView): AsyncGene
       `${from.snapshotId} is of chain ${from.chainId} and ${to.snapshotId} of chain ${to.chainId}. Compare two of one chain.`,
     );
   }
-  const addressesOf = (view: StateView) => new Set(view.accounts.map(({ address }) => address));
-  const [earlier, later] = [addressesOf(from), addressesOf(to)];
+  const accountsIn = (view: StateView) => new Set(addressesOf(view.accounts));
+  const [earlier, later] = [accountsIn(from), accountsIn(to)];
   for (const address of [...new Set([...earlier, ...later])].sort()) {
     if (!later.has(address)) yield { kind: 'removed', address };
     else if (!earlier.has(address)) yield* addedAccount(to, address);

@@ -1,5 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { addressesOf } from '../chain/addresses.js';
 import type { BlockRef } from '../chain/block-state.js';
 import { messageOf, RefusedError } from '../chain/errors.js';
 import { requireRun } from '../runner/run.js';
@@ -76,7 +77,7 @@ async function missedBase(
   { mismatches }: MismatchError,
 ): Promise<Checkpoint | undefined> {
   const starts = new Map(runs.flatMap((run) => run.accounts.map((address) => [address, run.start_block] as const)));
-  const failed = new Set(mismatches.map(({ address }) => address));
+  const failed = new Set(addressesOf(mismatches));
   const where = 'NOT orphaned AND (number < {number:UInt64} OR hash = {hash:String})';
   const kept = await selectCheckpoints(store, where, { number: target.number, hash: target.hash }, BASES_SEARCHED);
   return kept.find(

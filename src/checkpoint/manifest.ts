@@ -1,3 +1,4 @@
+import { addressesOf } from '../chain/addresses.js';
 import type { BlockIdentity } from '../chain/block-state.js';
 import type { Address, Hash } from '../chain/hex.js';
 import type { HeaderTrust } from '../proofs/bundle.js';
@@ -104,7 +105,7 @@ export function summarize(checkpoint: Checkpoint): CheckpointSummary {
   const { version: _version, cancun_time: _cancun, accounts, layer_rows, ...rest } = checkpoint;
   return {
     ...rest,
-    accounts: accounts.map((account) => account.address),
+    accounts: addressesOf(accounts),
     slot_count: accounts.reduce((sum, account) => sum + account.slot_count, 0),
     layer_count: Object.keys(layer_rows).length,
   };

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { addressesOf } from '../chain/addresses.js';
 import { VerificationError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
@@ -65,7 +66,7 @@ export function assertStorage(
 
 export function verified({ header, state_checksum, accounts }: StateClaim): Verified {
   const slot_count = accounts.reduce((sum, account) => sum + account.slot_count, 0);
-  return { header, state_checksum, accounts: accounts.map(({ address }) => address), slot_count };
+  return { header, state_checksum, accounts: addressesOf(accounts), slot_count };
 }
 
 /** Reports hashed leaves against the manifest's total. */

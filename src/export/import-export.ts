@@ -1,3 +1,4 @@
+import { addressesOf } from '../chain/addresses.js';
 import { SILENT } from '../chain/progress.js';
 import type { Build, Staged } from '../checkpoint/build.js';
 import { layerShares } from '../checkpoint/layer.js';
@@ -31,7 +32,7 @@ async function stageExport({ store, progress, newLayer }: Build, open: OpenExpor
   await assertUnchanged(open);
   const shares = await layerShares(store, layer);
   const suspects = ['The database did not keep the rows as they were sent. Check its disk, then import again.'];
-  const accounts = manifest.accounts.map(({ address }) => address);
+  const accounts = addressesOf(manifest.accounts);
   return {
     source: { kind: 'import', exported_snapshot_id: manifest.snapshot_id, accounts },
     accounts: accounts.map((address) => ({

@@ -1,6 +1,7 @@
 import { RLP } from '@ethereumjs/rlp';
 import * as z from 'zod';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
+import { addressesOf } from '../chain/addresses.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import { type Hash, keccak, toBytes } from '../chain/hex.js';
 import { addressSchema, bytesSchema, countSchema, hashSchema, parseInput } from '../chain/schemas.js';
@@ -120,7 +121,7 @@ export function verifyBundle(json: unknown, what: string): ProofBundle {
   const { chain_id: chainId, header_trust: headerTrust, finality } = stored;
   if (!stored.extras) return { chainId, header, headerTrust, finality, accounts };
 
-  const complete = new Set(accounts.map(({ address }) => address));
+  const complete = new Set(addressesOf(accounts));
   let previous = '';
   for (const { address } of stored.extras.accounts) {
     if (address <= previous || complete.has(address))

@@ -1,6 +1,7 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import { addressesOf } from '../chain/addresses.js';
 import { codeOf, messageOf, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Address, Hash } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
@@ -225,10 +226,10 @@ export class CheckpointShelf extends EventEmitter implements Shelf {
   }
 
   #lackedBy({ accounts }: Checkpoint): Address | undefined {
-    const held = new Set(accounts.map(({ address }) => address));
+    const held = new Set(addressesOf(accounts));
     const wanted = this.#options.wanted && new Set(this.#options.wanted());
-    const served = this.head?.checkpoint.accounts.map(({ address }) => address);
-    return served?.find((address) => !held.has(address) && (wanted?.has(address) ?? true));
+    const served = addressesOf(this.head?.checkpoint.accounts ?? []);
+    return served.find((address) => !held.has(address) && (wanted?.has(address) ?? true));
   }
 
   #passOver({ snapshot_id: id, base }: Checkpoint, reason: string): void {

@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { addressesOf } from '../chain/addresses.js';
 import { messageOf } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
 import { summarizeHeader } from '../checkpoint/manifest.js';
@@ -42,7 +43,7 @@ export function describeServed({ view, finality }: Served): object {
     chain_id: view.chainId,
     header: summarizeHeader(view.header),
     finality,
-    accounts: view.accounts.map((account) => account.address),
+    accounts: addressesOf(view.accounts),
   };
 }
 

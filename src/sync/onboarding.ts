@@ -105,8 +105,7 @@ export class Onboarding {
 
   async #openFeeds(bundle: ProofBundle): Promise<void> {
     const context = this.#context;
-    const by = (method: Method): Address[] =>
-      this.choices.filter((choice) => choice.method === method).map(({ address }) => address);
+    const by = (method: Method): Address[] => addressesOf(this.choices.filter((choice) => choice.method === method));
     if (by('replay').length > 0)
       this.feeds.push(await replayFeed(context, this.#memory, by('replay'), bundle, this.#startBlock));
     if (by('proofs').length > 0) {
