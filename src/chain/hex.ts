@@ -58,6 +58,8 @@ export const ZERO_HASH: Hash = toWord(0n);
 export const EMPTY_CODE_HASH: Hash = keccak(new Uint8Array());
 /** The root of a trie with no leaves: the hash of the empty RLP string. */
 export const EMPTY_ROOT: Hash = keccak(Uint8Array.of(0x80));
+/** EIP-7702: how code that points at a delegate begins. */
+export const DELEGATION_PREFIX = '0xef0100';
 
 /** Quotes outside text for a message, shortened and with invisible characters escaped. */
 export function quote(text: string): string {

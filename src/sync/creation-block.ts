@@ -1,16 +1,15 @@
 import * as z from 'zod';
-import { EvmStateError, messageOf, UnreachableError } from '../chain/errors.js';
-import { type Address, EMPTY_CODE_HASH, EMPTY_ROOT } from '../chain/hex.js';
+import { messageOf, UnreachableError } from '../chain/errors.js';
+import { type Address, DELEGATION_PREFIX, EMPTY_CODE_HASH, EMPTY_ROOT } from '../chain/hex.js';
 import { addressSchema, bytesSchema, quantitySchema } from '../chain/schemas.js';
 import type { ProvenLeaf } from '../proofs/account-proof.js';
 import { type Header, headerFromBlock } from '../proofs/header.js';
 import { checkReply, requestAccount, requestProof } from '../proofs/request-proof.js';
 import { parseReply, type Rpc, toQuantity } from '../proofs/rpc.js';
-import { isUnanswered } from '../sources/gate/retry.js';
+import { isRefusal } from '../sources/gate/retry.js';
 import { openPortal } from '../sources/portal/client.js';
 import { assertDataset, defaultDatasetUrl } from '../sources/portal/dataset.js';
 import { scanPortal } from '../sources/portal/scan.js';
-import { DELEGATION_PREFIX } from '../sources/rpc/net-changes.js';
 import type { SyncContext } from './context.js';
 
 const FIRST_WINDOW_BLOCKS = 1_000_000;
@@ -44,10 +43,7 @@ const isUnborn = ({ nonce, codeHash, storageRoot }: ProvenLeaf): boolean =>
 
 /** Nodes refuse old state in many ways, with HTTP errors among them. An outage says nothing about their history. */
 function unlessRefused<T>(answer: Promise<T>): Promise<T | undefined> {
-  return answer.catch((error) => {
-    const isRefusal = error instanceof EvmStateError && !isUnanswered(error);
-    return isRefusal ? undefined : Promise.reject(error);
-  });
+  return answer.catch((error) => (isRefusal(error) ? undefined : Promise.reject(error)));
 }
 
 async function leafAt(rpc: Rpc, number: number, address: Address): Promise<ProvenLeaf> {

@@ -3,6 +3,7 @@ import { Account, type Address as EvmAddress, unpadBytes } from '@ethereumjs/uti
 import {
   type Address,
   addressAt,
+  DELEGATION_PREFIX,
   EMPTY_CODE_HASH,
   EMPTY_ROOT,
   type Hash,
@@ -101,7 +102,7 @@ export class CallState implements StateManagerInterface {
     if (this.#precompiles.has(address) && !this.#overrides[address]) return false;
     await this.load(address);
     const { bytes } = this.#code(address);
-    return bytes.length !== 23 && toHex(bytes.subarray(0, 3)) === '0xef0100';
+    return bytes.length !== 23 && toHex(bytes.subarray(0, 3)) === DELEGATION_PREFIX;
   }
 
   async getAccount(address: EvmAddress): Promise<Account> {

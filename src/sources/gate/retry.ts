@@ -1,5 +1,5 @@
 import pRetry from 'p-retry';
-import { UnreachableError } from '../../chain/errors.js';
+import { EvmStateError, UnreachableError } from '../../chain/errors.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import type { Gate } from './gate.js';
 
@@ -20,6 +20,9 @@ export class Outage extends UnreachableError {}
 
 /** Whether an endpoint failed to serve, which says nothing of what it would have answered. */
 export const isUnanswered = (error: unknown): boolean => error instanceof Setback || error instanceof Outage;
+
+/** Whether an endpoint answered, but not with what was asked for. */
+export const isRefusal = (error: unknown): boolean => error instanceof EvmStateError && !isUnanswered(error);
 
 export interface RetryOptions {
   signal: AbortSignal;

@@ -1,5 +1,5 @@
 import { type Changes, KIND } from '../../chain/block-state.js';
-import { type Address, type Hash, type Hex, ZERO_HASH } from '../../chain/hex.js';
+import { type Address, DELEGATION_PREFIX, type Hash, type Hex, ZERO_HASH } from '../../chain/hex.js';
 import type { AccountDiff, BlockDiffs } from './prestate.js';
 
 export interface BlockFacts {
@@ -24,9 +24,6 @@ interface AccountChanges {
   code?: Hex;
   unobserved: number;
 }
-
-/** EIP-7702: how code that points at a delegate begins. */
-export const DELEGATION_PREFIX = '0xef0100';
 
 const hasCode = (code: Hex | undefined): boolean => code !== undefined && code !== '0x';
 

@@ -2,14 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import { type Changes, unpackChanges } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
-import { EvmStateError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT, type Hash, keccak, toBytes, ZERO_HASH } from '../../chain/hex.js';
 import { hashSchema } from '../../chain/schemas.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
 import { type Header, headerFromBlock } from '../../proofs/header.js';
 import { checkReply, requestProof } from '../../proofs/request-proof.js';
 import { isUnseen, parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from '../../proofs/rpc.js';
-import { isUnanswered } from '../../sources/gate/retry.js';
+import { isRefusal } from '../../sources/gate/retry.js';
 import { fetchHeader, fetchTracedBlock } from '../../sources/rpc/traced-block.js';
 import { assertTraceable } from '../../sources/system-accounts.js';
 import { WindowMoved } from '../feed.js';
@@ -115,7 +114,7 @@ export class Anchors {
       if (before.storageRoot === storageRoot) return { block, first, writes: [] };
       return this.#withWrites({ block, first, writes: [] }, address, number).catch((error) => {
         // Many nodes that dump storage refuse to trace.
-        return error instanceof EvmStateError && !isUnanswered(error) ? undefined : Promise.reject(error);
+        return isRefusal(error) ? undefined : Promise.reject(error);
       });
     }
     return undefined;
