@@ -61,6 +61,43 @@ test('progress messages keep a slow start alive, but not for ever', async (conte
   expect(provider.calls).toHaveLength(2);
 });
 
+test("the provider's work is shown while it holds up the next block, and only then", async (context) => {
+  const progress = (completed, ...jobs) => ({
+    2: {
+      2: jobs.map(([start, stop, processed]) => ({ 2: start, 3: stop, 4: processed })),
+      4: { 2: completed.map(([start, end]) => ({ 2: start, 3: end })) },
+    },
+  });
+  async function script(call) {
+    await call.greet();
+    await call.send(progress([], [0, 40, 10], [40, 80, 5]));
+    await call.play(7, 40);
+    await call.send(progress([[0, 40]], [40, 80, 30]));
+    await call.play(40, 60);
+    await call.send(progress([[0, 80]], [80, 120, 1]));
+    await call.play(60);
+  }
+  const provider = await provide(context, { script });
+  expect(await provider.numbers({ startBlock: 7, stopBlock: 120 })).toEqual(upTo(120, 7));
+  expect(provider.steps.map(({ done, detail }) => [done, detail])).toEqual([
+    [0, 'no worker is running'],
+    [15, '2 workers, 10/40 of the segment with block 7'],
+    [70, '1 worker, 30/40 of the segment with block 40'],
+  ]);
+});
+
+test.for(Object.keys(STATUS).filter((name) => name !== 'ok'))(
+  "the mapper's refusal keeps its name under the status %s",
+  async (name, context) => {
+    const text = 'rpc error: block 0: panic in the wasm: "truncated_block: Block 0 is cut short." at mapper:1:1';
+    const script = (call) => call.greet().then(() => call.end(STATUS[name], text));
+    const provider = await provide(context, { script });
+    const refused = provider.numbers({}, { patience: { outageMs: 1 } });
+    await expect(refused).rejects.toMatchObject({ code: 'truncated_block', exitCode: 2 });
+    expect(provider.calls).toHaveLength(1);
+  },
+);
+
 test.for([
   ['a fatal error', 'mapper_failed', (call) => call.send({ 5: { 2: 'out of fuel' } })],
   ['a refusal in a fatal error', 'truncated_block', (call) => call.send({ 5: { 3: 'truncated_block: Cut short.' } })],

@@ -8,6 +8,7 @@ import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 
 export const STATUS = {
   ok: 0,
+  unknown: 2,
   invalidArgument: 3,
   notFound: 5,
   permissionDenied: 7,

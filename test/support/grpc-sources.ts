@@ -22,12 +22,12 @@ const SOURCES = {
 export async function testProvider({ onTestFinished }, name, serverOptions) {
   const server = await SOURCES[name].start(serverOptions);
   onTestFinished(() => server.close());
-  const [notes, heads] = [[], []];
+  const [notes, steps, heads] = [[], [], []];
   const run = {
     chain: resolveChain('bsc'),
     accounts: [TOKEN],
     startBlock: 0,
-    progress: { step() {}, note: (text) => notes.push(text) },
+    progress: { step: (step) => steps.push(step), note: (text) => notes.push(text) },
   };
   const packageBytes = await readPackageFile();
   const blocks = (request, options = {}) => SOURCES[name].blocks(request, { url: server.url, ...options });
@@ -38,6 +38,7 @@ export async function testProvider({ onTestFinished }, name, serverOptions) {
   return {
     ...server,
     notes,
+    steps,
     heads,
     stream,
     async numbers(request, options) {

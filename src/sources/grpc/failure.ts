@@ -57,6 +57,9 @@ export function judge(error: unknown, origin: string, hasAnswered: boolean, bloc
 
 function finalError(error: unknown, origin: string, hasAnswered: boolean): EvmStateError | undefined {
   if (!(error instanceof ConnectError)) return undefined;
+  // Servers differ in the status under which they report a module's failure.
+  const refusal = findRefusal(error.rawMessage);
+  if (refusal) return refusal;
   const said = (what: string, next: string): string => `${origin} ${what}: ${reasonOf(error)}. ${next}`;
   switch (statusOf(error)) {
     case Code.Unauthenticated:
@@ -67,10 +70,7 @@ function finalError(error: unknown, origin: string, hasAnswered: boolean): EvmSt
     case Code.InvalidArgument:
     case Code.FailedPrecondition:
     case Code.OutOfRange:
-      return (
-        findRefusal(error.rawMessage) ??
-        new InputError('request_refused', said('refused the request', 'Check the block range and the endpoint.'))
-      );
+      return new InputError('request_refused', said('refused the request', 'Check the block range and the endpoint.'));
     case Code.ResourceExhausted:
       if (!/quota exceeded/i.test(error.rawMessage)) return undefined;
       return new UnreachableError('quota_exceeded', said('stopped serving', 'Raise the quota, or use another source.'));

@@ -14,6 +14,7 @@ import { badMessage, isUnserved, notFinal, providerText } from '../grpc/failure.
 import type { GrpcOptions } from '../grpc/options.js';
 import { resumingBlocks } from '../grpc/resume.js';
 import type { BlockRequest, BlockStream } from '../source.js';
+import { waitingStep } from './waiting.js';
 
 export interface SubstreamsOptions extends GrpcOptions {
   /** Lowers the number of workers that the provider's plan allows. */
@@ -30,7 +31,14 @@ export function substreamsBlocks(request: BlockRequest, options: SubstreamsOptio
     info: v2.EndpointInfo,
     greets: true,
     async *read(attempt) {
-      for await (const response of responses(request, options, attempt)) yield blocksOf(response, request, options.url);
+      let next = attempt.startBlock;
+      for await (const response of responses(request, options, attempt)) {
+        const waiting = waitingStep(response, attempt.startBlock, next);
+        if (waiting) request.progress.step(waiting);
+        const blocks = blocksOf(response, request, options.url);
+        for (const { number } of blocks) next = Math.max(next, number + 1);
+        yield blocks;
+      }
     },
   });
 }

@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sf/substreams/rpc/v2/service.proto.
  */
 export const file_sf_substreams_rpc_v2_service: GenFile = /*@__PURE__*/
-  fileDesc("CiJzZi9zdWJzdHJlYW1zL3JwYy92Mi9zZXJ2aWNlLnByb3RvEhRzZi5zdWJzdHJlYW1zLnJwYy52MiKxAQoHUmVxdWVzdBIXCg9zdGFydF9ibG9ja19udW0YASABKAMSFgoOc3RvcF9ibG9ja19udW0YAyABKAQSGQoRZmluYWxfYmxvY2tzX29ubHkYBCABKAgSFwoPcHJvZHVjdGlvbl9tb2RlGAUgASgIEhUKDW91dHB1dF9tb2R1bGUYBiABKAkSKgoHbW9kdWxlcxgHIAEoCzIZLnNmLnN1YnN0cmVhbXMudjEuTW9kdWxlcyLCAgoIUmVzcG9uc2USNAoHc2Vzc2lvbhgBIAEoCzIhLnNmLnN1YnN0cmVhbXMucnBjLnYyLlNlc3Npb25Jbml0SAASOQoIcHJvZ3Jlc3MYAiABKAsyJS5zZi5zdWJzdHJlYW1zLnJwYy52Mi5Nb2R1bGVzUHJvZ3Jlc3NIABJCChFibG9ja19zY29wZWRfZGF0YRgDIAEoCzIlLnNmLnN1YnN0cmVhbXMucnBjLnYyLkJsb2NrU2NvcGVkRGF0YUgAEkIKEWJsb2NrX3VuZG9fc2lnbmFsGAQgASgLMiUuc2Yuc3Vic3RyZWFtcy5ycGMudjIuQmxvY2tVbmRvU2lnbmFsSAASMgoLZmF0YWxfZXJyb3IYBSABKAsyGy5zZi5zdWJzdHJlYW1zLnJwYy52Mi5FcnJvckgAQgkKB21lc3NhZ2UiKwoLU2Vzc2lvbkluaXQSHAoUbGluZWFyX2hhbmRvZmZfYmxvY2sYAyABKAQiEQoPTW9kdWxlc1Byb2dyZXNzIpABCg9CbG9ja1Njb3BlZERhdGESNQoGb3V0cHV0GAEgASgLMiUuc2Yuc3Vic3RyZWFtcy5ycGMudjIuTWFwTW9kdWxlT3V0cHV0EioKBWNsb2NrGAIgASgLMhsuc2Yuc3Vic3RyZWFtcy5ycGMudjIuQ2xvY2sSGgoSZmluYWxfYmxvY2tfaGVpZ2h0GAQgASgEIjsKD01hcE1vZHVsZU91dHB1dBIoCgptYXBfb3V0cHV0GAIgASgLMhQuZ29vZ2xlLnByb3RvYnVmLkFueSIjCgVDbG9jaxIKCgJpZBgBIAEoCRIOCgZudW1iZXIYAiABKAQiEQoPQmxvY2tVbmRvU2lnbmFsIiUKBUVycm9yEg4KBnJlYXNvbhgCIAEoCRIMCgRsb2dzGAMgAygJMlMKBlN0cmVhbRJJCgZCbG9ja3MSHS5zZi5zdWJzdHJlYW1zLnJwYy52Mi5SZXF1ZXN0Gh4uc2Yuc3Vic3RyZWFtcy5ycGMudjIuUmVzcG9uc2UwATJRCgxFbmRwb2ludEluZm8SQQoESW5mbxIbLnNmLmZpcmVob3NlLnYyLkluZm9SZXF1ZXN0Ghwuc2YuZmlyZWhvc2UudjIuSW5mb1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_any, file_sf_firehose_v2_firehose, file_sf_substreams_v1_package]);
+  fileDesc("CiJzZi9zdWJzdHJlYW1zL3JwYy92Mi9zZXJ2aWNlLnByb3RvEhRzZi5zdWJzdHJlYW1zLnJwYy52MiKxAQoHUmVxdWVzdBIXCg9zdGFydF9ibG9ja19udW0YASABKAMSFgoOc3RvcF9ibG9ja19udW0YAyABKAQSGQoRZmluYWxfYmxvY2tzX29ubHkYBCABKAgSFwoPcHJvZHVjdGlvbl9tb2RlGAUgASgIEhUKDW91dHB1dF9tb2R1bGUYBiABKAkSKgoHbW9kdWxlcxgHIAEoCzIZLnNmLnN1YnN0cmVhbXMudjEuTW9kdWxlcyLCAgoIUmVzcG9uc2USNAoHc2Vzc2lvbhgBIAEoCzIhLnNmLnN1YnN0cmVhbXMucnBjLnYyLlNlc3Npb25Jbml0SAASOQoIcHJvZ3Jlc3MYAiABKAsyJS5zZi5zdWJzdHJlYW1zLnJwYy52Mi5Nb2R1bGVzUHJvZ3Jlc3NIABJCChFibG9ja19zY29wZWRfZGF0YRgDIAEoCzIlLnNmLnN1YnN0cmVhbXMucnBjLnYyLkJsb2NrU2NvcGVkRGF0YUgAEkIKEWJsb2NrX3VuZG9fc2lnbmFsGAQgASgLMiUuc2Yuc3Vic3RyZWFtcy5ycGMudjIuQmxvY2tVbmRvU2lnbmFsSAASMgoLZmF0YWxfZXJyb3IYBSABKAsyGy5zZi5zdWJzdHJlYW1zLnJwYy52Mi5FcnJvckgAQgkKB21lc3NhZ2UiKwoLU2Vzc2lvbkluaXQSHAoUbGluZWFyX2hhbmRvZmZfYmxvY2sYAyABKAQibwoPTW9kdWxlc1Byb2dyZXNzEi8KDHJ1bm5pbmdfam9icxgCIAMoCzIZLnNmLnN1YnN0cmVhbXMucnBjLnYyLkpvYhIrCgZzdGFnZXMYBCADKAsyGy5zZi5zdWJzdHJlYW1zLnJwYy52Mi5TdGFnZSJICgNKb2ISEwoLc3RhcnRfYmxvY2sYAiABKAQSEgoKc3RvcF9ibG9jaxgDIAEoBBIYChBwcm9jZXNzZWRfYmxvY2tzGAQgASgEIkMKBVN0YWdlEjoKEGNvbXBsZXRlZF9yYW5nZXMYAiADKAsyIC5zZi5zdWJzdHJlYW1zLnJwYy52Mi5CbG9ja1JhbmdlIjQKCkJsb2NrUmFuZ2USEwoLc3RhcnRfYmxvY2sYAiABKAQSEQoJZW5kX2Jsb2NrGAMgASgEIpABCg9CbG9ja1Njb3BlZERhdGESNQoGb3V0cHV0GAEgASgLMiUuc2Yuc3Vic3RyZWFtcy5ycGMudjIuTWFwTW9kdWxlT3V0cHV0EioKBWNsb2NrGAIgASgLMhsuc2Yuc3Vic3RyZWFtcy5ycGMudjIuQ2xvY2sSGgoSZmluYWxfYmxvY2tfaGVpZ2h0GAQgASgEIjsKD01hcE1vZHVsZU91dHB1dBIoCgptYXBfb3V0cHV0GAIgASgLMhQuZ29vZ2xlLnByb3RvYnVmLkFueSIjCgVDbG9jaxIKCgJpZBgBIAEoCRIOCgZudW1iZXIYAiABKAQiEQoPQmxvY2tVbmRvU2lnbmFsIiUKBUVycm9yEg4KBnJlYXNvbhgCIAEoCRIMCgRsb2dzGAMgAygJMlMKBlN0cmVhbRJJCgZCbG9ja3MSHS5zZi5zdWJzdHJlYW1zLnJwYy52Mi5SZXF1ZXN0Gh4uc2Yuc3Vic3RyZWFtcy5ycGMudjIuUmVzcG9uc2UwATJRCgxFbmRwb2ludEluZm8SQQoESW5mbxIbLnNmLmZpcmVob3NlLnYyLkluZm9SZXF1ZXN0Ghwuc2YuZmlyZWhvc2UudjIuSW5mb1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_any, file_sf_firehose_v2_firehose, file_sf_substreams_v1_package]);
 
 /**
  * @generated from message sf.substreams.rpc.v2.Request
@@ -134,6 +134,15 @@ export const SessionInitSchema: GenMessage<SessionInit> = /*@__PURE__*/
  * @generated from message sf.substreams.rpc.v2.ModulesProgress
  */
 export type ModulesProgress = Message<"sf.substreams.rpc.v2.ModulesProgress"> & {
+  /**
+   * @generated from field: repeated sf.substreams.rpc.v2.Job running_jobs = 2;
+   */
+  runningJobs: Job[];
+
+  /**
+   * @generated from field: repeated sf.substreams.rpc.v2.Stage stages = 4;
+   */
+  stages: Stage[];
 };
 
 /**
@@ -142,6 +151,78 @@ export type ModulesProgress = Message<"sf.substreams.rpc.v2.ModulesProgress"> & 
  */
 export const ModulesProgressSchema: GenMessage<ModulesProgress> = /*@__PURE__*/
   messageDesc(file_sf_substreams_rpc_v2_service, 3);
+
+/**
+ * A worker's segment of history.
+ *
+ * @generated from message sf.substreams.rpc.v2.Job
+ */
+export type Job = Message<"sf.substreams.rpc.v2.Job"> & {
+  /**
+   * @generated from field: uint64 start_block = 2;
+   */
+  startBlock: bigint;
+
+  /**
+   * Exclusive.
+   *
+   * @generated from field: uint64 stop_block = 3;
+   */
+  stopBlock: bigint;
+
+  /**
+   * @generated from field: uint64 processed_blocks = 4;
+   */
+  processedBlocks: bigint;
+};
+
+/**
+ * Describes the message sf.substreams.rpc.v2.Job.
+ * Use `create(JobSchema)` to create a new message.
+ */
+export const JobSchema: GenMessage<Job> = /*@__PURE__*/
+  messageDesc(file_sf_substreams_rpc_v2_service, 4);
+
+/**
+ * @generated from message sf.substreams.rpc.v2.Stage
+ */
+export type Stage = Message<"sf.substreams.rpc.v2.Stage"> & {
+  /**
+   * @generated from field: repeated sf.substreams.rpc.v2.BlockRange completed_ranges = 2;
+   */
+  completedRanges: BlockRange[];
+};
+
+/**
+ * Describes the message sf.substreams.rpc.v2.Stage.
+ * Use `create(StageSchema)` to create a new message.
+ */
+export const StageSchema: GenMessage<Stage> = /*@__PURE__*/
+  messageDesc(file_sf_substreams_rpc_v2_service, 5);
+
+/**
+ * @generated from message sf.substreams.rpc.v2.BlockRange
+ */
+export type BlockRange = Message<"sf.substreams.rpc.v2.BlockRange"> & {
+  /**
+   * @generated from field: uint64 start_block = 2;
+   */
+  startBlock: bigint;
+
+  /**
+   * Exclusive.
+   *
+   * @generated from field: uint64 end_block = 3;
+   */
+  endBlock: bigint;
+};
+
+/**
+ * Describes the message sf.substreams.rpc.v2.BlockRange.
+ * Use `create(BlockRangeSchema)` to create a new message.
+ */
+export const BlockRangeSchema: GenMessage<BlockRange> = /*@__PURE__*/
+  messageDesc(file_sf_substreams_rpc_v2_service, 6);
 
 /**
  * @generated from message sf.substreams.rpc.v2.BlockScopedData
@@ -168,7 +249,7 @@ export type BlockScopedData = Message<"sf.substreams.rpc.v2.BlockScopedData"> & 
  * Use `create(BlockScopedDataSchema)` to create a new message.
  */
 export const BlockScopedDataSchema: GenMessage<BlockScopedData> = /*@__PURE__*/
-  messageDesc(file_sf_substreams_rpc_v2_service, 4);
+  messageDesc(file_sf_substreams_rpc_v2_service, 7);
 
 /**
  * @generated from message sf.substreams.rpc.v2.MapModuleOutput
@@ -185,7 +266,7 @@ export type MapModuleOutput = Message<"sf.substreams.rpc.v2.MapModuleOutput"> & 
  * Use `create(MapModuleOutputSchema)` to create a new message.
  */
 export const MapModuleOutputSchema: GenMessage<MapModuleOutput> = /*@__PURE__*/
-  messageDesc(file_sf_substreams_rpc_v2_service, 5);
+  messageDesc(file_sf_substreams_rpc_v2_service, 8);
 
 /**
  * @generated from message sf.substreams.rpc.v2.Clock
@@ -207,7 +288,7 @@ export type Clock = Message<"sf.substreams.rpc.v2.Clock"> & {
  * Use `create(ClockSchema)` to create a new message.
  */
 export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
-  messageDesc(file_sf_substreams_rpc_v2_service, 6);
+  messageDesc(file_sf_substreams_rpc_v2_service, 9);
 
 /**
  * @generated from message sf.substreams.rpc.v2.BlockUndoSignal
@@ -220,7 +301,7 @@ export type BlockUndoSignal = Message<"sf.substreams.rpc.v2.BlockUndoSignal"> & 
  * Use `create(BlockUndoSignalSchema)` to create a new message.
  */
 export const BlockUndoSignalSchema: GenMessage<BlockUndoSignal> = /*@__PURE__*/
-  messageDesc(file_sf_substreams_rpc_v2_service, 7);
+  messageDesc(file_sf_substreams_rpc_v2_service, 10);
 
 /**
  * @generated from message sf.substreams.rpc.v2.Error
@@ -242,7 +323,7 @@ export type Error = Message<"sf.substreams.rpc.v2.Error"> & {
  * Use `create(ErrorSchema)` to create a new message.
  */
 export const ErrorSchema: GenMessage<Error> = /*@__PURE__*/
-  messageDesc(file_sf_substreams_rpc_v2_service, 8);
+  messageDesc(file_sf_substreams_rpc_v2_service, 11);
 
 /**
  * @generated from service sf.substreams.rpc.v2.Stream
