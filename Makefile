@@ -1,9 +1,11 @@
-.PHONY: build test check-install demo dev lint bench peers engine geth hardhat substreams-core wasmtime ch-up ch-down
+.PHONY: build test check-install demo dev lint bench peers engine geth bsc fireeth hardhat substreams-core wasmtime ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
 TOOLCHAIN := localdata/toolchain/bin/clickhouse
 GETH := localdata/toolchain/bin/geth
+BSC := localdata/toolchain/bin/bsc
+FIREETH := localdata/toolchain/bin/fireeth
 SUBSTREAMS_CORE := test/tools/substreams-core/node_modules/.package-lock.json
 HARDHAT := test/tools/hardhat/node_modules/.package-lock.json
 WASMTIME := localdata/wasmtime
@@ -64,9 +66,23 @@ $(TOOLCHAIN): $(wildcard scripts/toolchain/*)
 # The node that tests check against. Without Go, and without another in GETH_BIN, those tests are skipped.
 geth: $(GETH)
 
+# Builds the package $(2) of the first prerequisite's module, with cgo if $(1) is 1.
+go-build = cd $(<D) && CGO_ENABLED=$(1) go build -ldflags='-s -w' -o "$(CURDIR)/$@" $(2) && touch "$(CURDIR)/$@"
+
 $(GETH): test/tools/geth/go.mod test/tools/geth/go.sum
-	cd test/tools/geth && CGO_ENABLED=0 go build -ldflags='-s -w' -o "$(CURDIR)/$@" github.com/ethereum/go-ethereum/cmd/geth
-	touch $@
+	$(call go-build,0,github.com/ethereum/go-ethereum/cmd/geth)
+
+# BSC's client, which also needs C and C++ compilers. It takes minutes, so `test` uses it only once it is built.
+bsc: $(BSC)
+
+$(BSC): test/tools/bsc/go.mod test/tools/bsc/go.sum
+	$(call go-build,1,github.com/ethereum/go-ethereum/cmd/geth)
+
+# StreamingFast's Substreams and Firehose server. `test` does not build this either.
+fireeth: $(FIREETH)
+
+$(FIREETH): test/tools/fireeth/go.mod test/tools/fireeth/go.sum test/tools/fireeth/main.go
+	$(call go-build,0,.)
 
 # A client that forks from `serve`.
 hardhat: $(HARDHAT)

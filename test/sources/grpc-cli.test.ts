@@ -1,4 +1,4 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -11,6 +11,7 @@ import { readPackageFile } from '../../src/mapper/package.js';
 import { startAnswersNode } from '../support/answers-node.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
 import { TOKEN, testProvider, tokenChain, upTo } from '../support/grpc-sources.js';
+import { has } from '../support/prerequisites.mjs';
 import { testWorkspace } from '../support/workspace.js';
 
 const NO_KEY = { SUBSTREAMS_API_KEY: '', SUBSTREAMS_API_TOKEN: '' };
@@ -108,24 +109,21 @@ describe.concurrent.for(['substreams', 'firehose'])('%s through the CLI', (name)
   });
 });
 
-test.skipIf(spawnSync('openssl', ['version']).error)(
-  'HOST:PORT uses TLS, and checks the certificate',
-  async (context) => {
-    const space = testWorkspace(context);
-    const request = 'req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -days 1 -subj /CN=provider';
-    execFileSync('openssl', `${request} -addext subjectAltName=IP:127.0.0.1`.split(' '), {
-      cwd: space.root,
-      stdio: 'pipe',
-    });
-    const tls = { key: readFileSync(space.path('key.pem')), cert: readFileSync(space.path('cert.pem')) };
-    const provider = await testProvider(context, 'substreams', { blocks: tokenChain(3), tls, key: KEY });
-    const command = [...ingestFrom(`127.0.0.1:${provider.port}`, '--stop-block', 3), '--verbose'];
+test.skipIf(!has('openssl'))('HOST:PORT uses TLS, and checks the certificate', async (context) => {
+  const space = testWorkspace(context);
+  const request = 'req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -days 1 -subj /CN=provider';
+  execFileSync('openssl', `${request} -addext subjectAltName=IP:127.0.0.1`.split(' '), {
+    cwd: space.root,
+    stdio: 'pipe',
+  });
+  const tls = { key: readFileSync(space.path('key.pem')), cert: readFileSync(space.path('cert.pem')) };
+  const provider = await testProvider(context, 'substreams', { blocks: tokenChain(3), tls, key: KEY });
+  const command = [...ingestFrom(`127.0.0.1:${provider.port}`, '--stop-block', 3), '--verbose'];
 
-    const untrusted = await space.run(command, { SUBSTREAMS_API_KEY: KEY });
-    expect(untrusted).toMatchObject({ code: 5, stderr: expect.stringContaining('certificate') });
-    expect(provider.calls).toEqual([]);
-    const trusted = await space.run(command, { SUBSTREAMS_API_KEY: KEY, NODE_EXTRA_CA_CERTS: space.path('cert.pem') });
-    expect(JSON.parse(trusted.stdout)).toMatchObject({ last_block: 2 });
-    expect(JSON.stringify([untrusted, trusted])).not.toContain(KEY);
-  },
-);
+  const untrusted = await space.run(command, { SUBSTREAMS_API_KEY: KEY });
+  expect(untrusted).toMatchObject({ code: 5, stderr: expect.stringContaining('certificate') });
+  expect(provider.calls).toEqual([]);
+  const trusted = await space.run(command, { SUBSTREAMS_API_KEY: KEY, NODE_EXTRA_CA_CERTS: space.path('cert.pem') });
+  expect(JSON.parse(trusted.stdout)).toMatchObject({ last_block: 2 });
+  expect(JSON.stringify([untrusted, trusted])).not.toContain(KEY);
+});

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import type { TestProject } from 'vitest/node';
 import { assetPath } from '../../src/chain/assets.js';
 import { connectEngine, stopEngine } from '../../src/store/engine/engine.js';
+import { requireAll } from './prerequisites.mjs';
 
 declare module 'vitest' {
   interface ProvidedContext {
@@ -15,6 +16,7 @@ declare module 'vitest' {
 
 /** Runs one engine for the whole suite, and keeps the developer's own endpoints and keys away from every test. */
 export default async function setup(project: TestProject) {
+  if (process.env.REQUIRE_TOOLS) requireAll();
   for (const name of Object.keys(process.env))
     if (/^(CH_|SUBSTREAMS_|(RPC_URL|EVM_STATE_TOKEN)$)/.test(name)) delete process.env[name];
   // Node parses these at every start, which would double the time of each command that a test runs.

@@ -1,13 +1,12 @@
-import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { assetPath } from '../../../src/chain/assets.js';
 import { resolveChain } from '../../../src/chain/chains.js';
 import { describePackage, mapperParams, readPackageFile } from '../../../src/mapper/package.js';
 import { decode } from '../../support/grpc-server.mjs';
 import { TOKEN, testProvider, tokenChain } from '../../support/grpc-sources.js';
+import { has } from '../../support/prerequisites.mjs';
 import { blocksFrame } from '../../support/substreams-server.mjs';
 
-const isInstalled = existsSync(assetPath('test/tools/substreams-core/node_modules'));
+const isInstalled = has('substreams-core');
 // Named by a variable, so that the file still loads where the package is missing.
 const name = '@substreams/core';
 const [core, proto] = isInstalled ? [await import(name), await import(`${name}/proto`)] : [];

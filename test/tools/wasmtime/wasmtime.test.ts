@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { assetPath } from '../../../src/chain/assets.js';
 import { resolveChain } from '../../../src/chain/chains.js';
@@ -8,6 +8,7 @@ import { decodeBlockState, decodeStateChanges } from '../../../src/mapper/output
 import { findModule, mapperParams, readPackageFile } from '../../../src/mapper/package.js';
 import { corpusJson, corpusPath, hasCorpus } from '../../support/corpus.js';
 import { TOKEN, tokenChain } from '../../support/grpc-sources.js';
+import { has } from '../../support/prerequisites.mjs';
 
 const LIBRARY = assetPath('localdata/wasmtime');
 const spkg = await readPackageFile();
@@ -25,7 +26,7 @@ function underWasmtime(name, accounts, blocks) {
   return JSON.parse(String(printed));
 }
 
-describe.skipIf(!existsSync(LIBRARY))("under wasmtime, with only a provider's imports", () => {
+describe.skipIf(!has('wasmtime'))("under wasmtime, with only a provider's imports", () => {
   test.for([
     ['map_block_state', 'blockState', decodeBlockState],
     ['map_state_changes', 'stateChanges', decodeStateChanges],

@@ -1,0 +1,62 @@
+// The genesis of a Parlia chain with one validator, and with every fork of the pinned client active from block 0.
+import { readFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { address, quantity, word } from './hex.mjs';
+
+/** System transactions write its storage and balance in each block that earned fees. */
+export const VALIDATOR_SET = address(0x1000);
+/** Gets a share of those fees. */
+export const SYSTEM_REWARD = address(0x1002);
+const STAKE_HUB = address(0x2002);
+/** EIP-2935's contract, which a system call writes in every block. */
+export const BLOCK_HISTORY = '0x0000f90827f1c53a10cb7a02335b175320002935';
+const BLOCK_HISTORY_CODE =
+  '0x3373fffffffffffffffffffffffffffffffffffffffe14604657602036036042575f35600143038111604257611fff81430311604257611fff9006545f5260205ff35b5f5ffd5b5f35611fff60014303065500';
+
+const FORKS = {
+  Block: `homestead eip150 eip155 eip158 byzantium constantinople petersburg istanbul muirGlacier ramanujan niels
+    mirrorSync bruno euler nano moran gibbs planck luban plato berlin london hertz hertzfix`,
+  Time: 'shanghai kepler feynman feynmanFix cancun haber haberFix bohr pascal prague lorentz maxwell fermi osaka mendel pasteur',
+};
+const BLOBS = { target: 3, max: 6, baseFeeUpdateFraction: 3_338_477 };
+
+async function systemContracts(validator, voteKey) {
+  const content = `${await readFile(new URL('BscSystem.sol', import.meta.url), 'utf8')}
+    bytes constant VALIDATOR = hex"${validator.slice(2)}";
+    bytes constant VOTE_KEY = hex"${voteKey.slice(2)}";`;
+  const settings = { evmVersion: 'cancun', outputSelection: { system: { '*': ['evm.deployedBytecode.object'] } } };
+  const solc = createRequire(import.meta.url)('solc');
+  const output = JSON.parse(
+    solc.compile(JSON.stringify({ language: 'Solidity', sources: { system: { content } }, settings })),
+  );
+  if (!output.contracts) throw new Error(`BscSystem.sol does not compile: ${JSON.stringify(output.errors)}`);
+  const deployed = (name) => ({ code: `0x${output.contracts.system[name].evm.deployedBytecode.object}` });
+  return {
+    [VALIDATOR_SET]: deployed('ValidatorSet'),
+    [STAKE_HUB]: deployed('StakeHub'),
+    // The client installs it only where Prague begins after the genesis.
+    [BLOCK_HISTORY]: { code: BLOCK_HISTORY_CODE, nonce: 1 },
+  };
+}
+
+const allocated = ({ balance = 0, nonce = 0, code, storage = [] }) => ({
+  balance: quantity(balance),
+  nonce: quantity(nonce),
+  code,
+  storage: Object.fromEntries([...storage].map(([slot, value]) => [word(slot), word(value)])),
+});
+
+export async function bscGenesis({ chainId, validator, voteKey, alloc, config }) {
+  const forks = Object.entries(FORKS).flatMap(([unit, names]) => names.split(/\s+/).map((name) => [name + unit, 0]));
+  const accounts = Object.entries({ ...(await systemContracts(validator, voteKey)), ...alloc });
+  const blobSchedule = { cancun: BLOBS, prague: BLOBS, osaka: BLOBS };
+  const [vanity, validatorCount, turnLength, seal] = ['00'.repeat(32), '01', '01', '00'.repeat(65)];
+  return {
+    config: { chainId, ...Object.fromEntries(forks), parlia: {}, blobSchedule, ...config },
+    difficulty: '0x1',
+    gasLimit: quantity(100_000_000),
+    timestamp: quantity(Math.floor(Date.now() / 1000)),
+    extraData: `0x${vanity}${validatorCount}${validator.slice(2)}${voteKey.slice(2)}${turnLength}${seal}`,
+    alloc: Object.fromEntries(accounts.map(([account, fields]) => [account, allocated(fields)])),
+  };
+}

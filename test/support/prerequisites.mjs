@@ -1,0 +1,36 @@
+// What some tests need beyond the npm packages. They are skipped without it, unless REQUIRE_TOOLS is set, as in CI.
+import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+
+const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+
+/** Where `make NAME` puts the program. */
+export const toolPath = (name) => inCheckout(`localdata/toolchain/bin/${name}`);
+export const CORPUS = inCheckout('../shared/corpus/');
+
+const madeBy = (target, path) => ({ isPresent: () => existsSync(path), remedy: `run \`make ${target}\`` });
+
+const PREREQUISITES = {
+  geth: {
+    isPresent: () => existsSync(process.env.GETH_BIN || toolPath('geth')),
+    remedy: 'run `make geth`, and unset GETH_BIN or correct it',
+  },
+  bsc: madeBy('bsc', toolPath('bsc')),
+  fireeth: madeBy('fireeth', toolPath('fireeth')),
+  wasmtime: madeBy('wasmtime', inCheckout('localdata/wasmtime')),
+  hardhat: madeBy('hardhat', inCheckout('test/tools/hardhat/node_modules')),
+  'substreams-core': madeBy('substreams-core', inCheckout('test/tools/substreams-core/node_modules')),
+  openssl: { isPresent: () => !spawnSync('openssl', ['version']).error, remedy: 'install it on the PATH' },
+  corpus: { isPresent: () => existsSync(CORPUS), remedy: `put it at ${CORPUS}` },
+};
+
+export const has = (name) => PREREQUISITES[name].isPresent();
+
+/** Fails if any test would be skipped for lack of a tool or of data. */
+export function requireAll() {
+  const missing = Object.entries(PREREQUISITES).filter(([name]) => !has(name));
+  if (missing.length === 0) return;
+  const lines = missing.map(([name, { remedy }]) => `  ${name}: ${remedy}`);
+  throw new Error(['REQUIRE_TOOLS is set, and these are missing:', ...lines].join('\n'));
+}

@@ -1,0 +1,53 @@
+// A server program that a test or a benchmark runs in a folder of its own.
+import { spawn } from 'node:child_process';
+import { rmSync } from 'node:fs';
+import { basename } from 'node:path';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+const LOG_LINES = 40;
+const PATIENCE_MS = 150_000;
+
+/**
+ * Starts the program, and waits until its stderr has matched each pattern of `announces`. `announced` has their first
+ * groups. The program and `directory` go at `close`, or when this process exits.
+ */
+export async function startTool(binary, args, { directory, announces }) {
+  // These programs take settings from the environment too, and some of those name other hosts.
+  const child = spawn(binary, args, { cwd: directory, env: { HOME: directory }, stdio: ['ignore', 'ignore', 'pipe'] });
+  const sweep = () => rmSync(directory, { recursive: true, force: true, maxRetries: 5 });
+  const abandon = () => child.kill('SIGKILL') && sweep();
+  process.once('exit', abandon);
+
+  const log = [];
+  let hasEnded = false;
+  child.once('error', (error) => log.push(error.message));
+  const ended = new Promise((resolve) => child.once('close', resolve)).then(() => (hasEnded = true));
+  const announced = announces.map(() => undefined);
+  createInterface(child.stderr).on('line', (line) => {
+    log.splice(0, log.push(line) - LOG_LINES);
+    for (const [at, pattern] of announces.entries()) announced[at] ??= pattern.exec(line)?.[1];
+  });
+
+  /** Polls `check` until it gives something. If the program ends or takes too long, the error has the end of its log. */
+  async function until(what, check) {
+    for (const deadline = Date.now() + PATIENCE_MS; !hasEnded && Date.now() < deadline; await sleep(50)) {
+      const result = await check();
+      if (result) return result;
+    }
+    throw new Error(`${basename(binary)} ${hasEnded ? 'ended' : 'timed out'} before ${what}:\n${log.join('\n')}`);
+  }
+
+  async function close() {
+    process.off('exit', abandon);
+    child.kill('SIGKILL');
+    await ended;
+    sweep();
+  }
+
+  await until('it listened', () => announced.every(Boolean)).catch(async (error) => {
+    await close();
+    throw error;
+  });
+  return { pid: child.pid, announced, until, close };
+}
