@@ -1,5 +1,5 @@
-// Our side is the library's `readPage` while it pages through one pin: it checks the pin, reads the rows, checks that their
-// layer is whole and spells them in hex. The other side fetches the same rows as RowBinary, in one query through the same
+// Our side is the library's `readPage` while it pages through one pin: it checks the pin, reads the rows, hashes them against
+// the proven root and spells them in hex. The other side fetches the same rows as RowBinary, in one query through the same
 // client, and is told exactly which prefixes hold them.
 import assert from 'node:assert/strict';
 import { hashAt } from '../../dist/chain/hex.js';

@@ -1,13 +1,15 @@
-import { setImmediate } from 'node:timers/promises';
 import { InputError } from '../chain/errors.js';
 import { type Address, asBuffer, type Hash } from '../chain/hex.js';
 import type { Store } from '../store/store.js';
 import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
-import { assertWhole, findCheckpoint } from './catalog.js';
+import { findCheckpoint } from './catalog.js';
+import { openCheckpointView } from './checkpoint-view.js';
 import { decodeCursor, encodeCursor } from './cursor.js';
 import { type AccountState, accountState, type HeaderSummary, type Manifest, trackedAccount } from './manifest.js';
 import { findPin } from './pin.js';
-import { readLeafPage } from './read-leaves.js';
+import { storageTrieOf } from './proven-view.js';
+import type { StateView } from './state-view.js';
+import { assertSlotCounts, DAMAGED } from './verify.js';
 
 export const DEFAULT_PAGE_SLOTS = 1000;
 export const MAX_PAGE_SLOTS = 100_000;
@@ -45,10 +47,23 @@ export function storageEntries(leaves: Uint8Array): StorageEntry[] {
   return entries;
 }
 
+/** The first `count` entries of a stream of leaves, which is read no further. */
+export async function firstEntries(chunks: AsyncIterable<Uint8Array>, count: number): Promise<StorageEntry[]> {
+  let entries: StorageEntry[] = [];
+  for await (const leaves of chunks) {
+    entries = entries.concat(storageEntries(leaves.subarray(0, (count - entries.length) * LEAF_BYTES)));
+    if (entries.length === count) break;
+  }
+  return entries;
+}
+
+/** So that a checkpoint's proofs are checked once, and not for each page. */
+const views = new WeakMap<Manifest, StateView>();
+
 /** The checkpoint of the pin that each store read last. A pin never changes its checkpoint, though it may end. */
 const lastPinned = new WeakMap<Store, { pinId: string; manifest: Manifest }>();
 
-/** One page of an account's storage in a pinned checkpoint. */
+/** One page of an account's storage in a pinned checkpoint, proven against its header. */
 export async function readPage(store: Store, pinId: string, options: PageOptions): Promise<Page> {
   const known = lastPinned.get(store);
   const pin = findPin(store, pinId);
@@ -66,11 +81,15 @@ export async function pageOf(store: Store, manifest: Manifest, options: PageOpti
   const { snapshot_id, header } = manifest;
   const account = trackedAccount(manifest, address);
   const after = cursor === undefined ? undefined : decodeCursor(cursor, snapshot_id, address);
-  const leaves = await readLeafPage(store, account, limit + 1, after);
-  // The entries are spelled out while the database answers the check.
-  const spelled = setImmediate().then(() => storageEntries(leaves.subarray(0, limit * LEAF_BYTES)));
-  const [storage] = await Promise.all([spelled, assertWhole(store, manifest, account.layers)]);
-  const last = leaves.length > limit * LEAF_BYTES ? storage.at(-1) : undefined;
+  const view = views.get(manifest) ?? (await openCheckpointView(store, manifest));
+  views.set(manifest, view);
+  const trie = storageTrieOf(view, address);
+  assertSlotCounts((await trie.table()).summary, account, `The checkpoint ${snapshot_id}`, DAMAGED);
+  // The read begins with the cursor's own slot, and one slot past the page shows that another follows.
+  const entries = await firstEntries(trie.leaves(after, limit + 2), limit + 2);
+  if (entries[0]?.hashed_slot === after) entries.shift();
+  const storage = entries.slice(0, limit);
+  const last = entries.length > limit ? storage.at(-1) : undefined;
   const next_cursor = last ? encodeCursor(snapshot_id, address, last.hashed_slot) : null;
   return { snapshot_id, header, account: accountState(account), storage, next_cursor };
 }

@@ -1,26 +1,30 @@
 import { asBuffer, type Hash, toBytes } from '../chain/hex.js';
 import { bucketOf, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
-import { summarizeSubtrees } from '../trie/storage-root.js';
+import { type StorageSummary, summarizeSubtrees } from '../trie/storage-root.js';
 import { branchNode, recordsUnder, referenceOf, type Subtree, subtreeOfRecord, type TrieNode } from './trie-node.js';
 
 /** An account's subtree table that hashes to its proven storage root. A bucket without a record is empty. */
 export class ProvenTable {
   readonly records: Buffer;
   readonly depth: number;
+  /** No root commits to a record's counts: they are checked when its bucket is read. */
+  readonly summary: StorageSummary;
   /** For each bucket, its record's place in the table counted from 1, or 0. */
   readonly #places: Uint32Array;
   readonly #branches = new Map<string, { node: TrieNode; reference: Uint8Array }>();
 
-  private constructor(records: Buffer, depth: number, places: Uint32Array) {
+  private constructor(records: Buffer, depth: number, summary: StorageSummary, places: Uint32Array) {
     this.records = records;
     this.depth = depth;
+    this.summary = summary;
     this.#places = places;
   }
 
   /** Nothing, if the records are not one to a bucket or have another root. */
   static check(table: Uint8Array, depth: number, root: Hash): ProvenTable | undefined {
     const records = asBuffer(table);
-    if (summarizeSubtrees(records).root !== root) return undefined;
+    const summary = summarizeSubtrees(records);
+    if (summary.root !== root) return undefined;
     const places = new Uint32Array(16 ** depth);
     for (let at = 0; at < records.length; at += SUBTREE_BYTES) {
       const bucket = bucketOf(records, at, depth);
@@ -28,7 +32,7 @@ export class ProvenTable {
       if (places[bucket] || records.readUInt8(at + SUBTREE.depth) < depth) return undefined;
       places[bucket] = at / SUBTREE_BYTES + 1;
     }
-    return new ProvenTable(records, depth, places);
+    return new ProvenTable(records, depth, summary, places);
   }
 
   record(bucket: number): Buffer | undefined {
@@ -40,6 +44,18 @@ export class ProvenTable {
   buckets(first = 0, end = this.#places.length): number[] {
     const present: number[] = [];
     for (let bucket = first; bucket < end; bucket++) if (this.#places[bucket]) present.push(bucket);
+    return present;
+  }
+
+  /** The buckets from `first` on that hold `count` leaves, even if none of the first bucket's are wanted. */
+  bucketsHolding(first: number, count: number): number[] {
+    const present: number[] = [];
+    for (let bucket = first, found = 0; bucket < this.#places.length && found < count; bucket++) {
+      const record = this.record(bucket);
+      if (!record) continue;
+      present.push(bucket);
+      if (bucket > first) found += record.readUInt32LE(SUBTREE.leaves);
+    }
     return present;
   }
 

@@ -1,8 +1,7 @@
 import { pMapIterable } from 'p-map';
-import type { Address, Hash } from '../chain/hex.js';
+import type { Address } from '../chain/hex.js';
 import { inPieces, statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
-import { LEAF_BYTES } from '../trie/leaves.js';
 import type { LayerRef } from './manifest.js';
 import { totalRows } from './merge-plan.js';
 import { overlay, ROW_BYTES } from './overlay.js';
@@ -22,7 +21,6 @@ interface Selection {
   low?: number;
   high?: number;
   prefixes?: number[];
-  after?: Hash;
 }
 
 async function readRows(
@@ -32,8 +30,8 @@ async function readRows(
   into?: Buffer,
 ): Promise<Buffer> {
   if (layers.length === 0) return Buffer.alloc(0);
-  const { low = 0, high = PREFIXES - 1, prefixes = [], after = '' } = selection;
-  const params = { layers: layers.map(({ id }) => id), address: address.slice(2), after: after.slice(2) };
+  const { low = 0, high = PREFIXES - 1, prefixes = [] } = selection;
+  const params = { layers: layers.map(({ id }) => id), address: address.slice(2) };
   return store.bytes(statement('read-layers'), { ...params, low, high, prefixes }, { into });
 }
 
@@ -70,25 +68,4 @@ export async function* readLeaves(store: Store, stack: Stack, prefixes?: readonl
     yield leaves;
     if (memory) spare.push(memory);
   }
-}
-
-/** Up to `count` leaves that follow the key `after`. */
-export async function readLeafPage(store: Store, stack: Stack, count: number, after?: Hash): Promise<Buffer> {
-  const rowsPerPrefix = totalRows(stack.layers) / PREFIXES;
-  const pieces: Buffer[] = [];
-  // Each read takes the prefixes that should hold the missing leaves, with four standard deviations to spare.
-  // Deltas repeat and clear keys, so a read can still fall short, and the next then takes more.
-  for (
-    let missing = count, low = after ? Number(after.slice(0, 6)) : 0, spare = 1;
-    missing > 0 && low < PREFIXES;
-    spare *= 2
-  ) {
-    const rows = Math.min((missing + 4 * Math.sqrt(missing)) * spare, 2 * ROWS_PER_READ);
-    const high = Math.min(low + Math.ceil(rows / rowsPerPrefix), PREFIXES - 1);
-    const leaves = overlay(await readRows(store, stack, { low, high, after })).subarray(0, missing * LEAF_BYTES);
-    pieces.push(leaves);
-    missing -= leaves.length / LEAF_BYTES;
-    low = high + 1;
-  }
-  return pieces.length === 1 ? (pieces[0] as Buffer) : Buffer.concat(pieces);
 }

@@ -98,23 +98,35 @@ export class StorageTrie {
     return branchNode(path, (child) => subtreeOfLeaves(bucket, child));
   }
 
-  /** Leaves in trie order, from the hashed slot `from` on. The chunks are the caller's own. */
-  async *leaves(from: Hash = ZERO_HASH): AsyncGenerator<Uint8Array> {
+  /**
+   * Leaves in trie order, from the hashed slot `from` on. The chunks are the caller's own. For a caller that wants only
+   * `count` leaves, the buckets that hold them are read at once, and no others.
+   */
+  async *leaves(from: Hash = ZERO_HASH, count?: number): AsyncGenerator<Uint8Array> {
     const table = await this.#source.table();
     const key = toBytes(from);
-    for await (const chunk of this.scan(table.buckets(bucketOf(key, 0, table.depth)), false)) {
+    const first = bucketOf(key, 0, table.depth);
+    const chunks =
+      count === undefined
+        ? this.scan(table.buckets(first), false)
+        : this.scan(table.bucketsHolding(first, count), false, BUCKETS_PER_READ.most);
+    for await (const chunk of chunks) {
       const rest = chunk.subarray(seek(chunk, LEAF_BYTES, key));
       if (rest.length > 0) yield rest;
     }
   }
 
   /** The leaves of these ascending buckets. Without `keep` they stay out of the cache, which a long scan would flush. */
-  async *scan(buckets: readonly number[], keep: boolean): AsyncGenerator<Buffer> {
+  async *scan(
+    buckets: readonly number[],
+    keep: boolean,
+    firstRead = keep ? BUCKETS_PER_READ.most : BUCKETS_PER_READ.first,
+  ): AsyncGenerator<Buffer> {
     const table = await this.#source.table();
     const read = async (piece: readonly number[]) => Buffer.concat(await this.#read(table, piece, keep));
-    const { first, most } = BUCKETS_PER_READ;
+    const { most } = BUCKETS_PER_READ;
     let done = 0;
-    for (let size = keep ? most : first; size < most && done < buckets.length; done += size, size *= 4) {
+    for (let size = firstRead; size < most && done < buckets.length; done += size, size *= 4) {
       yield await read(buckets.slice(done, done + size));
     }
     const pieces: number[][] = [];

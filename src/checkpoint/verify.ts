@@ -5,7 +5,7 @@ import type { Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { type ProofBundle, stateChecksum, verifyBundle } from '../proofs/bundle.js';
 import type { Store } from '../store/store.js';
-import { summarizeSubtrees } from '../trie/storage-root.js';
+import { type StorageSummary, summarizeSubtrees } from '../trie/storage-root.js';
 import { assertLive, readProofs } from './catalog.js';
 import { hashStored } from './hash-stack.js';
 import { type AccountState, accountState, type HeaderSummary, type Manifest, summarizeHeader } from './manifest.js';
@@ -52,10 +52,15 @@ export function assertStorage(
   what: string,
   suspect: string,
 ): void {
-  const { root, slotCount, unknownSlotCount } = summarizeSubtrees(table);
+  const summary = summarizeSubtrees(table);
   const proven = bundle.accounts.filter(({ address }) => address === account.address);
-  const mismatches = proven.flatMap((proof) => compareWithProof(proof, { storage_root: root }, [suspect]));
+  const mismatches = proven.flatMap((proof) => compareWithProof(proof, { storage_root: summary.root }, [suspect]));
   if (mismatches.length > 0) throw new MismatchError(`${what} does not match its proofs.`, mismatches);
+  assertSlotCounts(summary, account, what, suspect);
+}
+
+export function assertSlotCounts(found: StorageSummary, account: AccountState, what: string, suspect: string): void {
+  const { slotCount, unknownSlotCount } = found;
   if (slotCount !== account.slot_count || unknownSlotCount !== account.unknown_slot_count) {
     throw new VerificationError(
       'manifest_mismatch',

@@ -1,9 +1,9 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { findCheckpoint } from '../../src/checkpoint/catalog.js';
 import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
 import { pageOf, readPage } from '../../src/checkpoint/page.js';
 import { listPins, pinCheckpoint, unpin, withLease } from '../../src/checkpoint/pin.js';
-import { address, ModelChain, pageOut, slots } from '../support/model-chain.js';
+import { address, hashedSlot, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { testWorkspace, workspace } from '../support/workspace.js';
 
 const [A, B] = [address(1), address(2)];
@@ -86,4 +86,75 @@ test('missing rows are an error, never a short page', async (context) => {
   const view = `SELECT * FROM checkpoint_storage(snapshot_id = '${snapshot_id}', address = '${A}')`;
   await expect(own.rows(view)).rejects.toThrow('rows are missing');
   await expect(readPage(own, pin_id, { address: A })).rejects.toMatchObject({ code: 'damaged_layer', exitCode: 3 });
+});
+
+describe('a checkpoint that was changed in the database', () => {
+  const C = address(0x9a6e);
+  const large = new ModelChain();
+  const own = space.store.sibling(`${space.database}_changed`);
+  let pin;
+
+  beforeAll(async () => {
+    await large.mine({ address: C, balance: 12_345, storage: slots(300) });
+    await large.checkpoint(own, [C]);
+    pin = await pinCheckpoint(own, 'latest');
+    for (const table of ['layers', 'checkpoints']) {
+      await own.run(`CREATE TABLE sound_${table} AS ${table}`);
+      await own.run(`INSERT INTO sound_${table} SELECT * FROM ${table}`);
+    }
+  });
+
+  /** Fills a table anew from its sound copy, until the test ends. */
+  async function alter({ onTestFinished }, table, columns, rest = '') {
+    const fill = async (select) => {
+      await own.run(`TRUNCATE TABLE ${table}`);
+      await own.run(`INSERT INTO ${table} ${select}`);
+    };
+    onTestFinished(() => fill(`SELECT * FROM sound_${table}`));
+    await fill(`SELECT ${columns} FROM sound_${table} AS sound ${rest}`);
+  }
+  const target = `sound.slot = unhex('${word(7).slice(2)}')`;
+  const changed = (column, to) => `* REPLACE (if(${target}, ${to}, sound.${column}) AS ${column})`;
+  const other = `toFixedString(unhex('${word(999).slice(2)}'), 32)`;
+  const otherKey = `toFixedString(unhex('${hashedSlot(word(7)).slice(2, -8)}00000000'), 32)`;
+
+  test.for([1, 16, 299])('pages of %i slots cross its subtrees while it is sound', async (limit) => {
+    const checkpoint = await findCheckpoint(own, 'latest');
+    const { storage, next_cursor } = await pageOf(own, checkpoint, { address: C, limit });
+    const rest = await pageOf(own, checkpoint, { address: C, limit: 300 - limit, cursor: next_cursor });
+    expect([...storage, ...rest.storage]).toEqual(large.entries(C));
+    expect(rest.next_cursor).toBeNull();
+  });
+
+  test.for([
+    ['value', changed('value', other)],
+    ['raw slot', changed('slot', other)],
+    ['key', changed('hashed_slot', otherKey)],
+    ['cleared value', changed('value', "toFixedString('', 32)")],
+  ])('gives no page with an altered %s', async ([, columns], context) => {
+    await alter(context, 'layers', columns);
+    await expect(readPage(own, pin.pin_id, { address: C })).rejects.toMatchObject({ code: 'damaged_storage' });
+  });
+
+  test('gives no page with an added row', async (context) => {
+    const added = `UNION ALL SELECT ${changed('hashed_slot', otherKey)} FROM sound_layers AS sound WHERE ${target}`;
+    await alter(context, 'layers', '*', added);
+    await expect(readPage(own, pin.pin_id, { address: C })).rejects.toMatchObject({ exitCode: 3 });
+  });
+
+  test('gives no page with an altered slot count', async (context) => {
+    await alter(
+      context,
+      'checkpoints',
+      `* REPLACE (replace(manifest, '"slot_count":300', '"slot_count":3') AS manifest)`,
+    );
+    const reading = pageOf(own, await findCheckpoint(own, 'latest'), { address: C });
+    await expect(reading).rejects.toMatchObject({ code: 'manifest_mismatch' });
+  });
+
+  test('gives no page with an altered balance', async (context) => {
+    await alter(context, 'checkpoints', `* REPLACE (replace(manifest, '"12345"', '"54321"') AS manifest)`);
+    const message = await space.fails(3, 'page', pin.pin_id, '--address', C, '--database', own.database);
+    expect(message).toContain('disagrees with its proofs');
+  });
 });

@@ -4,7 +4,7 @@ import { toHex } from '../../src/chain/hex.js';
 import { writeLayer } from '../../src/checkpoint/layer-writer.js';
 import { overlay, ROW_BYTES } from '../../src/checkpoint/overlay.js';
 import { readBuckets } from '../../src/checkpoint/read-buckets.js';
-import { readLeafPage, readLeaves } from '../../src/checkpoint/read-leaves.js';
+import { readLeaves } from '../../src/checkpoint/read-leaves.js';
 import { BlockRows, insertRows } from '../../src/runner/block-rows.js';
 import { ensureSchema } from '../../src/store/schema.js';
 import { LEAF, LEAF_BYTES } from '../../src/trie/leaves.js';
@@ -109,7 +109,7 @@ function randomStack({ below, pick, bytes, list }, keyCount) {
   };
 }
 
-test('random layers come back from the engine overlaid: whole, by page and by bucket', async () => {
+test('random layers come back from the engine overlaid: whole and by bucket', async () => {
   await fuzz('layer rows', 3, async (random) => {
     const { below, pick, bytes } = random;
     const { layers, leaves } = randomStack(random, pick([3, 260, 600]));
@@ -124,10 +124,6 @@ test('random layers come back from the engine overlaid: whole, by page and by bu
     let whole = '';
     for await (const chunk of readLeaves(store, stack)) whole += hex(chunk);
     expect(whole).toBe(leaves.join(''));
-
-    const [start, count] = [below(leaves.length + 1), 1 + below(200)];
-    const after = start === 0 ? undefined : `0x${leaves[start - 1].slice(0, 64)}`;
-    expect(hex(await readLeafPage(store, stack, count, after))).toBe(leaves.slice(start, start + count).join(''));
 
     const depth = 1 + below(4);
     const bucketOf = (leaf) => Number.parseInt(leaf.slice(0, depth), 16);
