@@ -2,16 +2,15 @@ import pMap from 'p-map';
 import type * as z from 'zod';
 import { packageVersion } from '../chain/assets.js';
 import { InputError } from '../chain/errors.js';
-import { type Address, EMPTY_ROOT, type Hash, keccak, padWord, ZERO_HASH } from '../chain/hex.js';
+import { type Address, EMPTY_ROOT, keccak, padWord, ZERO_HASH } from '../chain/hex.js';
 import { parseInput } from '../chain/schemas.js';
-import { type StorageEntry, storageEntries } from '../checkpoint/page.js';
 import type { StateView } from '../checkpoint/state-view.js';
 import { headerFields } from '../proofs/header.js';
 import { toQuantity } from '../proofs/rpc.js';
-import { LEAF_BYTES } from '../trie/leaves.js';
 import { ethCall } from './evm/eth-call.js';
 import { type BlockChoice, PARAMS } from './params.js';
 import type { Served, Shelf } from './shelf.js';
+import { stateBefore, storageRange } from './storage-range.js';
 
 export const CLIENT_VERSION = `evm-state/${packageVersion()}`;
 
@@ -80,16 +79,6 @@ async function proofOf(view: StateView, address: Address, keys: string[]): Promi
   };
 }
 
-async function rangeOf(view: StateView, address: Address, start: string, limit: number): Promise<object> {
-  const entries: StorageEntry[] = [];
-  for await (const leaves of view.leaves(address, start.toLowerCase().padEnd(66, '0') as Hash)) {
-    entries.push(...storageEntries(leaves.subarray(0, (limit + 1 - entries.length) * LEAF_BYTES)));
-    if (entries.length > limit) break;
-  }
-  const pairs = entries.slice(0, limit).map(({ hashed_slot, slot, value }) => [hashed_slot, { key: slot, value }]);
-  return { storage: Object.fromEntries(pairs), nextKey: entries[limit]?.hashed_slot ?? null };
-}
-
 const accountAt = async (session: Session, [address, block]: z.infer<typeof PARAMS.account>) =>
   (await session.view(block)).account(address);
 
@@ -118,8 +107,8 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
     eth_getProof: method(PARAMS.proof, async (session, [address, keys, block]) =>
       proofOf(await session.view(block), address, keys),
     ),
-    debug_storageRangeAt: method(PARAMS.range, async (session, [block, _index, address, start, limit]) =>
-      rangeOf(await session.view(block), address, start, limit),
+    debug_storageRangeAt: method(PARAMS.range, async (session, [block, index, address, start, limit]) =>
+      storageRange(await stateBefore((choice) => session.view(choice), block, index), address, start, limit),
     ),
     eth_call: method(PARAMS.call, async (session, [call, block, overrides]) =>
       ethCall(await session.view(block), call, overrides, { signal: session.signal() }),

@@ -51,7 +51,7 @@ describe('JSON-RPC', () => {
     const server = await testServer(context, { checkpoints });
     const entries = [];
     for (let key = '0x'; key !== null; ) {
-      const page = await server.call('debug_storageRangeAt', chain.headers[0].hash, 0, A, key, 100);
+      const page = await server.call('debug_storageRangeAt', chain.headers[1].hash, 0, A, key, 100);
       for (const [hashed_slot, { key, value }] of Object.entries(page.storage))
         entries.push({ hashed_slot, slot: key, value });
       key = page.nextKey;
