@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import PQueue from 'p-queue';
 import * as z from 'zod';
 import { EvmStateError, InputError, messageOf, UnreachableError } from '../chain/errors.js';
 import { quote } from '../chain/hex.js';
@@ -6,10 +7,22 @@ import { firstIssue } from '../chain/schemas.js';
 import { redact } from '../chain/secrets.js';
 import { RevertError } from './evm/errors.js';
 import { METHODS, type Session } from './methods.js';
+import { busy, type RequestMemory } from './request-memory.js';
 
 const MAX_BATCH_CALLS = 1000;
-const MAX_BATCH_REPLY_BYTES = 64 * 2 ** 20;
+export const MAX_REPLY_BYTES = 64 * 2 ** 20;
+/** The most that an error in place of a reply takes, besides its id. */
+const REFUSAL_BYTES = 256;
 const CALLS_AT_ONCE = 32;
+const SMALL_PROOF_SLOTS = 8;
+
+/** A reply's size is known only once it is built, so the whole process builds few of the large ones at a time. */
+const bulkyCalls = new PQueue({ concurrency: 4 });
+
+function isBulky(method: string, params: unknown): boolean {
+  if (method !== 'eth_getProof') return method === 'debug_storageRangeAt';
+  return Array.isArray(params) && Array.isArray(params[1]) && params[1].length > SMALL_PROOF_SLOTS;
+}
 
 export interface RpcFailure {
   code: number;
@@ -22,7 +35,7 @@ export interface RpcFailure {
 export type Observer = (method: string, failure?: RpcFailure) => void;
 
 const CODES = { parse: -32700, request: -32600, server: -32000, unavailable: -32002, internal: -32603, revert: 3 };
-const NAMED_CODES: Record<string, number> = { unknown_method: -32601, bad_input: -32602 };
+const NAMED_CODES: Record<string, number> = { unknown_method: -32601, bad_input: -32602, busy: -32005 };
 
 /** Unknown state is always -32000: clients take "not found" codes for an empty answer, and -32603 for a revert. */
 export function failureOf(error: unknown): RpcFailure {
@@ -49,51 +62,81 @@ const requestSchema = z.object({
   params: z.unknown().optional(),
 });
 
-const refusal = (id: unknown, code: number, message: string): string =>
-  JSON.stringify({ jsonrpc: '2.0', id, error: { code, message } });
+const failed = (id: unknown, error: RpcFailure): string => JSON.stringify({ jsonrpc: '2.0', id, error });
+const invalid = (message: string): string => failed(null, { code: CODES.request, message });
 
-/** A notification gets an empty reply. No method has an effect, so it is not run. */
-async function answerOne(session: Session, request: unknown, observe: Observer, full = false): Promise<string> {
-  const parsed = requestSchema.safeParse(request);
-  if (!parsed.success) return refusal(null, CODES.request, `The request is not valid: ${firstIssue(parsed.error)}.`);
-  const { id, method, params } = parsed.data;
-  if (id === undefined) return '';
-  if (full) {
-    return refusal(
-      id,
-      CODES.server,
-      `The batch's replies are over ${MAX_BATCH_REPLY_BYTES} bytes. Send smaller batches.`,
-    );
+/** The room that is left for one request's replies. Once a reply has not fitted, no more calls are run. */
+class ReplyRoom {
+  refusal: RpcFailure | undefined;
+  readonly #memory: RequestMemory;
+  #left: number;
+
+  constructor(memory: RequestMemory, body: string, calls: number) {
+    this.#memory = memory;
+    // Each call may yet need an error, whose id is no longer than it was in the body.
+    this.#left = MAX_REPLY_BYTES - Buffer.byteLength(body) - calls * REFUSAL_BYTES;
+    if (!memory.take(calls * REFUSAL_BYTES)) throw busy();
   }
-  try {
-    const result = await callMethod(session, method, params);
-    observe(method);
-    return JSON.stringify({ jsonrpc: '2.0', id, result });
-  } catch (thrown) {
-    const error = failureOf(thrown);
-    observe(METHODS.has(method) ? method : 'unknown', error);
-    return JSON.stringify({ jsonrpc: '2.0', id, error });
+
+  /** Takes room for a reply, or gives the failure to send in its place. */
+  take(reply: string): RpcFailure | undefined {
+    if (this.refusal) return this.refusal;
+    const bytes = Buffer.byteLength(reply);
+    this.#left -= bytes;
+    if (this.#left < 0) {
+      const message = `The batch's replies are over ${MAX_REPLY_BYTES} bytes. Send smaller batches.`;
+      this.refusal = failureOf(new InputError('reply_too_large', message));
+    } else if (!this.#memory.take(bytes)) {
+      this.refusal = failureOf(busy());
+    }
+    return this.refusal;
   }
 }
 
-/** The reply to a JSON-RPC request or batch, or an empty text if none is due. */
-export async function answer(session: Session, body: string, observe: Observer): Promise<string> {
+/** A notification gets an empty reply. No method has an effect, so it is not run. */
+async function answerOne(session: Session, request: unknown, room: ReplyRoom, observe: Observer): Promise<string> {
+  const parsed = requestSchema.safeParse(request);
+  if (!parsed.success) return invalid(`The request is not valid: ${firstIssue(parsed.error)}.`);
+  const { id, method, params } = parsed.data;
+  if (id === undefined) return '';
+  const run = async (): Promise<string> => {
+    let error = room.refusal;
+    let reply = '';
+    try {
+      if (!error) reply = JSON.stringify({ jsonrpc: '2.0', id, result: await callMethod(session, method, params) });
+    } catch (thrown) {
+      error = failureOf(thrown);
+      reply = failed(id, error);
+    }
+    const refusal = room.take(reply);
+    observe(METHODS.has(method) ? method : 'unknown', refusal ?? error);
+    return refusal ? failed(id, refusal) : reply;
+  };
+  return isBulky(method, params) ? bulkyCalls.add(run) : run();
+}
+
+/** The reply to a JSON-RPC request or batch, in pieces, since joining them would copy it. None, if no reply is due. */
+export async function answer(
+  session: Session,
+  body: string,
+  memory: RequestMemory,
+  observe: Observer,
+): Promise<(string | Buffer)[]> {
   let request: unknown;
   try {
     request = JSON.parse(body);
   } catch {
-    return refusal(null, CODES.parse, 'The request is not JSON.');
+    return [failed(null, { code: CODES.parse, message: 'The request is not JSON.' })];
   }
-  if (!Array.isArray(request)) return answerOne(session, request, observe);
+  if (!Array.isArray(request)) {
+    return [await answerOne(session, request, new ReplyRoom(memory, body, 1), observe)].filter(Boolean);
+  }
   if (request.length === 0 || request.length > MAX_BATCH_CALLS) {
-    return refusal(null, CODES.request, `A batch holds from 1 to ${MAX_BATCH_CALLS} calls, not ${request.length}.`);
+    return [invalid(`A batch holds from 1 to ${MAX_BATCH_CALLS} calls, not ${request.length}.`)];
   }
-  let size = 0;
-  const answerNext = async (call: unknown): Promise<string> => {
-    const reply = await answerOne(session, call, observe, size > MAX_BATCH_REPLY_BYTES);
-    size += reply.length;
-    return reply;
-  };
-  const replies = (await pMap(request, answerNext, { concurrency: CALLS_AT_ONCE })).filter(Boolean);
-  return replies.length > 0 ? `[${replies.join()}]` : '';
+  const room = new ReplyRoom(memory, body, request.length);
+  // A socket sends bytes as they are, but keeps a copy of a text.
+  const answerNext = async (call: unknown) => Buffer.from(await answerOne(session, call, room, observe));
+  const replies = (await pMap(request, answerNext, { concurrency: CALLS_AT_ONCE })).filter(({ length }) => length > 0);
+  return replies.length > 0 ? [...replies.flatMap((reply, at) => [at === 0 ? '[' : ',', reply]), ']'] : [];
 }

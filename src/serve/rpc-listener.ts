@@ -4,7 +4,11 @@ import { answer, type Observer } from './json-rpc.js';
 import { Session } from './methods.js';
 import { problemOf } from './problem.js';
 import { readJsonText } from './request-body.js';
+import { RequestMemory } from './request-memory.js';
 import type { Shelf } from './shelf.js';
+
+/** A client that takes nothing of a large reply for this long is dropped, which frees its memory for others. */
+const STALL_MS = 30_000;
 
 /** JSON-RPC over HTTP. It goes past the router, whose web `Request` and `Response` cost as much as a warm read. */
 export function rpcListener(
@@ -13,22 +17,27 @@ export function rpcListener(
   observe: Observer,
 ): RequestListener {
   return async (request, response) => {
+    const memory = new RequestMemory(request.socket);
+    response.on('close', memory.release);
     try {
       check(request);
-      const body = await readJsonText(request);
-      const reply = await answer(new Session(shelf, departure(response)), body, observe);
+      const body = await readJsonText(request, memory);
+      const reply = await answer(new Session(shelf, departure(response)), body, memory, observe);
+      if (memory.isLarge) response.setTimeout(STALL_MS);
       // Replies that are ready together go out together, which wakes a busy client once and not for each.
-      setImmediate(send, response, reply ? 200 : 204, reply);
+      setImmediate(send, response, reply.length > 0 ? 200 : 204, reply);
     } catch (error) {
       const { status, headers, body } = problemOf(error);
-      send(response.setHeaders(new Map(Object.entries(headers))), status, JSON.stringify(body));
+      send(response.setHeaders(new Map(Object.entries(headers))), status, [JSON.stringify(body)]);
     }
   };
 }
 
-function send(response: ServerResponse, status: number, json: string): void {
-  const headers = json ? { 'content-type': 'application/json', 'content-length': Buffer.byteLength(json) } : {};
-  response.writeHead(status, headers).end(json);
+function send(response: ServerResponse, status: number, json: readonly (string | Buffer)[]): void {
+  const bytes = json.reduce((sum, piece) => sum + Buffer.byteLength(piece), 0);
+  response.writeHead(status, bytes > 0 ? { 'content-type': 'application/json', 'content-length': bytes } : {});
+  for (const piece of json.slice(0, -1)) response.write(piece);
+  response.end(json.at(-1));
 }
 
 /** Gives a signal that is aborted when the caller has gone. It is made on first use. */
