@@ -4,6 +4,9 @@ import { describeEndpoint, keepSecret, redact } from '../chain/secrets.js';
 import { COMMANDS } from './commands.js';
 import { reportFailure } from './failure.js';
 import { refuseRepeats } from './repeats.js';
+import { takeArguments, urlIn } from './url-arguments.js';
+
+const words = takeArguments();
 
 const FOOTER = `
 Exit codes: 0 done, 1 unexpected, 2 bad usage or input, 3 verification failed,
@@ -38,10 +41,9 @@ for (const [name, summary] of Object.entries(COMMANDS)) program.command(name).de
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
 
-const words = process.argv.slice(2);
 // A URL may hold a key, and an error may quote any argument, also one that was given to the wrong flag.
 for (const word of [...words, process.env.RPC_URL, process.env.CH_HTTP_URL]) {
-  const url = URL.parse(/(?:https?|wss?):\/\/.*/i.exec(word ?? '')?.[0] ?? '');
+  const url = urlIn(word ?? '');
   if (url) describeEndpoint(url);
 }
 for (const name of ['CH_PASSWORD', 'SUBSTREAMS_API_KEY', 'SUBSTREAMS_API_TOKEN', 'EVM_STATE_TOKEN'])

@@ -28,13 +28,13 @@ const onDisk = (capacity: Capacity): number => capacity.used_bytes + capacity.re
 export async function runSampled(
   store: Store,
   [program = '', ...args]: readonly string[],
-  { intervalMs, signal }: { intervalMs: number; signal: AbortSignal },
+  { intervalMs, signal, env: added }: { intervalMs: number; signal: AbortSignal; env?: Record<string, string> },
 ): Promise<CapacityRun> {
   let peak = await measureCapacity(store);
   const initial = peak.used_bytes;
   const started = performance.now();
   // The command's output goes to stderr, which leaves stdout to the report.
-  const env = { ...process.env, EVM_STATE_BUDGET_BYTES: String(peak.budget_bytes) };
+  const env = { ...process.env, ...added, EVM_STATE_BUDGET_BYTES: String(peak.budget_bytes) };
   const child = spawn(program, args, { stdio: ['inherit', 2, 2], env });
   await once(child, 'spawn').catch((cause) => {
     throw new InputError('bad_command', `Cannot run ${program}: ${messageOf(cause)}`, { cause });

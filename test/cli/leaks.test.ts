@@ -1,9 +1,10 @@
+import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
 import { startAnvil } from '../../scripts/demo/chain.mjs';
 import { address } from '../support/model-chain.js';
 import { startJsonServer } from '../support/rpc-server.js';
-import { testWorkspace } from '../support/workspace.js';
+import { CLI, testWorkspace } from '../support/workspace.js';
 
 const withKeys = (url) => `${url.replace('//', '//Zq1:Zq2@')}/ethereum/Zq3?apikey=Zq4`;
 const VARIABLES = { SUBSTREAMS_API_KEY: 'Zq5', SUBSTREAMS_API_TOKEN: 'Zq6', EVM_STATE_TOKEN: 'Zq7', NODE_KEY: 'Zq8' };
@@ -70,4 +71,22 @@ test('a follower leaves no key in its logs, replies, files or database', async (
   expect(all).toContain(address(0xabc));
   expect(all.split('\n').filter((line) => KEYS.test(line))).toEqual([]);
   expect(all).not.toContain(space.env.CH_PASSWORD);
+});
+
+test('the process list shows no key of a URL flag, in a command or in what capacity-run starts', async (context) => {
+  const space = testWorkspace(context);
+  let seen;
+  const server = await startJsonServer((_body, response, request) => {
+    const all = execFileSync('ps', ['-A', '-ww', '-o', 'args=']).toString().split('\n');
+    seen ??= { target: request.url, processes: all.filter((line) => line.includes(`${new URL(server.url).host}/`)) };
+    response.writeHead(400).end();
+  });
+  context.onTestFinished(server.close);
+  const command = ['capture-proofs', ...ACCOUNTS, '--output', 'p.json', '--rpc', withKeys(server.url)];
+  const second = `--confirm-rpc=${withKeys(server.url.replace('127.0.0.1', 'localhost'))}`;
+  const wrapper = ['sh', '-c', '"$@"; exit $?', 'sh'];
+  await space.run(['capacity-run', '--', ...wrapper, process.execPath, CLI, ...command, second]);
+  expect(seen.target).toBe('/ethereum/Zq3?apikey=Zq4');
+  expect(seen.processes).toHaveLength(3);
+  expect(seen.processes.join('\n')).not.toMatch(KEYS);
 });

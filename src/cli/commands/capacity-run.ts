@@ -4,6 +4,7 @@ import { runSampled } from '../../store/capacity-run.js';
 import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
 import { toJson } from '../print.js';
+import { hideArguments } from '../url-arguments.js';
 import { wholeNumber } from '../values.js';
 
 export function define(command: Command): void {
@@ -15,7 +16,8 @@ export function define(command: Command): void {
     example: 'capacity-run --output peak.json -- evm-state checkpoint --proofs proofs.json',
     async run({ args, options: { intervalMs, output }, store, progress, stopSignal }) {
       if (output !== undefined) await prepareOutput(output);
-      const report = await runSampled(await store(), args, { intervalMs, signal: stopSignal() });
+      const { command: words, env } = hideArguments(args);
+      const report = await runSampled(await store(), words, { intervalMs, signal: stopSignal(), env });
       if (output !== undefined) await writeOutputFile(output, toJson(report));
       if (report.over_budget) progress.note(report.over_budget);
       process.exitCode = report.over_budget ? EXIT_CODES.budget : report.exit_code;
