@@ -91,7 +91,7 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
   const { startBlock, stopBlock, stateDir, partitionBlocks, adopt, reorgLookback, metricsPort } = options;
   const { database, checkpointDatabase } = (await context.store()).connection.settings;
   const chain = resolveChain(options.chain, options.cancunTime);
-  const accounts = await readAccounts(options.accounts);
+  const accounts = await readAccounts(options.accounts, () => chain.id);
   applyRateLimit(options);
   // With Substreams the heap is small and the buffers many, so V8 would otherwise mark it all several times a second.
   // A source that parses JSON has a large heap, which must not be allowed to grow like that.

@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import { InvalidArgumentError, Option } from 'commander';
-import { normalizeAccounts, parseAccountList } from '../chain/accounts.js';
+import type { TokenList } from '../chain/account-list.js';
+import { normalizeAccounts } from '../chain/accounts.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, parseHash, quote } from '../chain/hex.js';
-import { COMMENT } from '../chain/list-layout.js';
+import { COMMENT } from '../chain/list-comments.js';
 import { readTextFile } from '../store/input-file.js';
 import { ListOption } from './repeats.js';
 
@@ -41,14 +42,29 @@ export const accountsOption = (): Option =>
 export const expectedHashOption = (): Option =>
   new Option('--expected-hash <hash>', 'the block hash, from a source that you trust').argParser(parseHash);
 
-/** Joins the values of `--accounts`. */
-export async function readAccounts(values: readonly string[]): Promise<Address[]> {
+function unknownChain(): never {
+  throw new InputError(
+    'bad_accounts',
+    'A token list is read for one chain, and none is known here. List the addresses.',
+  );
+}
+
+/** Joins the values of `--accounts`. `chainId` gives the run's chain, and is called only for a token list. */
+export async function readAccounts(
+  values: readonly string[],
+  chainId: () => number | Promise<number> = unknownChain,
+): Promise<Address[]> {
   const lists: Address[][] = [];
-  for (const value of new Set(values)) lists.push(await readList(value));
+  for (const value of new Set(values)) {
+    const list = await readList(value);
+    lists.push(Array.isArray(list) ? list : list(await chainId()));
+  }
   return normalizeAccounts(lists.flat());
 }
 
-async function readList(value: string): Promise<Address[]> {
+async function readList(value: string): Promise<Address[] | TokenList> {
+  // Most commands that load this file read no list.
+  const { parseAccountList } = await import('../chain/account-list.js');
   if (value.startsWith('@')) {
     const path = value.slice(1);
     return parseAccountList(await readTextFile(path, 'account list', 8 << 20), path);

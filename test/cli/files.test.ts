@@ -122,3 +122,13 @@ test('the main job takes odd paths everywhere, and files saved on Windows', asyn
   expect(JSON.parse(stdout).pins).toMatchObject([{ purpose }]);
   expect(stdout).not.toMatch(/[^\P{Cc}\n]|\p{Bidi_Control}/u);
 });
+
+test("the run's chain is asked for only by a token list, and capture-proofs takes the node's", async (context) => {
+  expect(await readAccounts([address(1)], () => expect.unreachable())).toEqual([address(1)]);
+  const node = await startAnvil();
+  context.onTestFinished(node.close);
+  const tokens = [1, 31_337].map((chainId) => ({ chainId, address: address(chainId) }));
+  const list = `@${file('tokens.json', JSON.stringify({ tokens }))}`;
+  const flags = ['--rpc', node.url, '--no-extras', '--output', 'token-proofs.json'];
+  expect((await space.ok('capture-proofs', '--accounts', list, ...flags)).accounts).toEqual([address(31_337)]);
+});

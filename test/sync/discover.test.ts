@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { encodeAbiParameters, parseAbiParameters, toEventSelector } from 'viem/utils';
 import { describe, expect, test } from 'vitest';
-import { parseAccountList } from '../../src/chain/accounts.js';
+import { parseAccountList } from '../../src/chain/account-list.js';
 import { toWord } from '../../src/chain/hex.js';
 import { readAccounts } from '../../src/cli/values.js';
 import { discover } from '../../src/sync/discover.js';

@@ -4,6 +4,7 @@ import { summarizeHeader } from '../../checkpoint/manifest.js';
 import { encodeBundle } from '../../proofs/bundle.js';
 import { captureProofs } from '../../proofs/capture.js';
 import { assertSecondProvider } from '../../proofs/confirm.js';
+import { readChainId } from '../../proofs/rpc.js';
 import { openRpc } from '../../sources/rpc/client.js';
 import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
@@ -29,14 +30,14 @@ export function define(command: Command): void {
     .addOption(confirmRpcOption())
     .option('--no-extras', 'leave out what fork clients also read: precompiles, dev accounts and system contracts');
   action<Flags>(addRpcFlags(command), {
-    example: 'capture-proofs --accounts @accounts.txt --rpc https://bsc.example --output proofs.json',
+    example: 'capture-proofs --accounts @accounts.txt --output proofs.json   # with the node in RPC_URL',
     async run({ options, finished }) {
       const { output, block, expectedHash, confirmations, extras } = options;
       applyRateLimit(options);
-      const accounts = await readAccounts(options.accounts);
       const url = requiredRpcUrl(options);
       assertSecondProvider(url, options.confirmRpc);
       const rpc = openRpc(url, { signal: finished });
+      const accounts = await readAccounts(options.accounts, () => readChainId(rpc));
       const confirmRpc =
         options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal: finished });
       await prepareOutput(output);
