@@ -1,14 +1,23 @@
-// The public functions whose options ask for a check or a limit. A misspelt option would skip it, so each refuses one.
+// The public functions that take options. A misspelt option would skip a check or a limit, so each refuses one.
+
 import { InputError } from './chain/errors.js';
 import { quote } from './chain/hex.js';
+import * as bootstrapping from './checkpoint/bootstrap.js';
 import * as checkpoints from './checkpoint/checkpoint.js';
+import * as pages from './checkpoint/page.js';
+import * as pruning from './checkpoint/prune.js';
+import * as trimming from './checkpoint/prune-source.js';
 import * as importing from './export/import-export.js';
 import * as verifying from './export/verify-export.js';
 import * as capturing from './proofs/capture.js';
+import * as running from './runner/ingest.js';
 import * as states from './serve/open-state.js';
 import * as servers from './serve/server.js';
+import * as sources from './sources/open.js';
+import * as clients from './sources/rpc/client.js';
 import * as stores from './store/open.js';
 import type { StoreOptions } from './store/settings.js';
+import * as discovering from './sync/discover.js';
 import * as following from './sync/follower.js';
 import type { SyncOptions } from './sync/options.js';
 import * as syncing from './sync/sync.js';
@@ -24,6 +33,12 @@ function known<Options>(options: Options, names: object): Options {
   const unknown = Object.keys(options).find((name) => !Object.hasOwn(names, name));
   if (unknown === undefined) return options;
   throw new InputError('unknown_option', `There is no option ${quote(unknown)}. ${expected}`);
+}
+
+/** Options in the place of a count would compare as no number does, and so keep nothing. */
+function count(value: number | undefined, name: string): number | undefined {
+  if (value === undefined || (typeof value === 'number' && value >= 0)) return value;
+  throw new InputError('bad_input', `Give ${name} as a number of at least 0.`);
 }
 
 const STORE: Names<StoreOptions> = { home: 1, server: 1, database: 1, checkpointDatabase: 1, budgetBytes: 1 };
@@ -94,6 +109,39 @@ const FOLLOW: Names<following.FollowOptions> = {
   onStart: 1,
   onCheckpoint: 1,
 };
+const INGEST: Names<running.IngestOptions> = {
+  chain: 1,
+  accounts: 1,
+  startBlock: 1,
+  stopBlock: 1,
+  source: 1,
+  stateDir: 1,
+  checkpointDatabase: 1,
+  packagePath: 1,
+  partitionBlocks: 1,
+  adopt: 1,
+  reorgLookback: 1,
+  signal: 1,
+  progress: 1,
+  onBatch: 1,
+};
+const BOOTSTRAP: Names<bootstrapping.BootstrapOptions> = { ...INGEST, chunkBlocks: 1 };
+const SOURCE: Names<sources.SourceOptions> = { name: 1, endpoint: 1, rpc: 1, confirmations: 1, parallelWorkers: 1 };
+const RPC: Names<clients.RpcOptions> = { signal: 1, timeoutMs: 1, patienceMs: 1, progress: 1, background: 1 };
+const PAGE: Names<pages.PageOptions> = { address: 1, limit: 1, cursor: 1 };
+const DISCOVER: Names<discovering.DiscoverOptions> = {
+  factory: 1,
+  event: 1,
+  child: 1,
+  source: 1,
+  endpoint: 1,
+  rpc: 1,
+  chain: 1,
+  startBlock: 1,
+  stopBlock: 1,
+  signal: 1,
+  progress: 1,
+};
 
 export const openStore: typeof stores.openStore = (options) => stores.openStore(known(options, STORE));
 
@@ -118,3 +166,24 @@ export const sync: typeof syncing.sync = async (store, options) => syncing.sync(
 
 export const follow: typeof following.follow = async (store, options) =>
   following.follow(store, known(options, FOLLOW));
+
+export const ingest: typeof running.ingest = async (store, options) => running.ingest(store, known(options, INGEST));
+
+export const bootstrapReplay: typeof bootstrapping.bootstrapReplay = async (store, options) =>
+  bootstrapping.bootstrapReplay(store, known(options, BOOTSTRAP));
+
+export const openSource: typeof sources.openSource = async (options, chain) =>
+  sources.openSource(known(options, SOURCE), chain);
+
+export const openRpc: typeof clients.openRpc = (url, options) => clients.openRpc(url, known(options, RPC));
+
+export const readPage: typeof pages.readPage = async (store, pinId, options) =>
+  pages.readPage(store, pinId, known(options, PAGE));
+
+export const discover: typeof discovering.discover = async (options) => discovering.discover(known(options, DISCOVER));
+
+export const pruneCheckpoints: typeof pruning.pruneCheckpoints = async (store, keepLatest, ...rest) =>
+  pruning.pruneCheckpoints(store, count(keepLatest, 'keepLatest'), ...rest);
+
+export const pruneSource: typeof trimming.pruneSource = async (store, id, keepBlocks, ...rest) =>
+  trimming.pruneSource(store, id, count(keepBlocks, 'keepBlocks'), ...rest);

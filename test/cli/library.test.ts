@@ -15,21 +15,46 @@ beforeAll(async () => {
 });
 afterAll(() => space.close());
 
-test.for([
-  [library.openStore],
-  [library.openState, 'latest'],
-  [library.verifyExport, 'export'],
-  [library.importExport, null, 'export'],
-  [library.captureProofs, null],
-  [library.createCheckpoint, null],
-  [library.startServer],
-  [library.sync, null],
-  [library.follow, null],
-])('function %# refuses a misspelt option, and a hash in place of the options', async ([entry, ...args]) => {
-  const call = async (options) => entry(...args, options);
-  await expect(call({ expected_hash: word(1) })).rejects.toThrow('no option "expected_hash"');
-  await expect(call(word(1))).rejects.toThrow('as an object');
+const exported = new Map(Object.entries(library));
+
+/** Each function that takes options, with the arguments before them. */
+const TAKE_OPTIONS = {
+  bootstrapReplay: [null],
+  captureProofs: [null],
+  createCheckpoint: [null],
+  discover: [],
+  follow: [null],
+  importExport: [null, 'export'],
+  ingest: [null],
+  openRpc: ['http://127.0.0.1:1'],
+  openSource: [],
+  openState: ['latest'],
+  openStore: [],
+  readPage: [null, 'pin'],
+  startServer: [],
+  sync: [null],
+  verifyExport: ['export'],
+};
+
+test('no other exported function takes options', () => {
+  const takesOptions = ([, value]) => /^(async )?(function\*? \w+)?\([^)]*(options|\{)/.test(String(value));
+  const names = [...exported].filter(takesOptions).map(([name]) => name);
+  expect(names.sort()).toEqual(Object.keys(TAKE_OPTIONS));
 });
+
+test('a prune refuses options in the place of its count', async () => {
+  await expect(library.pruneCheckpoints(store, { keepLatest: 5 })).rejects.toThrow('keepLatest as a number');
+  await expect(library.pruneSource(store, 'latest', { keepBlocks: 5 })).rejects.toThrow('keepBlocks as a number');
+});
+
+test.for(Object.entries(TAKE_OPTIONS))(
+  '%s refuses a misspelt option, and a hash as the options',
+  async ([name, args]) => {
+    const call = async (options) => exported.get(name)(...args, options);
+    await expect(call({ expected_hash: word(1) })).rejects.toThrow('no option "expected_hash"');
+    await expect(call(word(1))).rejects.toThrow('as an object');
+  },
+);
 
 test('a misspelt claim and an empty second provider are refused', async () => {
   const sources = [{ database: space.database, finalBlocksOnly: true }];
