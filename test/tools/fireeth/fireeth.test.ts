@@ -73,17 +73,21 @@ describe.skipIf(!hasFireeth)("StreamingFast's server", () => {
   });
 
   test("a run that waits for its first block shows the server's progress", async (context) => {
-    const blocks = bytesOf(tokenChain(151, () => ({ ver: 3 })));
+    const blocks = bytesOf(tokenChain(251, () => ({ ver: 3 })));
     const server = await testServer(context);
-    await server.addBlocks(blocks.slice(0, 100));
-    const { output, done } = testWorkspace(context).start(ingest(server, 'substreams', TOKEN, 150));
-    const shown = /Waiting for the provider: \d+ blocks.*, 1 worker, \d+\/150 of the segment with block 0/;
-    await vi.waitFor(() => expect(output.stderr).toMatch(shown), 120_000);
+    const { output, done } = testWorkspace(context).start(ingest(server, 'substreams', TOKEN, 250));
+    const shown = (line) => vi.waitFor(() => expect(output.stderr).toMatch(line), 80_000);
 
-    await server.addBlocks(blocks.slice(100));
+    // The worker stalls wherever a bundle is missing, and reports its count at the first block after a pause.
+    await server.addBlocks(blocks.slice(0, 100));
+    await shown(/Waiting for the provider: \d+ blocks.*, 1 worker, \d+\/250 of the segment with block 0/);
+    await server.addBlocks(blocks.slice(100, 200));
+    await shown(/Waiting for the provider: ([1-9]\d*) blocks.*, 1 worker, \1\/250 of the segment with block 0/);
+
+    await server.addBlocks(blocks.slice(200));
     const { code, stdout, stderr } = await done;
     expect(code, stderr).toBe(0);
-    expect(JSON.parse(stdout)).toMatchObject({ last_block: 149 });
+    expect(JSON.parse(stdout)).toMatchObject({ last_block: 249 });
   });
 
   test("the mapper's refusal is an input error, though this server gives it the status Unknown", async (context) => {
