@@ -29,9 +29,9 @@ const MAX_KEPT_BUCKETS = 1024;
 
 /**
  * What differs between the complete accounts of two views: by address, an account's fields before its slots, and the
- * slots in trie order. Only the buckets whose hashes differ are read.
+ * slots in trie order. Only the buckets whose hashes differ are read, up to `bucketsPerRead` at a time.
  */
-export async function* changesBetween(from: StateView, to: StateView): AsyncGenerator<Change> {
+export async function* changesBetween(from: StateView, to: StateView, bucketsPerRead?: number): AsyncGenerator<Change> {
   if (from.chainId !== to.chainId) {
     throw new InputError(
       'other_chain',
@@ -42,8 +42,8 @@ export async function* changesBetween(from: StateView, to: StateView): AsyncGene
   const [earlier, later] = [accountsIn(from), accountsIn(to)];
   for (const address of [...new Set([...earlier, ...later])].sort()) {
     if (!later.has(address)) yield { kind: 'removed', address };
-    else if (!earlier.has(address)) yield* addedAccount(to, address);
-    else yield* changedAccount(from, to, address);
+    else if (!earlier.has(address)) yield* addedAccount(to, address, bucketsPerRead);
+    else yield* changedAccount(from, to, address, bucketsPerRead);
   }
 }
 
@@ -52,16 +52,22 @@ async function fieldsOf(view: StateView, address: Address): Promise<AccountField
   return { exists, nonce: `${nonce}`, balance: `${balance}`, code_hash: codeHash, code, storage_root: storageRoot };
 }
 
-async function* addedAccount(view: StateView, address: Address): AsyncGenerator<Change> {
+async function* addedAccount(view: StateView, address: Address, most?: number): AsyncGenerator<Change> {
   yield { kind: 'added', address, ...(await fieldsOf(view, address)) };
-  for await (const leaves of view.leaves(address)) {
+  const trie = storageTrieOf(view, address);
+  for await (const leaves of trie.scan((await trie.table()).buckets(), false, { most })) {
     for (const { hashed_slot, slot, value } of storageEntries(leaves)) {
       yield { kind: 'slot', address, hashed_slot, slot, from: null, to: value };
     }
   }
 }
 
-async function* changedAccount(from: StateView, to: StateView, address: Address): AsyncGenerator<Change> {
+async function* changedAccount(
+  from: StateView,
+  to: StateView,
+  address: Address,
+  most?: number,
+): AsyncGenerator<Change> {
   const [old, fresh] = await Promise.all([fieldsOf(from, address), fieldsOf(to, address)]);
   for (const field of Object.keys(old) as (keyof AccountFields)[]) {
     if (old[field] !== fresh[field]) yield { kind: 'field', address, field, from: old[field], to: fresh[field] };
@@ -74,7 +80,7 @@ async function* changedAccount(from: StateView, to: StateView, address: Address)
   const differing = (trie: typeof oldTrie, table: typeof oldTable): LeafCursor => {
     const width = 16 ** (table.depth - depth);
     const own = buckets.flatMap((bucket) => table.buckets(bucket * width, (bucket + 1) * width));
-    return new LeafCursor(trie.scan(own, own.length <= MAX_KEPT_BUCKETS));
+    return new LeafCursor(trie.scan(own, own.length <= MAX_KEPT_BUCKETS, { most }));
   };
   yield* changedSlots(address, differing(oldTrie, oldTable), differing(freshTrie, freshTable));
 }

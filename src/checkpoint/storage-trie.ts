@@ -109,7 +109,7 @@ export class StorageTrie {
     const chunks =
       count === undefined
         ? this.scan(table.buckets(first), false)
-        : this.scan(table.bucketsHolding(first, count), false, BUCKETS_PER_READ.most);
+        : this.scan(table.bucketsHolding(first, count), false, { first: BUCKETS_PER_READ.most });
     for await (const chunk of chunks) {
       const rest = chunk.subarray(seek(chunk, LEAF_BYTES, key));
       if (rest.length > 0) yield rest;
@@ -120,13 +120,13 @@ export class StorageTrie {
   async *scan(
     buckets: readonly number[],
     keep: boolean,
-    firstRead = keep ? BUCKETS_PER_READ.most : BUCKETS_PER_READ.first,
+    sizes: Partial<typeof BUCKETS_PER_READ> = {},
   ): AsyncGenerator<Buffer> {
     const table = await this.#source.table();
     const read = async (piece: readonly number[]) => Buffer.concat(await this.#read(table, piece, keep));
-    const { most } = BUCKETS_PER_READ;
+    const { most = BUCKETS_PER_READ.most, first = keep ? most : BUCKETS_PER_READ.first } = sizes;
     let done = 0;
-    for (let size = firstRead; size < most && done < buckets.length; done += size, size *= 4) {
+    for (let size = first; size < most && done < buckets.length; done += size, size *= 4) {
       yield await read(buckets.slice(done, done + size));
     }
     const pieces: number[][] = [];

@@ -9,6 +9,8 @@ import { problemOf } from './problem.js';
 export const MAX_STREAMS = 64;
 export const HEARTBEAT_MS = 15_000;
 const CHANGES_PER_EVENT = 1000;
+/** Each open stream holds a few reads while its client is slow, so they are small: about 8,000 slots at most. */
+const BUCKETS_PER_READ = 32;
 
 const identity = (view: StateView) => ({ snapshot_id: view.snapshotId, header: summarizeHeader(view.header) });
 
@@ -40,7 +42,7 @@ export async function streamChanges(shelf: CheckpointShelf, from: StateView, str
       await send('begin', { from: identity(at), to: identity(to) });
       let batch: object[] = [];
       let count = 0;
-      for await (const change of changesBetween(at, to)) {
+      for await (const change of changesBetween(at, to, BUCKETS_PER_READ)) {
         batch.push(change);
         if (++count % CHANGES_PER_EVENT > 0) continue;
         await send('changes', { changes: batch });

@@ -17,7 +17,7 @@ import { NodeSet } from '../../src/proofs/node-set.js';
 import { bucketOf } from '../../src/trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../../src/trie/storage-root.js';
 import { address, hashedSlot, ModelChain, slots, word } from '../support/model-chain.js';
-import { workspace } from '../support/workspace.js';
+import { testWorkspace, workspace } from '../support/workspace.js';
 
 const trieNodeAt = async (view, account, path) => storageTrieOf(view, account).nodeAt(path);
 
@@ -313,4 +313,18 @@ describe('a view of a database that has changed', () => {
     await expect(view.storageAt(PRUNED, word(5))).rejects.toMatchObject({ code: 'pruned' });
     await expect(view.storageAt(SMALL, word(5))).rejects.toMatchObject({ code: 'pruned' });
   });
+});
+
+test('changes can be read a few buckets at a time', async (context) => {
+  const [earlier, own] = [testWorkspace(context).store, testWorkspace(context).store];
+  const [model, grown, added] = [new ModelChain(), address(0x6a0), address(0xadd)];
+  await model.mine({ address: grown, storage: slots(300) }, { address: added, storage: slots(300) });
+  const from = await openCheckpointView(earlier, await model.checkpoint(earlier, [grown]));
+  await model.mine({ address: grown, storage: slots(300, 0, () => 999) });
+  const to = await openCheckpointView(own, await model.checkpoint(own, [grown, added]));
+  const reads = vi.spyOn(own, 'bytes');
+  const changes = await collect(changesBetween(from, to, 2));
+  expect(Math.max(...reads.mock.calls.map(([, params]) => params.buckets?.length ?? 0))).toBe(2);
+  expect(changes.filter(({ kind }) => kind === 'slot')).toHaveLength(600);
+  expect(changes).toEqual(await collect(changesBetween(from, to)));
 });
