@@ -42,7 +42,7 @@ function count(value: number | undefined, name: string): number | undefined {
 }
 
 const STORE: Names<StoreOptions> = { home: 1, server: 1, database: 1, checkpointDatabase: 1, budgetBytes: 1 };
-const STATE: Names<states.OpenStateOptions> = { ...STORE, expectedHash: 1, upstream: 1 };
+const STATE: Names<states.OpenStateOptions> = { ...STORE, expectedHash: 1, upstream: 1, fork: 1 };
 const EXPORT: Names<verifying.VerifyExportOptions> = { expectedHash: 1, expectedChecksum: 1, progress: 1 };
 const CAPTURE: Names<capturing.CaptureOptions> = {
   accounts: 1,
@@ -51,6 +51,7 @@ const CAPTURE: Names<capturing.CaptureOptions> = {
   confirmRpc: 1,
   confirmations: 1,
   extras: 1,
+  fork: 1,
 };
 const CHECKPOINT: Names<checkpoints.CheckpointOptions> = {
   bundle: 1,

@@ -1,5 +1,7 @@
+import { DESCRIPTIONS } from './descriptions.js';
 import { InputError } from './errors.js';
 import { quote } from './hex.js';
+import { forkTimeOf } from './schedule.js';
 
 export interface Chain {
   id: number;
@@ -10,11 +12,9 @@ export interface Chain {
   parlia: boolean;
 }
 
-const KNOWN: readonly Chain[] = [
-  { id: 56, name: 'bsc', cancunTime: 1718863500, parlia: true },
-  { id: 97, name: 'bsc-testnet', cancunTime: 1713330442, parlia: true },
-  { id: 1, name: 'ethereum', cancunTime: 1710338135, parlia: false },
-];
+const KNOWN: readonly Chain[] = DESCRIPTIONS.flatMap(({ id, name, upgrades, parlia = false }) =>
+  upgrades ? [{ id, name, cancunTime: forkTimeOf(id, 'cancun') ?? null, parlia }] : [],
+);
 
 export function knownChain(id: number): Chain | undefined {
   return KNOWN.find((chain) => chain.id === id);

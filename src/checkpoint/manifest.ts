@@ -76,6 +76,8 @@ export interface Manifest {
   chain_id: number;
   /** Null where the chain has no Cancun, and absent where no source said. */
   cancun_time?: number | null;
+  /** What `--fork` said, as in the proofs. */
+  fork?: string;
   header: HeaderSummary;
   header_trust: HeaderTrust;
   /** `finalized`, or `confirmations:N` if the header or any block that led to it had only that. */

@@ -39,6 +39,8 @@ export function provenView<Account extends AccountState>(
     snapshotId,
     chainId: bundle.chainId,
     cancunTime: cancun_time === undefined ? knownChain(bundle.chainId)?.cancunTime : cancun_time,
+    fork: bundle.fork,
+    nodeForks: bundle.nodeForks,
     header: bundle.header,
     accounts: manifest.accounts.map(accountState),
     account: async (address) => proven.get(address) ?? extras.get(address)?.account ?? untracked(address),

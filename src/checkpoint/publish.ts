@@ -20,6 +20,7 @@ import { type Checkpoint, MANIFEST_VERSION, type Manifest, summarizeHeader } fro
 import { compareWithProof, MismatchError, provenState } from './mismatch.js';
 import { settle } from './settle.js';
 import { insertSubtreeRows } from './subtree-table.js';
+import { inheritFork } from './told-fork.js';
 
 export interface PublishOptions {
   bundle: ProofBundle;
@@ -36,11 +37,12 @@ export async function publish(
   options: PublishOptions,
   stage: (build: Build) => Promise<Staged[]>,
 ): Promise<Checkpoint> {
-  const { bundle, full = false, progress = SILENT } = options;
+  const { full = false, progress = SILENT } = options;
   await ensureSchema(store);
   return withLock(store, 'publisher', async (lock) => {
-    await assertSameChain(store, bundle.chainId);
-    const base = options.base === undefined ? undefined : await usableBase(store, options.base, bundle.header);
+    await assertSameChain(store, options.bundle.chainId);
+    const base = options.base === undefined ? undefined : await usableBase(store, options.base, options.bundle.header);
+    const bundle = inheritFork(options.bundle, base);
     const id = randomBytes(16).toString('hex');
     const unclaimed = new Set<string>();
     const newLayer = (): string => {
@@ -124,6 +126,7 @@ async function verifyStaged(build: Build, id: string, staged: Staged[], full: bo
     published_at: new Date().toISOString(),
     chain_id: bundle.chainId,
     cancun_time: cancunTimes.find((time) => time !== undefined),
+    ...(bundle.fork && { fork: bundle.fork }),
     header: summarizeHeader(bundle.header),
     header_trust: bundle.headerTrust,
     finality: weakest(finality),

@@ -1,18 +1,15 @@
 import type { Address, Hash, Hex } from '../chain/hex.js';
+import { parseFork } from '../chain/schedule.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
-import type { Header } from '../proofs/header.js';
+import type { RuleSources } from '../proofs/fork-rules.js';
 import type { AccountState } from './manifest.js';
 
 /**
  * The state at one block, from a checkpoint or a portable export. Every answer is proven against the header, or is an
  * error: an account that is not known throws `UntrackedError`, and never reads as empty.
  */
-export interface StateView {
+export interface StateView extends RuleSources {
   readonly snapshotId: string;
-  readonly chainId: number;
-  /** Null where the chain has no Cancun, and undefined where that is not known. */
-  readonly cancunTime: number | null | undefined;
-  readonly header: Header;
   /** The accounts whose whole storage is here, in address order. */
   readonly accounts: readonly AccountState[];
 
@@ -24,4 +21,9 @@ export interface StateView {
   storageProof(address: Address, slot: Hash): Promise<{ value: Hash; proof: Hex[] }>;
   /** A complete account's leaf records in trie order, in chunks, from the hashed slot `from` on. */
   leaves(address: Address, from?: Hash): AsyncIterable<Uint8Array>;
+}
+
+/** The view, with calls following `fork` whatever it was told before. Without one, the view as it is. */
+export function withFork(view: StateView, fork: string | undefined): StateView {
+  return fork === undefined ? view : { ...view, fork: parseFork(fork, view.chainId) };
 }

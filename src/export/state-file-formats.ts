@@ -1,11 +1,12 @@
+import { type Fork, reaches } from '../chain/forks.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
-import { blobBaseFee, type Fork, type Rules, randomnessOf, reaches } from '../proofs/fork-rules.js';
+import { type BlockRules, blobBaseFee, type Rules, randomnessOf } from '../proofs/fork-rules.js';
 import { toQuantity } from '../proofs/rpc.js';
 
 /** A JSON document around one object of accounts by address, each with an object of slots. */
 export interface StateFormat {
   /** The members before the accounts, and the accounts' own name. Without it the accounts are the whole document. */
-  wrapper?: { name: string; members(rules: Rules): object };
+  wrapper?: { name: string; members(rules: BlockRules): object };
   includes(account: ProvenAccount): boolean;
   /** The nonce as JSON text. */
   nonce(nonce: bigint): string;
@@ -34,7 +35,9 @@ const BLOB_SCHEDULE: Partial<Record<Fork, object>> = {
   osaka: { target: 6, max: 9, baseFeeUpdateFraction: 5007716 },
 };
 
-function genesisMembers({ chainId, fork, header }: Rules): object {
+function genesisMembers(rules: BlockRules): object {
+  // No header tells Osaka from Prague, and Osaka runs the code of both.
+  const { chainId, fork, header } = (rules.fork === 'prague' && rules.alternatives.at(-1)) || rules;
   const reached = <T>(table: Partial<Record<Fork, T>>): [string, T][] =>
     Object.entries(table).filter(([name]) => reaches(fork, name as Fork));
   return {

@@ -10,6 +10,7 @@ import { MAX_PROOF_NODES, type ProvenAccount, proveAccount, withCode } from './a
 import { type Extra, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { decodeHeader, type Header } from './header.js';
 import { listOf } from './list-schema.js';
+import { type NodeFork, nodeForksSchema } from './node-config.js';
 import { NodeSet } from './node-set.js';
 
 /** Why the header is taken to be the chain's: one node or two said so, or its hash is one that the user gave. */
@@ -25,6 +26,10 @@ export interface ProofBundle {
   accounts: ProvenAccount[];
   /** What fork clients read besides, in address order. It is no part of the state checksum. */
   extras?: Extra[];
+  /** The rules for calls, as the user named them. */
+  fork?: string;
+  /** What the node's eth_config said. It is unproven, and describes the node's head. */
+  nodeForks?: NodeFork[];
 }
 
 /** A bundle is one JSON text, and V8's longest string is just under 512 MiB. */
@@ -54,6 +59,12 @@ const bundleSchema = envelopeSchema.extend({
   finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"'),
   accounts: listOf(accountSchema, MAX_ACCOUNTS, 1),
   extras: extrasSchema.optional(),
+  // Any name, so that the state still opens if a later release knows more forks.
+  fork: z
+    .string()
+    .regex(/^[a-z0-9-]{1,32}$/, 'expected the name of a fork')
+    .optional(),
+  eth_config: nodeForksSchema.optional(),
 });
 
 /** The stored form, as docs/proof-bundle.md describes it. */
@@ -72,7 +83,8 @@ function encodeAccount(account: ProvenAccount): BundleJson['accounts'][number] {
   };
 }
 
-export function encodeBundle({ chainId, header, headerTrust, finality, accounts, extras }: ProofBundle): BundleJson {
+export function encodeBundle(bundle: ProofBundle): BundleJson {
+  const { chainId, header, headerTrust, finality, accounts, extras, fork, nodeForks } = bundle;
   return {
     format: FORMAT,
     version: VERSION,
@@ -80,6 +92,8 @@ export function encodeBundle({ chainId, header, headerTrust, finality, accounts,
     header: { number: header.number, hash: header.hash, state_root: header.stateRoot, rlp: header.rlp },
     header_trust: headerTrust,
     finality,
+    ...(fork && { fork }),
+    ...(nodeForks && { eth_config: nodeForks }),
     accounts: accounts.map(encodeAccount),
     ...(extras && { extras: encodeExtras(extras) }),
   };
@@ -118,8 +132,17 @@ export function verifyBundle(json: unknown, what: string): ProofBundle {
     }
     accounts.push(account);
   }
-  const { chain_id: chainId, header_trust: headerTrust, finality } = stored;
-  if (!stored.extras) return { chainId, header, headerTrust, finality, accounts };
+  const { chain_id: chainId, header_trust: headerTrust, finality, fork, eth_config: nodeForks } = stored;
+  const bundle = {
+    chainId,
+    header,
+    headerTrust,
+    finality,
+    accounts,
+    ...(fork && { fork }),
+    ...(nodeForks && { nodeForks }),
+  };
+  if (!stored.extras) return bundle;
 
   const complete = new Set(addressesOf(accounts));
   let previous = '';
@@ -130,7 +153,7 @@ export function verifyBundle(json: unknown, what: string): ProofBundle {
   }
   const extras = verifyExtras(header.stateRoot, stored.extras);
   if (encodeExtras(extras).nodes.length !== stored.extras.nodes.length) throw altered('its extras have a spare node');
-  return { chainId, header, headerTrust, finality, accounts, extras };
+  return { ...bundle, extras };
 }
 
 export async function readBundleFile(path: string): Promise<ProofBundle> {

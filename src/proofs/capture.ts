@@ -4,12 +4,14 @@ import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { knownChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
+import { parseFork } from '../chain/schedule.js';
 import { countSchema, parseInput } from '../chain/schemas.js';
 import type { ProvenAccount, ProvenLeaf } from './account-proof.js';
 import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
 import { captureExtras } from './capture-extras.js';
 import { confirmHeader } from './confirm.js';
 import { type Header, headerFromBlock } from './header.js';
+import { askForForks } from './node-config.js';
 import { checkReply, requestCode, requestProof } from './request-proof.js';
 import {
   type Rpc,
@@ -32,6 +34,8 @@ export interface CaptureOptions {
   confirmations?: number;
   /** Whether to add what fork clients read besides the accounts, as far as the node gives it. On by default. */
   extras?: boolean;
+  /** The rules for calls on this state, where they cannot be known: `prague`, `osaka` and so on. */
+  fork?: string;
 }
 
 /** Enough open calls to keep a client's batches full, and few enough that a failure stops the rest soon. */
@@ -61,8 +65,11 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
       'BSC finalizes blocks within seconds, so nothing weaker is accepted there. Drop --confirmations.',
     );
   }
+  const fork = options.fork === undefined ? undefined : parseFork(options.fork, chainId);
   const headerTrust = expectedHash ? 'expected-hash' : confirmRpc ? 'two-providers' : 'provider';
   const finality = confirmations === undefined ? 'finalized' : `confirmations:${confirmations}`;
+  // Ahead of the proofs, so that it shares no batch with them that it could hold up or have refused.
+  const collectForks = askForForks(rpc);
   for (let attempt = 1; ; attempt++) {
     const header = await resolveHeader(rpc, block, confirmations);
     assertExpectedHash(header, expectedHash);
@@ -77,10 +84,12 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
         headerTrust,
         finality,
         accounts: await proveAccounts(rpc, header, addresses),
+        ...(fork && { fork }),
       } as const;
       const extras = options.extras === false ? [] : await captureExtras(rpc, header, addresses);
       await confirmed;
-      return extras.length > 0 ? { ...bundle, extras } : bundle;
+      const nodeForks = await collectForks();
+      return { ...bundle, ...(extras.length > 0 && { extras }), ...(nodeForks && { nodeForks }) };
     } catch (error) {
       const mayRetry = confirmations !== undefined && attempt < REORG_ATTEMPTS;
       if (!mayRetry || (await readCanonicalHash(rpc, header.number)) === header.hash) throw error;

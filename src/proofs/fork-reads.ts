@@ -1,14 +1,12 @@
+import { AMSTERDAM_QUEUES, BEACON_ROOTS, PRAGUE_QUEUES } from '../chain/descriptions.js';
 import { type Address, type Hash, toAddress, toWord } from '../chain/hex.js';
 import { type Header, headerFields } from './header.js';
 
 /** EIP-2935: mining block n stores its parent's hash in slot (n - 1) mod 8191, which a fork client reads first. */
 export const HISTORY = { address: '0x0000f90827f1c53a10cb7a02335b175320002935' as Address, ring: 8191, ahead: 256 };
 
-/** EIP-7002 and EIP-7251. Each block's system call reads the excess, the count and the queue's ends: slots 0 to 3. */
-const REQUEST_QUEUES = ['0x00000961ef480eb55e80d19ad83579a64c007002', '0x0000bbddc7ce488642fb579f8b00f3a590007251'];
-
 const OTHER_SYSTEM_ACCOUNTS = [
-  '0x000f3df6d732807ef1319fb7b8bb8522d0beac02', // EIP-4788 beacon roots
+  BEACON_ROOTS.address,
   '0xfffffffffffffffffffffffffffffffffffffffe', // the caller of system calls
   '0x4e59b44847b379578588920ca78fbf26c0b4956c', // the CREATE2 deployer of Foundry's scripts
   '0xc014ba5ec014ba5ec014ba5ec014ba5ec014ba5e', // Hardhat's miner
@@ -54,11 +52,14 @@ export function historySlots(first: number, last: number): Hash[] {
 
 /** The accounts, with their slots, that anvil and Hardhat read in order to start, call and mine on top of a block. */
 export function forkReads(header: Header): Map<Address, Hash[]> {
+  const { miner, blockAccessListHash } = headerFields(header.rlp);
+  const queues = [...PRAGUE_QUEUES, ...(blockAccessListHash ? AMSTERDAM_QUEUES : [])];
+  // Each block's system call reads a queue's excess, its count and its two ends.
   const queueSlots = range(0, 3).map((slot) => toWord(BigInt(slot)));
-  const plain = [headerFields(header.rlp).miner, ...LOW_ADDRESSES, ...DEV_ACCOUNTS, ...OTHER_SYSTEM_ACCOUNTS];
+  const plain = [miner, ...LOW_ADDRESSES, ...DEV_ACCOUNTS, ...OTHER_SYSTEM_ACCOUNTS];
   return new Map([
     ...plain.map((address) => [address, []]),
     [HISTORY.address, historySlots(header.number, header.number + HISTORY.ahead - 1)],
-    ...REQUEST_QUEUES.map((address) => [address, queueSlots]),
+    ...queues.map(({ address }) => [address, queueSlots]),
   ] as [Address, Hash[]][]);
 }

@@ -1,142 +1,196 @@
-import { knownChain } from '../chain/chains.js';
-import { type Hex, toWord } from '../chain/hex.js';
+import {
+  type ChainDescription,
+  DESCRIPTIONS,
+  MARKER_CODE,
+  type NativeCode,
+  type Quirks,
+  type Upgrade,
+} from '../chain/descriptions.js';
+import {
+  BLS12_ADDRESS,
+  EARLY_P256,
+  FORKS,
+  type Fork,
+  isFork,
+  P256_ADDRESS,
+  type Precompiles,
+  reaches,
+  standardPrecompiles,
+} from '../chain/forks.js';
+import { type Address, type Hex, toWord } from '../chain/hex.js';
+import {
+  descriptionOf,
+  evmAfter,
+  LAST_KNOWN_FORK_TIME,
+  ownerOfUpgrade,
+  parseFork,
+  upgradesAt,
+} from '../chain/schedule.js';
 import { type Header, type HeaderFields, headerFields } from './header.js';
+import { type NodeFork, nodeForkAt } from './node-config.js';
 
-/** The forks that changed execution, oldest first, under @ethereumjs/common's names. */
-const FORKS = [
-  'byzantium',
-  'petersburg',
-  'istanbul',
-  'berlin',
-  'london',
-  'paris',
-  'shanghai',
-  'cancun',
-  'prague',
-  'osaka',
-] as const;
-export type Fork = (typeof FORKS)[number];
-
-/** A block number, or from `FIRST_TIME` on a Unix time. */
-type Start = number;
-const FIRST_TIME = 1_500_000_000;
-
-interface Schedule {
-  forks: Partial<Record<Fork, Start>>;
-  /** BSC's own precompiles, by the last byte of their address. */
-  parlia?: Record<number, Start>;
-  /** BSC's Haber fork brought P256VERIFY ahead of Osaka. */
-  haber?: Start;
-  /** EIP-4844's update fraction, oldest first. */
-  blobFractions: [Start, bigint][];
+/** All that a block's rules are worked out from. Only the header is proven. */
+export interface RuleSources {
+  readonly chainId: number;
+  readonly header: Header;
+  /** Null where the chain has no Cancun, and undefined where that is not known. */
+  readonly cancunTime: number | null | undefined;
+  /** What the user gave as `--fork`. */
+  readonly fork?: string;
+  /** What the node's eth_config said when the proofs were captured. */
+  readonly nodeForks?: readonly NodeFork[];
 }
 
-const ETHEREUM_OSAKA = 1764798551;
-const CANCUN_FRACTION = 3338477n;
-
-function bsc(
-  starts: Record<'luban' | 'hertz' | 'shanghai' | 'feynman' | 'haber' | 'prague' | 'osaka', Start>,
-): Schedule {
-  const { luban, hertz, shanghai, feynman, haber, prague, osaka } = starts;
-  return {
-    forks: { istanbul: 0, london: hertz, shanghai, prague, osaka },
-    parlia: { 100: 0, 101: 0, 102: luban, 103: luban, 104: feynman, 105: feynman },
-    haber,
-    blobFractions: [[0, CANCUN_FRACTION]],
-  };
-}
-
-/** Cancun's time is in chains.ts. */
-const SCHEDULES: Record<number, Schedule> = {
-  1: {
-    forks: {
-      byzantium: 4_370_000,
-      petersburg: 7_280_000,
-      istanbul: 9_069_000,
-      berlin: 12_244_000,
-      london: 12_965_000,
-      paris: 15_537_394,
-      shanghai: 1681338455,
-      prague: 1746612311,
-      osaka: ETHEREUM_OSAKA,
-    },
-    blobFractions: [
-      [0, CANCUN_FRACTION],
-      [1746612311, 5007716n],
-      [1765290071, 8346193n],
-      [1767747671, 11684671n],
-    ],
-  },
-  56: bsc({
-    luban: 29_020_050,
-    hertz: 31_302_048,
-    shanghai: 1705996800,
-    feynman: 1713419340,
-    haber: 1718863500,
-    prague: 1742436600,
-    osaka: 1777343400,
-  }),
-  97: bsc({
-    luban: 29_295_050,
-    hertz: 31_103_030,
-    shanghai: 1702972800,
-    feynman: 1710136800,
-    haber: 1716962820,
-    prague: 1740452880,
-    osaka: 1774319400,
-  }),
-};
-
-/** The Unix time at which Prague began, on a chain that is built in. */
-export const pragueTimeOf = (chainId: number): number | undefined => SCHEDULES[chainId]?.forks.prague;
-
-/** How one block executes. */
+/** One way in which a block may execute, as plain data. */
 export interface Rules {
   chainId: number;
   header: HeaderFields;
+  /** The value of `--fork` that chooses these rules. */
+  name: string;
   fork: Fork;
-  /** False before Byzantium and after Osaka, where `fork` is only the nearest. */
-  exact: boolean;
-  /** Whether the fork was inferred from the header, so that the chain may have precompiles of its own. */
-  inferred: boolean;
-  /** The addresses of BSC's own precompiles. */
-  parliaPrecompiles: number[];
-  /** P256VERIFY at the price of RIP-7212. */
-  earlyP256: boolean;
+  precompiles: Precompiles;
+  native: NativeCode[];
+  /** Precompiles of which nothing is known but that the node lists them. They are warm, and may have code. */
+  listedPrecompiles: Address[];
+  /** Whether the chain may have more precompiles among the low addresses, and whether one may be P256VERIFY. */
+  unlisted: { low: boolean; p256: boolean };
+  quirks: Quirks;
   blobFraction: bigint | undefined;
 }
 
-export const reaches = (fork: Fork, least: Fork): boolean => FORKS.indexOf(fork) >= FORKS.indexOf(least);
-
-function inferFork(header: HeaderFields, cancunTime: number | null | undefined): Fork {
-  const time = Number(header.timestamp);
-  // Osaka added nothing to the header.
-  if (header.requestsHash) return time >= ETHEREUM_OSAKA ? 'osaka' : 'prague';
-  // The header is proven. The time is a label, for the chains that took Cancun without its blob fields.
-  if (header.excessBlobGas !== undefined || time >= (cancunTime ?? Infinity)) return 'cancun';
-  if (header.withdrawalsRoot) return 'shanghai';
-  if (header.baseFeePerGas) return header.difficulty === '0x0' ? 'paris' : 'london';
-  return 'berlin';
+/** The oldest rules that a block may have, and the others. A result counts only if all of them give it. */
+export interface BlockRules extends Rules {
+  alternatives: Rules[];
+  /** False before Byzantium and after Osaka, where `fork` is only the nearest. */
+  exact: boolean;
+  /** When a fork began that the node has and this release does not know, unless `--fork` stands in for it. */
+  newerForkTime?: number;
 }
 
-export function rulesOf(view: { chainId: number; cancunTime: number | null | undefined; header: Header }): Rules {
-  const { chainId } = view;
-  const header = headerFields(view.header.rlp);
-  const begun = (start: Start | null | undefined): boolean =>
-    start != null && start <= (start < FIRST_TIME ? view.header.number : view.header.timestamp);
-  const schedule = SCHEDULES[chainId];
-  const starts = { ...schedule?.forks, cancun: knownChain(chainId)?.cancunTime };
-  const fork = schedule ? FORKS.findLast((name) => begun(starts[name])) : inferFork(header, view.cancunTime);
-  return {
-    chainId,
-    header,
-    fork: fork ?? 'byzantium',
-    exact: fork !== undefined && !header.blockAccessListHash,
-    inferred: !schedule,
-    parliaPrecompiles: Object.entries(schedule?.parlia ?? {}).flatMap(([at, start]) => (begun(start) ? [+at] : [])),
-    earlyP256: begun(schedule?.haber) && fork !== 'osaka',
-    blobFraction: schedule?.blobFractions.findLast(([start]) => begun(start))?.[1],
+/** Each history is the upgrades that may be in force, and the list goes from the oldest to the newest. */
+type Histories = Upgrade[][];
+
+function precompilesAfter(history: readonly Upgrade[]): Precompiles {
+  const own = history.map((upgrade) => upgrade.precompiles);
+  return Object.assign({}, ...own, standardPrecompiles(evmAfter(history) ?? 'byzantium'));
+}
+
+const addressesIn = (precompiles: Precompiles) => Object.keys(precompiles) as Address[];
+
+/** A devnet may borrow a chain's id without its latest forks. A node that lacks their precompiles shows it. */
+function scheduledHistories(upgrades: readonly Upgrade[], { header, nodeForks, fork }: RuleSources): Histories {
+  const all = upgrades.map((_, last) => upgrades.slice(0, last + 1)).filter(evmAfter);
+  if (fork !== undefined && !isFork(fork)) return all.filter((history) => history.at(-1)?.name === fork);
+
+  const scheduled = upgradesAt(upgrades, header);
+  const node = nodeForkAt(nodeForks, header.timestamp);
+  const offSchedule = node !== undefined && node.activation_time !== scheduled.at(-1)?.time;
+  const isListed = (history: Upgrade[]) =>
+    addressesIn(precompilesAfter(history)).every((address) => node?.precompiles.includes(address));
+  const listed = offSchedule ? all.slice(0, scheduled.length).findLast(isListed) : undefined;
+  const possible = listed && listed.length < scheduled.length ? [listed, scheduled] : [scheduled];
+  if (fork === undefined) return possible;
+
+  // A name that all chains share leaves the chain's own later upgrades in force.
+  const onFork = (history: Upgrade[]) => evmAfter(history) === fork;
+  return possible.some(onFork) ? possible.filter(onFork) : all.filter(onFork).slice(-1);
+}
+
+/** The oldest and the newest fork that a header allows. Some chains take up forks without their header fields. */
+function forksOfHeader(header: HeaderFields, cancunTime: RuleSources['cancunTime']): [Fork, Fork] {
+  if (header.requestsHash) return ['prague', 'osaka'];
+  if (header.excessBlobGas !== undefined) return ['cancun', 'cancun'];
+  if (Number(header.timestamp) >= (cancunTime ?? Infinity)) return ['cancun', 'osaka'];
+  if (header.withdrawalsRoot) return ['shanghai', 'shanghai'];
+  const newest = cancunTime === undefined ? 'osaka' : 'shanghai';
+  if (!header.baseFeePerGas) return ['berlin', newest];
+  return [header.difficulty === '0x0' ? 'paris' : 'london', newest];
+}
+
+/** Rollups had P256VERIFY long before Osaka, so it tells only beside Ethereum's blobs and no other precompile. */
+function looksLikeOsaka(node: NodeFork | undefined): boolean {
+  const osaka = standardPrecompiles('osaka');
+  return (
+    node?.blob_fraction !== undefined &&
+    node.precompiles.includes(P256_ADDRESS) &&
+    node.precompiles.every((address) => address in osaka)
+  );
+}
+
+function inferredForks(header: HeaderFields, sources: RuleSources, described: boolean): Fork[] {
+  const { fork, nodeForks, cancunTime } = sources;
+  if (fork !== undefined && isFork(fork)) return [fork];
+  const node = nodeForkAt(nodeForks, sources.header.timestamp);
+  if (header.requestsHash && !described && looksLikeOsaka(node)) return ['osaka'];
+
+  const [oldest, newest] = forksOfHeader(header, cancunTime);
+  // What the head lacks, an earlier block lacked too.
+  const lacks = (address: Address) => (node ?? nodeForks?.[0])?.precompiles.includes(address) === false;
+  const limit = lacks(BLS12_ADDRESS) ? 'cancun' : lacks(P256_ADDRESS) ? 'prague' : 'osaka';
+  // Paris changed only opcode 0x44, of which the header's difficulty tells.
+  const later = FORKS.filter((name) => !reaches(oldest, name) && name !== 'paris');
+  return [oldest, ...later.filter((name) => reaches(newest, name) && reaches(limit, name))];
+}
+
+function inferredHistories(header: HeaderFields, sources: RuleSources, described: boolean): Histories {
+  const node = nodeForkAt(sources.nodeForks, sources.header.timestamp);
+  const precompiles = node?.precompiles.includes(P256_ADDRESS) ? EARLY_P256 : undefined;
+  const blobFraction = node?.blob_fraction === undefined ? undefined : BigInt(node.blob_fraction);
+  return inferredForks(header, sources, described).map((evm) => [{ name: evm, evm, precompiles, blobFraction }]);
+}
+
+/** A chain that is not built in may be a devnet of one that is, by the fork it is given, or run a client that is known. */
+function chainOf(header: HeaderFields, { chainId, fork }: RuleSources): ChainDescription | undefined {
+  const own = descriptionOf(chainId);
+  if (own?.upgrades) return own;
+  const marked = ({ headerMarks }: ChainDescription) =>
+    headerMarks && Object.entries(headerMarks).every(([name, value]) => header[name as keyof HeaderFields] === value);
+  const like = own ?? DESCRIPTIONS.find(marked);
+  const owner = fork === undefined ? undefined : ownerOfUpgrade(fork);
+  return owner ? { ...like, ...owner } : like;
+}
+
+export function rulesOf(sources: RuleSources): BlockRules {
+  const { chainId, nodeForks, fork } = sources;
+  if (fork !== undefined) parseFork(fork, chainId);
+  const header = headerFields(sources.header.rlp);
+  const chain = chainOf(header, sources);
+  const builtIn = descriptionOf(chainId)?.upgrades !== undefined;
+  const node = nodeForkAt(nodeForks, sources.header.timestamp);
+  // Without a schedule, nothing says since when the head has had its precompiles.
+  const listed = (node ?? (builtIn ? undefined : nodeForks?.[0]))?.precompiles ?? [];
+
+  const rulesAfter = (history: Upgrade[]): Rules => {
+    const precompiles = precompilesAfter(history);
+    return {
+      chainId,
+      header,
+      name: history.at(-1)?.name ?? 'byzantium',
+      fork: evmAfter(history.filter(({ evm }) => evm !== 'unsupported')) ?? 'byzantium',
+      precompiles,
+      native: [...history.flatMap(({ native = [] }) => native), ...(chain?.native ?? []), MARKER_CODE],
+      listedPrecompiles: listed.filter((address) => !(address in precompiles)),
+      unlisted: { low: !builtIn, p256: !builtIn && !nodeForks },
+      quirks: chain?.quirks ?? {},
+      blobFraction: history.findLast((upgrade) => upgrade.blobFraction)?.blobFraction,
+    };
   };
+  const [oldest = [], ...others] = chain?.upgrades
+    ? scheduledHistories(chain.upgrades, sources)
+    : inferredHistories(header, sources, chain !== undefined);
+  const newest = others.at(-1) ?? oldest;
+  const knownUntil = builtIn ? (newest.at(-1)?.time ?? 0) : LAST_KNOWN_FORK_TIME;
+  return {
+    ...rulesAfter(oldest),
+    alternatives: others.map(rulesAfter),
+    exact: evmAfter(newest) !== undefined && !header.blockAccessListHash,
+    newerForkTime: fork === undefined && node && node.activation_time > knownUntil ? node.activation_time : undefined,
+  };
+}
+
+/** What NUMBER gives. */
+export function blockNumberOf({ header, quirks }: Rules): bigint {
+  return quirks.parentChainBlocks ? BigInt.asUintN(64, BigInt(header.mixHash) >> 128n) : BigInt(header.number);
 }
 
 /** What opcode 0x44 gives. BSC never merged: there it is still the difficulty, and mixHash holds milliseconds. */
@@ -144,11 +198,19 @@ export function randomnessOf({ difficulty, mixHash }: HeaderFields): Hex {
   return difficulty === '0x0' ? mixHash : toWord(BigInt(difficulty));
 }
 
-/** EIP-4844's price of blob gas. Undefined where it depends on a fraction that is not known. */
-export function blobBaseFee({ header, blobFraction }: Rules): bigint | undefined {
+/** BEP-706: the time of a BSC block in milliseconds. */
+export const millisecondsOf = ({ timestamp, mixHash }: HeaderFields): bigint =>
+  BigInt.asUintN(256, BigInt(timestamp) * 1000n + BigInt(mixHash));
+
+/** The fee is e to the power of excess over fraction, which past this exponent does not fit in a word. */
+const MAX_BLOB_EXPONENT = 177n;
+
+/** EIP-4844's price of blob gas. Undefined where it depends on a fraction that is not known, or cannot be right. */
+export function blobBaseFee({ header, blobFraction, quirks }: Rules): bigint | undefined {
+  if (quirks.parentChainBlocks) return undefined;
   const excess = BigInt(header.excessBlobGas ?? 0);
   if (excess === 0n) return 1n;
-  if (blobFraction === undefined) return undefined;
+  if (blobFraction === undefined || excess > MAX_BLOB_EXPONENT * blobFraction) return undefined;
   let sum = 0n;
   for (let step = 1n, term = blobFraction; term > 0n; term = (term * excess) / (blobFraction * step++)) sum += term;
   return sum / blobFraction;

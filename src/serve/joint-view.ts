@@ -23,6 +23,8 @@ export function jointView(first: StateView, ...others: StateView[]): StateView {
     chainId,
     header,
     cancunTime: views.find((view) => view.cancunTime !== undefined)?.cancunTime,
+    fork: views.find((view) => view.fork)?.fork,
+    nodeForks: views.find((view) => view.nodeForks)?.nodeForks,
     get accounts() {
       const all = new Map(views.flatMap((view) => view.accounts.map((account) => [account.address, account])));
       return [...all.values()].sort((a, b) => (a.address < b.address ? -1 : 1));

@@ -1,13 +1,14 @@
 import type { Transport } from 'viem';
 import { InputError, RefusedError } from '../chain/errors.js';
 import { type Hash, parseAddress, parseHash, quote, toWord } from '../chain/hex.js';
+import { parseFork } from '../chain/schedule.js';
 import { changesBetween } from '../checkpoint/changes.js';
 import { openCheckpointView } from '../checkpoint/checkpoint-view.js';
 import { checkpointStore } from '../checkpoint/locate.js';
 import type { AccountState } from '../checkpoint/manifest.js';
 import { type StorageEntry, storageEntries } from '../checkpoint/page.js';
 import { lease } from '../checkpoint/pin.js';
-import type { StateView } from '../checkpoint/state-view.js';
+import { type StateView, withFork } from '../checkpoint/state-view.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import type { Header } from '../proofs/header.js';
 import { openRpc } from '../sources/rpc/client.js';
@@ -24,6 +25,8 @@ export interface OpenStateOptions extends StoreOptions {
   expectedHash?: string;
   /** A JSON-RPC endpoint that proves what the state does not hold. */
   upstream?: string;
+  /** The rules for calls, where they cannot be known: `prague`, `osaka` and so on. */
+  fork?: string;
 }
 
 /** The proven state at one block. What it does not hold is an `UntrackedError`, never empty. */
@@ -55,13 +58,20 @@ const viewsOf = new WeakMap<State, () => StateView>();
 /** Opens a checkpoint by its id, a prefix or `latest`, and keeps it until `close`. Or opens an export, with no database. */
 export async function openState(target = 'latest', options: OpenStateOptions = {}): Promise<State> {
   const expectedHash = options.expectedHash === undefined ? undefined : parseHash(options.expectedHash);
+  const fork = options.fork === undefined ? undefined : parseFork(options.fork);
   const closed = new AbortController();
   const rpc = options.upstream === undefined ? undefined : openRpc(options.upstream, { signal: closed.signal });
   const { custom } = await import('viem');
   const opened: Opened = namesExport(target)
     ? { ...(await openServedExport(target, expectedHash)), close: async () => {} }
     : await openCheckpoint(target, options, expectedHash);
-  const proven = rpc ? withUpstream(opened.view, rpc) : opened.view;
+  let proven: StateView;
+  try {
+    proven = withFork(rpc ? withUpstream(opened.view, rpc) : opened.view, fork);
+  } catch (error) {
+    await opened.close();
+    throw error;
+  }
   const shelf = singleShelf({ view: proven, finality: opened.finality });
   const view = (): StateView => {
     if (closed.signal.aborted) throw new RefusedError('closed', 'This state has been closed. Open it again.');

@@ -4,7 +4,7 @@ import { type Address, type Hash, type Hex, parseAddress } from '../../chain/hex
 import { openCheckpointView } from '../../checkpoint/checkpoint-view.js';
 import { summarizeHeader } from '../../checkpoint/manifest.js';
 import { withLease } from '../../checkpoint/pin.js';
-import type { StateView } from '../../checkpoint/state-view.js';
+import { type StateView, withFork } from '../../checkpoint/state-view.js';
 import { openExportView } from '../../export/export-view.js';
 import { assertExpectedHash } from '../../proofs/bundle.js';
 import { abiCall } from '../../serve/evm/abi-call.js';
@@ -14,6 +14,7 @@ import { namesExport } from '../../serve/target.js';
 import { withUpstream } from '../../serve/upstream.js';
 import { openRpc } from '../../sources/rpc/client.js';
 import { action } from '../action.js';
+import { forkOption } from '../fork-option.js';
 import { inert } from '../print.js';
 import { expectedHashOption, httpUrl } from '../values.js';
 
@@ -22,6 +23,7 @@ interface Flags {
   value?: Hex;
   upstream?: string;
   expectedHash?: Hash;
+  fork?: string;
 }
 
 function wei(text: string): Hex {
@@ -46,16 +48,17 @@ export function define(command: Command): void {
     .option('--from <address>', 'the sender (default: the zero address)', parseAddress)
     .option('--value <wei>', 'the amount to send', wei)
     .option('--upstream <url>', 'a node to fetch untracked state from, with proofs', httpUrl('--upstream'))
+    .addOption(forkOption())
     .addOption(expectedHashOption());
   action<Flags, { result: unknown; data: Hex }>(command, {
     example: "call latest 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c 'balanceOf(address)(uint256)' 0x...",
     async run({ args: [id = '', to = '', signature = '', ...args], options, checkpoints, progress, finished }) {
-      const { from, value, upstream, expectedHash } = options;
+      const { from, value, upstream, expectedHash, fork } = options;
       const { data, decode } = abiCall(signature, args);
       const call = { to: parseAddress(to), from, value, data };
       const rpc = upstream === undefined ? undefined : openRpc(upstream, { signal: finished });
       const callOn = async (view: StateView) => {
-        const output = await ethCall(rpc ? withUpstream(view, rpc) : view, call).catch(explainRevert);
+        const output = await ethCall(withFork(rpc ? withUpstream(view, rpc) : view, fork), call).catch(explainRevert);
         const header = summarizeHeader(view.header);
         return { snapshot_id: view.snapshotId, header, result: decode(output), data: output };
       };

@@ -7,6 +7,7 @@ import {
   EMPTY_CODE_HASH,
   EMPTY_ROOT,
   type Hash,
+  type Hex,
   hashAt,
   keccak,
   toBytes,
@@ -102,7 +103,27 @@ export class CallState implements StateManagerInterface {
     if (this.#precompiles.has(address) && !this.#overrides[address]) return false;
     await this.load(address);
     const { bytes } = this.#code(address);
-    return bytes.length !== 23 && toHex(bytes.subarray(0, 3)) === DELEGATION_PREFIX;
+    return !this.delegateOf(address) && toHex(bytes.subarray(0, 3)) === DELEGATION_PREFIX;
+  }
+
+  /** The account whose code runs for this one, by EIP-7702. */
+  delegateOf(address: Address): Address | undefined {
+    const { bytes } = this.#code(address);
+    return bytes.length === 23 && toHex(bytes.subarray(0, 3)) === DELEGATION_PREFIX
+      ? addressAt(bytes.subarray(3))
+      : undefined;
+  }
+
+  /** The code that the chain has at an address. Undefined if that is not known, or the call has other code there. */
+  async storedCode(address: Address): Promise<Hex | undefined> {
+    await this.load(address);
+    const replaced = this.#overrides[address]?.code !== undefined || this.#written.code.has(address);
+    return replaced ? undefined : this.#leaves.get(address)?.code;
+  }
+
+  /** Every account that the call has looked at. */
+  get loaded(): Iterable<Address> {
+    return this.#leaves.keys();
   }
 
   async getAccount(address: EvmAddress): Promise<Account> {

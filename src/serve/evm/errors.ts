@@ -1,4 +1,4 @@
-import { InputError } from '../../chain/errors.js';
+import { InputError, RefusedError } from '../../chain/errors.js';
 import { type Address, type Hex, toBigInt, toBytes } from '../../chain/hex.js';
 
 const ERROR_SELECTOR = '0x08c379a0';
@@ -41,6 +41,14 @@ export class RevertError extends InputError {
     this.data = data;
     this.reason = reason;
   }
+}
+
+/** `what` describes the address: "a CAS20 token". */
+export function unsupportedPrecompile(address: Address, what: string): RefusedError {
+  return new RefusedError(
+    'unsupported_precompile',
+    `The call reaches ${address}, ${what}. Make it on a node, or override that address's code in an eth_call.`,
+  );
 }
 
 /** The result of a call depends on accounts that the checkpoint does not hold. */

@@ -1,7 +1,8 @@
+import { describeChain } from '../../chain/chains.js';
 import { InputError, RefusedError } from '../../chain/errors.js';
 import type { Hex } from '../../chain/hex.js';
 import type { StateView } from '../../checkpoint/state-view.js';
-import { rulesOf } from '../../proofs/fork-rules.js';
+import { type BlockRules, rulesOf } from '../../proofs/fork-rules.js';
 import { parseCall, parseOverrides } from './call-params.js';
 import { RevertError } from './errors.js';
 import { runOnPool } from './pool.js';
@@ -17,6 +18,23 @@ export interface CallOptions {
   timeoutMs?: number;
 }
 
+/** Nothing says what a fork that is not known here has changed, so any call may depend on it. */
+function assertKnown({ exact, newerForkTime, chainId, header, name, alternatives }: BlockRules): void {
+  if (!exact) {
+    throw new RefusedError(
+      'unsupported_fork',
+      `Local calls follow the forks from Byzantium to Osaka, and block ${Number(header.number)} is outside them. ` +
+        'Fork a node from `serve` instead.',
+    );
+  }
+  if (newerForkTime === undefined) return;
+  throw new RefusedError(
+    'unknown_fork',
+    `By the node's eth_config, chain ${describeChain(chainId)} forked at Unix time ${newerForkTime}, and this release ` +
+      `does not know what changed. Upgrade evm-state, or give --fork ${alternatives.at(-1)?.name ?? name} to keep the earlier rules.`,
+  );
+}
+
 /**
  * eth_call on a view. `call` and `overrides` are the first and third JSON-RPC parameters, unchecked.
  * Throws `RevertError`, `UntrackedCallError` or another `EvmStateError`.
@@ -28,13 +46,7 @@ export async function ethCall(
   { signal, timeoutMs = CALL_TIMEOUT_MS }: CallOptions = {},
 ): Promise<Hex> {
   const job = { call: parseCall(call), overrides: parseOverrides(overrides), rules: rulesOf(view) };
-  if (!job.rules.exact) {
-    throw new RefusedError(
-      'unsupported_fork',
-      `Local calls follow the forks from Byzantium to Osaka, and block ${view.header.number} is outside them. ` +
-        'Fork a node from `serve` instead.',
-    );
-  }
+  assertKnown(job.rules);
   if (job.call.chainId !== undefined && job.call.chainId !== BigInt(view.chainId)) {
     throw new InputError(
       'invalid_call',
@@ -60,7 +72,8 @@ export async function ethCall(
   } finally {
     clearTimeout(timer);
   }
-  reads.assertComplete();
+  // The accounts that a call needs may depend on the fork too, so that comes first.
+  if (!('code' in outcome && outcome.code === 'unknown_fork')) reads.assertComplete();
   if ('code' in outcome) throw new (outcome.refused ? RefusedError : InputError)(outcome.code, outcome.message);
   if (outcome.reverted) throw new RevertError(outcome.data);
   return outcome.data;

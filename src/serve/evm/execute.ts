@@ -1,13 +1,23 @@
 import { createCustomCommon, Mainnet } from '@ethereumjs/common';
-import { createEVM, type EVM, EVMMockBlockchain, type EVMRunCallOpts, type Message, paramsEVM } from '@ethereumjs/evm';
+import {
+  createEVM,
+  type EVM,
+  EVMError,
+  EVMMockBlockchain,
+  type EVMRunCallOpts,
+  type Message,
+  paramsEVM,
+} from '@ethereumjs/evm';
 import { bigIntToBytes, createAddressFromString, generateAddress, generateAddress2 } from '@ethereumjs/util';
 import { InputError, RefusedError } from '../../chain/errors.js';
+import { reaches } from '../../chain/forks.js';
 import { type Address, addressAt, EMPTY_CODE_HASH, type Hex, hashAt, toBytes, toHex } from '../../chain/hex.js';
-import { blobBaseFee, type Rules, randomnessOf, reaches } from '../../proofs/fork-rules.js';
+import { blobBaseFee, blockNumberOf, type Rules, randomnessOf } from '../../proofs/fork-rules.js';
 import type { Call, Overrides } from './call-params.js';
 import { CallState } from './call-state.js';
+import { checkTarget } from './call-target.js';
 import { observingOpcodes } from './observers.js';
-import { mayBePrecompile, precompilesOf, unknownPrecompile } from './precompiles.js';
+import { customPrecompiles, failure } from './precompiles.js';
 import type { Reads } from './reads.js';
 
 export interface Job {
@@ -21,20 +31,32 @@ export interface Output {
   data: Hex;
 }
 
+/** What a run met that another fork may treat differently. */
+export interface Footprint {
+  addresses: Set<Address>;
+  /** An opcode that the fork lacks, a delegation, or gas so low that a floor price of data could matter. */
+  metLaterFeature: boolean;
+}
+
 const MAX_INIT_CODE = 49_152;
 
 /** A call that a node refuses before it runs any code. These messages begin as geth's do. */
 const invalid = (reason: string): InputError => new InputError('invalid_call', reason);
 
+const countFilled = (bytes: Uint8Array): number => bytes.reduce((count, byte) => count + (byte === 0 ? 0 : 1), 0);
+
+/** EIP-7623. */
+const dataFloor = (bytes: Uint8Array): number => 21_000 + 10 * (bytes.length + 3 * countFilled(bytes));
+
 /** The gas that is left for execution after the transaction's own cost. */
 function executionGas({ fork }: Rules, { gas, to, data, accessList }: Call): bigint {
   const bytes = toBytes(data);
-  const filled = bytes.reduce((count, byte) => count + (byte === 0 ? 0 : 1), 0);
+  const filled = countFilled(bytes);
   const zeros = bytes.length - filled;
   let cost = 21_000 + 4 * zeros + (reaches(fork, 'istanbul') ? 16 : 68) * filled;
   if (!to) cost += 32_000 + (reaches(fork, 'shanghai') ? 2 * Math.ceil(bytes.length / 32) : 0); // EIP-3860
   for (const { storageKeys } of accessList) cost += 2400 + 1900 * storageKeys.length; // EIP-2930
-  const floor = reaches(fork, 'prague') ? 21_000 + 10 * (zeros + 4 * filled) : 0; // EIP-7623
+  const floor = reaches(fork, 'prague') ? dataFloor(bytes) : 0;
   if (gas < cost) throw invalid(`intrinsic gas too low: have ${gas}, want ${cost}`);
   if (gas < floor) throw invalid(`insufficient gas for floor data gas cost: have ${gas}, want ${floor}`);
   if (!to && reaches(fork, 'shanghai') && bytes.length > MAX_INIT_CODE) {
@@ -66,7 +88,7 @@ function blockOf(rules: Rules, gasPrice: bigint): EVMRunCallOpts['block'] {
   const { header } = rules;
   return {
     header: {
-      number: BigInt(header.number),
+      number: blockNumberOf(rules),
       coinbase: createAddressFromString(header.miner),
       timestamp: BigInt(header.timestamp),
       difficulty: BigInt(header.difficulty),
@@ -106,6 +128,15 @@ async function prepare(state: CallState, overrides: Overrides, message: Message)
   await (fresh ? state.neverDeployed(created) : state.require(created, 'nonce', 'code', 'state'));
 }
 
+/** Whether BSC's client would open a frame for this message at the coinbase, which it then fails. */
+async function runsAtCoinbase({ header, quirks }: Rules, state: CallState, message: Message, opcode: string) {
+  const to = message.to && addressAt(message.to.bytes);
+  if (!quirks.noCodeAtCoinbase || to !== header.miner) return false;
+  if (opcode === 'STATICCALL') return true;
+  await state.require(to, 'code');
+  return (await state.getCode(createAddressFromString(state.delegateOf(to) ?? to))).length > 0;
+}
+
 /** EIP-2929, EIP-2930 and EIP-3651. */
 function warm({ journal }: EVM, { rules, call }: Job, precompiles: Iterable<Address>): void {
   const miner = reaches(rules.fork, 'shanghai') ? [rules.header.miner] : [];
@@ -119,29 +150,30 @@ function warm({ journal }: EVM, { rules, call }: Job, precompiles: Iterable<Addr
 }
 
 /** Runs a call as geth's eth_call does. The output counts only if no read failed. */
-export async function execute(job: Job, reads: Reads): Promise<Output> {
+export async function execute(job: Job, reads: Reads, footprint: Footprint): Promise<Output> {
   const { rules, call, overrides } = job;
   const gasPrice = gasPriceOf(rules, call);
   const common = createCustomCommon({ chainId: rules.chainId }, Mainnet, {
     hardfork: rules.fork,
     params: paramsEVM,
   });
-  const precompiles = precompilesOf(rules, common, overrides);
-  const state = new CallState(reads, overrides, call.from, precompiles.addresses);
+  const precompiles = Object.keys(rules.precompiles) as Address[];
+  const state = new CallState(reads, overrides, call.from, new Set(precompiles));
   await buyGas(state, call, gasPrice);
   const gasLimit = executionGas(rules, call);
+  footprint.metLaterFeature ||= call.gas < dataFloor(toBytes(call.data));
 
-  const checkTarget = async (target: Address): Promise<void> => {
-    // @ethereumjs/evm goes by the prefix alone, and would fail on the address.
-    if (reaches(rules.fork, 'prague') && (await state.hasBrokenDelegation(target))) {
-      throw new InputError(
-        'bad_delegation',
-        `The code of ${target} begins with 0xef0100 but is not a delegation, which has exactly 20 more bytes. Correct its override.`,
-      );
-    }
-    if (!mayBePrecompile(rules, target) || overrides[target]) return;
-    await state.load(target);
-    if (hashAt(state.account(target).codeHash) === EMPTY_CODE_HASH) throw unknownPrecompile(rules, target);
+  let lastCall = 'CALL';
+  const onCall = (target: Address, opcode: string): Promise<void> => {
+    lastCall = opcode;
+    footprint.addresses.add(target);
+    return checkTarget(rules, state, overrides, target);
+  };
+  const beforeMessage = async (message: Message): Promise<void> => {
+    await prepare(state, overrides, message);
+    if (!(await runsAtCoinbase(rules, state, message, lastCall))) return;
+    message.code = (input) => failure('coinbase address cannot be used as contract address', input.gasLimit);
+    message.isCompiled = true;
   };
   const blockchain = Object.assign(new EVMMockBlockchain(), {
     async getBlock(number: number) {
@@ -153,12 +185,15 @@ export async function execute(job: Job, reads: Reads): Promise<Output> {
     common,
     blockchain,
     stateManager: state,
-    customPrecompiles: precompiles.custom,
-    customOpcodes: observingOpcodes(common, state, checkTarget),
+    customPrecompiles: customPrecompiles(rules, overrides),
+    customOpcodes: observingOpcodes(common, state, onCall),
   });
-  evm.events.on('beforeMessage', (message, proceed) => void prepare(state, overrides, message).then(proceed));
-  warm(evm, job, precompiles.addresses);
-  if (call.to) await checkTarget(call.to);
+  evm.events.on('beforeMessage', (message, proceed) => void beforeMessage(message).then(proceed));
+  evm.events.on('afterMessage', ({ execResult }) => {
+    footprint.metLaterFeature ||= execResult.exceptionError?.error === EVMError.errorMessages.INVALID_OPCODE;
+  });
+  warm(evm, job, [...precompiles, ...rules.listedPrecompiles]);
+  if (call.to) await onCall(call.to, 'CALL');
 
   const { execResult } = await evm.runCall({
     block: blockOf(rules, gasPrice),
@@ -171,8 +206,11 @@ export async function execute(job: Job, reads: Reads): Promise<Output> {
     // The state has counted this call in the sender's nonce, without reading it.
     skipNonceIncrement: true,
   });
-  const failure = execResult.exceptionError?.error;
-  if (failure && failure !== 'revert')
-    throw new InputError('execution_failed', `${failure} (supplied gas ${call.gas})`);
-  return { reverted: failure === 'revert', data: toHex(execResult.returnValue) };
+  for (const address of state.loaded) {
+    footprint.addresses.add(address);
+    footprint.metLaterFeature ||= !reaches(rules.fork, 'prague') && state.delegateOf(address) !== undefined;
+  }
+  const reason = execResult.exceptionError?.error;
+  if (reason && reason !== 'revert') throw new InputError('execution_failed', `${reason} (supplied gas ${call.gas})`);
+  return { reverted: reason === 'revert', data: toHex(execResult.returnValue) };
 }

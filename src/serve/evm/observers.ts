@@ -14,7 +14,7 @@ type Observer = (word: (depth: number) => bigint, self: Address) => Promise<void
 export function observingOpcodes(
   common: Common,
   state: CallState,
-  onCall: (target: Address) => Promise<void>,
+  onCall: (target: Address, opcode: string) => Promise<void>,
 ): EVMOpts['customOpcodes'] {
   const spend = async (self: Address, value: bigint): Promise<void> => {
     if (value > 0n) await state.require(self, 'balance');
@@ -29,16 +29,16 @@ export function observingOpcodes(
     },
     CREATE2: (word, self) => spend(self, word(0)),
     async CALL(word, self) {
-      await onCall(toAddress(word(1)));
+      await onCall(toAddress(word(1)), 'CALL');
       await spend(self, word(2));
       if (word(2) > 0n) await state.requireEmptiness(toAddress(word(1)));
     },
     async CALLCODE(word, self) {
-      await onCall(toAddress(word(1)));
+      await onCall(toAddress(word(1)), 'CALLCODE');
       await spend(self, word(2));
     },
-    DELEGATECALL: (word) => onCall(toAddress(word(1))),
-    STATICCALL: (word) => onCall(toAddress(word(1))),
+    DELEGATECALL: (word) => onCall(toAddress(word(1)), 'DELEGATECALL'),
+    STATICCALL: (word) => onCall(toAddress(word(1)), 'STATICCALL'),
     async SELFDESTRUCT(word, self) {
       await state.require(self, 'balance');
       if (state.account(self).balance > 0n) await state.requireEmptiness(toAddress(word(0)));

@@ -5,7 +5,7 @@ import { MessageChannel } from 'node:worker_threads';
 import PQueue from 'p-queue';
 import { Tinypool } from 'tinypool';
 import { assetPath } from '../../chain/assets.js';
-import type { Job } from './execute.js';
+import type { AgreedJob } from './agreement.js';
 import type { Reads } from './reads.js';
 import type { Outcome, Question } from './worker.js';
 
@@ -39,7 +39,7 @@ function takeThread(): Tinypool {
   );
 }
 
-function start(job: Job, reads: Reads, signal: AbortSignal): { outcome: Promise<Outcome>; slow: Promise<void> } {
+function start(job: AgreedJob, reads: Reads, signal: AbortSignal): { outcome: Promise<Outcome>; slow: Promise<void> } {
   const thread = takeThread();
   const { port1, port2 } = new MessageChannel();
   port1.on('message', async (message: Question | 'started') => {
@@ -56,7 +56,7 @@ function start(job: Job, reads: Reads, signal: AbortSignal): { outcome: Promise<
  * Runs a call on a thread of its own. Aborting ends that thread. Idle threads do not keep the process alive.
  * The calls of one `caller` leave threads for others, however many of them loop.
  */
-export function runOnPool(job: Job, reads: Reads, signal: AbortSignal, caller: object): Promise<Outcome> {
+export function runOnPool(job: AgreedJob, reads: Reads, signal: AbortSignal, caller: object): Promise<Outcome> {
   const admit = async () => {
     const running = start(job, reads, signal);
     await Promise.race([running.outcome, running.slow]);

@@ -1,10 +1,11 @@
 import { InputError } from '../../chain/errors.js';
+import { reaches } from '../../chain/forks.js';
 import { type Address, type Hash, ZERO_HASH } from '../../chain/hex.js';
 import type { StateView } from '../../checkpoint/state-view.js';
 import { UntrackedError } from '../../checkpoint/untracked.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import { historySlot } from '../../proofs/fork-reads.js';
-import { type Rules, reaches } from '../../proofs/fork-rules.js';
+import type { Rules } from '../../proofs/fork-rules.js';
 import { HISTORY_CONTRACT } from '../../sources/system-accounts.js';
 import { UntrackedCallError } from './errors.js';
 
@@ -55,6 +56,12 @@ export class ViewReads implements Reads {
   blockHash(number: number): Promise<Hash> {
     return this.#word(async () => {
       const { header } = this.#view;
+      if (this.#rules.quirks.parentChainBlocks) {
+        throw new InputError(
+          'unproven_block_hash',
+          "The call uses BLOCKHASH, which on this chain stands for the parent chain's blocks. Make it on a node.",
+        );
+      }
       if (number === header.number - 1) return header.parentHash;
       const stored = reaches(this.#rules.fork, 'prague') ? await this.#storedHash(number) : ZERO_HASH;
       if (stored !== ZERO_HASH) return stored;

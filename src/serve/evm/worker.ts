@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import type { MessagePort } from 'node:worker_threads';
 import { EvmStateError, RefusedError } from '../../chain/errors.js';
-import { execute, type Job, type Output } from './execute.js';
+import { type AgreedJob, executeAgreed } from './agreement.js';
+import type { Output } from './execute.js';
 import type { Reads } from './reads.js';
 
 export type Question = { [Name in keyof Reads]: [Name, Parameters<Reads[Name]>] }[keyof Reads];
@@ -23,10 +24,10 @@ function readsOver(port: MessagePort): Reads {
   };
 }
 
-export default async function run({ job, port }: { job: Job; port: MessagePort }): Promise<Outcome> {
+export default async function run({ job, port }: { job: AgreedJob; port: MessagePort }): Promise<Outcome> {
   port.postMessage('started');
   try {
-    return await execute(job, readsOver(port));
+    return await executeAgreed(job, readsOver(port));
   } catch (error) {
     if (!(error instanceof EvmStateError)) throw error;
     return { refused: error instanceof RefusedError, code: error.code, message: error.message };

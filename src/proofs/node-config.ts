@@ -1,0 +1,74 @@
+// What a node's eth_config (EIP-7910) says of its forks. No header commits to it.
+import * as z from 'zod';
+import { addressSchema, countSchema } from '../chain/schemas.js';
+import { listOf } from './list-schema.js';
+import { type Rpc, smallQuantitySchema } from './rpc.js';
+
+const MAX_PRECOMPILES = 1000;
+
+const nodeForkSchema = z.object({
+  /** 0 for a fork that the chain has had from its genesis. */
+  activation_time: countSchema,
+  precompiles: listOf(addressSchema, MAX_PRECOMPILES),
+  blob_fraction: z.int().positive().optional(),
+});
+export type NodeFork = z.output<typeof nodeForkSchema>;
+
+/** The stored form: the fork of the node's head, then those that it has scheduled. */
+export const nodeForksSchema = listOf(nodeForkSchema, 3, 1);
+
+const numberSchema = z.union([countSchema, smallQuantitySchema]);
+const repliedForkSchema = z.object({
+  activationTime: numberSchema,
+  precompiles: z.record(z.string(), z.string()),
+  blobSchedule: z.object({ baseFeeUpdateFraction: numberSchema }).nullish().catch(undefined),
+});
+const replySchema = z.object({
+  current: repliedForkSchema,
+  next: repliedForkSchema.nullish().catch(undefined),
+  last: repliedForkSchema.nullish().catch(undefined),
+});
+
+function readReply(reply: unknown): NodeFork[] {
+  const { current, next, last } = replySchema.parse(reply);
+  const byTime = new Map([current, next, last].flatMap((fork) => (fork ? [[fork.activationTime, fork]] : [])));
+  const forks = [...byTime.values()].map(({ activationTime, precompiles, blobSchedule }) => ({
+    activation_time: activationTime,
+    // A draft of the EIP had the addresses as keys.
+    precompiles: Object.entries(precompiles)
+      .map(([key, value]) => (key.startsWith('0x') ? key : value).toLowerCase())
+      .sort(),
+    ...(blobSchedule?.baseFeeUpdateFraction && { blob_fraction: blobSchedule.baseFeeUpdateFraction }),
+  }));
+  return nodeForksSchema.parse(forks);
+}
+
+/** The one of a node's forks that a block belongs to. A block from before the head's fork has none. */
+export const nodeForkAt = (forks: readonly NodeFork[] | undefined, timestamp: number): NodeFork | undefined =>
+  forks?.findLast((fork) => fork.activation_time <= timestamp);
+
+/** A node lists a fork days ahead, so a follower asks only this often. */
+const ASK_EVERY_MS = 600_000;
+/** How long a capture that has all else waits for the answer. One that comes later serves the next capture. */
+const GRACE_MS = 500;
+
+const memories = new WeakMap<Rpc, { askedAt: number; forks?: NodeFork[] }>();
+
+/** Asks the node for its forks, unless it was asked lately. The function that it returns collects them, and never fails. */
+export function askForForks(rpc: Rpc): () => Promise<NodeFork[] | undefined> {
+  const memory = memories.get(rpc) ?? { askedAt: -Infinity };
+  memories.set(rpc, memory);
+  if (Date.now() < memory.askedAt + ASK_EVERY_MS) return async () => memory.forks;
+  memory.askedAt = Date.now();
+  const ask = async () => {
+    memory.forks = readReply(await rpc.request('eth_config', []));
+  };
+  const answered = ask().catch(() => {});
+  return async () => {
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, GRACE_MS);
+      void answered.then(() => clearTimeout(timer)).then(resolve);
+    });
+    return memory.forks;
+  };
+}
