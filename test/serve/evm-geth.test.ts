@@ -7,6 +7,7 @@ import { ethCall } from '../../src/serve/evm/eth-call.js';
 import { DEV_ACCOUNT, hasGeth, startGeth } from '../support/geth.js';
 import { address, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
+import { returning } from './evm-blocks.js';
 import { CHILD_INIT, PROBE_CODE, probe } from './evm-contracts.js';
 
 const [PROBE, TWIN, DELEGATOR, ABSENT, STRANGER, OTHER, RICH] = [1, 2, 3, 4, 5, 6, 7].map((n) => address(0xaa0000 + n));
@@ -18,8 +19,6 @@ const CHILDREN = [
 const EOF_CHILD = getContractAddress({ opcode: 'CREATE2', from: PROBE, salt: word(0), bytecode: '0xef00' });
 const UNUSED = { nonce: '0x0', code: '0x', state: {} };
 const words = (...values) => `0x${values.map((value) => word(value).slice(2)).join('')}`;
-/** Code that returns the word which `opcodes` leave on the stack. */
-const returning = (opcodes) => `0x${opcodes}60005260206000f3`;
 
 function p256Input() {
   const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });

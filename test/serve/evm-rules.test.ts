@@ -1,34 +1,11 @@
-import { RLP } from '@ethereumjs/rlp';
 import { describe, expect, test } from 'vitest';
 import { UnreachableError } from '../../src/chain/errors.js';
-import { EMPTY_ROOT, toHex, ZERO_HASH } from '../../src/chain/hex.js';
-import { UntrackedError } from '../../src/checkpoint/untracked.js';
 import { rulesOf } from '../../src/proofs/fork-rules.js';
-import { decodeHeader } from '../../src/proofs/header.js';
 import { abiCall } from '../../src/serve/evm/abi-call.js';
 import { RevertError } from '../../src/serve/evm/errors.js';
 import { ethCall } from '../../src/serve/evm/eth-call.js';
 import { address, word } from '../support/model-chain.js';
-
-const TARGET = address(0xc0de00);
-const APPENDED = [0, EMPTY_ROOT, 0, 0, ZERO_HASH, ZERO_HASH, ZERO_HASH];
-const [BSC_PRAGUE, BSC_OSAKA] = [1742436600, 1777343400];
-
-/** A view that has a header and no account. `appended` counts the header's items from the base fee on. */
-function bareView({ chainId = 56, number = 90_000_000, time = BSC_OSAKA, appended = 6, ...rest } = {}) {
-  const { difficulty = 2, excess = 0, cancunTime } = rest;
-  const roots = [word(1), ZERO_HASH, address(0), EMPTY_ROOT, EMPTY_ROOT, EMPTY_ROOT, new Uint8Array(256)];
-  const later = APPENDED.with(3, excess).slice(0, appended);
-  const items = [...roots, difficulty, number, 30_000_000, 0, time, '0x', word(750), new Uint8Array(8), ...later];
-  const untracked = (account) => Promise.reject(new UntrackedError(account, 'bare'));
-  const header = decodeHeader(toHex(RLP.encode(items)));
-  return { snapshotId: 'bare', chainId, cancunTime, header, account: untracked, storageAt: untracked };
-}
-
-const runCode = (view, code, options) => ethCall(view, { to: TARGET }, { [TARGET]: { code: `0x${code}` } }, options);
-const evaluate = async (view, opcodes) => BigInt(await runCode(view, `${opcodes}60005260206000f3`));
-/** Leaves the gas that a STATICCALL with no input took. */
-const gasOfCalling = (number) => `5a600080808061${number.toString(16).padStart(4, '0')}5afa505a9003`;
+import { BSC_OSAKA, BSC_PRAGUE, bareView, evaluate, gasOfCalling, runCode, TARGET } from './evm-blocks.js';
 
 describe('fork rules', () => {
   test.each([

@@ -1,7 +1,11 @@
 import { describe, expect, it } from 'vitest';
 import { resolveChain } from '../../src/chain/chains.js';
 import { toWord } from '../../src/chain/hex.js';
+import { systemAccountsOf } from '../../src/chain/schedule.js';
+import { forkReads } from '../../src/proofs/fork-reads.js';
 import { assertTraceable, HISTORY_CONTRACT, historyWrites } from '../../src/sources/system-accounts.js';
+import { headerOf } from '../serve/evm-blocks.js';
+import { address } from '../support/hex.mjs';
 
 const parentHash = toWord(7n);
 const OTHER = resolveChain(1337, 0);
@@ -32,11 +36,26 @@ describe('accounts that system calls write', () => {
     ['EIP-4788', '0x000f3df6d732807ef1319fb7b8bb8522d0beac02'],
     ['EIP-7002', '0x00000961ef480eb55e80d19ad83579a64c007002'],
     ['EIP-7251', '0x0000bbddc7ce488642fb579f8b00f3a590007251'],
+    ['EIP-8282', '0x0000bff46984e3725691fa540a8c7589300d8282'],
+    ['EIP-8282', '0x000064d678505ad48f8ccb093bc65613800e8282'],
   ])('are refused by name, except on BSC, which makes no %s call', (name, address) => {
     const refusal = { exitCode: 4, message: expect.stringMatching(`${address}.*${name}.*substreams`) };
     for (const chain of [OTHER, resolveChain('ethereum')]) {
       expect(() => assertTraceable(chain, [HISTORY_CONTRACT, address])).toThrow(expect.objectContaining(refusal));
     }
     expect(() => assertTraceable(resolveChain('bsc'), [HISTORY_CONTRACT, address])).not.toThrow();
+  });
+
+  it('are traced where a fork of BSC replaces only their code', () => {
+    const replaced = [0x1000, 0x1001, 0x2002, 0x2004, 0x2007, '0x7020000000000000000000000000000000000001'].map(
+      address,
+    );
+    expect(systemAccountsOf(56).map((account) => account.address)).toEqual(expect.arrayContaining(replaced));
+    expect(() => assertTraceable(resolveChain('bsc'), replaced)).not.toThrow();
+  });
+
+  it("are among the extras from Amsterdam's first header on", () => {
+    const slotsAt = (appended) => forkReads(headerOf({ appended })).get('0x000064d678505ad48f8ccb093bc65613800e8282');
+    expect([slotsAt(6), slotsAt(7)?.map(Number)]).toEqual([undefined, [0, 1, 2, 3]]);
   });
 });
