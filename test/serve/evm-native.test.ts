@@ -88,6 +88,13 @@ describe('native code is refused, called directly or inside a try', () => {
     expect(await evaluate(view, `73${OTHER.slice(2)}3b`)).toBe(1n);
   });
 
+  test('but not a possible precompile that has any override', async () => {
+    const nodeForks = [nodeFork('osaka', { more: [OTHER] })];
+    const view = bareView({ chainId: 9, nodeForks, codes: { [OTHER]: '0x', [address(0x64)]: '0x' } });
+    for (const to of [OTHER, address(0x64)])
+      expect(await ethCall(view, { to }, { [to]: { balance: '0x1' } })).toBe('0x');
+  });
+
   test('but not a contract at a low address, the burn address, or 0xfe as an override', async () => {
     const view = bareView({ chainId: 9, codes: { [address(0x1000)]: '0x00', [address(0xdead)]: '0x' } });
     for (const at of [0x1000, 0xdead]) expect(await evaluate(view, calling(at))).toBe(1n);

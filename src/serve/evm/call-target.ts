@@ -10,10 +10,12 @@ import { unsupportedPrecompile } from './errors.js';
 
 /** What the chain runs at an address in place of its code, in words. An override of the code takes its place. */
 async function nativeCode(rules: Rules, state: CallState, overrides: Overrides, target: Address) {
-  if (overrides[target]?.code !== undefined) return undefined;
-  const routed = nativeAt(rules.native, target);
+  const routed = overrides[target]?.code === undefined ? nativeAt(rules.native, target) : undefined;
   if (routed) return routed.name;
-  if (rules.listedPrecompiles.includes(target)) return 'a precompile that the node lists and that is not known here';
+  // As in geth, any override makes a precompile an ordinary account.
+  const overridden = overrides[target] !== undefined;
+  if (!overridden && rules.listedPrecompiles.includes(target))
+    return 'a precompile that the node lists and that is not known here';
 
   const stored = await state.storedCode(target);
   const delegate = reaches(rules.fork, 'prague') ? state.delegateOf(target) : undefined;
@@ -21,7 +23,7 @@ async function nativeCode(rules: Rules, state: CallState, overrides: Overrides, 
   if (delegate || (run ?? '0x') !== '0x') return run && nativeBehind(rules.native, run)?.name;
   const mayHide = target === P256_ADDRESS ? rules.unlisted.p256 : rules.unlisted.low && isLowAddress(target);
   // Higher up, contracts are common enough that an untracked account is the likelier cause.
-  if (!mayHide || (stored === undefined && target > P256_ADDRESS)) return undefined;
+  if (overridden || !mayHide || (stored === undefined && target > P256_ADDRESS)) return undefined;
   return `which has no code and may be a precompile of chain ${describeChain(rules.chainId)}`;
 }
 
