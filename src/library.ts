@@ -59,6 +59,7 @@ const CHECKPOINT: Names<checkpoints.CheckpointOptions> = {
   base: 1,
   full: 1,
   workDir: 1,
+  trustProvider: 1,
   progress: 1,
 };
 const SERVER: Names<servers.ServerOptions> = {
@@ -76,6 +77,7 @@ const SERVER: Names<servers.ServerOptions> = {
   upstream: 1,
   runs: 1,
   status: 1,
+  trouble: 1,
   metrics: 1,
   replays: 1,
   progress: 1,
@@ -84,6 +86,8 @@ const SYNC: Names<SyncOptions> = {
   accounts: 1,
   rpc: 1,
   confirmRpc: 1,
+  trustProvider: 1,
+  extras: 1,
   chain: 1,
   cancunTime: 1,
   source: 1,

@@ -11,6 +11,8 @@ export interface Progress {
   }): void;
   /** Something that the user should read once. */
   note(message: string): void;
+  /** Why the work is held up now. It is called again and again while that lasts. */
+  blocked?(cause: string): void;
 }
 
 export const SILENT: Progress = { step() {}, note() {} };

@@ -58,6 +58,12 @@ export async function latestCheckpoint(store: Store): Promise<Checkpoint | undef
   return (await hasSchema(store)) ? (await selectCheckpoints(store, 'NOT orphaned', {}, 1))[0] : undefined;
 }
 
+/** The ids of the checkpoints that followers published. It reads every manifest, inside the database. */
+export async function followersCheckpoints(store: Store): Promise<Set<string>> {
+  const query = "SELECT snapshot_id FROM checkpoints WHERE JSONExtractBool(manifest, 'by_follower')";
+  return new Set((await store.rows<{ snapshot_id: string }>(query, {}, BY_KEY)).map((row) => row.snapshot_id));
+}
+
 /** Resolves a snapshot id, a unique prefix of one, or `latest`. */
 export async function findCheckpoint(store: Store, id: string): Promise<Checkpoint> {
   const prefix = id.trim().toLowerCase();

@@ -22,12 +22,15 @@ import type { Checkpoint } from './manifest.js';
 import { MismatchError } from './mismatch.js';
 import { type PublishOptions, publish } from './publish.js';
 import { type Cohort, stageRun } from './stage-run.js';
+import { assertTrustKept } from './trust.js';
 
 export interface CheckpointOptions extends PublishOptions {
   /** Default: the run in the given database. */
   sources?: CohortClaim[];
   /** Where the mismatches of a failed build are listed in full. Default: `work` under the home. */
   workDir?: string;
+  /** Allows proofs on one provider's word after a base that two confirmed. Without it, that is refused. */
+  trustProvider?: boolean;
 }
 
 /** Folds runs up to the proven block, verifies the result and publishes it. */
@@ -41,6 +44,8 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
   for (const run of runs) assertDestination(run, destination.database);
   return withCohorts(store, runs, (cohorts) =>
     publish(destination, options, async (build) => {
+      if (!options.trustProvider)
+        assertTrustKept(build.base, build.bundle.headerTrust, 'Capture the proofs with --confirm-rpc');
       for (const [at, run] of runs.entries()) assertClaim(build, claims[at] as CohortClaim, run);
       assertCoverage(build, runs);
       const staged: Staged[] = [];

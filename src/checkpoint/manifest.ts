@@ -84,6 +84,8 @@ export interface Manifest {
   finality: string;
   state_checksum: Hash;
   base: string | null;
+  /** Set if a follower published it, so that a follower may also prune it. */
+  by_follower?: true;
   sources: SourceRecord[];
   accounts: ManifestAccount[];
   /** All rows of each layer named above, whichever account they belong to. */

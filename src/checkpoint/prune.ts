@@ -11,10 +11,14 @@ import { DEFAULT_KEEP_LATEST, planRetention, type RetentionPlan, unneededLayers 
 const pinnedIds = async (store: Store): Promise<Set<string>> =>
   new Set((await listPins(store)).map((pin) => pin.snapshot_id));
 
-export async function retentionPlan(store: Store, keepLatest = DEFAULT_KEEP_LATEST): Promise<RetentionPlan> {
+export async function retentionPlan(
+  store: Store,
+  keepLatest = DEFAULT_KEEP_LATEST,
+  removable?: ReadonlySet<string>,
+): Promise<RetentionPlan> {
   if (!(await hasSchema(store))) return planRetention([], new Set(), [], keepLatest);
   const [checkpoints, pinned, layers] = await Promise.all([listOutlines(store), pinnedIds(store), storedLayers(store)]);
-  return planRetention(checkpoints, pinned, layers, keepLatest);
+  return planRetention(checkpoints, pinned, layers, keepLatest, removable);
 }
 
 export interface Pruned {
@@ -25,12 +29,16 @@ export interface Pruned {
 
 /**
  * Removes the checkpoints that the plan lets go, and the layers that nothing needs any more.
- * The publisher lock keeps builds out; readers are kept safe by the marks.
+ * With `removable`, only checkpoints with those ids can go. The publisher lock keeps builds out; readers are kept safe by the marks.
  */
-export async function pruneCheckpoints(store: Store, keepLatest = DEFAULT_KEEP_LATEST): Promise<Pruned> {
+export async function pruneCheckpoints(
+  store: Store,
+  keepLatest = DEFAULT_KEEP_LATEST,
+  removable?: ReadonlySet<string>,
+): Promise<Pruned> {
   if (!(await hasSchema(store))) return { kept: [], removed: [], removed_layers: [] };
   return withLock(store, 'publisher', async (lock) => {
-    const plan = await retentionPlan(store, keepLatest);
+    const plan = await retentionPlan(store, keepLatest, removable);
     const keep = new Set(plan.keep.map((entry) => entry.snapshot_id));
     // Retiring a failed build voids its manifest, should that still arrive from a process that was frozen or killed.
     const builds = [

@@ -34,7 +34,7 @@ export interface PublishOptions {
 /** Has `stage` write each account of the bundle, verifies what is stored against the proofs, and only then publishes. */
 export async function publish(
   store: Store,
-  options: PublishOptions,
+  options: PublishOptions & { byFollower?: boolean },
   stage: (build: Build) => Promise<Staged[]>,
 ): Promise<Checkpoint> {
   const { full = false, progress = SILENT } = options;
@@ -53,7 +53,8 @@ export async function publish(
     try {
       const manifest = await withinBudget(store, async (watched) => {
         const build = { store: watched, bundle, base, progress, newLayer };
-        return verifyStaged(build, id, await stage(build), full);
+        const verified = await verifyStaged(build, id, await stage(build), full);
+        return options.byFollower ? { ...verified, by_follower: true as const } : verified;
       });
       roomIn(await measureCapacity(store), 0);
       await lock.assertHeld();

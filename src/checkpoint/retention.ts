@@ -19,12 +19,13 @@ export function unneededLayers(stored: readonly string[], kept: readonly Outline
   return stored.filter((layer) => !needed.has(layer) && !layer.startsWith(PRIVATE_PREFIX)).sort();
 }
 
-/** Decides what a prune keeps. `checkpoints` come newest first. */
+/** Decides what a prune keeps. `checkpoints` come newest first. With `removable`, no other checkpoint goes. */
 export function planRetention(
   checkpoints: readonly Outline[],
   pinned: ReadonlySet<string>,
   storedLayers: readonly string[],
   keepLatest: number,
+  removable?: ReadonlySet<string>,
 ): RetentionPlan {
   const plan: RetentionPlan = { keep: [], remove: [], remove_layers: [] };
   const kept: Outline[] = [];
@@ -33,6 +34,7 @@ export function planRetention(
   for (const checkpoint of checkpoints) {
     const { snapshot_id, number: block, accounts, orphaned } = checkpoint;
     const reasons = pinned.has(snapshot_id) ? ['pinned'] : [];
+    if (removable && !removable.has(snapshot_id)) reasons.push("not a follower's");
     if (!orphaned) {
       if (rank++ < keepLatest) reasons.push('latest');
       if (accounts.some((address) => !seen.has(address))) reasons.push('newest of an account');

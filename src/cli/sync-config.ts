@@ -48,13 +48,16 @@ function parseChain(
     .configureOutput({ outputError() {} });
   for (const [name, value] of Object.entries(given)) parser.setOptionValueWithSource(name, value, 'default');
   const words = Object.entries(fields).flatMap(([name, value]) => {
-    const option = parser.options.find(({ long }) => long === `--${name.replaceAll('_', '-')}`);
+    const flag = name.replaceAll('_', '-');
+    // `"extras": false` and `"no_extras": true` both mean --no-extras.
+    const option = parser.options.find(({ long }) => long === `--${flag}` || long === `--no-${flag}`);
     if (!option) throw new Error(`there is no field "${name}"`);
     if (SHARED.has(name)) throw new Error(`"${name}" holds for all chains, so give it as the flag ${option.long}`);
-    if (option.isBoolean() !== (typeof value === 'boolean'))
-      throw new Error(`"${name}" must ${option.isBoolean() ? '' : 'not '}be true or false`);
+    const isSwitch = option.isBoolean() || option.negate;
+    if (isSwitch !== (typeof value === 'boolean'))
+      throw new Error(`"${name}" must ${isSwitch ? '' : 'not '}be true or false`);
     if (typeof value === 'boolean') {
-      parser.setOptionValueWithSource(option.attributeName(), value, 'config');
+      parser.setOptionValueWithSource(option.attributeName(), flag.startsWith('no-') ? !value : value, 'config');
       return [];
     }
     // A chain's own list replaces the command line's.

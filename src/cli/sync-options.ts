@@ -1,9 +1,11 @@
 import { type Command, Option } from 'commander';
 import { InputError } from '../chain/errors.js';
+import { DEFAULT_KEEP_LATEST } from '../checkpoint/retention.js';
 import type { SourceName } from '../sources/source.js';
 import { METHODS, type Method } from '../sync/feed.js';
 import type { Every, FollowOptions } from '../sync/follower.js';
-import { keepBlocksOption, keepLatestOption } from './retention-options.js';
+import { noExtrasOption, trustProviderOption } from './proof-options.js';
+import { keepBlocksOption } from './retention-options.js';
 import { confirmRpcOption, requiredRpcUrl } from './rpc-options.js';
 import { addSourceFlags, partitionBlocksOption, type SourceFlags, sourceOption } from './run-options.js';
 import { addServeFlags, duration, type ServeFlags } from './serve-options.js';
@@ -13,6 +15,8 @@ export interface SyncFlags extends SourceFlags, ServeFlags {
   accounts?: string[];
   dropUnlisted?: boolean;
   confirmRpc?: string;
+  trustProvider?: boolean;
+  extras?: boolean;
   chain?: string;
   source?: SourceName;
   bootstrap?: Method;
@@ -22,7 +26,7 @@ export interface SyncFlags extends SourceFlags, ServeFlags {
   partitionBlocks?: number;
   follow?: boolean;
   every?: Every;
-  keepLatest: number;
+  keepLatest?: number;
   keepBlocks: number;
   serve?: boolean;
 }
@@ -38,19 +42,25 @@ export function addSyncFlags(command: Command): Command {
     .option('--drop-unlisted', 'stop tracking the accounts that --accounts leaves out')
     .option('--chain <chain>', "bsc, bsc-testnet, ethereum or a chain id (default: the node's)")
     .addOption(confirmRpcOption())
+    .addOption(trustProviderOption())
+    .addOption(noExtrasOption())
     .addOption(sourceOption());
   addSourceFlags(command)
     .optionsGroup('Onboarding:')
     .addOption(
       new Option('--bootstrap <method>', 'onboard by this method (default: the cheapest that works)').choices(METHODS),
     )
-    .option('--require-slots', 'allow only methods that learn every raw slot')
+    .option('--require-slots', 'publish only accounts of which every raw slot is known')
     .option('--start-block <n>', 'where a replay starts (default: the creation block)', wholeNumber())
     .option('--chunk-blocks <n>', 'blocks that a replay fetches before each fold', wholeNumber(1))
     .optionsGroup('Following:')
     .option('--follow', 'keep publishing and pruning')
     .option('--every <interval>', 'publish every so many blocks, or so often, as in 30s or 5m (default: 1m)', every)
-    .addOption(keepLatestOption())
+    .option(
+      '--keep-latest <n>',
+      `prune all but so many checkpoints, whoever made them (default: ${DEFAULT_KEEP_LATEST}, and only a follower's go)`,
+      wholeNumber(),
+    )
     .addOption(keepBlocksOption())
     .addOption(partitionBlocksOption())
     .optionsGroup('Serving:')

@@ -1,7 +1,7 @@
 import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
 import { LRUCache } from 'lru-cache';
-import { VerificationError } from '../chain/errors.js';
+import { RefusedError, VerificationError } from '../chain/errors.js';
 import {
   type Address,
   EMPTY_CODE_HASH,
@@ -13,6 +13,7 @@ import {
   toBigInt,
   toBytes,
 } from '../chain/hex.js';
+import { avalancheKin } from '../chain/unprovable.js';
 import type { NodeSet } from './node-set.js';
 
 /** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */
@@ -42,6 +43,7 @@ export function proveAccount(stateRoot: Hash, address: Address, nodes: NodeSet):
     const { value, proof } = nodes.lookUp(stateRoot, keccak_256(toBytes(address)));
     return { address, ...(value ? decodeAccount(value) : ABSENT), proof };
   } catch (cause) {
+    if (cause instanceof RefusedError) throw cause;
     throw new VerificationError(
       'bad_account_proof',
       `The proof of account ${address} does not verify against state root ${stateRoot}: it is altered, cut short, ` +
@@ -60,6 +62,8 @@ function decodeAccount(leaf: Uint8Array): typeof ABSENT {
       return { exists: true, nonce: toBigInt(nonce), balance: toBigInt(balance), ...hashes };
     }
   }
+  // The fifth item is Avalanche's multi-coin flag.
+  if (Array.isArray(items) && items.length === 5) throw avalancheKin();
   throw new Error('The leaf is not an account.');
 }
 

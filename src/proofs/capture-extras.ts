@@ -1,5 +1,7 @@
+import { addressesOf, without } from '../chain/addresses.js';
 import { type Address, EMPTY_ROOT, type Hash, type Hex } from '../chain/hex.js';
 import type { ProvenAccount } from './account-proof.js';
+import type { ProofBundle } from './bundle.js';
 import type { Extra } from './extras.js';
 import { forkReads, HISTORY, historySlots } from './fork-reads.js';
 import type { Header } from './header.js';
@@ -8,68 +10,80 @@ import { requestAccount, requestStorageNodes } from './request-proof.js';
 import type { Rpc } from './rpc.js';
 import { proveSlot } from './storage-proof.js';
 
-/** The capture goes on without the rest after this long with no answer, or this long in all. */
-const PATIENCE_MS = { silence: 1500, total: 5000 };
+/** The capture goes on without the rest after this long with no answer. A slow node or a rate limit is waited for. */
+const SILENCE_MS = 30_000;
 
 /** What one capture leaves for the next from the same client. */
 interface Memory {
-  /** Requests cannot be withdrawn, so no more are made while earlier ones hang. */
-  hanging: number;
+  /** Requests cannot be withdrawn, so an account is not asked for again while its last request hangs. */
+  asking: Set<Address>;
   number: number;
   storageNodes: Map<Address, Hex[]>;
 }
 
 const memories = new WeakMap<Rpc, Memory>();
 
-/** Whatever the node proves, in good time, of what fork clients read. It never fails. */
-export async function captureExtras(rpc: Rpc, header: Header, complete: readonly Address[]): Promise<Extra[]> {
-  const memory = memories.get(rpc) ?? { hanging: 0, number: header.number, storageNodes: new Map() };
+/** Whatever the node proves of what fork clients read. It never fails: `describeMissingExtras` tells what is lacking. */
+export async function captureExtras(
+  rpc: Rpc,
+  header: Header,
+  complete: readonly Address[],
+  silenceMs = SILENCE_MS,
+): Promise<Extra[]> {
+  const memory = memories.get(rpc) ?? { asking: new Set(), number: header.number, storageNodes: new Map() };
   memories.set(rpc, memory);
-  if (memory.hanging > 0) return [];
 
   const wanted = forkReads(header);
-  for (const address of complete) wanted.delete(address);
+  for (const address of [...complete, ...memory.asking]) wanted.delete(address);
   const extras: Extra[] = [];
-  let open = wanted.size;
-  const late = await withinPatience(rpc, (hurried) =>
+  await untilSilence(rpc, silenceMs, (watched) =>
     Promise.allSettled(
       [...wanted].map(async ([address, slots]) => {
+        memory.asking.add(address);
         try {
-          const extra: Extra = { account: await requestAccount(hurried, header, address), slots: new Map() };
+          const extra: Extra = { account: await requestAccount(watched, header, address), slots: new Map() };
           extras.push(extra);
-          extra.slots = await proveSlots(hurried, header, extra.account, slots, memory);
+          extra.slots = await proveSlots(watched, header, extra.account, slots, memory);
         } finally {
-          open--;
+          memory.asking.delete(address);
         }
       }),
     ),
   );
-  if (open > 0) {
-    memory.hanging++;
-    void late.finished.then(() => memory.hanging--);
-  }
   memory.number = header.number;
   // Copies, so that a late answer changes no bundle.
   return extras.map((extra) => ({ ...extra })).sort((a, b) => (a.account.address < b.account.address ? -1 : 1));
 }
 
-/** Waits for `work` until patience runs out. From then on, the client that it was given makes no requests. */
-function withinPatience(rpc: Rpc, work: (rpc: Rpc) => Promise<unknown>): Promise<{ finished: Promise<unknown> }> {
+/** A note for the user, if a bundle that was captured with extras lacks some. */
+export function describeMissingExtras({ header, accounts, extras = [] }: ProofBundle): string | undefined {
+  const wanted = forkReads(header);
+  const whole = extras.filter(
+    ({ account, slots }) => account.storageRoot === EMPTY_ROOT || slots.size === wanted.get(account.address)?.length,
+  );
+  const missing = without([...wanted.keys()], addressesOf([...accounts, ...whole.map(({ account }) => account)]));
+  if (missing.length === 0) return undefined;
+  return (
+    `The node refused or did not answer the proofs of ${missing.length} accounts that anvil and Hardhat read, such as ${missing[0]}. ` +
+    'A fork may fail to start on this checkpoint. Use another node, or serve it with --upstream.'
+  );
+}
+
+/** Waits for `work` while the node keeps answering. After a silence, the client that it was given makes no requests. */
+function untilSilence(rpc: Rpc, silenceMs: number, work: (rpc: Rpc) => Promise<unknown>): Promise<void> {
   return new Promise((resolve) => {
     let over = false;
     const stop = (): void => {
       over = true;
       clearTimeout(silence);
-      clearTimeout(total);
-      resolve({ finished });
+      resolve();
     };
-    const silence = setTimeout(stop, PATIENCE_MS.silence);
-    const total = setTimeout(stop, PATIENCE_MS.total);
-    const finished = work({
+    const silence = setTimeout(stop, silenceMs);
+    void work({
       async request(method, params) {
         if (over) throw new Error('The capture has gone on without this answer.');
         const result = await rpc.request(method, params);
-        if (!over && result !== null) silence.refresh();
+        if (!over) silence.refresh();
         return result;
       },
     }).then(stop);

@@ -6,12 +6,14 @@ import { InputError, RefusedError, UnreachableError, VerificationError } from '.
 import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
 import { parseFork } from '../chain/schedule.js';
 import { countSchema, parseInput } from '../chain/schemas.js';
+import { assertProvable } from '../chain/unprovable.js';
 import type { ProvenAccount, ProvenLeaf } from './account-proof.js';
 import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
 import { captureExtras } from './capture-extras.js';
 import { confirmHeader } from './confirm.js';
 import { type Header, headerFromBlock } from './header.js';
 import { askForForks } from './node-config.js';
+import { explainRefusal } from './proof-window.js';
 import { checkReply, requestCode, requestProof } from './request-proof.js';
 import {
   type Rpc,
@@ -59,6 +61,7 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
     throw new InputError('bad_input', 'The option `confirmRpc` is not a client. Give `openRpc(url)`.');
 
   const chainId = await readChainId(rpc);
+  assertProvable(chainId);
   if (confirmations !== undefined && knownChain(chainId)?.parlia) {
     throw new InputError(
       'bad_confirmations',
@@ -92,7 +95,8 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
       return { ...bundle, ...(extras.length > 0 && { extras }), ...(nodeForks && { nodeForks }) };
     } catch (error) {
       const mayRetry = confirmations !== undefined && attempt < REORG_ATTEMPTS;
-      if (!mayRetry || (await readCanonicalHash(rpc, header.number)) === header.hash) throw error;
+      if (!mayRetry || (await readCanonicalHash(rpc, header.number)) === header.hash)
+        throw await explainRefusal(rpc, error, { chainId, isNamed: block !== 'finalized' });
     } finally {
       ended.abort();
     }

@@ -4,6 +4,7 @@ import type { BlockIdentity } from '../chain/block-state.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import { type Hash, type Hex, keccak, toBigInt, toBytes, toHex } from '../chain/hex.js';
 import { bytesSchema, hashSchema, quantitySchema } from '../chain/schemas.js';
+import { avalancheKin } from '../chain/unprovable.js';
 import { parseReply } from './rpc.js';
 
 /** A header whose fields were all read from `rlp`, and whose hash was computed from it. */
@@ -52,6 +53,8 @@ export type HeaderFields = { hash: Hash } & Record<keyof typeof ORIGINAL, Hex> &
 const ITEMS: [name: string, shape: Shape][] = Object.entries({ ...ORIGINAL, ...APPENDED });
 const ORIGINAL_COUNT = Object.keys(ORIGINAL).length;
 
+const AVALANCHE_ITEMS = ['extDataHash', 'blockGasCost'];
+
 const fits = (length: number, shape: Shape): boolean => typeof shape !== 'number' || length === shape;
 
 function itemSchema(name: string, shape: Shape): z.ZodType<bigint | Uint8Array | null | undefined> {
@@ -74,10 +77,11 @@ export function headerFromBlock(block: unknown): Header {
     const rlp = RLP.encode(items.slice(0, count));
     if (keccak(rlp) === hash) return decodeHeader(toHex(rlp));
   }
+  if (AVALANCHE_ITEMS.some((name) => name in (block as object))) throw avalancheKin();
   throw new VerificationError(
     'header_hash_mismatch',
     `The header of block ${fields.number} hashes to ${keccak(RLP.encode(items))}, but the node calls it ${hash}. ` +
-      "The reply is damaged, or this chain's headers are not laid out like those of BSC and Ethereum. Try another node.",
+      "Try another node. If that fails too, this chain is not supported: its headers are not laid out like Ethereum's.",
   );
 }
 

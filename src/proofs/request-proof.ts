@@ -1,6 +1,16 @@
+import pRetry from 'p-retry';
 import * as z from 'zod';
 import { UnreachableError, VerificationError } from '../chain/errors.js';
-import { type Address, EMPTY_CODE_HASH, EMPTY_ROOT, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
+import {
+  type Address,
+  EMPTY_CODE_HASH,
+  EMPTY_ROOT,
+  type Hash,
+  type Hex,
+  keccak,
+  toBytes,
+  ZERO_HASH,
+} from '../chain/hex.js';
 import { bytesSchema, hashSchema, quantitySchema } from '../chain/schemas.js';
 import {
   knownCode,
@@ -30,32 +40,73 @@ const storageReplySchema = z.object({
   storageProof: listOf(z.object({ proof: listOf(bytesSchema, MAX_PROOF_NODES) })),
 });
 
-/** The node's eth_getProof reply, not yet checked. */
-export async function requestProof(
+/** A node's refusal to prove an account at a block. `explainRefusal` finds out which blocks it does prove. */
+export class ProofRefused extends UnreachableError {
+  constructor(
+    readonly address: Address,
+    readonly block: number,
+    /** What happened, as a sentence without advice. */
+    readonly finding: string,
+    options?: ErrorOptions,
+  ) {
+    super('proof_refused', `${finding} Most nodes prove only their last 128 blocks. Use one that keeps more.`, options);
+  }
+}
+
+/** Behind a load balancer, an answer may be of another block. It is checked anyway, so asking again is safe. */
+const ASK_AGAIN = { retries: 3, minTimeout: 50 };
+/** What older Besu says in place of a proof of absence. */
+const NO_ABSENCE_PROOF = /account not found/i;
+
+const rootNodeSchema = z.object({ accountProof: z.tuple([z.string().regex(/^0x([0-9a-f]{2})+$/i)], z.unknown()) });
+
+function isOfAnotherBlock(reply: unknown, { stateRoot }: Header): boolean {
+  const root = rootNodeSchema.safeParse(reply).data?.accountProof[0];
+  return root !== undefined && keccak(toBytes(root as Hex)) !== stateRoot;
+}
+
+/** The node's eth_getProof reply, not yet checked. One that begins at another state root is asked for again. */
+export function requestProof(
   rpc: Rpc,
   header: Header,
   address: Address,
   slots: readonly Hash[] = [],
 ): Promise<unknown> {
+  const stray = new Error('The proof is of another block.');
+  return pRetry(
+    async (attempt) => {
+      const reply = await requestProofAt(rpc, header.number, address, slots);
+      if (attempt <= ASK_AGAIN.retries && isOfAnotherBlock(reply, header)) throw stray;
+      return reply;
+    },
+    { ...ASK_AGAIN, shouldRetry: ({ error }) => error === stray },
+  );
+}
+
+export async function requestProofAt(
+  rpc: Rpc,
+  block: number,
+  address: Address,
+  slots: readonly Hash[] = [],
+): Promise<unknown> {
   const refused = (said: string, cause?: RpcError) =>
-    new UnreachableError(
-      'proof_refused',
-      `The node will not prove ${address} at block ${header.number} (${said}). Most nodes prove only the last 128 ` +
-        'blocks, about a minute on BSC; reth proves only the head unless --rpc.eth-proof-window is raised, and BSC ' +
-        'fast nodes prove nothing. Capture at --block finalized first and ingest up to that block afterwards, or use ' +
-        'a node with a longer proof window.',
-      { cause },
-    );
-  const reply = await requestPatiently(rpc, 'eth_getProof', [address, slots, toQuantity(header.number)]).catch(
-    (error) => {
-      if (!(error instanceof RpcError)) throw error;
-      if (!isUnoffered(error)) throw refused(`"${error.text}"`, error);
+    new ProofRefused(address, block, `The node will not prove ${address} at block ${block} (${said}).`, { cause });
+  const reply = await requestPatiently(rpc, 'eth_getProof', [address, slots, toQuantity(block)]).catch((error) => {
+    if (!(error instanceof RpcError)) throw error;
+    if (isUnoffered(error)) {
       throw new UnreachableError(
         'no_proof_method',
         `The node does not offer eth_getProof ("${error.text}"). Use an endpoint that does.`,
       );
-    },
-  );
+    }
+    if (NO_ABSENCE_PROOF.test(error.text)) {
+      throw new UnreachableError(
+        'no_absence_proof',
+        `The node says that ${address} does not exist at block ${block} ("${error.text}"), but it cannot prove an account's absence. Check the address; then leave it out, or use another node.`,
+      );
+    }
+    throw refused(`"${error.text}"`, error);
+  });
   if (reply === null) throw refused('it answers null');
   return reply;
 }
@@ -81,7 +132,8 @@ export async function requestCode(rpc: Rpc, header: Header, leaf: ProvenLeaf): P
     const reply = await requestPatiently(rpc, 'eth_getCode', [leaf.address, block]);
     return withCode(leaf, parseReply(bytesSchema, reply, `code of ${leaf.address}`)).code;
   };
-  return codeAt(toQuantity(header.number)).catch((error) => {
+  const shouldRetry = ({ error }: { error: Error }) => error instanceof VerificationError;
+  return pRetry(() => codeAt(toQuantity(header.number)), { ...ASK_AGAIN, shouldRetry }).catch((error) => {
     if (!(error instanceof RpcError)) throw error;
     // The block may have left the node's window by now. Code with the proven hash is right wherever it comes from.
     return codeAt('latest').catch(() => Promise.reject(error));

@@ -49,6 +49,13 @@ const METHOD_NOT_FOUND = -32601;
 /** Whether the node says that it does not offer the method. */
 export const isUnoffered = (error: unknown): boolean => error instanceof RpcError && error.rpcCode === METHOD_NOT_FOUND;
 
+/** jsonrpsee, which reth is built on, refuses a reply with this code. */
+const RESPONSE_TOO_BIG = -32008;
+
+/** Whether the node had the answer, but above its limit on the size of replies. */
+export const isTooBig = (error: unknown): boolean =>
+  error instanceof RpcError && (error.rpcCode === RESPONSE_TOO_BIG || /response.* too (big|large)/i.test(error.text));
+
 const NOT_SEEN = /(header|block|resource)\b.*\bnot found|unknown block|not currently canonical/i;
 
 /** Whether the node says that it does not know the block. */
@@ -85,10 +92,15 @@ export async function readHeight(rpc: Rpc): Promise<number> {
 }
 
 /** The hash of the node's block at this height, if it has one. */
-export async function readCanonicalHash(rpc: Rpc, number: number, signal?: AbortSignal): Promise<Hash | undefined> {
+export async function readCanonicalHash(
+  rpc: Rpc,
+  number: number,
+  signal?: AbortSignal,
+  patienceMs = 150,
+): Promise<Hash | undefined> {
   const params = [toQuantity(number), false];
-  const block = await requestPatiently(rpc, 'eth_getBlockByNumber', params, { patienceMs: 150, signal }).catch(
-    (error) => (isUnseen(error) ? null : Promise.reject(error)),
+  const block = await requestPatiently(rpc, 'eth_getBlockByNumber', params, { patienceMs, signal }).catch((error) =>
+    isUnseen(error) ? null : Promise.reject(error),
   );
   const schema = z.object({ number: smallQuantitySchema.pipe(z.literal(number)), hash: hashSchema });
   return block === null ? undefined : parseReply(schema, block, `block ${number}`).hash;

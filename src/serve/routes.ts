@@ -20,6 +20,8 @@ export interface RouteOptions {
   maxLagMs?: number;
   /** Databases of runs to report, besides those that fed the served checkpoint. */
   runs?(): readonly string[];
+  /** Why no newer checkpoint can be expected, if there is a reason. /healthz fails with it. */
+  trouble?(): string | undefined;
   /** More fields for /v1/status. */
   status?(): object | Promise<object>;
   /** The metrics of runs in this process. Without them, /metrics reports what the runs have recorded. */
@@ -39,7 +41,11 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): Req
   const kept = shelf instanceof CheckpointShelf ? shelf : undefined;
   const own = serverMetrics();
   const health = (): Health =>
-    healthOf(() => kept?.peek() ?? shelf.latest(), kept?.trouble ?? kept?.stuck, options.maxLagMs);
+    healthOf(
+      () => kept?.peek() ?? shelf.latest(),
+      kept?.trouble ?? kept?.stuck ?? options.trouble?.(),
+      options.maxLagMs,
+    );
   let ofRuns = options.metrics;
   let streams = 0;
 

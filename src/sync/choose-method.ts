@@ -50,25 +50,26 @@ export async function chooseMethod(
     if (!range.available) return `debug_storageRangeAt does not work (${range.reason})`;
     return wanted.requireSlots && !range.hasKeys ? 'debug_storageRangeAt gives no raw slots' : undefined;
   };
-  const crawlObstacle =
-    failed.proofs ?? (wanted.requireSlots && !isEmpty ? 'a crawl may not learn every raw slot' : undefined);
 
   if (wanted.bootstrap) {
     const { bootstrap } = wanted;
-    const obstacle =
-      bootstrap === 'range' && !isEmpty
-        ? await rangeObstacle()
-        : bootstrap === 'proofs'
-          ? crawlObstacle
-          : failed[bootstrap];
+    const obstacle = bootstrap === 'range' && !isEmpty ? await rangeObstacle() : failed[bootstrap];
     if (obstacle) refuse([obstacle, 'drop --bootstrap to allow another method']);
     return choose(bootstrap, `--bootstrap says so; ${bootstrap === 'proofs' ? crawl : size}`);
   }
-  if (!crawlObstacle && slots <= QUICK_CRAWL_SLOTS) return choose('proofs', isEmpty ? size : crawl);
+  const fits = (most: number): boolean => !failed.proofs && slots <= most;
+  // A crawl learns every raw slot only if it can guess them all, which is rare in a large account.
+  const isGamble = wanted.requireSlots && !isEmpty;
+  if (fits(QUICK_CRAWL_SLOTS) && !isGamble) return choose('proofs', isEmpty ? size : crawl);
   const noRange = await rangeObstacle();
   if (!noRange) return choose('range', `${size}, and the node has debug_storageRangeAt`);
-  if (!crawlObstacle && slots <= LARGEST_CRAWL_SLOTS) return choose('proofs', `${crawl}; ${noRange}`);
-  const noCrawl = crawlObstacle ?? `${crawl} are too many for a crawl (--bootstrap proofs insists)`;
+  const largest = isGamble && !failed.replay ? QUICK_CRAWL_SLOTS : LARGEST_CRAWL_SLOTS;
+  if (fits(largest)) return choose('proofs', `${crawl}; ${noRange}`);
+  const noCrawl =
+    failed.proofs ??
+    (isGamble
+      ? 'a crawl may not learn every raw slot'
+      : `${crawl} are too many for a crawl (--bootstrap proofs insists)`);
   if (failed.replay) refuse([noCrawl, noRange, failed.replay]);
   return choose('replay', `${noCrawl}; ${noRange}`);
 }

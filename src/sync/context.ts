@@ -3,6 +3,7 @@ import { type Chain, describeChain, knownChain, resolveChain } from '../chain/ch
 import { RefusedError, UnreachableError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
+import { assertProvable } from '../chain/unprovable.js';
 import { latestCheckpoint } from '../checkpoint/catalog.js';
 import { checkpointStore } from '../checkpoint/locate.js';
 import type { Checkpoint } from '../checkpoint/manifest.js';
@@ -26,12 +27,14 @@ export interface SyncContext {
   destination: Store;
   chain: Chain;
   rpc: Rpc;
+  confirmRpc?: Rpc;
   workDir: string;
   signal: AbortSignal;
   progress: Progress;
   /** Checks the chain of a node that was down when the context was opened. Otherwise it does nothing. */
   assertNode(): Promise<void>;
-  capture(accounts: readonly Address[]): Promise<ProofBundle>;
+  /** Only a bundle that is to be published needs `extras`. */
+  capture(accounts: readonly Address[], extras?: boolean): Promise<ProofBundle>;
   /** The newest block that counts as final. */
   finalHeight(): Promise<number>;
   source(name: SourceName): Promise<Source>;
@@ -77,6 +80,7 @@ export async function openContext(
     store,
     chain,
     rpc,
+    confirmRpc,
     signal,
     progress,
     source,
@@ -86,7 +90,7 @@ export async function openContext(
       if (unchecked) await askNode();
       unchecked = false;
     },
-    capture: (accounts) => captureProofs(rpc, { accounts, confirmations, confirmRpc }),
+    capture: (accounts, extras = false) => captureProofs(rpc, { accounts, confirmations, confirmRpc, extras }),
     finalHeight: async () =>
       confirmations === undefined
         ? (await readFinalized(rpc, { signal })).number
@@ -118,6 +122,7 @@ async function chainOf(store: Store, rpc: Rpc, latest: Checkpoint | undefined, o
   const { chain, cancunTime } = options;
   const named = chain === undefined ? undefined : resolveChain(chain, cancunTime);
   const [id, run] = await Promise.all([readChainId(rpc), findRun(store)]);
+  assertProvable(id);
   const expected = named ?? run?.chain;
   if (expected && expected.id !== id) {
     throw new RefusedError(

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { without } from '../chain/addresses.js';
-import { BudgetError, codeOf, messageOf, UnreachableError } from '../chain/errors.js';
+import { BudgetError, codeOf, EvmStateError, messageOf, UnreachableError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
-import { latestCheckpoint } from '../checkpoint/catalog.js';
+import { type Progress, SILENT } from '../chain/progress.js';
+import { followersCheckpoints, latestCheckpoint } from '../checkpoint/catalog.js';
 import type { Checkpoint } from '../checkpoint/manifest.js';
 import { MismatchError } from '../checkpoint/mismatch.js';
 import { pruneCheckpoints } from '../checkpoint/prune.js';
@@ -21,11 +22,17 @@ export type Every = { blocks: number } | { milliseconds: number };
 export interface FollowOptions extends SyncOptions {
   /** How often to publish. Default: once a minute. */
   every?: Every;
+  /** Prunes all but so many checkpoints, whoever published them. Without it, only those of followers go, but for 2. */
   keepLatest?: number;
   keepBlocks?: number;
   /** Called once the sync holds its lock. The function that it returns is called when the sync ends. */
   onStart?(follower: Follower): Promise<() => Promise<void>>;
   onCheckpoint?(checkpoint: Checkpoint): void;
+}
+
+interface FollowerOptions extends FollowOptions {
+  /** Whether the follower's trouble shows elsewhere, as in a server's health, so that it need not end to be noticed. */
+  isWatched?: boolean;
 }
 
 /** An onboarding that prepares in the background. */
@@ -41,25 +48,32 @@ const PRUNE_EVERY_MS = 10_000;
 const JOB_ATTEMPTS = 5;
 const PASSING_RETRIES = 5;
 const LONGEST_BACKOFF_MS = 30_000;
-/** Failures that a moment mends: another command holds a lock, or a reorganization came between two steps. */
-const PASSING = new Set<unknown>(['locked', 'wrong_header', 'missing_blocks']);
+/** Failures that a moment mends: another command's lock, a reorganization between two steps, or one wrong answer. */
+const PASSING = new Set<unknown>([
+  ...['locked', 'wrong_header', 'missing_blocks'],
+  ...['bad_account_proof', 'bad_storage_proof', 'proof_contradicted', 'proof_withheld', 'code_mismatch'],
+  ...['header_hash_mismatch', 'wrong_block'],
+]);
 
 /** Keeps one chain's checkpoints current until its signal is aborted. */
 export class Follower {
   readonly #session: Session;
-  readonly #options: FollowOptions;
+  readonly #options: FollowerOptions;
   #pending: Pending | undefined;
   #publishedAt = Number.NEGATIVE_INFINITY;
   #pruneAfter = 0;
+  #removable: Set<string> | undefined;
   /** Whether the budget has run out since the last publication. */
   #needsRoom = false;
   #problem: string | null = null;
+  /** What keeps it from publishing: a failure that a second try did not mend, or an endpoint that does not answer. */
+  trouble: string | undefined;
   /** Failures of the job's onboarding since the other accounts last had trouble, and when to try it again. */
   #jobSetbacks = { count: 0, until: 0 };
   /** The job for which a prune has tried to make room. */
   #prunedFor: Job | null = null;
 
-  constructor(session: Session, options: FollowOptions) {
+  constructor(session: Session, options: FollowerOptions) {
     this.#session = session;
     this.#options = options;
   }
@@ -76,7 +90,7 @@ export class Follower {
   status(): { job: Job | null; sync: object } {
     const { onboarding } = this.#pending ?? {};
     const advances_by = this.#session.tracker.hasRun ? (this.#options.source ?? 'rpc') : 'proofs';
-    const sync = { advances_by, onboarding: onboarding?.choices ?? [], problem: this.#problem };
+    const sync = { advances_by, onboarding: onboarding?.choices ?? [], problem: this.#problem ?? this.trouble ?? null };
     return { job: this.#session.memory.record.job, sync };
   }
 
@@ -100,6 +114,7 @@ export class Follower {
         if (idle === 0) this.#needsRoom = false;
         failures.clear();
         this.#problem = null;
+        this.trouble = undefined;
         if (idle > 0) await pause(Math.min(POLL_MS.shortest * 1.2 ** idle, POLL_MS.longest));
       } catch (error) {
         if (signal.aborted) break;
@@ -107,8 +122,9 @@ export class Follower {
         failures.set(codeOf(error), alike + 1);
         // The next step begins with a prune, which may make the room.
         if (error instanceof BudgetError && !this.#needsRoom) this.#needsRoom = true;
-        else if (!this.#isPassing(error, alike)) throw error;
+        else if (!this.#isPassing(error, alike) && !this.#outlasts(error)) throw error;
         if (this.#problem !== messageOf(error)) progress.note(`${messageOf(error)} Sync keeps trying.`);
+        if (this.#problem !== null) this.trouble = messageOf(error);
         this.#problem = messageOf(error);
         this.#jobSetbacks.count = 0;
         await pause(Math.min(250 * 2 ** alike, LONGEST_BACKOFF_MS));
@@ -127,6 +143,12 @@ export class Follower {
   #isPassing(error: unknown, alike: number): boolean {
     if (PASSING.has(codeOf(error))) return codeOf(error) === 'locked' || alike < PASSING_RETRIES;
     return error instanceof UnreachableError && error.code !== 'no_method' && this.#session.latest !== undefined;
+  }
+
+  /** Nothing unproven is published, so trying again is safe. Only an orphaned checkpoint needs the user to act first. */
+  #outlasts(error: unknown): boolean {
+    const canServe = this.#options.isWatched === true && this.#session.latest !== undefined;
+    return canServe && error instanceof EvmStateError && error.code !== 'orphaned_checkpoint';
   }
 
   /** Does what is due, and says whether that was a publication. */
@@ -214,11 +236,15 @@ export class Follower {
     const last = this.#session.latest?.header.number ?? -1;
     const isFirst = this.#publishedAt === Number.NEGATIVE_INFINITY;
     if ('milliseconds' in every && performance.now() - this.#publishedAt < every.milliseconds) return false;
-    return isFirst || (await this.#session.context.finalHeight()) >= last + ('blocks' in every ? every.blocks : 1);
+    if (isFirst) return true;
+    const final = await this.#session.context.finalHeight();
+    if (final < last) await this.#session.assertNotBehind(final);
+    return final >= last + ('blocks' in every ? every.blocks : 1);
   }
 
   async #published(checkpoint: Checkpoint, finished?: Pick<Pending, 'onboarding' | 'forJob'>): Promise<void> {
     this.#publishedAt = performance.now();
+    if (checkpoint.by_follower) this.#removable?.add(checkpoint.snapshot_id);
     this.#options.onCheckpoint?.(checkpoint);
     const { progress } = this.#session.context;
     progress.step({
@@ -240,7 +266,10 @@ export class Follower {
     const { context, tracker, latest } = this.#session;
     const { keepLatest = DEFAULT_KEEP_LATEST, keepBlocks } = this.#options;
     const started = performance.now();
-    await pruneCheckpoints(context.destination, keepLatest);
+    // Checkpoints that the user made one by one go only if the user has asked for a limit.
+    if (this.#options.keepLatest === undefined) this.#removable ??= await followersCheckpoints(context.destination);
+    const { removed } = await pruneCheckpoints(context.destination, keepLatest, this.#removable);
+    for (const id of removed) this.#removable?.delete(id);
     // A follower never goes back to an old checkpoint that a pin or a dropped account keeps, so that holds no history.
     if (latest && tracker.hasRun) await pruneSource(context.store, latest.snapshot_id, keepBlocks, keepLatest);
     // However many checkpoints readers hold, pruning takes no more than a twentieth of the time.
@@ -258,10 +287,19 @@ function prepareInBackground(onboarding: Onboarding, forJob: boolean): Pending {
 }
 
 /** Syncs, then keeps publishing and pruning until `options.signal` is aborted. Returns the newest checkpoint. */
-export async function follow(store: Store, options: FollowOptions): Promise<Checkpoint | undefined> {
+export async function follow(store: Store, options: FollowerOptions): Promise<Checkpoint | undefined> {
   let follower: Follower | undefined;
+  const told = options.progress ?? SILENT;
+  const progress: Progress = {
+    step: (update) => told.step(update),
+    note: (message) => told.note(message),
+    blocked(cause) {
+      if (follower) follower.trouble = cause;
+      told.blocked?.(cause);
+    },
+  };
   try {
-    return await withSession(store, options, true, async (session) => {
+    return await withSession(store, { ...options, progress }, true, async (session) => {
       follower = new Follower(session, options);
       const stopped = await options.onStart?.(follower);
       await follower.run().finally(() => stopped?.());

@@ -6,7 +6,7 @@ import type { Store } from '../store/store.js';
 
 const STALL_MS = 3000;
 
-/** A run that follows the chain in the background. */
+/** A run that goes on in the background: to its stop block, or else following the chain. */
 export class LiveRun {
   readonly #stop = new AbortController();
   readonly #done: Promise<void>;
@@ -27,11 +27,17 @@ export class LiveRun {
       moveTo((await runPosition(store, writer.run))?.number ?? options.startBlock - 1);
       await advance(writer, { ...options, onBatch, signal: AbortSignal.any([options.signal, this.#stop.signal]) });
       options.signal.throwIfAborted();
+      if (options.stopBlock !== undefined) return;
       throw new InputError('source_ended', `The ${options.source.name} source has ended, so it cannot be followed.`);
     }).catch((error) => {
       this.#ended = { error };
       this.#wake();
     });
+  }
+
+  /** The block that the run needs next. */
+  get next(): number {
+    return this.#position + 1;
   }
 
   /** What ended the run, once it has ended. */
@@ -41,10 +47,10 @@ export class LiveRun {
 
   /**
    * Waits until a block is durable, or throws what ended the run. One caller waits at a time.
-   * `onStall` gets the awaited block whenever none has come for a while, and may throw.
+   * `onStall` gets the awaited block and how long none has come, every few seconds, and may throw.
    */
-  async reach(number: number, onStall: (next: number) => Promise<void>): Promise<void> {
-    while (this.#position < number) {
+  async reach(number: number, onStall: (next: number, waitedMs: number) => Promise<void>): Promise<void> {
+    for (let since = performance.now(); this.#position < number; ) {
       if (this.#ended) throw this.#ended.error;
       const stalled = await new Promise<boolean>((resolve) => {
         const timer = setTimeout(resolve, STALL_MS, true);
@@ -53,7 +59,8 @@ export class LiveRun {
           resolve(false);
         };
       });
-      if (stalled) await onStall(this.#position + 1);
+      if (!stalled) since = performance.now();
+      else if (Number.isFinite(this.next)) await onStall(this.next, performance.now() - since);
     }
   }
 

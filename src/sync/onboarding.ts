@@ -109,44 +109,28 @@ export class Onboarding {
     if (by('replay').length > 0)
       this.feeds.push(await replayFeed(context, this.#memory, by('replay'), bundle, this.#startBlock));
     if (by('proofs').length > 0) {
-      const feed = crawlFeed(context, by('proofs'));
-      const crawl = context.options.requireSlots ? whileEmpty(feed, by('proofs')) : feed;
+      const crawl = crawlFeed(context, by('proofs'));
       this.feeds.push(crawl);
-      await reachFresh(context, by('proofs'), [crawl]);
+      await reachFresh(() => context.capture(by('proofs')), [crawl]);
     }
     if (by('range').length > 0) this.feeds.push(rangeFeed(context, by('range')));
   }
 }
 
-/** Where every raw slot is required, a crawl is chosen only for empty storage, and ends once that has a slot. */
-function whileEmpty(crawl: Feed, accounts: readonly Address[]): Feed {
-  return {
-    ...crawl,
-    async reach(bundle) {
-      const filled = bundle.accounts.filter(
-        ({ address, storageRoot }) => accounts.includes(address) && storageRoot !== EMPTY_ROOT,
-      );
-      if (filled.length === 0) return crawl.reach(bundle);
-      throw new MethodFailed('proofs', addressesOf(filled), 'a crawl may not learn every raw slot');
-    },
-  };
-}
-
 /** Brings feeds to a freshly proven block, taking a newer one whenever the node's window has moved on. */
 export async function reachFresh(
-  context: SyncContext,
-  accounts: readonly Address[],
+  capture: () => Promise<ProofBundle>,
   feeds: readonly Feed[],
   first?: ProofBundle,
 ): Promise<ProofBundle> {
-  for (let bundle = first ?? (await context.capture(accounts)), stale = 0; ; ) {
+  for (let bundle = first ?? (await capture()), stale = 0; ; ) {
     const target = bundle;
     const outcomes = await Promise.allSettled(feeds.map((feed) => feed.reach(target)));
     const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as unknown] : []));
     if (errors.length === 0) return bundle;
     const fatal = errors.find((error) => !(error instanceof WindowMoved));
     if (fatal) throw fatal;
-    bundle = await context.capture(accounts);
+    bundle = await capture();
     // The window cannot have moved if the chain has not.
     stale = bundle.header.number > target.header.number ? 0 : stale + 1;
     if (stale >= STALE_CAPTURES) throw errors[0];

@@ -9,6 +9,10 @@ export interface SyncOptions {
   rpc: string;
   /** A second provider, which must give the same block hash. */
   confirmRpc?: string;
+  /** Allows a checkpoint on the node's word alone after one that two providers confirmed. Without it, that is refused. */
+  trustProvider?: boolean;
+  /** Whether checkpoints also prove what fork clients read besides the accounts. On by default. */
+  extras?: boolean;
   /** A name or an id. Default: the node's. */
   chain?: string | number;
   cancunTime?: number | 'never';
@@ -20,7 +24,7 @@ export interface SyncOptions {
   reorgLookback?: number;
   /** Onboards by this method, and by no other. */
   bootstrap?: Method;
-  /** Allows only methods that learn every raw slot. */
+  /** Publishes only accounts of which every raw slot is known. */
   requireSlots?: boolean;
   /** Stops tracking the published accounts that `accounts` leaves out. Without it, that is refused. */
   dropUnlisted?: boolean;

@@ -13,7 +13,7 @@ import type { SyncContext } from './context.js';
 import { findCreationBlock } from './creation-block.js';
 import { type Feed, MethodFailed } from './feed.js';
 import type { SyncMemory } from './sync-record.js';
-import { blockSource } from './traces.js';
+import { blockSource, sourceAdvice } from './traces.js';
 
 /** A replay that is this close to the head joins the others, which wait while it takes the rest. */
 const NEAR_HEAD_BLOCKS = 200;
@@ -35,7 +35,7 @@ export async function replayFeed(
   const next = resumed ? ((await runPosition(store, resumed))?.number ?? startBlock - 1) + 1 : startBlock;
   const source = await blockSource(context, accounts, next);
   if (!source) {
-    const advice = 'Give --source portal, which needs no key, or --source substreams';
+    const advice = `Give ${sourceAdvice(chain, accounts)}`;
     throw new MethodFailed('replay', accounts, `the node cannot trace these accounts from block ${next}. ${advice}`);
   }
   if (earlier && !resumed) await dropReplay(context, name);
@@ -78,7 +78,11 @@ async function earliestCreation(context: SyncContext, accounts: Address[], { hea
   const blocks = await pMap(accounts, (address) => findCreationBlock(context, header, address), { concurrency: 8 });
   const unknown = accounts.filter((_, at) => blocks[at] === undefined);
   if (unknown.length > 0) {
-    const advice = 'Give --start-block, an archive node as --rpc, or --source portal';
+    const { chain, options } = context;
+    // A node that lacks the state to find the block cannot trace it either.
+    const advice = options.source
+      ? 'Give that block as --start-block'
+      : `Give ${sourceAdvice(chain, accounts)} and that block as --start-block`;
     throw new MethodFailed(
       'replay',
       accounts,

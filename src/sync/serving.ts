@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { messageOf, RefusedError } from '../chain/errors.js';
+import { latestCheckpoint } from '../checkpoint/catalog.js';
 import { checkpointStore } from '../checkpoint/locate.js';
 import type { Checkpoint } from '../checkpoint/manifest.js';
 import type { RunMetrics } from '../runner/metrics.js';
@@ -11,29 +14,53 @@ export interface ServingOptions extends FollowOptions {
   onListening?(url: string): void;
 }
 
-/** Follows the chain with the JSON-RPC server in the same process, which also takes requests to onboard accounts. */
-export function followAndServe(store: Store, options: ServingOptions): Promise<Checkpoint | undefined> {
+/**
+ * Follows the chain with the JSON-RPC server in the same process, which also takes requests to onboard accounts.
+ * If the follower cannot go on, what is proven is served until the signal is aborted, and only then is its error thrown.
+ */
+export async function followAndServe(store: Store, options: ServingOptions): Promise<Checkpoint | undefined> {
+  const { signal, progress } = options;
   let server: Server | undefined;
-  return follow(store, {
-    ...options,
-    async onStart(follower) {
-      server = await startServer({
-        ...options.listen,
-        checkpoints: await checkpointStore(store),
-        wanted: () => follower.tracked,
-        progress: options.progress,
-        metrics: options.metrics,
-        runs: () => [store.database, ...follower.replayDatabases],
-        status: () => follower.status(),
-        replays: async (body) => ({ status: 202, body: await follower.submit(body) }),
-      });
-      options.onListening?.(server.url);
-      return server.close;
-    },
-    onCheckpoint(checkpoint) {
-      // The server reports its own trouble, and looks again by itself.
-      server?.refresh().catch(() => {});
-      options.onCheckpoint?.(checkpoint);
-    },
-  });
+  let stopped: string | undefined;
+  let canServe = false;
+  try {
+    return await follow(store, {
+      ...options,
+      isWatched: true,
+      async onStart(follower) {
+        const checkpoints = await checkpointStore(store);
+        server = await startServer({
+          ...options.listen,
+          checkpoints,
+          wanted: () => follower.tracked,
+          progress,
+          metrics: options.metrics,
+          runs: () => [store.database, ...follower.replayDatabases],
+          status: () => follower.status(),
+          trouble: () => stopped ?? follower.trouble,
+          async replays(body) {
+            if (stopped) throw new RefusedError('sync_stopped', stopped);
+            return { status: 202, body: await follower.submit(body) };
+          },
+        });
+        options.onListening?.(server.url);
+        canServe = (await latestCheckpoint(checkpoints)) !== undefined;
+        return async () => {};
+      },
+      onCheckpoint(checkpoint) {
+        canServe = true;
+        // The server reports its own trouble, and looks again by itself.
+        server?.refresh().catch(() => {});
+        options.onCheckpoint?.(checkpoint);
+      },
+    });
+  } catch (error) {
+    if (!canServe || !signal || signal.aborted) throw error;
+    stopped = `Sync has stopped, and needs a restart. ${messageOf(error)}`;
+    progress?.note(`${stopped} The server goes on.`);
+    await once(signal, 'abort');
+    throw error;
+  } finally {
+    await server?.close();
+  }
 }

@@ -1,6 +1,6 @@
 import { normalizeAccounts } from '../chain/accounts.js';
 import { addressesOf, listAddresses, without } from '../chain/addresses.js';
-import { RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
+import { messageOf, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import type { Staged } from '../checkpoint/build.js';
 import { latestCheckpoint } from '../checkpoint/catalog.js';
@@ -8,7 +8,9 @@ import { withCohorts } from '../checkpoint/checkpoint.js';
 import type { Checkpoint } from '../checkpoint/manifest.js';
 import { MismatchError } from '../checkpoint/mismatch.js';
 import { publish } from '../checkpoint/publish.js';
+import { assertTrustKept } from '../checkpoint/trust.js';
 import type { ProofBundle } from '../proofs/bundle.js';
+import { describeMissingExtras } from '../proofs/capture-extras.js';
 import { withLock } from '../store/lock.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
@@ -16,9 +18,10 @@ import { openContext, type SyncContext } from './context.js';
 import type { Feed } from './feed.js';
 import { Onboarding, reachFresh } from './onboarding.js';
 import type { SyncOptions } from './options.js';
-import { assertCanonical } from './orphans.js';
 import { dropReplays } from './replay-feed.js';
+import { assertSameHistory, nodeBehind } from './same-history.js';
 import { SyncMemory } from './sync-record.js';
+import { TracesUnusable } from './traces.js';
 import { Tracker } from './tracker.js';
 
 /** One chain's sync: the newest checkpoint, and the steps to the next. One step runs at a time. */
@@ -27,6 +30,8 @@ export class Session {
   readonly memory: SyncMemory;
   readonly tracker: Tracker;
   readonly #listed: Address[];
+  readonly #follows: boolean;
+  #lacksExtras = false;
   latest: Checkpoint | undefined;
 
   constructor(context: SyncContext, memory: SyncMemory, listed: Address[], follows: boolean) {
@@ -34,6 +39,7 @@ export class Session {
     this.memory = memory;
     this.tracker = new Tracker(context, memory, follows);
     this.#listed = listed;
+    this.#follows = follows;
   }
 
   /** The accounts that were asked for, a running job's aside. */
@@ -66,6 +72,12 @@ export class Session {
     );
   }
 
+  /** Throws if the node's final block shows it to be behind the newest checkpoint, or on another history. */
+  async assertNotBehind(final: number): Promise<void> {
+    const { context, latest } = this;
+    if (latest && final < latest.header.number) await assertSameHistory(context, latest, { number: final });
+  }
+
   /** The onboarding of those of `accounts` that are not published yet, if there are any. */
   onboarding(accounts: readonly Address[], startBlock = this.context.options.startBlock): Onboarding | undefined {
     const missing = without(accounts, this.published);
@@ -78,25 +90,26 @@ export class Session {
     const unwanted = without(this.published, this.tracked);
     const continued = without(this.published, unwanted);
     const accounts = [...continued, ...(onboarding?.accounts ?? [])];
+    const capture = (): Promise<ProofBundle> => context.capture(accounts, context.options.extras ?? true);
     const feed = base && continued.length > 0 ? await tracker.feed(base, continued) : undefined;
     let checkpoint: Checkpoint | undefined;
     try {
-      const first = await context.capture(accounts);
+      const first = await capture();
       if (base) await assertSameFork(context, base, first);
       const sameAccounts = !onboarding && unwanted.length === 0;
       if (base && sameAccounts && first.header.number <= base.header.number) return base;
       const feeds = [...(feed ? [feed] : []), ...(onboarding?.feeds ?? [])];
-      const bundle = await reachFresh(context, accounts, feeds, this.#notBehind(first));
+      const bundle = await reachFresh(capture, feeds, this.#notBehind(first));
       if (base && bundle !== first) await assertSameFork(context, base, bundle);
       checkpoint = await this.#publish(bundle, feeds, feed && base);
+      this.#noteMissingExtras(bundle);
     } catch (error) {
       const misled =
         error instanceof MismatchError && error.mismatches.some(({ address }) => continued.includes(address));
-      if (!misled || !(await tracker.refetchNext())) throw error;
-      context.progress.note(
-        "The node's traces do not add up to its proofs, so the changed trie nodes are fetched instead.",
-      );
-      return await this.publishNext(onboarding);
+      if (!(misled || error instanceof TracesUnusable) || !tracker.mayRefetch) throw error;
+      const why = misled ? "The node's traces do not add up to its proofs." : messageOf(error);
+      context.progress.note(`${why} The changed trie nodes are fetched instead.`);
+      return await tracker.refetching(() => this.publishNext(onboarding));
     } finally {
       await feed?.close(checkpoint !== undefined);
     }
@@ -116,20 +129,25 @@ export class Session {
     if (this.latest) await this.tracker.resumeFrom(this.latest);
   }
 
+  /** A follower says so once, until the node has proven them all again. */
+  #noteMissingExtras(bundle: ProofBundle): void {
+    const { options, progress } = this.context;
+    const note = options.extras === false ? undefined : describeMissingExtras(bundle);
+    if (note && !this.#lacksExtras) progress.note(note);
+    this.#lacksExtras = note !== undefined;
+  }
+
   #notBehind(bundle: ProofBundle): ProofBundle {
     const published = this.latest?.header.number ?? 0;
     if (bundle.header.number >= published) return bundle;
-    throw new UnreachableError(
-      'node_behind',
-      `The node's final block is ${bundle.header.number}, below the checkpoint at block ${published}. Wait for it to catch up, or use another.`,
-    );
+    throw nodeBehind(bundle.header.number, published);
   }
 
   #publish(bundle: ProofBundle, feeds: readonly Feed[], base: Checkpoint | undefined): Promise<Checkpoint> {
     const { store, destination, progress } = this.context;
     const runs = feeds.flatMap((feed) => (feed.run ? [feed.run] : []));
     return withCohorts(store, runs, (cohorts) =>
-      publish(destination, { bundle, base: base?.snapshot_id, progress }, async (build) => {
+      publish(destination, { bundle, base: base?.snapshot_id, byFollower: this.#follows, progress }, async (build) => {
         const staged: Staged[] = [];
         for (const feed of feeds)
           staged.push(
@@ -146,13 +164,7 @@ export class Session {
 
 async function assertSameFork(context: SyncContext, base: Checkpoint, bundle: ProofBundle): Promise<void> {
   // Another chain's blocks say nothing of the base, and its proofs are refused at publication.
-  if (bundle.chainId === base.chain_id) await assertCanonical(context, base);
-  const [{ snapshot_id, header }, final] = [base, bundle.header];
-  if (final.number !== header.number || final.hash === header.hash) return;
-  throw new VerificationError(
-    'wrong_header',
-    `Block ${header.number} is ${final.hash} at the node, but ${header.hash} in the checkpoint ${snapshot_id}. One of them is on another fork: check the block with a second provider.`,
-  );
+  if (bundle.chainId === base.chain_id) await assertSameHistory(context, base, bundle.header);
 }
 
 /** Runs `work` as the only sync of a database and of its checkpoint database. */
@@ -180,6 +192,8 @@ export async function withSession<T>(
     session.latest = await latestCheckpoint(context.destination);
     await session.tracker.assertReplaceable();
     session.assertNoneLeftOut();
+    if (!options.trustProvider)
+      assertTrustKept(session.latest, context.confirmRpc ? 'two-providers' : 'provider', 'Give --confirm-rpc again');
     // An added account that the list now names is the list's to drop.
     const added = without(memory.record.added, listed);
     if (added.length < memory.record.added.length) await memory.update(() => ({ added }));

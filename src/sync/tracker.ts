@@ -1,5 +1,5 @@
 import { addressesOf, without } from '../chain/addresses.js';
-import { codeOf, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
+import { codeOf, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { eachCheckpoint } from '../checkpoint/catalog.js';
 import { openCheckpointView } from '../checkpoint/checkpoint-view.js';
@@ -7,30 +7,41 @@ import type { Checkpoint } from '../checkpoint/manifest.js';
 import { dropPrivateLayers } from '../checkpoint/private-state.js';
 import { type Cohort, stageRun } from '../checkpoint/stage-run.js';
 import { readFloor, runPosition, storedBlocks } from '../runner/history.js';
-import { type IngestOptions, ingest } from '../runner/ingest.js';
+import type { IngestOptions } from '../runner/ingest.js';
 import { relocateRun } from '../runner/open-run.js';
 import { interruptedRun, retireRun } from '../runner/retire.js';
 import { findRun } from '../runner/run.js';
 import type { RunRecord } from '../runner/run-record.js';
 import { withWriter } from '../runner/writer.js';
+import { Unserved } from '../sources/rpc/traced-block.js';
 import type { SyncContext } from './context.js';
 import { crawlFeed } from './crawl/crawl-feed.js';
 import type { Feed } from './feed.js';
 import { LiveRun } from './live-run.js';
 import type { SyncMemory } from './sync-record.js';
-import { blockSource, tracesFrom } from './traces.js';
+import { blockSource, TracesUnusable, tracesFrom } from './traces.js';
 
 /** A node without traces is asked again only this often. */
 const PROBE_AGAIN_MS = 300_000;
+/** A source that keeps a publication waiting for longer counts as trouble. */
+const BLOCKED_MS = 30_000;
+/** How a trace fails before it is read: the key may not trace, or the reply is above our own limit. */
+const TRACE_FAULTS: unknown[] = ['rpc_denied', 'reply_too_large', 'bad_reply'];
+
+interface Current {
+  run: RunRecord;
+  options: IngestOptions & { signal: AbortSignal };
+  live?: LiveRun;
+}
 
 /** Carries published accounts forward: by the database's one run where blocks can be had, else by refetching trie nodes. */
 export class Tracker {
   readonly #context: SyncContext;
   readonly #memory: SyncMemory;
   readonly #follows: boolean;
-  #current: { run: RunRecord; options: IngestOptions & { signal: AbortSignal }; live?: LiveRun } | undefined;
+  #current: Current | undefined;
   #probeAfter = 0;
-  #refetchOnce = false;
+  #refetches = false;
 
   constructor(context: SyncContext, memory: SyncMemory, follows: boolean) {
     this.#memory = memory;
@@ -61,18 +72,16 @@ export class Tracker {
   async feed(base: Checkpoint, accounts: Address[]): Promise<Feed> {
     const ended = this.#current?.live?.ended;
     // Every call throws this, since a new run would not find it again: a checkpoint is marked as orphaned only once.
-    if (ended?.error instanceof VerificationError) throw ended.error;
+    if (ended && codeOf(ended.error) === 'orphaned_checkpoint') throw ended.error;
     // The run lacks accounts if an outage came between their publication and `resumeFrom`.
     if (ended || without(accounts, this.#current?.run.accounts ?? accounts).length > 0) await this.stop();
-    if (!this.#current && !this.#refetchOnce) await this.#start(base, accounts, false);
-    if (!this.#current) return this.#refetch(base, accounts);
-    const { run, options, live } = this.#current;
+    if (!this.#current && !this.#refetches) await this.#start(base, accounts, false);
+    const current = this.#current;
+    if (!current) return crawlFeed(this.#context, accounts, await openCheckpointView(this.#context.destination, base));
     return {
-      run,
+      run: current.run,
       reach: async ({ header: { number } }) => {
-        if (live) await live.reach(number, (next) => this.#assertTraced(next));
-        else if (number >= run.start_block) await ingest(this.#context.store, { ...options, stopBlock: number + 1 });
-        this.#context.signal.throwIfAborted();
+        if (number >= current.run.start_block) await this.#reach(current, number);
       },
       stage: (build, cohort) => stageRun(build, cohort as Cohort, accounts),
       close: async () => {},
@@ -82,21 +91,25 @@ export class Tracker {
   /** After a publication, leaves the database with one run, of exactly the checkpoint's accounts. */
   async resumeFrom(checkpoint: Checkpoint): Promise<void> {
     const accounts = addressesOf(checkpoint.accounts);
-    this.#refetchOnce = false;
     if (this.#current?.run.accounts.join() === accounts.join()) return;
     await this.stop();
     await this.#start(checkpoint, accounts, true);
   }
 
-  /** Gives up on the node's traces for the next checkpoint. False if refetching is not allowed, or was tried. */
-  async refetchNext(): Promise<boolean> {
-    const { source, requireSlots } = this.#context.options;
-    if (!this.#current || source || requireSlots) return false;
-    const { run } = this.#current;
+  /** Whether the accounts advance by the node's traces, for which a refetch can stand in. */
+  get mayRefetch(): boolean {
+    return this.hasRun && !this.#context.options.source;
+  }
+
+  /** Gives up on the node's traces while `publish` runs. */
+  async refetching<T>(publish: () => Promise<T>): Promise<T> {
+    const run = this.#current?.run;
     await this.stop();
-    await this.#retire(run);
-    this.#refetchOnce = true;
-    return true;
+    if (run) await this.#retire(run);
+    this.#refetches = true;
+    return publish().finally(() => {
+      this.#refetches = false;
+    });
   }
 
   async stop(): Promise<void> {
@@ -160,21 +173,26 @@ export class Tracker {
     this.#context.options.onRetire?.();
   }
 
-  /** After an outage the node may no longer trace the blocks that were missed. The next feed then refetches. */
-  async #assertTraced(next: number): Promise<void> {
-    if (this.#context.options.source || (await tracesFrom(this.#context, next))) return;
-    await this.stop();
-    throw new UnreachableError('traces_gone', `The node no longer traces block ${next}.`);
-  }
-
-  async #refetch(base: Checkpoint, accounts: Address[]): Promise<Feed> {
-    if (this.#context.options.requireSlots) {
-      throw new UnreachableError(
-        'no_method',
-        `The node cannot trace the blocks after ${base.header.number} for these accounts, and refetching trie nodes may not learn every raw slot. Give --source, or drop --require-slots.`,
-      );
+  /** Waits until the run has stored a block. Whatever keeps the node's traces from getting there is `TracesUnusable`. */
+  async #reach({ options, live }: Current, number: number): Promise<void> {
+    const { store, progress, signal } = this.#context;
+    const byTraces = !this.#context.options.source;
+    const running = live ?? new LiveRun(store, { ...options, stopBlock: number + 1 });
+    const onStall = async (next: number, waitedMs: number): Promise<void> => {
+      // The source would try for minutes, and after an outage the node may no longer trace what was missed.
+      if (byTraces && !(await tracesFrom(this.#context, next))) throw new TracesUnusable(next);
+      if (waitedMs > BLOCKED_MS)
+        progress.blocked?.(`The ${options.source.name} source has not sent block ${next} yet.`);
+    };
+    try {
+      await running.reach(number, onStall);
+    } catch (cause) {
+      const isTraceFault = cause instanceof Unserved || TRACE_FAULTS.includes(codeOf(cause));
+      throw byTraces && isTraceFault ? new TracesUnusable(running.next, { cause }) : cause;
+    } finally {
+      if (!live) await running.stop();
     }
-    return crawlFeed(this.#context, accounts, await openCheckpointView(this.#context.destination, base));
+    signal.throwIfAborted();
   }
 }
 

@@ -1,12 +1,14 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { keccak256, toRlp } from 'viem';
-import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
+import { afterAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { EMPTY_CODE_HASH, EMPTY_ROOT, ZERO_HASH } from '../../src/chain/hex.js';
 import { proveAccount } from '../../src/proofs/account-proof.js';
 import { encodeBundle, readBundleFile, stateChecksum, verifyBundle } from '../../src/proofs/bundle.js';
 import { captureProofs } from '../../src/proofs/capture.js';
+import { captureExtras, describeMissingExtras } from '../../src/proofs/capture-extras.js';
 import { decodeHeader, headerFields, headerFromBlock } from '../../src/proofs/header.js';
 import { NodeSet } from '../../src/proofs/node-set.js';
 import { openRpc } from '../../src/sources/rpc/client.js';
@@ -122,7 +124,7 @@ describe('capturing proofs', () => {
   it('explains the proof window when the node refuses', async () => {
     await expect(captureThrough({ eth_getProof: refuse(-32000, 'missing trie node') })).rejects.toMatchObject({
       exitCode: 5,
-      message: expect.stringMatching(/missing trie node.*128 blocks/),
+      message: expect.stringMatching(/missing trie node.*does not prove its newest block either/),
     });
   });
 
@@ -130,6 +132,19 @@ describe('capturing proofs', () => {
     let asked = 0;
     const eth_getProof = (reply) => (asked++ < 3 ? refuse(-32000, 'header not found')() : reply);
     expect((await captureThrough({ eth_getProof })).captured).toEqual(bundle);
+  });
+
+  it('asks again for a proof or code of another block', async () => {
+    const strays = new Set();
+    const once = (stray) => (reply, params) => {
+      const key = `${params[0]} ${params.length}`;
+      return strays.has(key) ? reply : strays.add(key) && stray(params);
+    };
+    const faults = {
+      eth_getProof: once(([address]) => callNode(anvil.url, 'eth_getProof', address, [], '0x1')),
+      eth_getCode: once(() => '0x'),
+    };
+    expect((await captureThrough(faults, { extras: false })).captured).toEqual({ ...bundle, extras: undefined });
   });
 
   it('takes code from the head once the block has left the window', async () => {
@@ -151,6 +166,10 @@ describe('capturing proofs', () => {
     ['proof_contradicted', 3, { eth_getProof: (reply) => ({ ...reply, balance: '0x7' }) }],
     ['code_mismatch', 3, { eth_getCode: lastByteChanged }],
     ['bad_reply', 5, { eth_getProof: () => ({ accountProof: 'none' }) }],
+    ['no_absence_proof', 5, { eth_getProof: refuse(-32000, 'Account not found') }],
+    ['unsupported_chain', 4, { eth_chainId: () => '0xa86a' }],
+    ['unsupported_chain', 4, { eth_chainId: () => '0x19' }],
+    ['unsupported_chain', 4, { eth_getBlockByNumber: (block) => ({ ...block, blockGasCost: '0x0', hash: ZERO_HASH }) }],
     ['no_proof_method', 5, { eth_getProof: refuse(-32601, 'method not found') }],
     ['no_finalized_block', 5, { eth_getBlockByNumber: refuse(-32602, 'invalid block tag') }],
     ['bad_account_count', 2, {}, { accounts: [] }],
@@ -218,6 +237,13 @@ it('takes an empty proof as absence only under the empty state root', () => {
   );
 });
 
+it("refuses an account leaf with Avalanche's fifth item, on a chain of any id", () => {
+  const leaf = toRlp([`0x20${keccak256(ABSENT).slice(2)}`, toRlp(['0x01', '0x', EMPTY_ROOT, EMPTY_CODE_HASH, '0x'])]);
+  expect(() => proveAccount(keccak256(leaf), ABSENT, new NodeSet([leaf]))).toThrow(
+    expect.objectContaining({ code: 'unsupported_chain', message: expect.stringContaining('not supported') }),
+  );
+});
+
 describe('headers', () => {
   it.each(['berlin', 'london', 'shanghai', 'cancun', 'prague'])('of %s hash as the node says', async (fork) => {
     const node = await startAnvil(['--hardfork', fork]);
@@ -267,15 +293,26 @@ describe('extras', () => {
     expect(addressesOf(captured)).toEqual(addressesOf(bundle).slice(1));
   });
 
-  it('do not hold up a capture when they stall, and are not asked for again until they end', async () => {
+  it('are all waited for on a slow node', async () => {
+    const slow = (reply, address) => (address === ZERO ? sleep(2000, reply) : reply);
+    const { captured } = await captureThrough(forExtras(slow));
+    expect(captured).toEqual(bundle);
+    expect(describeMissingExtras(captured)).toBeUndefined();
+  });
+
+  it('leave out only one that stalls, say so, and do not ask for it again until it ends', async () => {
     const stalled = [];
     const node = openRpc(anvil.url);
     let stalling = true;
     const request = (method, params) =>
       stalling && params[0] === ZERO ? new Promise((_, reject) => stalled.push(reject)) : node.request(method, params);
     const rpc = { request };
-    expect(addressesOf(await captureProofs(rpc, { accounts }))).toEqual(addressesOf(bundle).slice(1));
-    expect(await captureProofs(rpc, { accounts })).toEqual({ ...bundle, extras: undefined });
+    const capture = async (silenceMs) => ({
+      ...bundle,
+      extras: await captureExtras(rpc, bundle.header, accounts, silenceMs),
+    });
+    expect(describeMissingExtras(await capture(300))).toContain('A fork may fail to start');
+    await vi.waitFor(async () => expect(addressesOf(await capture())).toEqual(addressesOf(bundle).slice(1)), 20_000);
     expect(stalled).toHaveLength(1);
     stalling = false;
     stalled[0](new Error('Timed out.'));

@@ -58,6 +58,38 @@ describe.skipIf(!hasGeth)('a Portal fed from geth on Prague rules', () => {
     await expectGethState(space, geth, [world.named.store, world.named.delegated]);
   });
 
+  test.for([
+    ['answers nothing', (response) => response.writeHead(204).end()],
+    ['answers with a 400', (response) => response.writeHead(400).end('dataset starts from block 12')],
+  ])('hands over to the node at a gap below its head, where it %s', async ([, answer], context) => {
+    const space = testWorkspace(context);
+    async function* upToGap(lines) {
+      for await (const line of lines) if (JSON.parse(line).header.number < 5) yield line;
+    }
+    const fault = ({ query, lines, response }) => (query.fromBlock < 5 ? upToGap(lines) : Boolean(answer(response)));
+    const { url } = await world.portal({}, { fault });
+    const { code, stderr } = await space.run([...world.ingest(world.accounts, 'portal', url), '--rpc', world.geth.url]);
+    expect([code, stderr]).toEqual([0, expect.stringContaining('gap at block 5')]);
+    expect(await space.store.rows('SELECT 1 FROM state_blocks')).toHaveLength(world.last + 1);
+  });
+
+  test('gets the key in SQD_PORTAL_API_KEY, which no message shows', async (context) => {
+    const space = testWorkspace(context);
+    const fault = ({ response }) => {
+      const key = response.req.headers['x-api-key'];
+      return key !== 'sqd-the-right-one' && Boolean(response.writeHead(403).end(`${key} is not known`));
+    };
+    const args = world.ingest(
+      world.accounts,
+      'portal',
+      (await world.portal({}, { fault: (given) => fault(given) || undefined })).url,
+      2,
+    );
+    const { code, stderr } = await space.run(args, { SQD_PORTAL_API_KEY: 'sqd-a-wrong-one' });
+    expect([code, stderr]).toEqual([5, expect.stringMatching(/\*\*\* is not known.*SQD_PORTAL_API_KEY/)]);
+    expect((await space.run(args, { SQD_PORTAL_API_KEY: 'sqd-the-right-one' })).code).toBe(0);
+  });
+
   test('is waited for where the node cannot trace', async (context) => {
     const space = testWorkspace(context);
     let refused = false;

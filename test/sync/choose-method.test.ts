@@ -28,7 +28,10 @@ test.for([
   [1e6, 'keyed', {}, { range: 'too slow' }, 'replay'],
   [100, 'keyed', {}, { proofs: 'no progress' }, 'range'],
   [100, 'keyed', { requireSlots: true }, {}, 'range'],
-  [100, 'hashed', { requireSlots: true }, {}, 'replay'],
+  [100, 'hashed', { requireSlots: true }, {}, 'proofs'],
+  [100, 'hashed', { requireSlots: true }, { proofs: 'unknown slots' }, 'replay'],
+  [2000, 'none', { requireSlots: true }, {}, 'replay'],
+  [2000, 'none', { requireSlots: true }, { replay: 'no traces' }, 'proofs'],
   [1e6, 'keyed', { bootstrap: 'proofs' }, {}, 'proofs'],
 ])('%i slots, range %s, %j, failed %j: %s', async ([slots, range, wanted, failed, method]) => {
   expect((await choose(slots, range, wanted, failed)).method).toBe(method);
@@ -39,7 +42,7 @@ test('when nothing works, the error gives the reason for each method', async () 
     /too many for a crawl.*no such method.*no traces/,
   );
   await expect(choose(5, 'none', { bootstrap: 'range' })).rejects.toThrow('drop --bootstrap');
-  await expect(choose(5, 'keyed', { bootstrap: 'proofs', requireSlots: true })).rejects.toThrow(
-    'may not learn every raw slot',
+  await expect(choose(5, 'keyed', { bootstrap: 'proofs' }, { proofs: 'unknown slots' })).rejects.toThrow(
+    'unknown slots',
   );
 });

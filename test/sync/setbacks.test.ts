@@ -5,8 +5,11 @@ import { Follower } from '../../src/sync/follower.js';
 import { address } from '../support/hex.mjs';
 
 vi.mock('node:timers/promises', () => ({ setTimeout: async () => {} }));
-vi.mock('../../src/checkpoint/prune.js', () => ({ pruneCheckpoints: vi.fn() }));
-vi.mock('../../src/checkpoint/catalog.js', () => ({ latestCheckpoint: async () => ({ header: { number: 0 } }) }));
+vi.mock('../../src/checkpoint/prune.js', () => ({ pruneCheckpoints: vi.fn(async () => ({ removed: [] })) }));
+vi.mock('../../src/checkpoint/catalog.js', () => ({
+  followersCheckpoints: async () => new Set(),
+  latestCheckpoint: async () => ({ header: { number: 0 } }),
+}));
 beforeEach(() => void vi.clearAllMocks());
 
 const [A, B] = [address(1), address(2)];

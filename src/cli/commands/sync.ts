@@ -60,7 +60,7 @@ async function syncAll({ options, finished, stopSignal }: Context<Flags>, config
 export function define(command: Command): void {
   command.option('--config <file>', 'a JSON file that lists several chains; other flags are their defaults');
   action<Flags>(addSyncFlags(command), {
-    example: 'sync --accounts 0x10ED43C718714eb63d5aA57B78B54704E256024E --rpc https://bsc.example',
+    example: 'sync --accounts 0x10ED43C718714eb63d5aA57B78B54704E256024E',
     brief: (result) => ('sources' in result ? briefCheckpoint(result as CheckpointSummary) : result),
     run(context) {
       applyRateLimit(context.options);

@@ -70,6 +70,7 @@ export function retrier(gate: Gate, options: RetryOptions): Retrying {
             : `Gave up after ${Math.ceil(outageMs / 1000)} s.`;
           throw new Outage(error.code, `${error.message} ${why}`);
         }
+        if (outageMs > NOTES.afterMs) progress.blocked?.(error.message);
         if (outageMs > NOTES.afterMs && now - notedAt > NOTES.everyMs) {
           notedAt = now;
           progress.note(`Still trying. ${error.message}`);

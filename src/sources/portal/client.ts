@@ -2,10 +2,13 @@ import * as z from 'zod';
 import type { BlockRef } from '../../chain/block-state.js';
 import { UnreachableError } from '../../chain/errors.js';
 import { countSchema, firstIssue, hashSchema } from '../../chain/schemas.js';
+import { keepSecret } from '../../chain/secrets.js';
 import { nodeText } from '../../proofs/rpc.js';
+import { variable } from '../../store/settings.js';
 import { openEndpoint } from '../gate/endpoint.js';
 import { type HttpReply, readText } from '../gate/http.js';
 import type { Retrying, RetryOptions } from '../gate/retry.js';
+import { isConfidential } from '../grpc/options.js';
 import { PUBLIC_PORTAL } from './dataset.js';
 import { inTurn, type Quota } from './pace.js';
 
@@ -64,10 +67,20 @@ export function parsePortalReply<T>(schema: z.ZodType<T>, text: string, what: st
 function refusal(origin: string, status: number, said: string): UnreachableError {
   const answered = `${origin} answered with HTTP ${status} ("${nodeText(said)}").`;
   if (status === 401 || status === 403) {
-    return new UnreachableError('portal_denied', `${answered} Check the key or password in --endpoint.`);
+    return new UnreachableError(
+      'portal_denied',
+      `${answered} Set SQD_PORTAL_API_KEY to a key that this Portal accepts, and give an https:// URL without a password.`,
+    );
   }
   const advice = 'Check that --endpoint is the URL of a dataset with state diffs for these blocks.';
   return new UnreachableError(status === 404 ? 'unknown_dataset' : 'portal_refused', `${answered} ${advice}`);
+}
+
+/** The key never crosses a network in plain text. */
+function keyHeader(origin: string): Record<string, string> {
+  const key = variable('SQD_PORTAL_API_KEY');
+  keepSecret(key);
+  return key !== undefined && isConfidential(origin) ? { 'x-api-key': key } : {};
 }
 
 export function openPortal(url: string, options: ClientOptions): PortalClient {
@@ -75,6 +88,7 @@ export function openPortal(url: string, options: ClientOptions): PortalClient {
   const endpoint = openEndpoint(url, 'portal', options);
   const { origin, retrying } = endpoint;
   const quota = options.quota ?? (origin === PUBLIC_PORTAL ? PUBLIC_QUOTA : undefined);
+  const headers = { 'accept-encoding': 'gzip', ...keyHeader(origin) };
   let head = -1;
 
   /** A lagging backend may name an older block, which takes nothing back. */
@@ -85,7 +99,7 @@ export function openPortal(url: string, options: ClientOptions): PortalClient {
   }
 
   async function send(path: string, body?: object): Promise<HttpReply> {
-    const once = () => endpoint.send({ path, body, timeoutMs, headers: { 'accept-encoding': 'gzip' } });
+    const once = () => endpoint.send({ path, body, timeoutMs, headers });
     const reply = await (quota ? inTurn(origin, quota, signal, once) : once());
     if (reply.status !== 200 && reply.status !== 204) {
       throw refusal(origin, reply.status, await readText(reply, origin, SMALL_REPLY_BYTES).catch(() => ''));

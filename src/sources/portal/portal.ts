@@ -33,7 +33,9 @@ const REPLIES_AT_ONCE = 4;
 /** A backfill that ends this close to the Portal's head has caught up. */
 const NEAR_HEAD_BLOCKS = 100;
 /** How a node fails that lacks the debug API or the state, or whose key may not trace. */
-const CANNOT_TRACE = ['block_unavailable', 'incomplete_trace', 'rpc_denied'];
+const CANNOT_TRACE = ['block_unavailable', 'incomplete_trace', 'rpc_denied', 'reply_too_large', 'bad_reply'];
+/** How a Portal fails between its archive and its live blocks: with nothing, a later block or a 400. */
+const GAP = ['gap', 'portal_refused'];
 
 /** Throws what `portalBlocks` would for these options, without connecting. */
 export function assertPortalOptions(chain: Chain, options: PortalOptions): void {
@@ -59,11 +61,10 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
   const groups = splitAccounts(request.accounts);
   let next = request.startBlock;
 
-  async function* fromPortal(ranges: Iterable<Range>): BlockStream {
+  async function* fromPortal(ranges: Iterable<Range>, hasStandIn = false): BlockStream {
+    const context = { portal, chain, timeoutMs, signal, hasStandIn };
     function* parts() {
-      for (const range of ranges) {
-        yield joinStreams(groups.map((accounts) => readRange({ portal, chain, timeoutMs, signal }, accounts, range)));
-      }
+      for (const range of ranges) yield joinStreams(groups.map((accounts) => readRange(context, accounts, range)));
     }
     const width = Math.ceil(REPLIES_AT_ONCE / groups.length);
     const bytesOf = (batch: BlockState[]) => batch.reduce((sum, block) => sum + blockBytes(block), 0);
@@ -71,6 +72,20 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
       signal.throwIfAborted();
       next += batch.length;
       yield* batch;
+    }
+  }
+
+  /** Gives what the Portal has: up to its head or, if a node can take over, up to a gap. */
+  async function* backfill(hasStandIn: boolean): BlockStream {
+    try {
+      while (next < stop && next <= portal.head) {
+        const range = { start: next, stop: Math.min(stop, portal.head + 1) };
+        yield* fromPortal(splitRange(range, rangeBlocks), hasStandIn);
+        if (portal.head - next < NEAR_HEAD_BLOCKS) break;
+      }
+    } catch (error) {
+      if (!hasStandIn || !GAP.includes(String(codeOf(error)))) throw error;
+      progress.note(`The Portal has a gap at block ${next}.`);
     }
   }
 
@@ -92,10 +107,7 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
     const head = await portal.finalizedHead();
     if (options.rpc !== undefined) await assertSameChain(options.rpc, chain, head, signal);
 
-    while (next < stop && next <= portal.head) {
-      yield* fromPortal(splitRange({ start: next, stop: Math.min(stop, portal.head + 1) }, rangeBlocks));
-      if (portal.head - next < NEAR_HEAD_BLOCKS) break;
-    }
+    yield* backfill(options.rpc !== undefined);
     if (next >= stop) return;
 
     if (options.rpc !== undefined) {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
-import { codeOf, messageOf, VerificationError } from '../../chain/errors.js';
+import { codeOf, messageOf, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
 import { Setback } from '../gate/retry.js';
 import { HISTORY_CONTRACT, hasKnownHistory } from '../system-accounts.js';
@@ -16,6 +16,8 @@ export interface RangeContext {
   chain: Chain;
   timeoutMs: number;
   signal: AbortSignal;
+  /** Whether a node can take over, so that a block which the Portal lacks below its head is not waited for. */
+  hasStandIn?: boolean;
 }
 
 /** The Portal itself holds a request for a block that it lacks; this only restrains one that does not. */
@@ -23,11 +25,14 @@ const POLL_MS = 250;
 /** A skipped or malformed block may be an accident, but not this many times in a row. */
 const FLAWED_REPLIES = 5;
 
+/** One empty reply below the head may come from a backend that lags. */
+const EMPTY_REPLIES = 2;
+
 const isFlaw = (error: unknown) => codeOf(error) === 'gap' || codeOf(error) === 'bad_reply';
 
 /** Every block of a range, once and in order, for accounts that fit one query. No batch is empty. */
 export async function* readRange(
-  { portal, chain, timeoutMs, signal }: RangeContext,
+  { portal, chain, timeoutMs, signal, hasStandIn }: RangeContext,
   accounts: readonly Address[],
   range: Range,
 ): AsyncIterable<BlockState[]> {
@@ -87,12 +92,13 @@ export async function* readRange(
 
   while (next < range.stop) {
     // An attempt has succeeded once it brings a block, so that patience is spent only on getting nowhere.
-    const { batches, first } = await portal.retrying(async () => {
+    const { batches, first } = await portal.retrying(async (attempt) => {
       const isDue = next <= portal.head;
       const batches = readReply();
       const { value: first } = await batches.next();
-      if (!first && isDue) throw noProgress('an empty reply');
-      return { batches, first };
+      if (first || !isDue) return { batches, first };
+      if (!hasStandIn || attempt < EMPTY_REPLIES) throw noProgress('an empty reply');
+      throw new UnreachableError('gap', `The Portal lacks block ${next}, though its head is above.`);
     });
     if (!first) {
       await sleep(POLL_MS, undefined, { signal });

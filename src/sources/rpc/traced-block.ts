@@ -5,7 +5,15 @@ import type { Chain } from '../../chain/chains.js';
 import { UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT, toWord, ZERO_HASH } from '../../chain/hex.js';
 import { bytesSchema, hashSchema, quantitySchema } from '../../chain/schemas.js';
-import { isUnseen, parseReply, type Rpc, RpcError, smallQuantitySchema, toQuantity } from '../../proofs/rpc.js';
+import {
+  isTooBig,
+  isUnseen,
+  parseReply,
+  type Rpc,
+  RpcError,
+  smallQuantitySchema,
+  toQuantity,
+} from '../../proofs/rpc.js';
 import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../system-accounts.js';
 import { accountsInDoubt, netChanges } from './net-changes.js';
 import { PRESTATE_DIFF, parseBlockTrace } from './prestate.js';
@@ -138,7 +146,13 @@ async function ask(context: TraceContext, number: number, method: string, params
       mayBeLag,
     );
   const reply = await context.rpc.request(method, params).catch((error) => {
-    throw error instanceof RpcError ? refused(`"${error.text}"`, isUnseen(error)) : error;
+    if (!(error instanceof RpcError)) throw error;
+    if (!isTooBig(error)) throw refused(`"${error.text}"`, isUnseen(error));
+    throw new Unserved(
+      'reply_too_large',
+      `The reply to ${method} for block ${number} is above the node's size limit ("${error.text}"). Raise that limit ` +
+        '(on reth, --rpc.max-response-size), or use another node or --source.',
+    );
   });
   if (reply === null) throw refused('it answers null', true);
   return reply;

@@ -8,9 +8,12 @@ import type { LayerRef } from '../../checkpoint/manifest.js';
 import type { StateView } from '../../checkpoint/state-view.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
+import { LEAF } from '../../trie/leaves.js';
 import type { SyncContext } from '../context.js';
 import { type Feed, MethodFailed, WindowMoved } from '../feed.js';
+import { sourceAdvice } from '../traces.js';
 import { Crawler, OutOfReach } from './crawler.js';
+import type { TrieWalk } from './trie-walk.js';
 import { rowsOf } from './walk-rows.js';
 
 /** Blocks that the node may stop serving without the crawl getting any closer. */
@@ -42,6 +45,14 @@ function provenIn({ accounts }: ProofBundle): (address: Address) => ProvenAccoun
     if (!account) throw new InputError('missing_proof', `The proofs lack ${address}. Capture them with that account.`);
     return account;
   };
+}
+
+async function withUnknownSlots(crawler: Crawler): Promise<TrieWalk[]> {
+  const found = new Set<TrieWalk>();
+  for (const walk of crawler.walks) {
+    for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) if (!row[LEAF.known]) found.add(walk);
+  }
+  return [...found];
 }
 
 async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise<Staged> {
@@ -88,7 +99,7 @@ export function crawlFeed(context: SyncContext, accounts: Address[], base?: Stat
     base
       ? new UnreachableError(
           'refetch_failed',
-          `The changes to ${listAddresses(blamed)} since block ${base.header.number} cannot be refetched: ${message}. Give --source, or use a node with traces or a longer proof window.`,
+          `The changes to ${listAddresses(blamed)} since block ${base.header.number} cannot be refetched: ${message}. Give ${sourceAdvice(context.chain, blamed)}.`,
           { cause },
         )
       : new MethodFailed('proofs', blamed, `the crawl of ${listAddresses(blamed)} failed: ${message}.`, { cause });
@@ -110,6 +121,11 @@ export function crawlFeed(context: SyncContext, accounts: Address[], base?: Stat
         const reason = `the node stopped proving ${MAX_STALLS} blocks before anything was gained`;
         throw giveUp(new OutOfReach(unfinished, reason), error);
       }
+      const unnamed = context.options.requireSlots ? await withUnknownSlots(crawler) : [];
+      if (unnamed.length > 0)
+        throw giveUp(
+          new OutOfReach(unnamed, 'some raw slots cannot be guessed, and --require-slots asks for them all'),
+        );
       stalls = new Stalls();
       isComplete = true;
     },
