@@ -6,7 +6,7 @@ import { openCheckpointView } from '../../src/checkpoint/checkpoint-view.js';
 import { publish } from '../../src/checkpoint/publish.js';
 import { RpcError } from '../../src/proofs/rpc.js';
 import { crawlFeed } from '../../src/sync/crawl/crawl-feed.js';
-import { word } from '../support/model-chain.js';
+import { CHAIN, word } from '../support/model-chain.js';
 
 /** Slots that no guess finds. */
 export const secretSlots = (count, name = 'secret') =>
@@ -46,6 +46,7 @@ export async function rawTrieNode(pairs) {
 
 export const contextOf = (space, rpc, accounts, rest = {}) => ({
   options: { accounts },
+  chain: CHAIN,
   rpc,
   workDir: space.path('work'),
   signal: new AbortController().signal,
