@@ -2,6 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import ms, { type StringValue } from 'ms';
 import { SERVE_DEFAULTS } from '../serve/defaults.js';
 import type { ListenOptions } from '../serve/server.js';
+import { forkOption } from './fork-option.js';
 import { ListOption } from './repeats.js';
 import { httpUrl, wholeNumber } from './values.js';
 
@@ -12,6 +13,7 @@ export interface ServeFlags {
   lease: number;
   maxLag?: number;
   upstream?: string;
+  fork?: string;
 }
 
 const LONGEST_MS = 365 * 86_400_000;
@@ -39,9 +41,10 @@ export function addServeFlags(command: Command): Command {
         .default(SERVE_DEFAULTS.leaseMs, ms(SERVE_DEFAULTS.leaseMs)),
     )
     .option('--max-lag <duration>', 'fail /healthz once the served block is older than this', duration)
-    .option('--upstream <url>', 'a JSON-RPC endpoint that proves untracked accounts and slots', httpUrl('--upstream'));
+    .option('--upstream <url>', 'a JSON-RPC endpoint that proves untracked accounts and slots', httpUrl('--upstream'))
+    .addOption(forkOption());
 }
 
-export function listenOptions({ port, host, allowHost, lease, maxLag, upstream }: ServeFlags): ListenOptions {
-  return { port, host, allowHosts: allowHost, leaseMs: lease, maxLagMs: maxLag, upstream };
+export function listenOptions({ port, host, allowHost, lease, maxLag, upstream, fork }: ServeFlags): ListenOptions {
+  return { port, host, allowHosts: allowHost, leaseMs: lease, maxLagMs: maxLag, upstream, fork };
 }

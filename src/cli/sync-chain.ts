@@ -35,7 +35,9 @@ export async function syncChain(
   if (flags.serve) {
     const { followAndServe } = await import('../sync/serving.js');
     const onListening = (url: string): void => progress.note(`Serving on ${url}`);
-    last = await followAndServe(store, { ...options, listen: listenOptions(flags), metrics, onListening });
+    // The checkpoints keep the fork, and know when the chain has outgrown it.
+    const listen = listenOptions({ ...flags, fork: undefined });
+    last = await followAndServe(store, { ...options, listen, metrics, onListening });
   } else {
     last = await follow(store, options);
   }

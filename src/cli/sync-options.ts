@@ -1,6 +1,8 @@
 import { type Command, Option } from 'commander';
 import { InputError } from '../chain/errors.js';
 import { DEFAULT_KEEP_LATEST } from '../checkpoint/retention.js';
+import { readChainId } from '../proofs/rpc.js';
+import { openRpc } from '../sources/rpc/client.js';
 import type { SourceName } from '../sources/source.js';
 import { METHODS, type Method } from '../sync/feed.js';
 import type { Every, FollowOptions } from '../sync/follower.js';
@@ -75,5 +77,7 @@ export async function syncOptions(flags: SyncFlags): Promise<FollowOptions> {
     throw new InputError('bad_usage', '--endpoint belongs to a source. Add --source, or give the node as --rpc.');
   }
   if (flags.every !== undefined && !flags.follow) throw new InputError('bad_usage', '--every needs --follow.');
-  return { ...flags, accounts: await readAccounts(flags.accounts), rpc: requiredRpcUrl(flags) };
+  // A chain that is named must be the node's anyway, so only the node is asked.
+  const accounts = await readAccounts(flags.accounts, () => readChainId(openRpc(requiredRpcUrl(flags))));
+  return { ...flags, accounts, rpc: requiredRpcUrl(flags) };
 }

@@ -4,7 +4,7 @@ import { type AddressInfo, isIPv6 } from 'node:net';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Address, Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import type { StateView } from '../checkpoint/state-view.js';
+import { type StateView, withFork } from '../checkpoint/state-view.js';
 import { openRpc } from '../sources/rpc/client.js';
 import { variable } from '../store/settings.js';
 import type { Store } from '../store/store.js';
@@ -28,6 +28,8 @@ export interface ListenOptions {
   /** A JSON-RPC endpoint that proves what the checkpoint does not hold. */
   upstream?: string;
   maxLagMs?: number;
+  /** The rules for calls, where they cannot be known. */
+  fork?: string;
 }
 
 export type ServerOptions = ListenOptions &
@@ -63,7 +65,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
   const closed = new AbortController();
   const rpc =
     options.upstream === undefined ? undefined : openRpc(options.upstream, { signal: closed.signal, progress });
-  const wrap = (view: StateView): StateView => (rpc ? withUpstream(view, rpc) : view);
+  const wrap = (view: StateView): StateView => withFork(rpc ? withUpstream(view, rpc) : view, options.fork);
 
   const shelf =
     'directory' in options

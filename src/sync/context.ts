@@ -50,7 +50,7 @@ export async function openContext(
   signal: AbortSignal,
   mayWait = false,
 ): Promise<SyncContext> {
-  const { progress = SILENT, confirmations, parallelWorkers } = options;
+  const { progress = SILENT, confirmations, parallelWorkers, fork } = options;
   assertSecondProvider(options.rpc, options.confirmRpc);
   const rpc = openRpc(options.rpc, { signal, progress });
   const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal, progress });
@@ -90,7 +90,7 @@ export async function openContext(
       if (unchecked) await askNode();
       unchecked = false;
     },
-    capture: (accounts, extras = false) => captureProofs(rpc, { accounts, confirmations, confirmRpc, extras }),
+    capture: (accounts, extras = false) => captureProofs(rpc, { accounts, confirmations, confirmRpc, extras, fork }),
     finalHeight: async () =>
       confirmations === undefined
         ? (await readFinalized(rpc, { signal })).number

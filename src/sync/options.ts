@@ -16,6 +16,8 @@ export interface SyncOptions {
   /** A name or an id. Default: the node's. */
   chain?: string | number;
   cancunTime?: number | 'never';
+  /** The rules for calls, where they cannot be known. Checkpoints keep it until the chain forks again. */
+  fork?: string;
   /** Where blocks come from. Default: the node's traces, or else the trie nodes that changed. */
   source?: SourceName;
   endpoint?: string;

@@ -96,8 +96,8 @@ export class Session {
     try {
       const first = await capture();
       if (base) await assertSameFork(context, base, first);
-      const sameAccounts = !onboarding && unwanted.length === 0;
-      if (base && sameAccounts && first.header.number <= base.header.number) return base;
+      const isAsAsked = !onboarding && unwanted.length === 0 && (first.fork ?? base?.fork) === base?.fork;
+      if (base && isAsAsked && first.header.number <= base.header.number) return base;
       const feeds = [...(feed ? [feed] : []), ...(onboarding?.feeds ?? [])];
       const bundle = await reachFresh(capture, feeds, this.#notBehind(first));
       if (base && bundle !== first) await assertSameFork(context, base, bundle);

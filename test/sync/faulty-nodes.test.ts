@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { callNode } from '../../scripts/demo/chain.mjs';
 import { listCheckpoints } from '../../src/checkpoint/catalog.js';
@@ -208,6 +209,17 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
       await sync({ accounts: [address(0xabc)], extras: true });
       expect(notes.at(-1)).toContain(`such as ${address(1)}. A fork may fail`);
     });
+  });
+
+  test('the command reads a token list for the chain of the node, and a checkpoint keeps its --fork', async (context) => {
+    const { ok, path, node } = await setUp(context, { debug: false });
+    const tokens = [pool, address(7)].map((address, at) => ({ chainId: chain.geth.chain.id + at, address }));
+    writeFileSync(path('tokens.json'), JSON.stringify({ tokens }));
+    const command = ['sync', '--accounts', '@tokens.json', '--rpc', node.url, '--no-extras'];
+    expect((await ok(...command)).accounts).toEqual([pool]);
+    expect((await ok(...command, '--fork', 'prague')).fork).toBe('prague');
+    await advance();
+    expect((await ok(...command)).fork).toBe('prague');
   });
 
   describe('while serving', () => {

@@ -3,12 +3,15 @@ import type { Hash } from '../../chain/hex.js';
 import { summarizeHeader } from '../../checkpoint/manifest.js';
 import { encodeBundle } from '../../proofs/bundle.js';
 import { captureProofs } from '../../proofs/capture.js';
+import { describeMissingExtras } from '../../proofs/capture-extras.js';
 import { assertSecondProvider } from '../../proofs/confirm.js';
 import { readChainId } from '../../proofs/rpc.js';
 import { openRpc } from '../../sources/rpc/client.js';
 import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
+import { forkOption } from '../fork-option.js';
 import { toJson } from '../print.js';
+import { noExtrasOption } from '../proof-options.js';
 import { addRpcFlags, applyRateLimit, confirmRpcOption, type RpcFlags, requiredRpcUrl } from '../rpc-options.js';
 import { accountsOption, expectedHashOption, numberOr, readAccounts } from '../values.js';
 
@@ -19,6 +22,7 @@ interface Flags extends RpcFlags {
   expectedHash?: Hash;
   confirmRpc?: string;
   extras: boolean;
+  fork?: string;
 }
 
 export function define(command: Command): void {
@@ -28,11 +32,12 @@ export function define(command: Command): void {
     .option('--block <block>', '"finalized", or a number at or below it', numberOr('finalized'), 'finalized')
     .addOption(expectedHashOption())
     .addOption(confirmRpcOption())
-    .option('--no-extras', 'leave out what fork clients also read: precompiles, dev accounts and system contracts');
+    .addOption(noExtrasOption())
+    .addOption(forkOption());
   action<Flags>(addRpcFlags(command), {
     example: 'capture-proofs --accounts @accounts.txt --output proofs.json   # with the node in RPC_URL',
-    async run({ options, finished }) {
-      const { output, block, expectedHash, confirmations, extras } = options;
+    async run({ options, progress, finished }) {
+      const { output, block, expectedHash, confirmations, extras, fork } = options;
       applyRateLimit(options);
       const url = requiredRpcUrl(options);
       assertSecondProvider(url, options.confirmRpc);
@@ -41,7 +46,17 @@ export function define(command: Command): void {
       const confirmRpc =
         options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal: finished });
       await prepareOutput(output);
-      const bundle = await captureProofs(rpc, { accounts, block, expectedHash, confirmations, confirmRpc, extras });
+      const bundle = await captureProofs(rpc, {
+        accounts,
+        block,
+        expectedHash,
+        confirmations,
+        confirmRpc,
+        extras,
+        fork,
+      });
+      const missing = extras ? describeMissingExtras(bundle) : undefined;
+      if (missing) progress.note(missing);
       await writeOutputFile(output, toJson(encodeBundle(bundle)));
       const header = summarizeHeader(bundle.header);
       return {

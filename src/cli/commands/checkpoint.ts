@@ -7,6 +7,7 @@ import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 import { toJson } from '../print.js';
+import { trustProviderOption } from '../proof-options.js';
 
 interface Flags {
   proofs: string;
@@ -15,6 +16,7 @@ interface Flags {
   full?: boolean;
   workDir?: string;
   output?: string;
+  trustProvider?: boolean;
 }
 
 export function define(command: Command): void {
@@ -27,17 +29,18 @@ export function define(command: Command): void {
       '--work-dir <dir>',
       'where a failed build leaves its full list of mismatches (default: work in EVM_STATE_HOME)',
     )
+    .addOption(trustProviderOption())
     .option('--output <file>', 'also write the result to this file');
   action<Flags, CheckpointSummary>(command, {
     example: 'checkpoint --proofs proofs.json --base latest',
     brief: briefCheckpoint,
     async run({ options, progress, store }) {
-      const { base, full, workDir, output } = options;
+      const { base, full, workDir, output, trustProvider } = options;
       const bundle = await readBundleFile(options.proofs);
       const sources = options.sources === undefined ? undefined : await readSourcesFile(options.sources);
       if (output !== undefined) await prepareOutput(output);
       const result = summarize(
-        await createCheckpoint(await store(), { bundle, sources, base, full, workDir, progress }),
+        await createCheckpoint(await store(), { bundle, sources, base, full, workDir, trustProvider, progress }),
       );
       if (output !== undefined) await writeOutputFile(output, toJson(result));
       return result;
