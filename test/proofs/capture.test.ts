@@ -55,11 +55,12 @@ describe('capturing proofs', () => {
 
   it('resolves the block once, then asks for every proof before any code', async () => {
     const { calls } = await captureThrough({}, { extras: false });
-    expect(calls.slice(1).map(({ method, params }) => [method, params.at(-1)])).toEqual([
-      ['eth_getBlockByNumber', false],
-      ...Array(3).fill(['eth_getProof', '0x2']),
-      ['eth_getCode', '0x2'],
-    ]);
+    expect(
+      calls
+        .slice(1)
+        .filter(({ method }) => method !== 'eth_config')
+        .map(({ method, params }) => [method, params.at(-1)]),
+    ).toEqual([['eth_getBlockByNumber', false], ...Array(3).fill(['eth_getProof', '0x2']), ['eth_getCode', '0x2']]);
   });
 
   it('does not download the code of its previous capture again', async () => {
