@@ -2,8 +2,8 @@
 // The leased ones are copies of a real checkpoint's row, each with a lease and with layers of its own.
 import { readFileSync } from 'node:fs';
 import { createViteServer } from 'vitest/node';
-import { pruneSource } from '../dist/checkpoint/prune-source.js';
-import { readStatus } from '../dist/checkpoint/status.js';
+import { pruneSource } from '../dist/checkpoint/prune/prune-source.js';
+import { readStatus } from '../dist/checkpoint/read/status.js';
 import { createCheckpoint, findCheckpoint, ingest, pruneCheckpoints } from '../dist/index.js';
 import { engineStatus } from '../dist/store/engine/engine.js';
 import { median, openBench, secondsOf } from './harness.mjs';

@@ -1,5 +1,5 @@
 // What many small continuations cost and leave behind: node bench/continuations.mjs [SLOTS] [CONTINUATIONS]
-import { pageOf } from '../dist/checkpoint/page.js';
+import { pageOf } from '../dist/checkpoint/read/page.js';
 import { createCheckpoint, pruneCheckpoints, readBundleFile, verifyCheckpoint } from '../dist/index.js';
 import { measureCapacity } from '../dist/store/capacity.js';
 import { median, openBench } from './harness.mjs';

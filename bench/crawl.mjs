@@ -3,13 +3,13 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SILENT } from '../dist/chain/progress.js';
-import { openCheckpointView } from '../dist/checkpoint/checkpoint-view.js';
-import { publish } from '../dist/checkpoint/publish.js';
-import { leafCache } from '../dist/checkpoint/storage-trie.js';
+import { publish } from '../dist/checkpoint/build/publish.js';
+import { openCheckpointView } from '../dist/checkpoint/read/checkpoint-view.js';
 import { createCheckpoint, readBundleFile } from '../dist/index.js';
-import { crawlFeed } from '../dist/sync/crawl/crawl-feed.js';
-import { estimateCrawl } from '../dist/sync/crawl/estimate.js';
-import { startToken, TOKEN } from '../test/sync/crawl-token.mjs';
+import { crawlFetcher } from '../dist/onboard/crawl/crawl-fetcher.js';
+import { estimateCrawl } from '../dist/onboard/crawl/estimate.js';
+import { leafCache } from '../dist/state/storage-trie.js';
+import { startToken, TOKEN } from '../test/onboard/crawl-token.mjs';
 import { openBench } from './harness.mjs';
 import { ACCOUNTS, LARGE, Workload } from './workload.mjs';
 
@@ -67,17 +67,17 @@ async function refetch(bench, size) {
     const request = (_method, [address, keys]) => (turn = turn.then(() => prove(address, keys)));
     const { signal } = new AbortController();
     const context = { options: { accounts: ACCOUNTS }, rpc: { request }, workDir: bench.path('work'), signal };
-    const feed = crawlFeed({ ...context, progress: SILENT }, ACCOUNTS, await openCheckpointView(store, base));
+    const fetcher = crawlFetcher({ ...context, progress: SILENT }, ACCOUNTS, await openCheckpointView(store, base));
     leafCache.clear();
     const started = performance.now();
-    await feed.reach(bundle);
+    await fetcher.reach(bundle);
     const reached = performance.now();
-    const { sources } = await publish(store, { bundle, base: base.snapshot_id }, (build) => feed.stage(build));
+    const { sources } = await publish(store, { bundle, base: base.snapshot_id }, (build) => fetcher.stage(build));
     const [{ hashes, requests }] = sources;
     console.log(
       `${changes} of ${size} slots changed: ${(reached - started).toFixed(0)} ms to fetch (the node was busy for ${spent.nodeMs.toFixed(0)}), ${(performance.now() - reached).toFixed(0)} ms to publish, ${hashes} hashes, ${requests} requests, ${spent.keys} keys`,
     );
-    await feed.close(true);
+    await fetcher.close(true);
     const large = bundle.accounts.find(({ address }) => address === LARGE);
     if (changes === 1) console.log(`estimated at ${(await estimateCrawl(context, bundle.header, large)).slots} slots`);
     base = truth;

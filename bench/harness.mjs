@@ -4,7 +4,7 @@ import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { assetPath } from '../dist/chain/assets.js';
+import { assetPath } from '../dist/disk/assets.js';
 import { ingest, openStore } from '../dist/index.js';
 import { encodeBundle } from '../dist/proofs/bundle.js';
 import { engineStatus, startEngine, stopEngine } from '../dist/store/engine/engine.js';

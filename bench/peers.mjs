@@ -1,7 +1,7 @@
 // The native programs under bench/peers, which `make peers` builds.
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { assetPath } from '../dist/chain/assets.js';
+import { assetPath } from '../dist/disk/assets.js';
 import { timeProgram } from './harness.mjs';
 
 const pathOf = (name) => resolve(process.env.PEERS_DIR || assetPath('localdata/peers'), name);

@@ -3,7 +3,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { arch, availableParallelism, cpus } from 'node:os';
 import { z } from 'zod';
-import { assetPath } from '../dist/chain/assets.js';
+import { assetPath } from '../dist/disk/assets.js';
 import { chart } from './chart.mjs';
 import { table } from './report.mjs';
 import { measureAccount } from './rows/account.mjs';

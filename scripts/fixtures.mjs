@@ -18,9 +18,9 @@ const load = (path) => vite.ssrLoadModule(`/${path}.ts`);
 const { ACCOUNTS, BLOCKS, DATABASE, EXTRA, fixtureChain, storedEntries } = await load('test/fixtures/chain');
 const { createCheckpoint, openStore, pinCheckpoint, writeExport } = await load('src/index');
 const { toBytes, toWord, ZERO_HASH } = await load('src/chain/hex');
-const { layerShares } = await load('src/checkpoint/layer');
-const { writeLayer } = await load('src/checkpoint/layer-writer');
-const { publish } = await load('src/checkpoint/publish');
+const { layerShares } = await load('src/checkpoint/layers/layer');
+const { writeLayer } = await load('src/checkpoint/layers/layer-writer');
+const { publish } = await load('src/checkpoint/build/publish');
 const { encodeBundle } = await load('src/proofs/bundle');
 const { stopEngine } = await load('src/store/engine/engine');
 

@@ -1,3 +1,6 @@
+export { eachCheckpoint, findCheckpoint, listCheckpoints } from './catalog/catalog.js';
+export type { AccountState, Checkpoint } from './catalog/manifest.js';
+export { listPins, type Pin, pinCheckpoint, unpin } from './catalog/pin.js';
 export { normalizeAccounts } from './chain/accounts.js';
 export { type Chain, resolveChain } from './chain/chains.js';
 export {
@@ -10,15 +13,12 @@ export {
 } from './chain/errors.js';
 export { type Address, type Hash, type Hex, parseAddress, parseHash } from './chain/hex.js';
 export type { Progress } from './chain/progress.js';
-export type { BootstrapOptions } from './checkpoint/bootstrap.js';
-export { eachCheckpoint, findCheckpoint, listCheckpoints } from './checkpoint/catalog.js';
-export type { Change } from './checkpoint/changes.js';
-export type { CheckpointOptions } from './checkpoint/checkpoint.js';
-export type { AccountState, Checkpoint } from './checkpoint/manifest.js';
-export type { Page, StorageEntry } from './checkpoint/page.js';
-export { listPins, type Pin, pinCheckpoint, unpin } from './checkpoint/pin.js';
-export { UntrackedError } from './checkpoint/untracked.js';
-export { verifyCheckpoint } from './checkpoint/verify.js';
+export type { BootstrapOptions } from './checkpoint/build/bootstrap.js';
+export type { CheckpointOptions } from './checkpoint/build/create-checkpoint.js';
+export type { Page, StorageEntry } from './checkpoint/read/page.js';
+export { verifyCheckpoint } from './checkpoint/read/verify.js';
+export type { Discovered, DiscoverOptions } from './events/discover.js';
+export { RevertError, UntrackedCallError } from './evm/errors.js';
 export { writeStateFile } from './export/state-file.js';
 export { writeExport } from './export/write-export.js';
 export {
@@ -39,16 +39,16 @@ export {
   startServer,
   sync,
   verifyExport,
-} from './library.js';
+} from './library/checked-options.js';
+export type { OpenStateOptions, State } from './library/open-state.js';
 export { type ProofBundle, readBundleFile } from './proofs/bundle.js';
 export type { IngestOptions } from './runner/ingest.js';
-export { RevertError, UntrackedCallError } from './serve/evm/errors.js';
-export type { OpenStateOptions, State } from './serve/open-state.js';
 export type { Server, ServerOptions } from './serve/server.js';
 export type { SourceOptions } from './sources/open.js';
+export type { Change } from './state/changes.js';
+export { UntrackedError } from './state/untracked.js';
 export type { StoreOptions } from './store/settings.js';
 export type { Store } from './store/store.js';
-export type { Discovered, DiscoverOptions } from './sync/discover.js';
 export type { FollowOptions } from './sync/follower.js';
 export type { SyncOptions } from './sync/options.js';
 export type { Synced } from './sync/sync.js';

@@ -3,8 +3,8 @@
 import assert from 'node:assert/strict';
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { assetPath } from '../../dist/chain/assets.js';
 import { resolveChain } from '../../dist/chain/chains.js';
+import { assetPath } from '../../dist/disk/assets.js';
 import { createMapper } from '../../dist/mapper/host.js';
 import { readPackageFile } from '../../dist/mapper/package.js';
 import { readBlockFile } from '../../dist/sources/files/block-file.js';

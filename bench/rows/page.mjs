@@ -3,8 +3,8 @@
 // client, and is told exactly which prefixes hold them.
 import assert from 'node:assert/strict';
 import { hashAt } from '../../dist/chain/hex.js';
-import { encodeCursor } from '../../dist/checkpoint/cursor.js';
-import { storageEntries } from '../../dist/checkpoint/page.js';
+import { encodeCursor } from '../../dist/checkpoint/read/cursor.js';
+import { storageEntries } from '../../dist/checkpoint/read/page.js';
 import { findCheckpoint, pinCheckpoint, readPage, unpin } from '../../dist/index.js';
 import { LEAF_BYTES } from '../../dist/trie/leaves.js';
 import { inTurn, secondsOf } from '../harness.mjs';

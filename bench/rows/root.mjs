@@ -1,7 +1,7 @@
 // The storage root of sorted leaves. Each side is a new process that reads them from a file and times only its work.
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
-import { assetPath } from '../../dist/chain/assets.js';
+import { assetPath } from '../../dist/disk/assets.js';
 import { inTurn, timeProgram } from '../harness.mjs';
 import { hasPeer, runPeer } from '../peers.mjs';
 

@@ -1,7 +1,7 @@
-import { DESCRIPTIONS } from './descriptions.js';
 import { InputError } from './errors.js';
 import { quote } from './hex.js';
-import { forkTimeOf } from './schedule.js';
+import { DESCRIPTIONS } from './rules/descriptions.js';
+import { forkTimeOf } from './rules/schedule.js';
 
 export interface Chain {
   id: number;

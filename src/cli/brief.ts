@@ -1,4 +1,4 @@
-import type { CheckpointSummary } from '../checkpoint/manifest.js';
+import type { CheckpointSummary } from '../catalog/manifest.js';
 
 /** A checkpoint as one row of a terminal's table. */
 export function checkpointRow(checkpoint: CheckpointSummary): object {

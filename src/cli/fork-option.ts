@@ -1,5 +1,5 @@
 import { Option } from 'commander';
-import { parseFork } from '../chain/schedule.js';
+import { parseFork } from '../chain/rules/schedule.js';
 
 export const forkOption = (): Option =>
   new Option('--fork <name>', 'the rules for calls, where they cannot be known: prague, osaka and so on').argParser(

@@ -1,6 +1,6 @@
 import { Command, CommanderError } from 'commander';
-import { packageVersion } from '../chain/assets.js';
 import { describeEndpoint, keepSecret, redact } from '../chain/secrets.js';
+import { packageVersion } from '../disk/assets.js';
 import { COMMANDS } from './commands.js';
 import { reportFailure } from './failure.js';
 import { refuseRepeats } from './repeats.js';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../chain/errors.js';
-import { setRateLimit } from '../sources/gate/gate.js';
+import { setRateLimit } from '../net/gate/gate.js';
 import { variable } from '../store/settings.js';
 import { httpUrl, wholeNumber } from './values.js';
 

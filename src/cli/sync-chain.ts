@@ -1,5 +1,5 @@
+import { type Checkpoint, summarize } from '../catalog/manifest.js';
 import type { Progress } from '../chain/progress.js';
-import { type Checkpoint, summarize } from '../checkpoint/manifest.js';
 import type { RunMetrics } from '../runner/metrics.js';
 import type { Store } from '../store/store.js';
 import { type FollowOptions, follow } from '../sync/follower.js';

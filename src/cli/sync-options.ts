@@ -1,10 +1,10 @@
 import { type Command, Option } from 'commander';
 import { InputError } from '../chain/errors.js';
-import { DEFAULT_KEEP_LATEST } from '../checkpoint/retention.js';
-import { readChainId } from '../proofs/rpc.js';
-import { openRpc } from '../sources/rpc/client.js';
+import { DEFAULT_KEEP_LATEST } from '../checkpoint/prune/retention.js';
+import { openRpc } from '../net/rpc/client.js';
+import { readChainId } from '../net/rpc/rpc.js';
+import { METHODS, type Method } from '../onboard/storage-fetcher.js';
 import type { SourceName } from '../sources/source.js';
-import { METHODS, type Method } from '../sync/feed.js';
 import type { Every, FollowOptions } from '../sync/follower.js';
 import { noExtrasOption, trustProviderOption } from './proof-options.js';
 import { keepBlocksOption } from './retention-options.js';

@@ -1,6 +1,6 @@
 // Any user of a machine can read a process's arguments, and a URL among them may hold a key.
 import { basename, resolve } from 'node:path';
-import { assetPath } from '../chain/assets.js';
+import { assetPath } from '../disk/assets.js';
 
 const URL_IN_WORD = /(?:https?|wss?):.*/is;
 const URL_FLAG = /^--(rpc|confirm-rpc|upstream|endpoint)(=|$)/;

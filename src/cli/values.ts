@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { InvalidArgumentError, Option } from 'commander';
-import type { TokenList } from '../chain/account-list.js';
 import { normalizeAccounts } from '../chain/accounts.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, parseHash, quote } from '../chain/hex.js';
-import { COMMENT } from '../chain/list-comments.js';
-import { readTextFile } from '../store/input-file.js';
+import type { TokenList } from '../disk/account-list/account-list.js';
+import { COMMENT } from '../disk/account-list/comments.js';
+import { readTextFile } from '../disk/input-file.js';
 import { ListOption } from './repeats.js';
 
 /** A parser of whole numbers from `least` to `most`. */
@@ -64,7 +64,7 @@ export async function readAccounts(
 
 async function readList(value: string): Promise<Address[] | TokenList> {
   // Most commands that load this file read no list.
-  const { parseAccountList } = await import('../chain/account-list.js');
+  const { parseAccountList } = await import('../disk/account-list/account-list.js');
   if (value.startsWith('@')) {
     const path = value.slice(1);
     return parseAccountList(await readTextFile(path, 'account list', 8 << 20), path);

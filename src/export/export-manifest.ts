@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
+import type { AccountState } from '../catalog/manifest.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { addressSchema, countSchema, firstIssue, hashSchema, parseInput } from '../chain/schemas.js';
-import type { AccountState } from '../checkpoint/manifest.js';
-import type { StateClaim } from '../checkpoint/verify.js';
+import type { StateClaim } from '../checkpoint/read/verify.js';
 import { listOf } from '../proofs/list-schema.js';
 import { PAGE_SLOTS } from './page-format.js';
 

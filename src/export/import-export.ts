@@ -1,10 +1,10 @@
+import type { Checkpoint } from '../catalog/manifest.js';
 import { addressesOf } from '../chain/addresses.js';
 import { SILENT } from '../chain/progress.js';
-import type { Build, Staged } from '../checkpoint/build.js';
-import { layerShares } from '../checkpoint/layer.js';
-import { writeLayer } from '../checkpoint/layer-writer.js';
-import type { Checkpoint } from '../checkpoint/manifest.js';
-import { publish } from '../checkpoint/publish.js';
+import type { Build, Staged } from '../checkpoint/build/build.js';
+import { publish } from '../checkpoint/build/publish.js';
+import { layerShares } from '../checkpoint/layers/layer.js';
+import { writeLayer } from '../checkpoint/layers/layer-writer.js';
 import type { Store } from '../store/store.js';
 import { assertUnchanged, type OpenExport, openExport } from './read-export.js';
 import { type VerifyExportOptions, verifyOpenExport } from './verify-export.js';

@@ -5,9 +5,9 @@ import { gunzip } from 'node:zlib';
 import pMap, { pMapIterable } from 'p-map';
 import { InputError, messageOf, VerificationError } from '../chain/errors.js';
 import { type Hash, quote } from '../chain/hex.js';
-import { assertMatchesProofs } from '../checkpoint/verify.js';
+import { assertMatchesProofs } from '../checkpoint/read/verify.js';
+import { parseJsonText, readInputFile, readJsonFile } from '../disk/input-file.js';
 import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle, verifyBundle } from '../proofs/bundle.js';
-import { parseJsonText, readInputFile, readJsonFile } from '../store/input-file.js';
 import { fillHashedSlots } from '../trie/storage-root.js';
 import {
   type ExportedAccount,

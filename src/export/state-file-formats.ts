@@ -1,7 +1,7 @@
-import { type Fork, reaches } from '../chain/forks.js';
+import { type BlockRules, blobBaseFee, type Rules, randomnessOf } from '../chain/rules/fork-rules.js';
+import { type Fork, reaches } from '../chain/rules/forks.js';
+import { toQuantity } from '../net/rpc/rpc.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
-import { type BlockRules, blobBaseFee, type Rules, randomnessOf } from '../proofs/fork-rules.js';
-import { toQuantity } from '../proofs/rpc.js';
 
 /** A JSON document around one object of accounts by address, each with an object of slots. */
 export interface StateFormat {

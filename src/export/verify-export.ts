@@ -1,8 +1,8 @@
 import { VerificationError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import type { AddLeaves } from '../checkpoint/layer-writer.js';
-import { assertStorage, leafCounter, type Verified, verified } from '../checkpoint/verify.js';
+import type { AddLeaves } from '../checkpoint/layers/layer-writer.js';
+import { assertStorage, leafCounter, type Verified, verified } from '../checkpoint/read/verify.js';
 import { subtreeDepth } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
 import type { ExportedAccount } from './export-manifest.js';

@@ -3,16 +3,23 @@ import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { constants, gzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
+import { assertLive } from '../catalog/catalog.js';
+import { accountState, type Manifest } from '../catalog/manifest.js';
+import { withLease } from '../catalog/pin.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import { assertLive } from '../checkpoint/catalog.js';
-import { accountState, type Manifest } from '../checkpoint/manifest.js';
-import { withLease } from '../checkpoint/pin.js';
-import { readLeaves } from '../checkpoint/read-leaves.js';
-import { assertStorage, DAMAGED, leafCounter, provenBundle, type Verified, verified } from '../checkpoint/verify.js';
+import { readLeaves } from '../checkpoint/layers/read-leaves.js';
+import {
+  assertStorage,
+  DAMAGED,
+  leafCounter,
+  provenBundle,
+  type Verified,
+  verified,
+} from '../checkpoint/read/verify.js';
+import { addToLedger } from '../disk/ledger.js';
+import { syncDirectory, writeDurably, writeOutputDirectory } from '../disk/output-file.js';
 import { encodeBundle } from '../proofs/bundle.js';
 import { outputBudget } from '../store/budget.js';
-import { addToLedger } from '../store/ledger.js';
-import { syncDirectory, writeDurably, writeOutputDirectory } from '../store/output-file.js';
 import type { Store } from '../store/store.js';
 import { LEAF_BYTES } from '../trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../trie/storage-root.js';

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { readFile, stat } from 'node:fs/promises';
 import { create, fromBinary } from '@bufbuild/protobuf';
-import { assetPath, packageVersion } from '../chain/assets.js';
 import type { Chain } from '../chain/chains.js';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
+import { assetPath, packageVersion } from '../disk/assets.js';
 import { BlockStateSchema, StateChangesSchema } from './gen/evm_state/v1/state_pb.js';
 import {
   type Binary,

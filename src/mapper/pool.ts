@@ -1,8 +1,8 @@
 import { availableParallelism } from 'node:os';
 import { Tinypool } from 'tinypool';
-import { assetPath } from '../chain/assets.js';
 import type { BlockState } from '../chain/block-state.js';
 import { InputError } from '../chain/errors.js';
+import { assetPath } from '../disk/assets.js';
 import { createMapper } from './host.js';
 import type { Mapped, MapperSetup } from './worker.js';
 

@@ -13,7 +13,7 @@ import {
   toBigInt,
   toBytes,
 } from '../chain/hex.js';
-import { avalancheKin } from '../chain/unprovable.js';
+import { avalancheKin } from '../chain/rules/unprovable.js';
 import type { NodeSet } from './node-set.js';
 
 /** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */

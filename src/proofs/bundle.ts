@@ -3,12 +3,12 @@ import * as z from 'zod';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { addressesOf } from '../chain/addresses.js';
 import { InputError, VerificationError } from '../chain/errors.js';
+import { decodeHeader, type Header } from '../chain/header.js';
 import { type Hash, keccak, toBytes } from '../chain/hex.js';
 import { addressSchema, bytesSchema, countSchema, hashSchema, parseInput } from '../chain/schemas.js';
-import { readJsonFile } from '../store/input-file.js';
+import { readJsonFile } from '../disk/input-file.js';
 import { MAX_PROOF_NODES, type ProvenAccount, proveAccount, withCode } from './account-proof.js';
-import { type Extra, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
-import { decodeHeader, type Header } from './header.js';
+import { type ExtraAccount, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { listOf } from './list-schema.js';
 import { type NodeFork, nodeForksSchema } from './node-config.js';
 import { NodeSet } from './node-set.js';
@@ -25,7 +25,7 @@ export interface ProofBundle {
   /** In address order, without repeats. */
   accounts: ProvenAccount[];
   /** What fork clients read besides, in address order. It is no part of the state checksum. */
-  extras?: Extra[];
+  extras?: ExtraAccount[];
   /** The rules for calls, as the user named them. */
   fork?: string;
   /** What the node's eth_config said. It is unproven, and describes the node's head. */

@@ -1,13 +1,13 @@
 import { addressesOf, without } from '../chain/addresses.js';
+import type { Header } from '../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, type Hex } from '../chain/hex.js';
+import { forkReads, HISTORY, historySlots } from '../chain/rules/fork-reads.js';
+import type { Rpc } from '../net/rpc/rpc.js';
 import type { ProvenAccount } from './account-proof.js';
 import type { ProofBundle } from './bundle.js';
-import type { Extra } from './extras.js';
-import { forkReads, HISTORY, historySlots } from './fork-reads.js';
-import type { Header } from './header.js';
+import type { ExtraAccount } from './extras.js';
 import { NodeSet } from './node-set.js';
 import { requestAccount, requestStorageNodes } from './request-proof.js';
-import type { Rpc } from './rpc.js';
 import { proveSlot } from './storage-proof.js';
 
 /** The capture goes on without the rest after this long with no answer. A slow node or a rate limit is waited for. */
@@ -29,19 +29,19 @@ export async function captureExtras(
   header: Header,
   complete: readonly Address[],
   silenceMs = SILENCE_MS,
-): Promise<Extra[]> {
+): Promise<ExtraAccount[]> {
   const memory = memories.get(rpc) ?? { asking: new Set(), number: header.number, storageNodes: new Map() };
   memories.set(rpc, memory);
 
   const wanted = forkReads(header);
   for (const address of [...complete, ...memory.asking]) wanted.delete(address);
-  const extras: Extra[] = [];
+  const extras: ExtraAccount[] = [];
   await untilSilence(rpc, silenceMs, (watched) =>
     Promise.allSettled(
       [...wanted].map(async ([address, slots]) => {
         memory.asking.add(address);
         try {
-          const extra: Extra = { account: await requestAccount(watched, header, address), slots: new Map() };
+          const extra: ExtraAccount = { account: await requestAccount(watched, header, address), slots: new Map() };
           extras.push(extra);
           extra.slots = await proveSlots(watched, header, extra.account, slots, memory);
         } finally {
@@ -97,9 +97,9 @@ async function proveSlots(
   account: ProvenAccount,
   slots: Hash[],
   memory: Memory,
-): Promise<Extra['slots']> {
+): Promise<ExtraAccount['slots']> {
   const { address } = account;
-  const proven: Extra['slots'] = new Map();
+  const proven: ExtraAccount['slots'] = new Map();
   if (account.storageRoot === EMPTY_ROOT) return proven;
 
   const nodes = [...(memory.storageNodes.get(address) ?? [])];

@@ -3,18 +3,11 @@ import * as z from 'zod';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { knownChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
+import { type Header, headerFromBlock } from '../chain/header.js';
 import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
-import { parseFork } from '../chain/schedule.js';
+import { parseFork } from '../chain/rules/schedule.js';
+import { assertProvable } from '../chain/rules/unprovable.js';
 import { countSchema, parseInput } from '../chain/schemas.js';
-import { assertProvable } from '../chain/unprovable.js';
-import type { ProvenAccount, ProvenLeaf } from './account-proof.js';
-import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
-import { captureExtras } from './capture-extras.js';
-import { confirmHeader } from './confirm.js';
-import { type Header, headerFromBlock } from './header.js';
-import { askForForks } from './node-config.js';
-import { explainRefusal } from './proof-window.js';
-import { checkReply, requestCode, requestProof } from './request-proof.js';
 import {
   type Rpc,
   readCanonicalHash,
@@ -23,7 +16,14 @@ import {
   readHeight,
   requestPatiently,
   toQuantity,
-} from './rpc.js';
+} from '../net/rpc/rpc.js';
+import type { ProvenAccount, ProvenLeaf } from './account-proof.js';
+import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
+import { captureExtras } from './capture-extras.js';
+import { confirmHeader } from './confirm.js';
+import { askForForks } from './node-config.js';
+import { explainRefusal } from './proof-window.js';
+import { checkReply, requestCode, requestProof } from './request-proof.js';
 
 export interface CaptureOptions {
   accounts: readonly Address[];

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
-import type { Header } from './header.js';
-import { type Rpc, readCanonicalHash, readChainId, readFinalized } from './rpc.js';
+import type { Header } from '../chain/header.js';
+import { type Rpc, readCanonicalHash, readChainId, readFinalized } from '../net/rpc/rpc.js';
 
 /** A little more than one Ethereum slot. */
 const LAG_MS = 15_000;

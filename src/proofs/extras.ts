@@ -7,7 +7,7 @@ import { NodeSet } from './node-set.js';
 import { type ProvenSlot, proveSlot } from './storage-proof.js';
 
 /** An account of which only the leaf, the code and perhaps some slots are proven. */
-export interface Extra {
+export interface ExtraAccount {
   account: ProvenAccount;
   slots: Map<Hash, ProvenSlot>;
 }
@@ -25,7 +25,7 @@ export const extrasSchema = z.object({
 type ExtrasJson = z.output<typeof extrasSchema>;
 
 /** The stored form holds no values, only the nodes that prove them, each once. */
-export function encodeExtras(extras: readonly Extra[]): ExtrasJson {
+export function encodeExtras(extras: readonly ExtraAccount[]): ExtrasJson {
   const proven = extras.flatMap(({ account, slots }) => [account, ...slots.values()]);
   return {
     accounts: extras.map(({ account: { address, code }, slots }) => ({ address, code, slots: [...slots.keys()] })),
@@ -33,7 +33,7 @@ export function encodeExtras(extras: readonly Extra[]): ExtrasJson {
   };
 }
 
-export function verifyExtras(stateRoot: Hash, stored: ExtrasJson): Extra[] {
+export function verifyExtras(stateRoot: Hash, stored: ExtrasJson): ExtraAccount[] {
   const nodes = new NodeSet(stored.nodes);
   return stored.accounts.map(({ address, code, slots }) => {
     const account = withCode(proveAccount(stateRoot, address, nodes), code);

@@ -1,8 +1,8 @@
 // What a node's eth_config (EIP-7910) says of its forks. No header commits to it.
 import * as z from 'zod';
 import { addressSchema, countSchema } from '../chain/schemas.js';
+import { type Rpc, smallQuantitySchema } from '../net/rpc/rpc.js';
 import { listOf } from './list-schema.js';
-import { type Rpc, smallQuantitySchema } from './rpc.js';
 
 const MAX_PRECOMPILES = 1000;
 

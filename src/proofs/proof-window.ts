@@ -1,7 +1,7 @@
 import { knownChain } from '../chain/chains.js';
 import { UnreachableError } from '../chain/errors.js';
+import { type Rpc, readHeight } from '../net/rpc/rpc.js';
 import { ProofRefused, requestProofAt } from './request-proof.js';
-import { type Rpc, readHeight } from './rpc.js';
 
 /** What a capture asked for, as far as it decides the advice. */
 interface Asked {

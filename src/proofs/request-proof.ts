@@ -1,6 +1,7 @@
 import pRetry from 'p-retry';
 import * as z from 'zod';
 import { UnreachableError, VerificationError } from '../chain/errors.js';
+import type { Header } from '../chain/header.js';
 import {
   type Address,
   EMPTY_CODE_HASH,
@@ -12,6 +13,7 @@ import {
   ZERO_HASH,
 } from '../chain/hex.js';
 import { bytesSchema, hashSchema, quantitySchema } from '../chain/schemas.js';
+import { isUnoffered, parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from '../net/rpc/rpc.js';
 import {
   knownCode,
   MAX_PROOF_NODES,
@@ -20,10 +22,8 @@ import {
   proveAccount,
   withCode,
 } from './account-proof.js';
-import type { Header } from './header.js';
 import { listOf } from './list-schema.js';
 import { NodeSet } from './node-set.js';
-import { isUnoffered, parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from './rpc.js';
 
 /** geth spells the hashes of an absent account as zeros, reth as the hashes of nothing. */
 const claimedHash = (empty: Hash) => hashSchema.transform((hash) => (hash === ZERO_HASH ? empty : hash)).optional();

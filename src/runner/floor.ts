@@ -3,7 +3,7 @@ import { RefusedError } from '../chain/errors.js';
 import { serverErrorType } from '../store/database-error.js';
 import type { Lock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
-import { type Floor, readFloor } from './history.js';
+import { type PrunedHistory, readFloor } from './history.js';
 
 const CLAIM = 'floor_claim';
 const claimed = new WeakSet<Lock>();
@@ -36,7 +36,7 @@ export async function claimFloor(store: Store, lock: Lock): Promise<void> {
 }
 
 /** Replaces the floor, unless another process has claimed it since this one did. */
-export async function writeFloor(store: Store, lock: Lock, floor: Floor): Promise<void> {
+export async function writeFloor(store: Store, lock: Lock, floor: PrunedHistory): Promise<void> {
   const isClaimant = `(SELECT argMax(value, version) FROM meta WHERE key = '${CLAIM}') = {claim:String}`;
   await writeIf(store, lock, 'floor', floor, isClaimant);
   if (JSON.stringify(await readFloor(store)) === JSON.stringify(floor)) return;

@@ -6,13 +6,13 @@ import type { Store } from '../store/store.js';
 import type { RunRecord } from './run-record.js';
 
 /** The last block whose history is gone. Continuity is checked from here; rows at or below it no longer count. */
-export interface Floor<Folded = unknown> extends BlockRef {
+export interface PrunedHistory<Folded = unknown> extends BlockRef {
   /** What a bootstrap folded the history into. Absent after a prune. */
   folded?: Folded;
 }
 
-export function readFloor<Folded>(store: Store): Promise<Floor<Folded> | undefined> {
-  return store.readRecord<Floor<Folded>>('floor');
+export function readFloor<Folded>(store: Store): Promise<PrunedHistory<Folded> | undefined> {
+  return store.readRecord<PrunedHistory<Folded>>('floor');
 }
 
 export interface StoredBlock extends BlockRef {
@@ -62,7 +62,7 @@ export async function unbrokenTop(
     const range = { first: from, last: Math.min(from + WINDOW_BLOCKS, last) };
     const query = `SELECT ${BLOCK_COLUMNS} WHERE number BETWEEN {first:UInt64} AND {last:UInt64} ORDER BY number DESC LIMIT 1`;
     const [[found], [top]] = await Promise.all([
-      store.rows<Break>(statement('first-break'), range),
+      store.rows<Break>(statement('runner/first-break'), range),
       store.rows<StoredBlock>(query, range),
     ]);
     if (found) return blockBeforeGap(store, found);

@@ -1,5 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import { gateStatistics } from '../sources/gate/gate.js';
+import { gateStatistics } from '../net/gate/gate.js';
 import type { Activity } from './activity.js';
 
 const GAUGES = {

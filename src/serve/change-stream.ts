@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import type { SSEStreamingApi } from 'hono/streaming';
-import { changesBetween } from '../checkpoint/changes.js';
-import { summarizeHeader } from '../checkpoint/manifest.js';
-import type { StateView } from '../checkpoint/state-view.js';
-import type { CheckpointShelf } from './checkpoint-shelf.js';
+import { summarizeHeader } from '../catalog/manifest.js';
+import type { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';
+import { changesBetween } from '../state/changes.js';
+import type { StateView } from '../state/state-view.js';
 import { problemOf } from './problem.js';
 
 export const MAX_STREAMS = 64;
@@ -18,7 +18,11 @@ const identity = (view: StateView) => ({ snapshot_id: view.snapshotId, header: s
  * Takes a client from `from` to each new checkpoint. Nothing is queued for it: changes are read only as fast as its
  * socket takes them, and one that has fallen behind gets a single step to the newest checkpoint.
  */
-export async function streamChanges(shelf: CheckpointShelf, from: StateView, stream: SSEStreamingApi): Promise<void> {
+export async function streamChanges(
+  provider: CheckpointProvider,
+  from: StateView,
+  stream: SSEStreamingApi,
+): Promise<void> {
   const gone = new AbortController();
   stream.onAbort(() => gone.abort());
   const send = async (event: string, data: object, id?: string): Promise<void> => {
@@ -34,11 +38,11 @@ export async function streamChanges(shelf: CheckpointShelf, from: StateView, str
   try {
     await send('start', identity(from), from.snapshotId);
     for (let at = from; ; ) {
-      if (shelf.peek().view.snapshotId === at.snapshotId) {
-        await once(shelf, 'move', { signal: gone.signal });
+      if (provider.peek().view.snapshotId === at.snapshotId) {
+        await once(provider, 'move', { signal: gone.signal });
         continue;
       }
-      const to = shelf.latest().view;
+      const to = provider.latest().view;
       await send('begin', { from: identity(at), to: identity(to) });
       let batch: object[] = [];
       let count = 0;

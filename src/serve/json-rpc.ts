@@ -5,8 +5,8 @@ import { EvmStateError, InputError, messageOf, UnreachableError } from '../chain
 import { quote } from '../chain/hex.js';
 import { firstIssue } from '../chain/schemas.js';
 import { redact } from '../chain/secrets.js';
-import { RevertError } from './evm/errors.js';
-import { METHODS, type Session } from './methods.js';
+import { RevertError } from '../evm/errors.js';
+import { METHODS, type RequestScope } from './methods.js';
 import { busy, type RequestMemory } from './request-memory.js';
 
 const MAX_BATCH_CALLS = 1000;
@@ -46,9 +46,9 @@ export function failureOf(error: unknown): RpcFailure {
   return { code, message, data: { reason: error.code } };
 }
 
-export async function callMethod(session: Session, name: string, params: unknown): Promise<unknown> {
+export async function callMethod(scope: RequestScope, name: string, params: unknown): Promise<unknown> {
   const method = METHODS.get(name);
-  if (method) return method(session, params);
+  if (method) return method(scope, params);
   throw new InputError(
     'unknown_method',
     `The method ${quote(name)} is not available: a checkpoint holds state, and no transactions or logs.`,
@@ -94,7 +94,7 @@ class ReplyRoom {
 }
 
 /** A notification gets an empty reply. No method has an effect, so it is not run. */
-async function answerOne(session: Session, request: unknown, room: ReplyRoom, observe: Observer): Promise<string> {
+async function answerOne(scope: RequestScope, request: unknown, room: ReplyRoom, observe: Observer): Promise<string> {
   const parsed = requestSchema.safeParse(request);
   if (!parsed.success) return invalid(`The request is not valid: ${firstIssue(parsed.error)}.`);
   const { id, method, params } = parsed.data;
@@ -103,7 +103,7 @@ async function answerOne(session: Session, request: unknown, room: ReplyRoom, ob
     let error = room.refusal;
     let reply = '';
     try {
-      if (!error) reply = JSON.stringify({ jsonrpc: '2.0', id, result: await callMethod(session, method, params) });
+      if (!error) reply = JSON.stringify({ jsonrpc: '2.0', id, result: await callMethod(scope, method, params) });
     } catch (thrown) {
       error = failureOf(thrown);
       reply = failed(id, error);
@@ -117,7 +117,7 @@ async function answerOne(session: Session, request: unknown, room: ReplyRoom, ob
 
 /** The reply to a JSON-RPC request or batch, in pieces, since joining them would copy it. None, if no reply is due. */
 export async function answer(
-  session: Session,
+  scope: RequestScope,
   body: string,
   memory: RequestMemory,
   observe: Observer,
@@ -129,14 +129,14 @@ export async function answer(
     return [failed(null, { code: CODES.parse, message: 'The request is not JSON.' })];
   }
   if (!Array.isArray(request)) {
-    return [await answerOne(session, request, new ReplyRoom(memory, body, 1), observe)].filter(Boolean);
+    return [await answerOne(scope, request, new ReplyRoom(memory, body, 1), observe)].filter(Boolean);
   }
   if (request.length === 0 || request.length > MAX_BATCH_CALLS) {
     return [invalid(`A batch holds from 1 to ${MAX_BATCH_CALLS} calls, not ${request.length}.`)];
   }
   const room = new ReplyRoom(memory, body, request.length);
   // A socket sends bytes as they are, but keeps a copy of a text.
-  const answerNext = async (call: unknown) => Buffer.from(await answerOne(session, call, room, observe));
+  const answerNext = async (call: unknown) => Buffer.from(await answerOne(scope, call, room, observe));
   const replies = (await pMap(request, answerNext, { concurrency: CALLS_AT_ONCE })).filter(({ length }) => length > 0);
   return replies.length > 0 ? [...replies.flatMap((reply, at) => [at === 0 ? '[' : ',', reply]), ']'] : [];
 }

@@ -1,15 +1,15 @@
 import pMap from 'p-map';
 import type * as z from 'zod';
-import { packageVersion } from '../chain/assets.js';
 import { InputError } from '../chain/errors.js';
+import { headerFields } from '../chain/header.js';
 import { type Address, EMPTY_ROOT, keccak, padWord, ZERO_HASH } from '../chain/hex.js';
 import { parseInput } from '../chain/schemas.js';
-import type { StateView } from '../checkpoint/state-view.js';
-import { headerFields } from '../proofs/header.js';
-import { toQuantity } from '../proofs/rpc.js';
-import { ethCall } from './evm/eth-call.js';
+import { packageVersion } from '../disk/assets.js';
+import { ethCall } from '../evm/eth-call.js';
+import { toQuantity } from '../net/rpc/rpc.js';
+import type { Served, StateProvider } from '../state/provider.js';
+import type { StateView } from '../state/state-view.js';
 import { type BlockChoice, PARAMS } from './params.js';
-import type { Served, Shelf } from './shelf.js';
 import { stateBefore, storageRange } from './storage-range.js';
 
 export const CLIENT_VERSION = `evm-state/${packageVersion()}`;
@@ -18,20 +18,20 @@ export const CLIENT_VERSION = `evm-state/${packageVersion()}`;
 const NO_UNCLES = keccak(Uint8Array.of(0xc0));
 
 /** One request or batch. All of its calls see the same `latest`. */
-export class Session {
-  readonly shelf: Shelf;
+export class RequestScope {
+  readonly provider: StateProvider;
   /** Aborted when the caller has gone. It is made on demand, since most calls end too soon to need it. */
   readonly signal: () => AbortSignal | undefined;
   #latest: Served | undefined;
 
-  constructor(shelf: Shelf, signal: () => AbortSignal | undefined = () => undefined) {
-    this.shelf = shelf;
+  constructor(provider: StateProvider, signal: () => AbortSignal | undefined = () => undefined) {
+    this.provider = provider;
     this.signal = signal;
   }
 
   async view(choice?: BlockChoice | null): Promise<StateView> {
-    if (choice && typeof choice === 'object') return this.shelf.at(choice.block, choice.canonical);
-    this.#latest ??= this.shelf.latest();
+    if (choice && typeof choice === 'object') return this.provider.at(choice.block, choice.canonical);
+    this.#latest ??= this.provider.latest();
     const { view, finality } = this.#latest;
     if (choice !== 'finalized' || finality === 'finalized') return view;
     throw new InputError(
@@ -41,10 +41,10 @@ export class Session {
   }
 }
 
-type Method = (session: Session, params: unknown) => unknown;
+type Method = (scope: RequestScope, params: unknown) => unknown;
 
-function method<Params>(schema: z.ZodType<Params>, run: (session: Session, params: Params) => unknown): Method {
-  return (session, params) => run(session, parseInput(schema, params ?? [], 'The parameter list'));
+function method<Params>(schema: z.ZodType<Params>, run: (scope: RequestScope, params: Params) => unknown): Method {
+  return (scope, params) => run(scope, parseInput(schema, params ?? [], 'The parameter list'));
 }
 
 /** A checkpoint has no block body, so a list appears only where the header proves it empty. */
@@ -79,8 +79,8 @@ async function proofOf(view: StateView, address: Address, keys: string[]): Promi
   };
 }
 
-const accountAt = async (session: Session, [address, block]: z.infer<typeof PARAMS.account>) =>
-  (await session.view(block)).account(address);
+const accountAt = async (scope: RequestScope, [address, block]: z.infer<typeof PARAMS.account>) =>
+  (await scope.view(block)).account(address);
 
 /** Null means that a node does not have the transaction. A fork asks this of its own ones before it mines them. */
 const unknownTransaction = method(PARAMS.transaction, () => null);
@@ -88,30 +88,30 @@ const unknownTransaction = method(PARAMS.transaction, () => null);
 export const METHODS: ReadonlyMap<string, Method> = new Map(
   Object.entries({
     web3_clientVersion: method(PARAMS.none, () => CLIENT_VERSION),
-    net_version: method(PARAMS.none, ({ shelf }) => String(shelf.chainId)),
-    eth_chainId: method(PARAMS.none, ({ shelf }) => toQuantity(shelf.chainId)),
-    eth_blockNumber: method(PARAMS.none, async (session) => toQuantity((await session.view()).header.number)),
+    net_version: method(PARAMS.none, ({ provider }) => String(provider.chainId)),
+    eth_chainId: method(PARAMS.none, ({ provider }) => toQuantity(provider.chainId)),
+    eth_blockNumber: method(PARAMS.none, async (scope) => toQuantity((await scope.view()).header.number)),
     // The lowest price that the block's rules allow. What the market asked is not in the header.
     eth_gasPrice: method(
       PARAMS.none,
-      async (session) => headerFields((await session.view()).header.rlp).baseFeePerGas ?? '0x0',
+      async (scope) => headerFields((await scope.view()).header.rlp).baseFeePerGas ?? '0x0',
     ),
-    eth_getBlockByNumber: method(PARAMS.blockByNumber, async (session, [block]) => blockOf(await session.view(block))),
-    eth_getBlockByHash: method(PARAMS.blockByHash, async (session, [block]) => blockOf(await session.view({ block }))),
+    eth_getBlockByNumber: method(PARAMS.blockByNumber, async (scope, [block]) => blockOf(await scope.view(block))),
+    eth_getBlockByHash: method(PARAMS.blockByHash, async (scope, [block]) => blockOf(await scope.view({ block }))),
     eth_getBalance: method(PARAMS.account, async (...call) => toQuantity((await accountAt(...call)).balance)),
     eth_getTransactionCount: method(PARAMS.account, async (...call) => toQuantity((await accountAt(...call)).nonce)),
     eth_getCode: method(PARAMS.account, async (...call) => (await accountAt(...call)).code),
-    eth_getStorageAt: method(PARAMS.slot, async (session, [address, slot, block]) =>
-      (await session.view(block)).storageAt(address, padWord(slot)),
+    eth_getStorageAt: method(PARAMS.slot, async (scope, [address, slot, block]) =>
+      (await scope.view(block)).storageAt(address, padWord(slot)),
     ),
-    eth_getProof: method(PARAMS.proof, async (session, [address, keys, block]) =>
-      proofOf(await session.view(block), address, keys),
+    eth_getProof: method(PARAMS.proof, async (scope, [address, keys, block]) =>
+      proofOf(await scope.view(block), address, keys),
     ),
-    debug_storageRangeAt: method(PARAMS.range, async (session, [block, index, address, start, limit]) =>
-      storageRange(await stateBefore((choice) => session.view(choice), block, index), address, start, limit),
+    debug_storageRangeAt: method(PARAMS.range, async (scope, [block, index, address, start, limit]) =>
+      storageRange(await stateBefore((choice) => scope.view(choice), block, index), address, start, limit),
     ),
-    eth_call: method(PARAMS.call, async (session, [call, block, overrides]) =>
-      ethCall(await session.view(block), call, overrides, { signal: session.signal() }),
+    eth_call: method(PARAMS.call, async (scope, [call, block, overrides]) =>
+      ethCall(await scope.view(block), call, overrides, { signal: scope.signal() }),
     ),
     eth_getTransactionReceipt: unknownTransaction,
     eth_getTransactionByHash: unknownTransaction,

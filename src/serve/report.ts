@@ -1,15 +1,15 @@
 import pMap from 'p-map';
+import { summarizeHeader } from '../catalog/manifest.js';
+import { listPins } from '../catalog/pin.js';
 import { addressesOf } from '../chain/addresses.js';
 import { messageOf } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
-import { summarizeHeader } from '../checkpoint/manifest.js';
-import { listPins } from '../checkpoint/pin.js';
+import type { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';
 import { type Activity, readActivity } from '../runner/activity.js';
 import { highestBlock, readFloor } from '../runner/history.js';
 import { findRun } from '../runner/run.js';
+import type { Served } from '../state/provider.js';
 import type { Store } from '../store/store.js';
-import type { CheckpointShelf } from './checkpoint-shelf.js';
-import type { Served } from './shelf.js';
 
 const LISTED = 100;
 
@@ -57,12 +57,12 @@ export interface RunReport {
 }
 
 /** The runs in the given databases, in the checkpoints' own, and in those that fed the served checkpoint. */
-export async function readRuns(shelf: CheckpointShelf, databases: readonly string[]): Promise<RunReport[]> {
-  const fed = (shelf.head?.checkpoint.sources ?? []).flatMap((source) =>
+export async function readRuns(provider: CheckpointProvider, databases: readonly string[]): Promise<RunReport[]> {
+  const fed = (provider.head?.checkpoint.sources ?? []).flatMap((source) =>
     source.kind === 'run' ? source.database : [],
   );
-  const names = [...new Set([shelf.store.database, ...databases, ...fed])].sort();
-  return (await pMap(names, (name) => readRun(shelf.store.sibling(name)), { concurrency: 4 })).flat();
+  const names = [...new Set([provider.store.database, ...databases, ...fed])].sort();
+  return (await pMap(names, (name) => readRun(provider.store.sibling(name)), { concurrency: 4 })).flat();
 }
 
 async function readRun(store: Store): Promise<RunReport[]> {
@@ -81,14 +81,14 @@ async function readRun(store: Store): Promise<RunReport[]> {
 }
 
 /** The database's part of the status. There may be thousands of checkpoints and leases, so the lists are cut short. */
-export async function readShelfStatus(shelf: CheckpointShelf, databases: readonly string[]): Promise<object> {
-  const [runs, pins] = await Promise.all([readRuns(shelf, databases), listPins(shelf.store)]);
+export async function readProviderStatus(provider: CheckpointProvider, databases: readonly string[]): Promise<object> {
+  const [runs, pins] = await Promise.all([readRuns(provider, databases), listPins(provider.store)]);
   const lastingFirst = pins.toReversed().sort((a, b) => Number(a.expires_at !== null) - Number(b.expires_at !== null));
   return {
-    database: shelf.store.database,
+    database: provider.store.database,
     runs,
-    checkpoint_count: shelf.index.all.length,
-    checkpoints: shelf.index.all.slice(0, LISTED),
+    checkpoint_count: provider.index.all.length,
+    checkpoints: provider.index.all.slice(0, LISTED),
     pin_count: pins.length,
     pins: lastingFirst.slice(0, LISTED),
   };

@@ -3,17 +3,17 @@ import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { Hono } from 'hono';
 import { streamSSE } from 'hono/streaming';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';
 import { type RunMetrics, runMetrics } from '../runner/metrics.js';
+import type { StateProvider } from '../state/provider.js';
 import { type Access, accessCheck } from './access.js';
 import { HEARTBEAT_MS, MAX_STREAMS, streamChanges } from './change-stream.js';
-import { CheckpointShelf } from './checkpoint-shelf.js';
 import { CLIENT_VERSION } from './methods.js';
 import { serverMetrics } from './metrics.js';
 import { HttpError, problemOf } from './problem.js';
-import { describeServed, type Health, healthOf, readRuns, readShelfStatus } from './report.js';
+import { describeServed, type Health, healthOf, readProviderStatus, readRuns } from './report.js';
 import { readJson } from './request-body.js';
 import { rpcListener } from './rpc-listener.js';
-import type { Shelf } from './shelf.js';
 
 export interface RouteOptions {
   /** /healthz fails once the served block is older than this. */
@@ -35,14 +35,14 @@ export interface Reply {
   body: object;
 }
 
-export function routes(shelf: Shelf, access: Access, options: RouteOptions): RequestListener {
+export function routes(provider: StateProvider, access: Access, options: RouteOptions): RequestListener {
   const app = new Hono<{ Bindings: HttpBindings }>();
   const check = accessCheck(access);
-  const kept = shelf instanceof CheckpointShelf ? shelf : undefined;
+  const kept = provider instanceof CheckpointProvider ? provider : undefined;
   const own = serverMetrics();
   const health = (): Health =>
     healthOf(
-      () => kept?.peek() ?? shelf.latest(),
+      () => kept?.peek() ?? provider.latest(),
       kept?.trouble ?? kept?.stuck ?? options.trouble?.(),
       options.maxLagMs,
     );
@@ -84,8 +84,10 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): Req
   });
 
   app.get('/v1/status', async (context) => {
-    const stored = kept ? await readShelfStatus(kept, options.runs?.() ?? []) : { runs: [], checkpoints: [], pins: [] };
-    const served = kept ? kept.head : shelf.latest();
+    const stored = kept
+      ? await readProviderStatus(kept, options.runs?.() ?? [])
+      : { runs: [], checkpoints: [], pins: [] };
+    const served = kept ? kept.head : provider.latest();
     const serving = served ? describeServed(served) : null;
     return context.json({
       version: CLIENT_VERSION,
@@ -126,7 +128,7 @@ export function routes(shelf: Shelf, access: Access, options: RouteOptions): Req
 
   // The adapter would otherwise replace the global Request and Response of the program that embeds the server.
   const routed = getRequestListener(app.fetch, { overrideGlobalObjects: false });
-  const rpc = rpcListener(shelf, check, own.observe);
+  const rpc = rpcListener(provider, check, own.observe);
   return (request, response) =>
     void (request.method === 'POST' && /^\/(\?|$)/.test(request.url ?? '') ? rpc : routed)(request, response);
 }

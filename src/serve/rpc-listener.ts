@@ -1,18 +1,18 @@
 import { setMaxListeners } from 'node:events';
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import type { StateProvider } from '../state/provider.js';
 import { answer, type Observer } from './json-rpc.js';
-import { Session } from './methods.js';
+import { RequestScope } from './methods.js';
 import { problemOf } from './problem.js';
 import { readJsonText } from './request-body.js';
 import { RequestMemory } from './request-memory.js';
-import type { Shelf } from './shelf.js';
 
 /** A client that takes nothing of a large reply for this long is dropped, which frees its memory for others. */
 const STALL_MS = 30_000;
 
 /** JSON-RPC over HTTP. It goes past the router, whose web `Request` and `Response` cost as much as a warm read. */
 export function rpcListener(
-  shelf: Shelf,
+  provider: StateProvider,
   check: (request: IncomingMessage) => void,
   observe: Observer,
 ): RequestListener {
@@ -22,7 +22,7 @@ export function rpcListener(
     try {
       check(request);
       const body = await readJsonText(request, memory);
-      const reply = await answer(new Session(shelf, departure(response)), body, memory, observe);
+      const reply = await answer(new RequestScope(provider, departure(response)), body, memory, observe);
       if (memory.isLarge) response.setTimeout(STALL_MS);
       // Replies that are ready together go out together, which wakes a busy client once and not for each.
       setImmediate(send, response, reply.length > 0 ? 200 : 204, reply);

@@ -4,17 +4,17 @@ import { type AddressInfo, isIPv6 } from 'node:net';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Address, Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import { type StateView, withFork } from '../checkpoint/state-view.js';
-import { openRpc } from '../sources/rpc/client.js';
+import { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';
+import { openRpc } from '../net/rpc/client.js';
+import { singleState } from '../state/provider.js';
+import { type StateView, withFork } from '../state/state-view.js';
+import { withUpstream } from '../state/upstream.js';
 import { variable } from '../store/settings.js';
 import type { Store } from '../store/store.js';
 import { assertMayBind } from './access.js';
-import { CheckpointShelf } from './checkpoint-shelf.js';
 import { SERVE_DEFAULTS } from './defaults.js';
 import { type RouteOptions, routes } from './routes.js';
-import { singleShelf } from './shelf.js';
 import { idToStayOn, openServedExport } from './target.js';
-import { withUpstream } from './upstream.js';
 
 export interface ListenOptions {
   /** 0 takes any free port. */
@@ -67,20 +67,20 @@ export async function startServer(options: ServerOptions): Promise<Server> {
     options.upstream === undefined ? undefined : openRpc(options.upstream, { signal: closed.signal, progress });
   const wrap = (view: StateView): StateView => withFork(rpc ? withUpstream(view, rpc) : view, options.fork);
 
-  const shelf =
+  const provider =
     'directory' in options
       ? await openServedExport(options.directory, options.expectedHash, progress).then(({ view, finality }) =>
-          singleShelf({ view: wrap(view), finality }),
+          singleState({ view: wrap(view), finality }),
         )
-      : new CheckpointShelf(options.checkpoints, {
+      : new CheckpointProvider(options.checkpoints, {
           id: await idToStayOn(options),
           wanted: options.wanted,
           leaseMs,
           wrap,
           progress,
         });
-  const kept = shelf instanceof CheckpointShelf ? shelf : undefined;
-  const server = createServer(routes(shelf, access, options));
+  const kept = provider instanceof CheckpointProvider ? provider : undefined;
+  const server = createServer(routes(provider, access, options));
   // Longer than clients keep an idle connection, so that none sends a request into one that is closing.
   server.keepAliveTimeout = 120_000;
   const close = async (): Promise<void> => {

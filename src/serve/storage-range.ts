@@ -1,8 +1,8 @@
 import { InputError } from '../chain/errors.js';
 import type { Address, Hash } from '../chain/hex.js';
-import { firstEntries } from '../checkpoint/page.js';
-import type { StateView } from '../checkpoint/state-view.js';
-import { toQuantity } from '../proofs/rpc.js';
+import { firstEntries } from '../checkpoint/read/page.js';
+import { toQuantity } from '../net/rpc/rpc.js';
+import type { StateView } from '../state/state-view.js';
 import type { BlockChoice } from './params.js';
 
 type Views = (choice?: BlockChoice) => Promise<StateView>;

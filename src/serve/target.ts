@@ -1,15 +1,15 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { findCheckpoint } from '../catalog/catalog.js';
+import type { Checkpoint } from '../catalog/manifest.js';
 import type { Hash } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
-import { findCheckpoint } from '../checkpoint/catalog.js';
-import type { Checkpoint } from '../checkpoint/manifest.js';
 import { MANIFEST_FILE } from '../export/export-manifest.js';
 import { viewOfExport } from '../export/export-view.js';
 import { openExport } from '../export/read-export.js';
 import { assertExpectedHash } from '../proofs/bundle.js';
+import type { Served } from '../state/provider.js';
 import type { Store } from '../store/store.js';
-import type { Served } from './shelf.js';
 
 /** Whether a text names an export directory, and not a checkpoint. An export may be named like an id, but not `latest`. */
 export function namesExport(target: string): boolean {

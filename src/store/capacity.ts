@@ -1,6 +1,6 @@
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { currentExports, readLedger } from './ledger.js';
+import { currentExports, readLedger } from '../disk/ledger.js';
 import { statement } from './statement.js';
 import type { Store } from './store.js';
 
@@ -39,7 +39,7 @@ export async function measureCapacity({ connection, database, home }: Store): Pr
     (JSON.parse(String(await connection.send({ query, params }))) as { data: Row[] }).data;
   const databases = [database, ...(await readLedger(home, 'databases'))];
   const [sizes, [disk], work, exports] = await Promise.all([
-    ask<Capacity['tables'][number] & { merge_bytes: number; replaced_bytes: number }>(statement('table-sizes'), {
+    ask<Capacity['tables'][number] & { merge_bytes: number; replaced_bytes: number }>(statement('store/table-sizes'), {
       databases,
     }),
     ask<{ free: number }>("SELECT free_space AS free FROM system.disks WHERE name = 'default' FORMAT JSON"),

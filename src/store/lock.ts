@@ -6,8 +6,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import lockfile from 'proper-lockfile';
 import { codeOf, RefusedError } from '../chain/errors.js';
+import { isRunning } from '../disk/pid.js';
 import { assertOwner } from './owner.js';
-import { isRunning } from './pid.js';
 import type { Store } from './store.js';
 
 /** What each lock of a database admits one of. */

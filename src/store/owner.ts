@@ -1,7 +1,7 @@
 import { mkdir, realpath } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { InputError, RefusedError } from '../chain/errors.js';
-import { addToLedger } from './ledger.js';
+import { addToLedger } from '../disk/ledger.js';
 import { hasSchema } from './schema.js';
 import type { Store } from './store.js';
 

@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
-import { assetPath } from '../chain/assets.js';
 import { RefusedError } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
+import { assetPath } from '../disk/assets.js';
 import { serverErrorType } from './database-error.js';
 import { statement } from './statement.js';
 import type { Store } from './store.js';

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { assetPath } from '../chain/assets.js';
+import { assetPath } from '../disk/assets.js';
 
 const loaded = new Map<string, string>();
 

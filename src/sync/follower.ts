@@ -1,20 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { followersCheckpoints, latestCheckpoint } from '../catalog/catalog.js';
+import type { Checkpoint } from '../catalog/manifest.js';
 import { without } from '../chain/addresses.js';
 import { BudgetError, codeOf, EvmStateError, messageOf, UnreachableError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import { followersCheckpoints, latestCheckpoint } from '../checkpoint/catalog.js';
-import type { Checkpoint } from '../checkpoint/manifest.js';
-import { MismatchError } from '../checkpoint/mismatch.js';
-import { pruneCheckpoints } from '../checkpoint/prune.js';
-import { pruneSource } from '../checkpoint/prune-source.js';
-import { DEFAULT_KEEP_LATEST } from '../checkpoint/retention.js';
+import { MismatchError } from '../checkpoint/build/mismatch.js';
+import { pruneCheckpoints } from '../checkpoint/prune/prune.js';
+import { pruneSource } from '../checkpoint/prune/prune-source.js';
+import { DEFAULT_KEEP_LATEST } from '../checkpoint/prune/retention.js';
+import type { Onboarding } from '../onboard/onboarding.js';
+import { MethodFailed } from '../onboard/storage-fetcher.js';
 import type { Store } from '../store/store.js';
-import { MethodFailed } from './feed.js';
+import { type ChainSync, withChainSync } from './chain-sync.js';
 import { busyError, finishJob, submitJob } from './jobs.js';
-import type { Onboarding } from './onboarding.js';
 import type { SyncOptions } from './options.js';
-import { type Session, withSession } from './session.js';
 import type { Job } from './sync-record.js';
 
 export type Every = { blocks: number } | { milliseconds: number };
@@ -57,7 +57,7 @@ const PASSING = new Set<unknown>([
 
 /** Keeps one chain's checkpoints current until its signal is aborted. */
 export class Follower {
-  readonly #session: Session;
+  readonly #chainSync: ChainSync;
   readonly #options: FollowerOptions;
   #pending: Pending | undefined;
   #publishedAt = Number.NEGATIVE_INFINITY;
@@ -73,42 +73,42 @@ export class Follower {
   /** The job for which a prune has tried to make room. */
   #prunedFor: Job | null = null;
 
-  constructor(session: Session, options: FollowerOptions) {
-    this.#session = session;
+  constructor(chainSync: ChainSync, options: FollowerOptions) {
+    this.#chainSync = chainSync;
     this.#options = options;
   }
 
   get tracked(): readonly Address[] {
-    return this.#session.tracked;
+    return this.#chainSync.tracked;
   }
 
   get replayDatabases(): readonly string[] {
-    return this.#session.memory.record.replay_databases;
+    return this.#chainSync.memory.record.replay_databases;
   }
 
   /** For the status API. */
   status(): { job: Job | null; sync: object } {
     const { onboarding } = this.#pending ?? {};
-    const advances_by = this.#session.tracker.hasRun ? (this.#options.source ?? 'rpc') : 'proofs';
+    const advances_by = this.#chainSync.advancer.hasRun ? (this.#options.source ?? 'rpc') : 'proofs';
     const sync = { advances_by, onboarding: onboarding?.choices ?? [], problem: this.#problem ?? this.trouble ?? null };
-    return { job: this.#session.memory.record.job, sync };
+    return { job: this.#chainSync.memory.record.job, sync };
   }
 
   /** Takes a request to onboard more accounts. It is refused while another onboarding runs. */
   async submit(body: unknown): Promise<Job> {
-    const { wanted, published } = this.#session;
+    const { wanted, published } = this.#chainSync;
     if (without(wanted, published).length > 0) throw busyError('The list of --accounts');
-    return submitJob(this.#session, body);
+    return submitJob(this.#chainSync, body);
   }
 
   async run(): Promise<void> {
-    const { signal, progress } = this.#session.context;
+    const { signal, progress } = this.#chainSync.context;
     const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
     /** Failures in a row, by their code. */
     const failures = new Map<unknown, number>();
     for (let idle = 0; !signal.aborted; ) {
       try {
-        if (failures.size > 0) this.#session.latest = await latestCheckpoint(this.#session.context.destination);
+        if (failures.size > 0) this.#chainSync.latest = await latestCheckpoint(this.#chainSync.context.destination);
         if (this.#needsRoom && failures.size > 0) await this.#prune();
         idle = (await this.#step()) ? 0 : idle + 1;
         if (idle === 0) this.#needsRoom = false;
@@ -133,7 +133,7 @@ export class Follower {
     if (!this.#options.signal?.aborted) signal.throwIfAborted();
   }
 
-  /** Ends a background onboarding, once the session's signal is aborted. */
+  /** Ends a background onboarding, once the chainSync's signal is aborted. */
   async close(): Promise<void> {
     await this.#pending?.prepared.catch(() => {});
     await this.#pending?.onboarding.close(false);
@@ -142,40 +142,40 @@ export class Follower {
   /** An outage is waited out for ever, but only by a sync that has something to keep current. */
   #isPassing(error: unknown, alike: number): boolean {
     if (PASSING.has(codeOf(error))) return codeOf(error) === 'locked' || alike < PASSING_RETRIES;
-    return error instanceof UnreachableError && error.code !== 'no_method' && this.#session.latest !== undefined;
+    return error instanceof UnreachableError && error.code !== 'no_method' && this.#chainSync.latest !== undefined;
   }
 
   /** Nothing unproven is published, so trying again is safe. Only an orphaned checkpoint needs the user to act first. */
   #outlasts(error: unknown): boolean {
-    const canServe = this.#options.isWatched === true && this.#session.latest !== undefined;
+    const canServe = this.#options.isWatched === true && this.#chainSync.latest !== undefined;
     return canServe && error instanceof EvmStateError && error.code !== 'orphaned_checkpoint';
   }
 
   /** Does what is due, and says whether that was a publication. */
   async #step(): Promise<boolean> {
-    const session = this.#session;
-    await session.context.assertNode();
+    const chainSync = this.#chainSync;
+    await chainSync.context.assertNode();
     this.#pending ??= await this.#nextOnboarding();
     const pending = this.#pending;
-    const hasOthers = without(session.published, pending?.onboarding.accounts ?? []).some((address) =>
-      session.wanted.includes(address),
+    const hasOthers = without(chainSync.published, pending?.onboarding.accounts ?? []).some((address) =>
+      chainSync.wanted.includes(address),
     );
     if (pending && (pending.settled || !hasOthers)) return this.#join(pending);
     if (!(await this.#isDue())) return false;
-    const before = session.latest;
-    const checkpoint = await session.publishNext();
+    const before = chainSync.latest;
+    const checkpoint = await chainSync.publishNext();
     await this.#published(checkpoint);
     return checkpoint !== before;
   }
 
   async #nextOnboarding(): Promise<Pending | undefined> {
-    const session = this.#session;
-    const { job } = session.memory.record;
-    const listed = session.onboarding(session.wanted);
+    const chainSync = this.#chainSync;
+    const { job } = chainSync.memory.record;
+    const listed = chainSync.onboarding(chainSync.wanted);
     if (listed || job?.state !== 'running') return listed && prepareInBackground(listed, false);
     if (performance.now() < this.#jobSetbacks.until) return undefined;
-    const asked = session.onboarding(job.accounts, job.start_block ?? undefined);
-    if (!asked) await finishJob(session, { snapshot_id: session.latest?.snapshot_id ?? '' });
+    const asked = chainSync.onboarding(job.accounts, job.start_block ?? undefined);
+    if (!asked) await finishJob(chainSync, { snapshot_id: chainSync.latest?.snapshot_id ?? '' });
     return asked && prepareInBackground(asked, true);
   }
 
@@ -183,9 +183,9 @@ export class Follower {
     let checkpoint: Checkpoint;
     try {
       await prepared;
-      checkpoint = await this.#session.publishNext(onboarding);
+      checkpoint = await this.#chainSync.publishNext(onboarding);
     } catch (error) {
-      this.#session.context.signal.throwIfAborted();
+      this.#chainSync.context.signal.throwIfAborted();
       if (error instanceof MethodFailed) {
         onboarding.giveUpOn(error);
         this.#pending = prepareInBackground(onboarding, forJob);
@@ -198,8 +198,8 @@ export class Follower {
         error.mismatches.every(({ address }) => onboarding.accounts.includes(address));
       if (!forJob || !ownFault) throw error;
       // The job is to blame only if the others can do without it. Their own failure is thrown here.
-      const before = this.#session.latest;
-      const alone = await this.#session.publishNext();
+      const before = this.#chainSync.latest;
+      const alone = await this.#chainSync.publishNext();
       await this.#published(alone);
       await this.#setBackJob(error);
       return alone !== before;
@@ -212,8 +212,8 @@ export class Follower {
 
   /** A job's failure never holds up the other accounts. One that may pass is tried again a few times. */
   async #setBackJob(error: unknown): Promise<void> {
-    const { progress } = this.#session.context;
-    const { job } = this.#session.memory.record;
+    const { progress } = this.#chainSync.context;
+    const { job } = this.#chainSync.memory.record;
     if (error instanceof BudgetError && this.#prunedFor !== job) {
       await this.#prune();
       this.#prunedFor = job;
@@ -227,18 +227,18 @@ export class Follower {
       return;
     }
     this.#jobSetbacks = { count: 0, until: 0 };
-    await finishJob(this.#session, { error: messageOf(error) });
+    await finishJob(this.#chainSync, { error: messageOf(error) });
     progress.note(`The job failed, and the other accounts go on. ${messageOf(error)}`);
   }
 
   async #isDue(): Promise<boolean> {
     const { every = { milliseconds: 60_000 } } = this.#options;
-    const last = this.#session.latest?.header.number ?? -1;
+    const last = this.#chainSync.latest?.header.number ?? -1;
     const isFirst = this.#publishedAt === Number.NEGATIVE_INFINITY;
     if ('milliseconds' in every && performance.now() - this.#publishedAt < every.milliseconds) return false;
     if (isFirst) return true;
-    const final = await this.#session.context.finalHeight();
-    if (final < last) await this.#session.assertNotBehind(final);
+    const final = await this.#chainSync.context.finalHeight();
+    if (final < last) await this.#chainSync.assertNotBehind(final);
     return final >= last + ('blocks' in every ? every.blocks : 1);
   }
 
@@ -246,7 +246,7 @@ export class Follower {
     this.#publishedAt = performance.now();
     if (checkpoint.by_follower) this.#removable?.add(checkpoint.snapshot_id);
     this.#options.onCheckpoint?.(checkpoint);
-    const { progress } = this.#session.context;
+    const { progress } = this.#chainSync.context;
     progress.step({
       task: 'Following',
       unit: 'blocks',
@@ -254,16 +254,16 @@ export class Follower {
       detail: `checkpoint ${checkpoint.snapshot_id}`,
     });
     // A job that waits its turn resumes its replay, and so may one that failed and is asked for again.
-    const state = this.#session.memory.record.job?.state;
+    const state = this.#chainSync.memory.record.job?.state;
     const idle = finished
       ? finished.forJob || state !== 'running'
       : !this.#pending && (state === undefined || state === 'done');
-    await this.#session.tidy(finished?.onboarding, idle);
+    await this.#chainSync.tidy(finished?.onboarding, idle);
     if (performance.now() >= this.#pruneAfter) await this.#prune();
   }
 
   async #prune(): Promise<void> {
-    const { context, tracker, latest } = this.#session;
+    const { context, advancer, latest } = this.#chainSync;
     const { keepLatest = DEFAULT_KEEP_LATEST, keepBlocks } = this.#options;
     const started = performance.now();
     // Checkpoints that the user made one by one go only if the user has asked for a limit.
@@ -271,7 +271,7 @@ export class Follower {
     const { removed } = await pruneCheckpoints(context.destination, keepLatest, this.#removable);
     for (const id of removed) this.#removable?.delete(id);
     // A follower never goes back to an old checkpoint that a pin or a dropped account keeps, so that holds no history.
-    if (latest && tracker.hasRun) await pruneSource(context.store, latest.snapshot_id, keepBlocks, keepLatest);
+    if (latest && advancer.hasRun) await pruneSource(context.store, latest.snapshot_id, keepBlocks, keepLatest);
     // However many checkpoints readers hold, pruning takes no more than a twentieth of the time.
     this.#pruneAfter = started + Math.max(PRUNE_EVERY_MS, 20 * (performance.now() - started));
   }
@@ -299,11 +299,11 @@ export async function follow(store: Store, options: FollowerOptions): Promise<Ch
     },
   };
   try {
-    return await withSession(store, { ...options, progress }, true, async (session) => {
-      follower = new Follower(session, options);
+    return await withChainSync(store, { ...options, progress }, true, async (chainSync) => {
+      follower = new Follower(chainSync, options);
       const stopped = await options.onStart?.(follower);
       await follower.run().finally(() => stopped?.());
-      return session.latest;
+      return chainSync.latest;
     });
   } finally {
     await follower?.close();

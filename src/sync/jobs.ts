@@ -4,7 +4,7 @@ import { MAX_ACCOUNTS, normalizeAccounts } from '../chain/accounts.js';
 import { RefusedError } from '../chain/errors.js';
 import { addressSchema, countSchema, parseInput } from '../chain/schemas.js';
 import { redact } from '../chain/secrets.js';
-import type { Session } from './session.js';
+import type { ChainSync } from './chain-sync.js';
 import type { Job } from './sync-record.js';
 
 const requestSchema = z.strictObject({
@@ -20,9 +20,9 @@ export function busyError(what: string): RefusedError {
 }
 
 /** Records a request to onboard accounts. It is durable when this returns, and a restart takes it up again. */
-export async function submitJob(session: Session, body: unknown): Promise<Job> {
+export async function submitJob(chainSync: ChainSync, body: unknown): Promise<Job> {
   const { accounts, start_block = null } = parseInput(requestSchema, body, 'The request');
-  normalizeAccounts([...session.wanted, ...accounts]);
+  normalizeAccounts([...chainSync.wanted, ...accounts]);
   const job: Job = {
     job_id: randomBytes(16).toString('hex'),
     accounts: normalizeAccounts(accounts),
@@ -33,14 +33,14 @@ export async function submitJob(session: Session, body: unknown): Promise<Job> {
     submitted_at: new Date().toISOString(),
     finished_at: null,
   };
-  await session.memory.update((record) => {
+  await chainSync.memory.update((record) => {
     if (record.job?.state === 'running') throw busyError(`The job ${record.job.job_id}`);
     return { job };
   });
   return job;
 }
 
-export function finishJob({ memory }: Session, outcome: { snapshot_id: string } | { error: string }): Promise<void> {
+export function finishJob({ memory }: ChainSync, outcome: { snapshot_id: string } | { error: string }): Promise<void> {
   return memory.update(({ job, added }) => {
     if (job?.state !== 'running') return {};
     const finished_at = new Date().toISOString();

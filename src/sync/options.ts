@@ -1,7 +1,7 @@
 import type { Progress } from '../chain/progress.js';
+import type { Method } from '../onboard/storage-fetcher.js';
 import type { PumpOptions } from '../runner/pump.js';
 import type { SourceName } from '../sources/source.js';
-import type { Method } from './feed.js';
 
 export interface SyncOptions {
   accounts: readonly string[];

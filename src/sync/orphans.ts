@@ -1,7 +1,7 @@
+import { selectCheckpoints } from '../catalog/catalog.js';
+import type { Checkpoint } from '../catalog/manifest.js';
 import { VerificationError } from '../chain/errors.js';
-import { selectCheckpoints } from '../checkpoint/catalog.js';
-import type { Checkpoint } from '../checkpoint/manifest.js';
-import { readCanonicalHash } from '../proofs/rpc.js';
+import { readCanonicalHash } from '../net/rpc/rpc.js';
 import { DEFAULT_REORG_LOOKBACK, finalizedReorgError, markOrphans, orphanedError } from '../runner/reorg.js';
 import type { SyncContext } from './context.js';
 

@@ -1,7 +1,7 @@
+import type { Checkpoint } from '../catalog/manifest.js';
 import { UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
-import type { Checkpoint } from '../checkpoint/manifest.js';
-import { type Rpc, RpcError, readCanonicalHash } from '../proofs/rpc.js';
+import { type Rpc, RpcError, readCanonicalHash } from '../net/rpc/rpc.js';
 import type { SyncContext } from './context.js';
 import { assertCanonical } from './orphans.js';
 

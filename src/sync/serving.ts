@@ -1,8 +1,8 @@
 import { once } from 'node:events';
+import { latestCheckpoint } from '../catalog/catalog.js';
+import type { Checkpoint } from '../catalog/manifest.js';
 import { messageOf, RefusedError } from '../chain/errors.js';
-import { latestCheckpoint } from '../checkpoint/catalog.js';
-import { checkpointStore } from '../checkpoint/locate.js';
-import type { Checkpoint } from '../checkpoint/manifest.js';
+import { checkpointStore } from '../checkpoint/read/locate.js';
 import type { RunMetrics } from '../runner/metrics.js';
 import { type ListenOptions, type Server, startServer } from '../serve/server.js';
 import type { Store } from '../store/store.js';

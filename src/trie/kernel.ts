@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { assetPath } from '../chain/assets.js';
+import { assetPath } from '../disk/assets.js';
 
 /** With no fault, `bytes` is the result; with one, it is the key at fault. */
 export interface Outcome {

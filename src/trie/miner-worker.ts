@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { assetPath } from '../chain/assets.js';
 import { type Hash, hashAt } from '../chain/hex.js';
+import { assetPath } from '../disk/assets.js';
 
 /** A bounded piece of a search. */
 export interface Slice {

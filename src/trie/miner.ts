@@ -1,8 +1,8 @@
 import { availableParallelism } from 'node:os';
 import { Tinypool } from 'tinypool';
-import { assetPath } from '../chain/assets.js';
 import { InputError } from '../chain/errors.js';
 import { type Hash, quote } from '../chain/hex.js';
+import { assetPath } from '../disk/assets.js';
 import type { Slice, SliceOutcome } from './miner-worker.js';
 
 const THREADS = availableParallelism();

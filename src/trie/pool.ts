@@ -1,6 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { Tinypool } from 'tinypool';
-import { assetPath } from '../chain/assets.js';
+import { assetPath } from '../disk/assets.js';
 import { resultOf } from './faults.js';
 import type { Operation, Outcome } from './kernel.js';
 import { LEAF_BYTES } from './leaves.js';

@@ -1,10 +1,10 @@
 import { beforeAll, expect, test } from 'vitest';
-import { bootstrapReplay, compactBootstrap } from '../../src/checkpoint/bootstrap.js';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
-import { storedLayers } from '../../src/checkpoint/layer.js';
-import { pruneCheckpoints } from '../../src/checkpoint/prune.js';
-import { pruneSource } from '../../src/checkpoint/prune-source.js';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
+import { bootstrapReplay, compactBootstrap } from '../../src/checkpoint/build/bootstrap.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { storedLayers } from '../../src/checkpoint/layers/layer.js';
+import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
+import { pruneSource } from '../../src/checkpoint/prune/prune-source.js';
 import { readFloor } from '../../src/runner/history.js';
 import { address, CHAIN, ModelChain, pageOut, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
-import { layersToKeep, MAX_LAYERS, mostlyDeadLayers, totalRows } from '../../src/checkpoint/merge-plan.js';
-import { verifyCheckpoint } from '../../src/checkpoint/verify.js';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { layersToKeep, MAX_LAYERS, mostlyDeadLayers, totalRows } from '../../src/checkpoint/layers/merge-plan.js';
+import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { address, hashedSlot, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 

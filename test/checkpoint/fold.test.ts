@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { KIND } from '../../src/chain/block-state.js';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
-import { foldBlocks } from '../../src/checkpoint/layer.js';
-import { verifyCheckpoint } from '../../src/checkpoint/verify.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { foldBlocks } from '../../src/checkpoint/layers/layer.js';
+import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { insertBlocks } from '../support/insert-blocks.js';
 import { address, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { EMPTY_ROOT, keccak, toBytes, toWord } from '../../src/chain/hex.js';
-import { readPage } from '../../src/checkpoint/page.js';
+import { readPage } from '../../src/checkpoint/read/page.js';
 import { startAnswersNode } from '../support/answers-node.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
 import { testWorkspace } from '../support/workspace.js';

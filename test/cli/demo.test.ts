@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { assetPath } from '../../src/chain/assets.js';
+import { assetPath } from '../../src/disk/assets.js';
 import { testWorkspace } from '../support/workspace.js';
 
 test('the demo runs the main job on a real node and the embedded engine', async (context) => {

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { callNode, startAnvil } from '../../scripts/demo/chain.mjs';
-import { readSourcesFile } from '../../src/checkpoint/cohorts.js';
+import { readSourcesFile } from '../../src/checkpoint/build/cohorts.js';
 import { readSyncConfig } from '../../src/cli/sync-config.js';
 import { readAccounts } from '../../src/cli/values.js';
 import { shippedPackagePath } from '../../src/mapper/package.js';

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
-import { storedLayers } from '../../src/checkpoint/layer.js';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
+import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { importExport } from '../../src/export/import-export.js';
 import { writeExport } from '../../src/export/write-export.js';
 import { address, ModelChain, pageOut, slots } from '../support/model-chain.js';

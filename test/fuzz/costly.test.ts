@@ -8,7 +8,7 @@ import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { afterAll, test } from 'vitest';
-import { assetPath } from '../../src/chain/assets.js';
+import { assetPath } from '../../src/disk/assets.js';
 import { address, encodeBlock, encodeDbin } from '../support/firehose.js';
 
 const root = mkdtempSync(join(tmpdir(), 'evm-state-costly-'));

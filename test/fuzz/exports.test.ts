@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { toHex } from '../../src/chain/hex.js';
-import { decodeCursor, encodeCursor } from '../../src/checkpoint/cursor.js';
+import { decodeCursor, encodeCursor } from '../../src/checkpoint/read/cursor.js';
 import { fileEntry } from '../../src/export/export-manifest.js';
 import { decodePage, encodePage } from '../../src/export/page-format.js';
 import { verifyExport } from '../../src/export/verify-export.js';

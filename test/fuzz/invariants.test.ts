@@ -1,8 +1,8 @@
 import { expect, test, vi } from 'vitest';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
-import { pruneCheckpoints } from '../../src/checkpoint/prune.js';
-import { verifyCheckpoint } from '../../src/checkpoint/verify.js';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
+import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { writeExport } from '../../src/export/write-export.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { unpackChanges } from '../../src/chain/block-state.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { createMapper } from '../../src/mapper/host.js';
 import { readPackageFile } from '../../src/mapper/package.js';
 import { ingest } from '../../src/runner/ingest.js';

@@ -1,12 +1,12 @@
 import { RLP } from '@ethereumjs/rlp';
 import { beforeAll, expect, test } from 'vitest';
+import { decodeHeader, headerFields, headerFromBlock } from '../../src/chain/header.js';
 import { keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
+import { decodeNode } from '../../src/onboard/crawl/crawl-node.js';
 import { proveAccount } from '../../src/proofs/account-proof.js';
 import { encodeBundle, verifyBundle } from '../../src/proofs/bundle.js';
-import { decodeHeader, headerFields, headerFromBlock } from '../../src/proofs/header.js';
 import { NodeSet } from '../../src/proofs/node-set.js';
 import { proveSlot } from '../../src/proofs/storage-proof.js';
-import { decodeNode } from '../../src/sync/crawl/crawl-node.js';
 import { address, hashedSlot, ModelChain, slots, word } from '../support/model-chain.js';
 import { attempt, damaged, damagedJson, fuzz } from './fuzz.js';
 

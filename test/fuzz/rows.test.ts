@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { RECORD_BYTES } from '../../src/chain/block-state.js';
 import { toHex } from '../../src/chain/hex.js';
-import { writeLayer } from '../../src/checkpoint/layer-writer.js';
-import { overlay, ROW_BYTES } from '../../src/checkpoint/overlay.js';
-import { readBuckets } from '../../src/checkpoint/read-buckets.js';
-import { readLeaves } from '../../src/checkpoint/read-leaves.js';
+import { writeLayer } from '../../src/checkpoint/layers/layer-writer.js';
+import { overlay, ROW_BYTES } from '../../src/checkpoint/layers/overlay.js';
+import { readBuckets } from '../../src/checkpoint/layers/read-buckets.js';
+import { readLeaves } from '../../src/checkpoint/layers/read-leaves.js';
 import { BlockRows, insertRows } from '../../src/runner/block-rows.js';
 import { ensureSchema } from '../../src/store/schema.js';
 import { LEAF, LEAF_BYTES } from '../../src/trie/leaves.js';

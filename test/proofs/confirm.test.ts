@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { openRpc } from '../../src/net/rpc/client.js';
 import { readBundleFile } from '../../src/proofs/bundle.js';
 import { captureProofs } from '../../src/proofs/capture.js';
 import { confirmHeader } from '../../src/proofs/confirm.js';
-import { openRpc } from '../../src/sources/rpc/client.js';
 import { openContext } from '../../src/sync/context.js';
 import { DEV_ACCOUNT, hasGeth, startFinalProxy, startGeth } from '../support/geth.js';
 import { workspace } from '../support/workspace.js';

@@ -1,13 +1,13 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { VerificationError } from '../../src/chain/errors.js';
+import { decodeHeader, headerFields, headerFromBlock } from '../../src/chain/header.js';
 import { EMPTY_CODE_HASH, EMPTY_ROOT, keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
+import { openRpc } from '../../src/net/rpc/client.js';
 import { proveAccount } from '../../src/proofs/account-proof.js';
 import { encodeBundle, verifyBundle } from '../../src/proofs/bundle.js';
 import { captureProofs } from '../../src/proofs/capture.js';
-import { decodeHeader, headerFields, headerFromBlock } from '../../src/proofs/header.js';
 import { NodeSet } from '../../src/proofs/node-set.js';
-import { openRpc } from '../../src/sources/rpc/client.js';
 import { startAnswersNode } from '../support/answers-node.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
 

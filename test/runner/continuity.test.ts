@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { insertBlocks } from '../support/insert-blocks.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';

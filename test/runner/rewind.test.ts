@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from 'vitest';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { blockWriteId } from '../../src/runner/block-rows.js';
 import { rewind } from '../../src/runner/rewind.js';
 import { address, ModelChain, pageOut } from '../support/model-chain.js';

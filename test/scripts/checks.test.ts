@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { assetPath } from '../../src/chain/assets.js';
+import { assetPath } from '../../src/disk/assets.js';
 
 function project(files) {
   const cwd = mkdtempSync(join(tmpdir(), 'evm-state-checks-'));

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { expect, inject, test } from 'vitest';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
+import { listPins } from '../../src/catalog/pin.js';
 import { ZERO_HASH } from '../../src/chain/hex.js';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
-import { listPins } from '../../src/checkpoint/pin.js';
-import { pruneCheckpoints } from '../../src/checkpoint/prune.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { Session } from '../../src/serve/methods.js';
 import { openStore } from '../../src/store/open.js';
 import { address, ModelChain, slots, word } from '../support/model-chain.js';

@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { compileToken } from '../../scripts/demo/chain.mjs';
-import { assetPath } from '../../src/chain/assets.js';
+import { assetPath } from '../../src/disk/assets.js';
 import * as library from '../../src/index.js';
 import { callNode, startAnvil } from '../support/anvil.js';
 import { DEV_ACCOUNT, hasGeth, runScenario, startFinalProxy, startGeth } from '../support/geth.js';

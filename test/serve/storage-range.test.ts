@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { HISTORY } from '../../src/chain/rules/fork-reads.js';
 import * as library from '../../src/index.js';
-import { HISTORY } from '../../src/proofs/fork-reads.js';
 import { hasGeth, startFinalProxy, startGeth } from '../support/geth.js';
 import { STORE_CODE, write } from '../support/geth-contracts.mjs';
 import { address, slots } from '../support/model-chain.js';

@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { describe, expect, test, vi } from 'vitest';
 import { resolveChain } from '../../src/chain/chains.js';
 import { toWord } from '../../src/chain/hex.js';
-import { readPage } from '../../src/checkpoint/page.js';
+import { readPage } from '../../src/checkpoint/read/page.js';
 import { createMapper } from '../../src/mapper/host.js';
 import { readPackageFile } from '../../src/mapper/package.js';
 import { startAnswersNode } from '../support/answers-node.js';

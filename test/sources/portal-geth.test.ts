@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { HISTORY_CONTRACT } from '../../src/sources/system-accounts.js';
+import { HISTORY_CONTRACT } from '../../src/chain/rules/system-accounts.js';
 import { expectGethState, hasGeth, runScenario, startFinalProxy, startGeth } from '../support/geth.js';
 import { gethDataset, startPortal } from '../support/portal-server.js';
 import { testWorkspace } from '../support/workspace.js';

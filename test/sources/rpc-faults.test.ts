@@ -3,10 +3,10 @@ import { unpackChanges } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
 import { toWord } from '../../src/chain/hex.js';
 import { SILENT } from '../../src/chain/progress.js';
-import { toQuantity } from '../../src/proofs/rpc.js';
-import { READ_AHEAD } from '../../src/sources/gate/budget.js';
+import { HISTORY_CONTRACT } from '../../src/chain/rules/system-accounts.js';
+import { READ_AHEAD } from '../../src/net/gate/budget.js';
+import { toQuantity } from '../../src/net/rpc/rpc.js';
 import { rpcBlocks } from '../../src/sources/rpc/rpc.js';
-import { HISTORY_CONTRACT } from '../../src/sources/system-accounts.js';
 import { startJsonServer } from '../support/rpc-server.js';
 
 const BLOCKS = 40;

@@ -1,6 +1,6 @@
 import { keccak256, toBytes, toHex, toRlp } from 'viem';
 import { describe, expect, it } from 'vitest';
-import { HISTORY_CONTRACT } from '../../src/sources/system-accounts.js';
+import { HISTORY_CONTRACT } from '../../src/chain/rules/system-accounts.js';
 import { gethAccount, hasGeth, runScenario, startFinalProxy, startGeth } from '../support/geth.js';
 import { testWorkspace } from '../support/workspace.js';
 

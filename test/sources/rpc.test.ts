@@ -7,7 +7,7 @@ import { KIND, unpackChanges } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
 import { toBytes, toHex, toWord, ZERO_HASH } from '../../src/chain/hex.js';
 import { SILENT } from '../../src/chain/progress.js';
-import { toQuantity } from '../../src/proofs/rpc.js';
+import { toQuantity } from '../../src/net/rpc/rpc.js';
 import { canonicalHash, rpcBlocks } from '../../src/sources/rpc/rpc.js';
 import { callNode, mineBlock, startAnvil, startFaultyProxy } from '../support/anvil.js';
 import { rpcFault } from '../support/rpc-server.js';

@@ -7,8 +7,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { afterEach, describe, expect, inject, onTestFinished, test, vi } from 'vitest';
-import { assetPath } from '../../src/chain/assets.js';
 import { RefusedError, UnreachableError } from '../../src/chain/errors.js';
+import { assetPath } from '../../src/disk/assets.js';
 import { connectEngine, engineStatus, startEngine, stopEngine } from '../../src/store/engine/engine.js';
 
 const STOPPED = { running: false, clients: 0 };

@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { assetPath } from '../../src/chain/assets.js';
-import { readSubtreeTable } from '../../src/checkpoint/subtree-table.js';
+import { readSubtreeTable } from '../../src/checkpoint/layers/subtree-table.js';
+import { assetPath } from '../../src/disk/assets.js';
 import {
   createCheckpoint,
   importExport,

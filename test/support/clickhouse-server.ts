@@ -4,7 +4,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { vi } from 'vitest';
-import { assetPath } from '../../src/chain/assets.js';
+import { assetPath } from '../../src/disk/assets.js';
 import { CONFIG_FILE, LAUNCHER_QUERY, PORT_FILE } from '../../src/store/engine/config.js';
 
 const ADMIN = { username: 'admin', password: 'admin-password' };

@@ -1,8 +1,8 @@
 import { existsSync, writeFileSync } from 'node:fs';
-import { bootstrapReplay, compactBootstrap } from '../../src/checkpoint/bootstrap.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
-import { pruneCheckpoints } from '../../src/checkpoint/prune.js';
-import { pruneSource } from '../../src/checkpoint/prune-source.js';
+import { bootstrapReplay, compactBootstrap } from '../../src/checkpoint/build/bootstrap.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
+import { pruneSource } from '../../src/checkpoint/prune/prune-source.js';
 import { importExport } from '../../src/export/import-export.js';
 import { verifyExport } from '../../src/export/verify-export.js';
 import { writeExport } from '../../src/export/write-export.js';

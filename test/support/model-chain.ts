@@ -1,10 +1,10 @@
 import { RLP } from '@ethereumjs/rlp';
 import { Trie } from '@ethereumjs/trie';
 import { ALL_KINDS, packBlockState } from '../../src/chain/block-state.js';
+import { decodeHeader } from '../../src/chain/header.js';
 import { EMPTY_CODE_HASH, EMPTY_ROOT, keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
-import { pageOf } from '../../src/checkpoint/page.js';
-import { decodeHeader } from '../../src/proofs/header.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { pageOf } from '../../src/checkpoint/read/page.js';
 import { ingest } from '../../src/runner/ingest.js';
 import { address, word } from './hex.mjs';
 

@@ -1,4 +1,4 @@
-import { headerFields } from '../../src/proofs/header.js';
+import { headerFields } from '../../src/chain/header.js';
 import { CHAIN } from './model-chain.js';
 import { rpcFault, startRpcServer } from './rpc-server.js';
 

@@ -11,9 +11,9 @@ import {
   generateAddress2,
 } from '@ethereumjs/util';
 import { createVM, runTx } from '@ethereumjs/vm';
+import { decodeHeader } from '../../src/chain/header.js';
 import { toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
 import { proveAccount, withCode } from '../../src/proofs/account-proof.js';
-import { decodeHeader } from '../../src/proofs/header.js';
 import { NodeSet } from '../../src/proofs/node-set.js';
 import { address, call, encodeBlock, transaction, word } from './firehose.js';
 import { seeded } from './seeded.js';

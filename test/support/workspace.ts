@@ -4,7 +4,7 @@ import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, inject } from 'vitest';
-import { assetPath } from '../../src/chain/assets.js';
+import { assetPath } from '../../src/disk/assets.js';
 import { openStore } from '../../src/store/open.js';
 
 export const CLI = assetPath('dist/cli/main.js');

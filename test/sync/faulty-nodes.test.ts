@@ -1,9 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { callNode } from '../../scripts/demo/chain.mjs';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { captureProofs, createCheckpoint, follow, ingest, openRpc, openSource, sync } from '../../src/index.js';
-import { setRateLimit } from '../../src/sources/gate/gate.js';
+import { setRateLimit } from '../../src/net/gate/gate.js';
 import { followAndServe } from '../../src/sync/serving.js';
 import { startBusyChain } from '../support/busy-chain.mjs';
 import { gethAccount, hasGeth } from '../support/geth.js';

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { callNode } from '../../scripts/demo/chain.mjs';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { toWord } from '../../src/chain/hex.js';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
 import { mappingSlot, startBusyChain } from '../support/busy-chain.mjs';
 import { hasGeth } from '../support/geth.js';
 import { testWorkspace } from '../support/workspace.js';

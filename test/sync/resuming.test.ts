@@ -1,12 +1,12 @@
 import { cpSync, existsSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test, vi } from 'vitest';
-import { bootstrapReplay } from '../../src/checkpoint/bootstrap.js';
-import { findCheckpoint } from '../../src/checkpoint/catalog.js';
-import { createCheckpoint } from '../../src/checkpoint/checkpoint.js';
-import { storedLayers } from '../../src/checkpoint/layer.js';
-import { pinCheckpoint } from '../../src/checkpoint/pin.js';
-import { pruneCheckpoints } from '../../src/checkpoint/prune.js';
+import { findCheckpoint } from '../../src/catalog/catalog.js';
+import { pinCheckpoint } from '../../src/catalog/pin.js';
+import { bootstrapReplay } from '../../src/checkpoint/build/bootstrap.js';
+import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { storedLayers } from '../../src/checkpoint/layers/layer.js';
+import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { readFloor } from '../../src/runner/history.js';
 import { runMetrics } from '../../src/runner/metrics.js';
 import { findRun, requireRun, runFilePath } from '../../src/runner/run.js';

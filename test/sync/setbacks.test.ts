@@ -1,12 +1,12 @@
 import { beforeEach, expect, test, vi } from 'vitest';
 import { BudgetError, UnreachableError, VerificationError } from '../../src/chain/errors.js';
-import { pruneCheckpoints } from '../../src/checkpoint/prune.js';
+import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { Follower } from '../../src/sync/follower.js';
 import { address } from '../support/hex.mjs';
 
 vi.mock('node:timers/promises', () => ({ setTimeout: async () => {} }));
-vi.mock('../../src/checkpoint/prune.js', () => ({ pruneCheckpoints: vi.fn(async () => ({ removed: [] })) }));
-vi.mock('../../src/checkpoint/catalog.js', () => ({
+vi.mock('../../src/checkpoint/prune/prune.js', () => ({ pruneCheckpoints: vi.fn(async () => ({ removed: [] })) }));
+vi.mock('../../src/catalog/catalog.js', () => ({
   followersCheckpoints: async () => new Set(),
   latestCheckpoint: async () => ({ header: { number: 0 } }),
 }));
@@ -18,13 +18,13 @@ const missing = new VerificationError('missing_blocks', 'Missing.');
 const full = new BudgetError('over_budget', 'Full.');
 
 /**
- * Follows a session whose publications fail as scripted: `alone` without the job's account, and `joined` with it.
+ * Follows a chainSync whose publications fail as scripted: `alone` without the job's account, and `joined` with it.
  * It stops once the job has ended, or without a job at the first publication.
  */
 function scripted({ alone = [], joined = undefined }) {
   const stop = new AbortController();
   const record = { added: [], job: joined ? { state: 'running', accounts: [B] } : null };
-  const session = {
+  const chainSync = {
     context: {
       signal: stop.signal,
       progress: { step() {}, note() {} },
@@ -38,24 +38,24 @@ function scripted({ alone = [], joined = undefined }) {
         stop.abort();
       },
     },
-    tracker: { hasRun: false },
+    advancer: { hasRun: false },
     latest: { header: { number: 0 } },
     wanted: [A],
     published: [A],
     onboarding: (accounts) =>
-      accounts.every((account) => session.published.includes(account))
+      accounts.every((account) => chainSync.published.includes(account))
         ? undefined
         : { accounts, prepare: async () => {}, close: async () => {} },
     async publishNext(onboarding) {
       const error = (onboarding ? joined : alone).shift();
       if (error) throw error;
-      if (onboarding) session.published = [A, B];
+      if (onboarding) chainSync.published = [A, B];
       if (!joined) stop.abort();
-      return session.latest;
+      return chainSync.latest;
     },
     tidy: async () => {},
   };
-  return { record, ended: new Follower(session, { signal: stop.signal }).run() };
+  return { record, ended: new Follower(chainSync, { signal: stop.signal }).run() };
 }
 
 test('each kind of failure has its own count of retries', async () => {

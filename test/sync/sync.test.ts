@@ -1,11 +1,11 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { listCheckpoints } from '../../src/checkpoint/catalog.js';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { ingest, openSource, sync } from '../../src/index.js';
 import { findRun } from '../../src/runner/run.js';
 import { withLock } from '../../src/store/lock.js';
+import { withChainSync } from '../../src/sync/chain-sync.js';
 import { follow } from '../../src/sync/follower.js';
-import { withSession } from '../../src/sync/session.js';
 import { startBusyChain } from '../support/busy-chain.mjs';
 import { gethAccount, hasGeth } from '../support/geth.js';
 import { initCode, STORE_CODE } from '../support/geth-contracts.mjs';
@@ -201,13 +201,13 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
   test('an added account advances though its publication was not followed by a new run', async (context) => {
     const { sync, store, node } = await setUp(context);
     await sync([token]);
-    await withSession(store, { accounts: [token, pool], rpc: node.url, source: 'rpc' }, true, async (session) => {
-      const onboarding = session.onboarding(session.wanted);
+    await withChainSync(store, { accounts: [token, pool], rpc: node.url, source: 'rpc' }, true, async (chainSync) => {
+      const onboarding = chainSync.onboarding(chainSync.wanted);
       await onboarding.prepare();
-      await session.publishNext(onboarding);
+      await chainSync.publishNext(onboarding);
       await onboarding.close(true);
       await chain.transfer([pool], [[0, 8]]);
-      expect((await session.publishNext()).header.number).toBe(await chain.geth.head());
+      expect((await chainSync.publishNext()).header.number).toBe(await chain.geth.head());
     });
   });
 
@@ -233,7 +233,7 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
 
   test('a second sync into the same checkpoint database is refused', async (context) => {
     const { store, node, run, database } = await setUp(context);
-    await withSession(store, { accounts: [pool], rpc: node.url }, false, async () => {
+    await withChainSync(store, { accounts: [pool], rpc: node.url }, false, async () => {
       const databases = ['--database', `${database}_other`, '--checkpoint-database', database];
       const { code, stderr } = await run(['sync', '--accounts', token, '--rpc', node.url, ...databases]);
       expect([code, stderr]).toEqual([4, expect.stringContaining(`syncing the database ${database}.`)]);
@@ -245,13 +245,13 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
     const options = { accounts: [pool], rpc: node.url, confirmations: 0 };
     const { header } = (await sync(store, options)).checkpoint;
     await chain.geth.mineEmpty(1);
-    await withSession(store, options, true, async (session) => {
-      await session.publishNext();
+    await withChainSync(store, options, true, async (chainSync) => {
+      await chainSync.publishNext();
       await chain.geth.call('debug_setHead', `0x${header.number.toString(16)}`);
       for (const value of [1, 2]) await chain.transfer([pool], [[0, value]]);
       await vi.waitFor(async () => expect((await listCheckpoints(store))[0].orphaned).toBe(true), { timeout: 20_000 });
       await vi.waitFor(() => withLock(store, 'writer', async () => {}), { timeout: 20_000 });
-      await expect(session.publishNext()).rejects.toMatchObject({ code: 'orphaned_checkpoint' });
+      await expect(chainSync.publishNext()).rejects.toMatchObject({ code: 'orphaned_checkpoint' });
     });
   });
 

@@ -2,11 +2,11 @@ import { execFile } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { beforeAll, expect, test } from 'vitest';
-import { assetPath } from '../../src/chain/assets.js';
+import { assetPath } from '../../src/disk/assets.js';
 import { LEAF, LEAF_BYTES } from '../../src/trie/leaves.js';
 import { JOB_BYTES } from '../../src/trie/pool.js';
 import { fillHashedSlots, hashSubtrees, summarizeSubtrees } from '../../src/trie/storage-root.js';
-import { trieRoot } from '../../src/trie/trie-root.js';
+import { trieRoot } from './trie-root.js';
 import { countingLeaves, hashedLeaves, oracleRoot, pack, refusal, storageEntries } from './tries.js';
 
 const JOB_LEAVES = JOB_BYTES / LEAF_BYTES;

@@ -4,8 +4,8 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { keccak, toBytes } from '../../src/chain/hex.js';
 import { Kernel } from '../../src/trie/kernel.js';
-import { trieRoot } from '../../src/trie/trie-root.js';
 import { corpusJson, hasCorpus } from '../support/corpus.js';
+import { trieRoot } from './trie-root.js';
 import { hashedLeaves, keyOf, keys, oracleRoot, pack, refusal, storageEntries, word } from './tries.js';
 
 describe.each([

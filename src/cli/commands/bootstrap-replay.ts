@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { bootstrapReplay, DEFAULT_CHUNK_BLOCKS } from '../../checkpoint/bootstrap.js';
+import { bootstrapReplay, DEFAULT_CHUNK_BLOCKS } from '../../checkpoint/build/bootstrap.js';
 import { action } from '../action.js';
 import { addRunFlags, ingestOptions, type RunFlags } from '../run-options.js';
 import { wholeNumber } from '../values.js';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { EXIT_CODES } from '../../chain/errors.js';
+import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
 import { runSampled } from '../../store/capacity-run.js';
-import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
 import { toJson } from '../print.js';
 import { hideArguments } from '../url-arguments.js';

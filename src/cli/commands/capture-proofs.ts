@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
+import { summarizeHeader } from '../../catalog/manifest.js';
 import type { Hash } from '../../chain/hex.js';
-import { summarizeHeader } from '../../checkpoint/manifest.js';
+import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
+import { openRpc } from '../../net/rpc/client.js';
+import { readChainId } from '../../net/rpc/rpc.js';
 import { encodeBundle } from '../../proofs/bundle.js';
 import { captureProofs } from '../../proofs/capture.js';
 import { describeMissingExtras } from '../../proofs/capture-extras.js';
 import { assertSecondProvider } from '../../proofs/confirm.js';
-import { readChainId } from '../../proofs/rpc.js';
-import { openRpc } from '../../sources/rpc/client.js';
-import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
 import { forkOption } from '../fork-option.js';
 import { toJson } from '../print.js';

@@ -1,9 +1,9 @@
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
-import { type Change, changesBetween } from '../../checkpoint/changes.js';
-import { openCheckpointView } from '../../checkpoint/checkpoint-view.js';
-import type { Checkpoint } from '../../checkpoint/manifest.js';
-import { withLease } from '../../checkpoint/pin.js';
+import type { Checkpoint } from '../../catalog/manifest.js';
+import { withLease } from '../../catalog/pin.js';
+import { openCheckpointView } from '../../checkpoint/read/checkpoint-view.js';
+import { type Change, changesBetween } from '../../state/changes.js';
 import { action, ID_HELP } from '../action.js';
 
 const CHUNK_CHARACTERS = 65_536;

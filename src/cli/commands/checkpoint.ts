@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { createCheckpoint } from '../../checkpoint/checkpoint.js';
-import { readSourcesFile } from '../../checkpoint/cohorts.js';
-import { type CheckpointSummary, summarize } from '../../checkpoint/manifest.js';
+import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
+import { readSourcesFile } from '../../checkpoint/build/cohorts.js';
+import { createCheckpoint } from '../../checkpoint/build/create-checkpoint.js';
+import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
 import { readBundleFile } from '../../proofs/bundle.js';
-import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
 import { action } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 import { toJson } from '../print.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { compactBootstrap } from '../../checkpoint/bootstrap.js';
+import { compactBootstrap } from '../../checkpoint/build/bootstrap.js';
 import { action } from '../action.js';
 import { wholeNumber } from '../values.js';
 

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { prepareOutput, writeOutputFile } from '../../store/output-file.js';
-import { type DiscoverOptions, discover } from '../../sync/discover.js';
+import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
+import { type DiscoverOptions, discover } from '../../events/discover.js';
 import { action } from '../action.js';
 import { applyRateLimit, type RpcFlags, rateLimitOption, rpcOption, rpcUrl } from '../rpc-options.js';
 import { wholeNumber } from '../values.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { type CheckpointSummary, summarize } from '../../checkpoint/manifest.js';
+import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { importExport } from '../../export/import-export.js';
 import type { VerifyExportOptions } from '../../export/verify-export.js';
 import { action } from '../action.js';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { eachCheckpoint } from '../../checkpoint/catalog.js';
-import { type CheckpointSummary, summarize } from '../../checkpoint/manifest.js';
+import { eachCheckpoint } from '../../catalog/catalog.js';
+import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { action } from '../action.js';
 import { checkpointRow } from '../brief.js';
 

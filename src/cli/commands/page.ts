@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { parseAddress } from '../../chain/hex.js';
-import { DEFAULT_PAGE_SLOTS, MAX_PAGE_SLOTS, type PageOptions, readPage } from '../../checkpoint/page.js';
+import { DEFAULT_PAGE_SLOTS, MAX_PAGE_SLOTS, type PageOptions, readPage } from '../../checkpoint/read/page.js';
 import { action } from '../action.js';
 import { wholeNumber } from '../values.js';
 

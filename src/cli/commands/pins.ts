@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { listPins } from '../../checkpoint/pin.js';
+import { listPins } from '../../catalog/pin.js';
 import { action } from '../action.js';
 
 export function define(command: Command): void {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { pruneCheckpoints } from '../../checkpoint/prune.js';
+import { pruneCheckpoints } from '../../checkpoint/prune/prune.js';
 import { action } from '../action.js';
 import { keepLatestOption } from '../retention-options.js';
 

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { pruneSource } from '../../checkpoint/prune-source.js';
+import { pruneSource } from '../../checkpoint/prune/prune-source.js';
 import { action } from '../action.js';
 import { addCoverFlags } from '../retention-options.js';
 

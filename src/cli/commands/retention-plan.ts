@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { retentionPlan } from '../../checkpoint/prune.js';
+import { retentionPlan } from '../../checkpoint/prune/prune.js';
 import { action } from '../action.js';
 import { keepLatestOption } from '../retention-options.js';
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
+import { findCheckpoint } from '../../catalog/catalog.js';
 import type { Hash } from '../../chain/hex.js';
-import { findCheckpoint } from '../../checkpoint/catalog.js';
 import { startServer } from '../../serve/server.js';
 import { namesExport } from '../../serve/target.js';
 import { action, type Context } from '../action.js';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
+import { findCheckpoint } from '../../catalog/catalog.js';
+import { type AccountState, type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { type Address, parseAddress } from '../../chain/hex.js';
-import { findCheckpoint } from '../../checkpoint/catalog.js';
-import { type AccountState, type CheckpointSummary, summarize } from '../../checkpoint/manifest.js';
 import { action, ID_HELP } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 
@@ -15,7 +15,7 @@ export function define(command: Command): void {
       const checkpoint = await findCheckpoint(store, id);
       if (address === undefined) return summarize(checkpoint);
       // The proof checker is slow to load, and a summary has no use for it.
-      const { readAccount } = await import('../../checkpoint/account.js');
+      const { readAccount } = await import('../../checkpoint/read/account.js');
       return { snapshot_id: checkpoint.snapshot_id, ...(await readAccount(store, checkpoint, address)) };
     },
   });

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { sourceRetentionPlan } from '../../checkpoint/prune-source.js';
+import { sourceRetentionPlan } from '../../checkpoint/prune/prune-source.js';
 import { action } from '../action.js';
 import { addCoverFlags } from '../retention-options.js';
 

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { readStatus, type Status } from '../../checkpoint/status.js';
+import { readStatus, type Status } from '../../checkpoint/read/status.js';
 import { action } from '../action.js';
 import { checkpointRow } from '../brief.js';
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import type { CheckpointSummary } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
-import type { CheckpointSummary } from '../../checkpoint/manifest.js';
 import { openStore } from '../../store/open.js';
 import { action, type Context } from '../action.js';
 import { briefCheckpoint } from '../brief.js';

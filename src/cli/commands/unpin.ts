@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { unpin } from '../../checkpoint/pin.js';
+import { unpin } from '../../catalog/pin.js';
 import { action } from '../action.js';
 
 export function define(command: Command): void {

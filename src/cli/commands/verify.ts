@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { verifyCheckpoint } from '../../checkpoint/verify.js';
+import { verifyCheckpoint } from '../../checkpoint/read/verify.js';
 import { action, ID_HELP } from '../action.js';
 
 export function define(command: Command): void {

@@ -1,8 +1,8 @@
 import { ConnectError, createClient } from '@connectrpc/connect';
 import type { BlockState } from '../../chain/block-state.js';
 import type { EndpointInfo } from '../../mapper/gen/sf/firehose/v2/firehose_pb.js';
-import { gateFor } from '../gate/gate.js';
-import type { Verdict } from '../gate/policy.js';
+import { gateFor } from '../../net/gate/gate.js';
+import type { Verdict } from '../../net/gate/policy.js';
 import type { BlockRequest } from '../source.js';
 import { type Channel, openChannel } from './channel.js';
 import { checkEndpoint } from './endpoint-info.js';

@@ -2,7 +2,7 @@ import { Code, ConnectError } from '@connectrpc/connect';
 import { type EvmStateError, InputError, messageOf, UnreachableError, VerificationError } from '../../chain/errors.js';
 import { redact } from '../../chain/secrets.js';
 import { findRefusal } from '../../mapper/refusal.js';
-import { Setback } from '../gate/retry.js';
+import { Setback } from '../../net/gate/retry.js';
 
 /** A stream that the client gave up on, or that ended with status OK before its last block. */
 export class Interruption extends Error {

@@ -1,10 +1,10 @@
 import { ConnectError } from '@connectrpc/connect';
 import { type BlockState, blockBytes } from '../../chain/block-state.js';
 import { keepSecret } from '../../chain/secrets.js';
-import { Budget } from '../gate/budget.js';
-import { gateFor } from '../gate/gate.js';
-import { inOrder } from '../gate/in-order.js';
-import { DEFAULT_PATIENCE_MS, retrier, Setback } from '../gate/retry.js';
+import { Budget } from '../../net/gate/budget.js';
+import { gateFor } from '../../net/gate/gate.js';
+import { inOrder } from '../../net/gate/in-order.js';
+import { DEFAULT_PATIENCE_MS, retrier, Setback } from '../../net/gate/retry.js';
 import type { BlockRequest } from '../source.js';
 import { attempt, type Protocol } from './attempt.js';
 import { endedEarly, Interruption, judge } from './failure.js';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { codeOf, messageOf } from '../../chain/errors.js';
 import { countSchema } from '../../chain/schemas.js';
-import { Setback } from '../gate/retry.js';
+import { Setback } from '../../net/gate/retry.js';
 import { type PortalClient, parsePortalReply } from './client.js';
 import { readLines } from './lines.js';
 import type { Range } from './query.js';

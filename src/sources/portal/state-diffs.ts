@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
 import { type Address, type Hash, type Hex, padWord, ZERO_HASH } from '../../chain/hex.js';
+import { HISTORY_CONTRACT, historyWrites } from '../../chain/rules/system-accounts.js';
 import { countSchema, hashSchema } from '../../chain/schemas.js';
-import { HISTORY_CONTRACT, historyWrites } from '../system-accounts.js';
 import { parsePortalReply } from './client.js';
 
 /** The Portal converts traces, so it has their gaps, and most deletions leave no row at all. */

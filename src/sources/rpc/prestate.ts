@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { UnreachableError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import { bytesSchema, countSchema, hashSchema, quantitySchema, wordSchema } from '../../chain/schemas.js';
-import { nodeText, parseReply, smallQuantitySchema } from '../../proofs/rpc.js';
+import { nodeText, parseReply, smallQuantitySchema } from '../../net/rpc/rpc.js';
 
 export const PRESTATE_DIFF = { tracer: 'prestateTracer', tracerConfig: { diffMode: true }, timeout: '60s' } as const;
 

@@ -4,12 +4,12 @@ import { type BlockState, blockBytes } from '../../chain/block-state.js';
 import { describeChain } from '../../chain/chains.js';
 import { RefusedError } from '../../chain/errors.js';
 import type { Hash } from '../../chain/hex.js';
-import { readCanonicalHash, readChainId } from '../../proofs/rpc.js';
-import { inOrder } from '../gate/in-order.js';
-import { DEFAULT_PATIENCE_MS, Outage, patienceOf } from '../gate/retry.js';
+import { assertTraceable } from '../../chain/rules/system-accounts.js';
+import { inOrder } from '../../net/gate/in-order.js';
+import { DEFAULT_PATIENCE_MS, Outage, patienceOf } from '../../net/gate/retry.js';
+import { openRpc, type RpcOptions } from '../../net/rpc/client.js';
+import { readCanonicalHash, readChainId } from '../../net/rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
-import { assertTraceable } from '../system-accounts.js';
-import { openRpc, type RpcOptions } from './client.js';
 import { Tip } from './tip.js';
 import { fetchHeader, fetchTracedBlock, type TraceContext, Unserved } from './traced-block.js';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, UnreachableError } from '../../chain/errors.js';
-import { type Rpc, readFinalized, readHeight } from '../../proofs/rpc.js';
+import { type Rpc, readFinalized, readHeight } from '../../net/rpc/rpc.js';
 import type { BlockRequest } from '../source.js';
 
 /** Polls start quickly, for BSC's 450 ms blocks, and slow down the longer nothing comes. */

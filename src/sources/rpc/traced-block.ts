@@ -4,6 +4,7 @@ import { type BlockState, type Changes, KIND, packBlockState } from '../../chain
 import type { Chain } from '../../chain/chains.js';
 import { UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT, toWord, ZERO_HASH } from '../../chain/hex.js';
+import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../../chain/rules/system-accounts.js';
 import { bytesSchema, hashSchema, quantitySchema } from '../../chain/schemas.js';
 import {
   isTooBig,
@@ -13,8 +14,7 @@ import {
   RpcError,
   smallQuantitySchema,
   toQuantity,
-} from '../../proofs/rpc.js';
-import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../system-accounts.js';
+} from '../../net/rpc/rpc.js';
 import { accountsInDoubt, netChanges } from './net-changes.js';
 import { PRESTATE_DIFF, parseBlockTrace } from './prestate.js';
 

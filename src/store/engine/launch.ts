@@ -3,8 +3,8 @@ import { chmod, mkdir, realpath } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lock } from 'proper-lockfile';
-import { assetPath } from '../../chain/assets.js';
 import { codeOf, InputError, messageOf, UnreachableError } from '../../chain/errors.js';
+import { assetPath } from '../../disk/assets.js';
 import { ask, type Reply, type Request } from './control.js';
 
 /** What a supervisor is told, as its one argument. */

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { assetPath } from '../../../src/chain/assets.js';
 import { resolveChain } from '../../../src/chain/chains.js';
+import { assetPath } from '../../../src/disk/assets.js';
 import { createMapper } from '../../../src/mapper/host.js';
 import { decodeBlockState, decodeStateChanges } from '../../../src/mapper/output.js';
 import { findModule, mapperParams, readPackageFile } from '../../../src/mapper/package.js';

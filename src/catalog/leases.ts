@@ -1,0 +1,103 @@
+import { LRUCache } from 'lru-cache';
+import type { Store } from '../store/store.js';
+import type { Checkpoint } from './manifest.js';
+import { type LeaseHolder, leaseHolder, type TimedLease } from './pin.js';
+
+/** A lease that is forgotten still runs to its end, and a later read takes another. */
+const REMEMBERED = 100_000;
+/** How long the served checkpoint outlives a killed server if nobody has read it. */
+const UNREAD_MS = 60_000;
+const RETRY_MS = 1000;
+
+interface Held {
+  lease: TimedLease;
+  /** On this process's clock, and never later than the database has it. */
+  endsAt: number;
+  /** When the last read stops counting. */
+  wantedUntil: number;
+  writing: boolean;
+}
+
+/** Keeps checkpoints for a fixed time after each read. Only `take` waits for the database. */
+export class Leases {
+  readonly #holder: LeaseHolder;
+  readonly #durationMs: number;
+  readonly #held = new LRUCache<string, Held>({ max: REMEMBERED });
+  /** Leases whose last write has failed or is on its way. */
+  readonly #behind = new Set<Held>();
+  #retryAt = 0;
+
+  constructor(store: Store, durationMs: number) {
+    this.#holder = leaseHolder(store, 'serve');
+    this.#durationMs = durationMs;
+  }
+
+  /** Forgets a lease that has run out, and tells whether it did. */
+  lapse(id: string): boolean {
+    return (this.#held.get(id)?.endsAt ?? Number.POSITIVE_INFINITY) <= Date.now() && this.#held.delete(id);
+  }
+
+  async take(checkpoint: Checkpoint): Promise<void> {
+    if (!this.lapse(checkpoint.snapshot_id) && this.#held.has(checkpoint.snapshot_id)) return;
+    const [now, seconds] = [Date.now(), padded(Math.min(UNREAD_MS, this.#durationMs))];
+    const lease = await this.#holder.take(checkpoint, seconds);
+    this.#held.set(checkpoint.snapshot_id, { lease, endsAt: endOf(now, seconds), wantedUntil: 0, writing: false });
+  }
+
+  read(id: string): void {
+    const held = this.#held.get(id);
+    if (!held) return;
+    held.wantedUntil = Date.now() + this.#durationMs;
+    this.#extend(held, held.wantedUntil);
+  }
+
+  /** To be called now and then: keeps the served checkpoint, and repeats the writes that failed. */
+  tend(servedId: string): void {
+    const served = this.#held.get(servedId);
+    if (served) this.#extend(served, Date.now() + Math.min(UNREAD_MS, this.#durationMs));
+    for (const held of this.#behind) {
+      if (held.wantedUntil > Math.max(held.endsAt, Date.now())) this.#extend(held, held.wantedUntil);
+      else this.#behind.delete(held);
+    }
+  }
+
+  /** Whether a recent read still keeps the checkpoint. */
+  isWanted(id: string): boolean {
+    return (this.#held.get(id)?.wantedUntil ?? 0) > Date.now();
+  }
+
+  async release(id: string): Promise<void> {
+    const held = this.#held.get(id);
+    this.#held.delete(id);
+    await held?.lease.release();
+  }
+
+  async close(): Promise<void> {
+    const any = this.#held.size > 0;
+    this.#held.clear();
+    this.#behind.clear();
+    if (any) await this.#holder.releaseAll();
+  }
+
+  #extend(held: Held, until: number): void {
+    if (held.endsAt >= until) return;
+    this.#behind.add(held);
+    const now = Date.now();
+    if (held.writing || now < this.#retryAt) return;
+    held.writing = true;
+    const seconds = padded(until - now);
+    held.lease
+      .extend(seconds)
+      .then(
+        () => (held.endsAt = endOf(now, seconds)),
+        () => (this.#retryAt = Date.now() + RETRY_MS),
+      )
+      .finally(() => (held.writing = false));
+  }
+}
+
+/** A lease is written a little longer than asked, so that the reads which follow need no write. */
+const padded = (ms: number): number => Math.ceil((ms + Math.min(ms / 2, 300_000)) / 1000) + 1;
+
+/** The database counts whole seconds, so up to one is lost. */
+const endOf = (start: number, seconds: number): number => start + (seconds - 1) * 1000;

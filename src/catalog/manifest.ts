@@ -1,0 +1,127 @@
+import { addressesOf } from '../chain/addresses.js';
+import type { BlockIdentity } from '../chain/block-state.js';
+import type { Address, Hash } from '../chain/hex.js';
+import type { HeaderTrust } from '../proofs/bundle.js';
+import { UntrackedError } from '../state/untracked.js';
+
+export const MANIFEST_VERSION = 1;
+
+/** An account's share of one layer. */
+export interface LayerRef {
+  id: string;
+  rows: number;
+}
+
+export interface HashedLayer extends LayerRef {
+  /** SHA-256 of the account's subtree table as of this layer, so that a damaged table is never built on. */
+  subtrees: string;
+}
+
+export interface AccountState {
+  address: Address;
+  exists: boolean;
+  nonce: string;
+  balance: string;
+  code_hash: Hash;
+  storage_root: Hash;
+  slot_count: number;
+  /** Slots known only by their hash. */
+  unknown_slot_count: number;
+}
+
+export interface ManifestAccount extends AccountState {
+  /** Nibbles in the path of each stored subtree. At 0 none is stored, and the account is always hashed whole. */
+  depth: number;
+  /** The base layer, then the deltas. */
+  layers: HashedLayer[];
+}
+
+/** Where some of a checkpoint's accounts came from. */
+export type SourceRecord = { accounts: Address[] } & (
+  | {
+      kind: 'run';
+      database: string;
+      database_uuid: string;
+      run_id: string;
+      module_hash: string;
+      package_checksum: string;
+      /** The run's own start, and the blocks that this checkpoint took from it. */
+      start_block: number;
+      first_block: number;
+      last_block: number;
+      streams: string[];
+      final_blocks_only: boolean;
+    }
+  | { kind: 'range'; requests: number }
+  | { kind: 'proofs'; hashes: number; requests: number }
+  | { kind: 'import'; exported_snapshot_id: string }
+);
+
+export interface HeaderSummary {
+  number: number;
+  hash: Hash;
+  parent_hash: Hash;
+  state_root: Hash;
+  timestamp: number;
+}
+
+export function summarizeHeader({ number, hash, parentHash, stateRoot, timestamp }: BlockIdentity): HeaderSummary {
+  return { number, hash, parent_hash: parentHash, state_root: stateRoot, timestamp };
+}
+
+export interface Manifest {
+  version: number;
+  snapshot_id: string;
+  published_at: string;
+  chain_id: number;
+  /** Null where the chain has no Cancun, and absent where no source said. */
+  cancun_time?: number | null;
+  /** What `--fork` said, as in the proofs. */
+  fork?: string;
+  header: HeaderSummary;
+  header_trust: HeaderTrust;
+  /** `finalized`, or `confirmations:N` if the header or any block that led to it had only that. */
+  finality: string;
+  state_checksum: Hash;
+  base: string | null;
+  /** Set if a follower published it, so that a follower may also prune it. */
+  by_follower?: true;
+  sources: SourceRecord[];
+  accounts: ManifestAccount[];
+  /** All rows of each layer named above, whichever account they belong to. */
+  layer_rows: Record<string, number>;
+  /** Leaves that publishing this checkpoint hashed. */
+  hashed_leaves: number;
+}
+
+/** A published checkpoint. An orphaned one is still proven, but of a block that the chain has dropped. */
+export interface Checkpoint extends Manifest {
+  orphaned: boolean;
+}
+
+export type CheckpointSummary = Omit<Checkpoint, 'version' | 'accounts' | 'layer_rows' | 'cancun_time'> & {
+  accounts: Address[];
+  slot_count: number;
+  layer_count: number;
+};
+
+export function summarize(checkpoint: Checkpoint): CheckpointSummary {
+  const { version: _version, cancun_time: _cancun, accounts, layer_rows, ...rest } = checkpoint;
+  return {
+    ...rest,
+    accounts: addressesOf(accounts),
+    slot_count: accounts.reduce((sum, account) => sum + account.slot_count, 0),
+    layer_count: Object.keys(layer_rows).length,
+  };
+}
+
+export function accountState(account: AccountState): AccountState {
+  const { address, exists, nonce, balance, code_hash, storage_root, slot_count, unknown_slot_count } = account;
+  return { address, exists, nonce, balance, code_hash, storage_root, slot_count, unknown_slot_count };
+}
+
+export function trackedAccount(manifest: Manifest, address: Address): ManifestAccount {
+  const account = manifest.accounts.find((entry) => entry.address === address);
+  if (!account) throw new UntrackedError(address, manifest.snapshot_id);
+  return account;
+}

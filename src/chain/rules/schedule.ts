@@ -1,0 +1,57 @@
+// Questions about the chains' descriptions.
+
+import { InputError } from '../errors.js';
+import { quote } from '../hex.js';
+import { type ChainDescription, DESCRIPTIONS, ETHEREUM, type SystemAccount, type Upgrade } from './descriptions.js';
+import { FORKS, type Fork, isFork } from './forks.js';
+
+export const descriptionOf = (chainId: number): ChainDescription | undefined =>
+  DESCRIPTIONS.find(({ id }) => id === chainId);
+
+/** The Unix time at which a chain that is built in took up one of the timed forks. */
+export const forkTimeOf = (chainId: number, fork: Fork): number | undefined =>
+  descriptionOf(chainId)?.upgrades?.find(({ evm }) => evm === fork)?.time;
+
+/** The upgrades in force at a block. */
+export function upgradesAt(upgrades: readonly Upgrade[], at: { number: number; timestamp: number }): Upgrade[] {
+  const begun = ({ block = Infinity, time = Infinity }: Upgrade) => block <= at.number || time <= at.timestamp;
+  return upgrades.slice(0, upgrades.findLastIndex(begun) + 1);
+}
+
+/** The EVM after these upgrades, if local calls have it. */
+export function evmAfter(upgrades: readonly Upgrade[]): Fork | undefined {
+  const evm = upgrades.findLast((upgrade) => upgrade.evm)?.evm;
+  return evm === 'unsupported' ? undefined : evm;
+}
+
+/** Of every fork, past or planned. A chain that is not built in is taken to make Ethereum's system calls. */
+export function systemAccountsOf(chainId: number): SystemAccount[] {
+  return (descriptionOf(chainId)?.upgrades ?? ETHEREUM.upgrades).flatMap((upgrade) => upgrade.systemAccounts ?? []);
+}
+
+const ALL_UPGRADES = DESCRIPTIONS.flatMap(({ upgrades = [] }) => upgrades);
+
+/** The time of the last fork that this release has heard of, on any chain. */
+export const LAST_KNOWN_FORK_TIME = Math.max(...ALL_UPGRADES.map(({ time = 0 }) => time));
+
+/** The names that `--fork` takes on a chain. One that is not built in may be a devnet of any that is. */
+export function forkNames(chainId?: number): string[] {
+  const own = chainId === undefined ? undefined : descriptionOf(chainId)?.upgrades;
+  const usable = (own ?? ALL_UPGRADES).filter(({ evm }) => evm !== 'unsupported');
+  return [...new Set([...(own ? [] : FORKS), ...usable.flatMap(({ name, evm = name }) => [evm, name])])];
+}
+
+/** Checks the name of a fork: against one chain's, once that is known. */
+export function parseFork(text: string, chainId?: number): string {
+  const [name, names] = [String(text).trim().toLowerCase(), forkNames(chainId)];
+  if (names.includes(name)) return name;
+  const where = chainId === undefined ? '' : ` on chain ${chainId}`;
+  throw new InputError(
+    'bad_fork',
+    `Local calls know no fork ${quote(String(text))}${where}. Give --fork one of ${names.join(', ')}.`,
+  );
+}
+
+/** The chain that has an upgrade of this name, unless it is a name that all chains share. */
+export const ownerOfUpgrade = (name: string): ChainDescription | undefined =>
+  isFork(name) ? undefined : DESCRIPTIONS.find(({ upgrades }) => upgrades?.some((upgrade) => upgrade.name === name));

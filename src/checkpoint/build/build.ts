@@ -1,0 +1,43 @@
+import type { LayerRef, Manifest, SourceRecord } from '../../catalog/manifest.js';
+import type { Address, Hash } from '../../chain/hex.js';
+import type { Progress } from '../../chain/progress.js';
+import type { ProofBundle } from '../../proofs/bundle.js';
+import type { Store } from '../../store/store.js';
+
+/** A checkpoint in the making, as a source sees it. */
+export interface Build {
+  store: Store;
+  bundle: ProofBundle;
+  base?: Manifest;
+  progress: Progress;
+  /** Names a layer of this build. It is dropped again unless the manifest comes to name it. */
+  newLayer(): string;
+}
+
+/** What a source can vouch for at the proven block, in the manifest's spelling. A missing field is unknown. */
+export interface Observed {
+  balance?: string;
+  nonce?: string;
+  code_hash?: Hash;
+}
+
+/** One account as a source leaves it: written, but not yet verified. */
+export interface StagedAccount {
+  address: Address;
+  /** Whether the base's layers lie beneath. */
+  inherits: boolean;
+  /** Absent when the source wrote no rows. */
+  layer?: LayerRef;
+  observed: Observed;
+  /** What would explain a mismatch with the proof, likeliest first. */
+  suspects: string[];
+}
+
+/** What one source adds to a build. */
+export interface Staged {
+  source: SourceRecord;
+  accounts: StagedAccount[];
+  /** The finality of the blocks that it used. */
+  finality?: string[];
+  cancunTime?: number | null;
+}

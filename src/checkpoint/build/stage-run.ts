@@ -1,0 +1,140 @@
+import { type Manifest, trackedAccount } from '../../catalog/manifest.js';
+import { addressesOf, without } from '../../chain/addresses.js';
+import type { Address } from '../../chain/hex.js';
+import { type PrunedHistory, readFloor } from '../../runner/history.js';
+import type { RunRecord } from '../../runner/run-record.js';
+import type { Lock } from '../../store/lock.js';
+import type { Store } from '../../store/store.js';
+import { foldBlocks, layerShares, mergeLayers } from '../layers/layer.js';
+import type { Build, Staged, StagedAccount } from './build.js';
+import { assertInterval } from './interval.js';
+import { observedAfter, readObservations, type Stream, wasDeleted } from './observations.js';
+import { dropPrivateLayers, foldPrivately, type PrivateState } from './private-state.js';
+
+/** A run whose identity has been checked, with its database and that database's history lock. */
+export interface Cohort {
+  store: Store;
+  run: RunRecord;
+  lock: Lock;
+}
+
+interface Folded {
+  accounts: Omit<StagedAccount, 'suspects'>[];
+  streams: Stream[];
+}
+
+/** Folds a run into the build: from the base's block on for the base's accounts, and from its start for the others. */
+export async function stageRun(build: Build, cohort: Cohort, accounts = cohort.run.accounts): Promise<Staged[]> {
+  const { base } = build;
+  const added = without(accounts, addressesOf(base?.accounts ?? []));
+  const continued = without(accounts, added);
+  const staged: Staged[] = [];
+  if (continued.length > 0)
+    staged.push(describe(build, cohort.run, await foldHistory(build, cohort, continued, base), base));
+  if (added.length > 0) {
+    const floor = await readFloor<PrivateState>(cohort.store);
+    const folded = await (floor?.folded
+      ? foldBootstrap(build, cohort, added, floor)
+      : foldHistory(build, cohort, added));
+    staged.push(describe(build, cohort.run, folded));
+  }
+  return staged;
+}
+
+async function foldHistory(
+  build: Build,
+  { store, run }: Cohort,
+  accounts: Address[],
+  base?: Manifest,
+): Promise<Folded> {
+  const target = build.bundle.header;
+  const first = base ? base.header.number + 1 : run.start_block;
+  await assertInterval(store, run, first, base?.header.hash, target);
+  build.progress.step({ task: 'Folding', unit: 'blocks', done: 0, total: target.number + 1 - first });
+  const layer = build.newLayer();
+  const fold = { source: store.database, accounts, first, last: target.number, inherits: base !== undefined };
+  await foldBlocks(build.store, layer, fold);
+  const [observations, shares] = await Promise.all([
+    readObservations(store, first, target.number),
+    layerShares(build.store, layer),
+  ]);
+  return {
+    streams: observations.streams,
+    accounts: accounts.map((address) => ({
+      address,
+      inherits: base !== undefined && !wasDeleted(observations, address),
+      layer: shares.get(address),
+      observed: observedAfter(observations, address, base && trackedAccount(base, address)),
+    })),
+  };
+}
+
+/** Merges a bootstrap's private layers, and the blocks after them, into one layer of the build. */
+async function foldBootstrap(
+  build: Build,
+  cohort: Cohort,
+  accounts: Address[],
+  floor: PrunedHistory<PrivateState>,
+): Promise<Folded> {
+  const { store, run, lock } = cohort;
+  const target = build.bundle.header;
+  await assertInterval(store, run, floor.number + 1, floor.hash, target);
+  build.progress.step({ task: 'Merging private layers', unit: 'accounts', done: 0, total: accounts.length });
+  await dropPrivateLayers(store, lock);
+  const state = await foldPrivately(store, accounts, floor.folded, floor.number + 1, target.number);
+  const layer = build.newLayer();
+  const merges = state.accounts.map((account) => ({ ...account, inherits: false }));
+  await mergeLayers(build.store, layer, store.database, merges);
+  await dropPrivateLayers(store, lock);
+  const shares = await layerShares(build.store, layer);
+  return {
+    streams: state.streams,
+    accounts: state.accounts.map(({ address, observed }) => ({
+      address,
+      inherits: false,
+      layer: shares.get(address),
+      observed,
+    })),
+  };
+}
+
+function describe(build: Build, run: RunRecord, { accounts, streams }: Folded, base?: Manifest): Staged {
+  const suspects = suspectsOf(run, streams, base);
+  const finality = streams.map((stream) => stream.finality);
+  const { database, database_uuid, run_id, module_hash, package_checksum, start_block } = run;
+  return {
+    accounts: accounts.map((account) => ({ ...account, suspects })),
+    finality,
+    cancunTime: run.chain.cancunTime,
+    source: {
+      kind: 'run',
+      database,
+      database_uuid,
+      run_id,
+      module_hash,
+      package_checksum,
+      start_block,
+      first_block: base ? base.header.number + 1 : start_block,
+      last_block: build.bundle.header.number,
+      streams: [...new Set(streams.map((stream) => stream.source))],
+      final_blocks_only: finality.every((level) => level === 'finalized'),
+      accounts: addressesOf(accounts),
+    },
+  };
+}
+
+function suspectsOf(run: RunRecord, streams: readonly Stream[], base: Manifest | undefined): string[] {
+  const traced = streams.some(({ source }) => source === 'rpc' || source === 'portal');
+  return [
+    !base &&
+      run.start_block > 0 &&
+      `The replay began at block ${run.start_block}, after the contract's first write. Replay from its creation block, in a new database.`,
+    traced &&
+      !base &&
+      'The account has genesis storage, which traces do not show. Replay it from Substreams, Firehose or block files.',
+    traced &&
+      'The traces missed a deletion (SELFDESTRUCT) of the account. Use Substreams, Firehose or block files for those blocks.',
+    'The source left out or misreported a change. Use `rewind`, then ingest those blocks from another source.',
+    base && "The base's stored layers are damaged. Check it with `verify`.",
+  ].filter((text) => typeof text === 'string');
+}

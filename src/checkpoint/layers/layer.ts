@@ -1,0 +1,124 @@
+import type { LayerRef } from '../../catalog/manifest.js';
+import type { Address } from '../../chain/hex.js';
+import type { Lock } from '../../store/lock.js';
+import { dropPartitions } from '../../store/partitions.js';
+import { inPieces, statement } from '../../store/statement.js';
+import type { Store } from '../../store/store.js';
+import { totalRows } from './merge-plan.js';
+import { prefixRanges } from './read-leaves.js';
+
+const digits = (address: Address): string => address.slice(2);
+
+/** A build, by the id and block of the checkpoint that it publishes if it succeeds. */
+export interface BuildRef {
+  snapshot_id: string;
+  number: number;
+}
+
+/** The name says whose the layer is, since a failed build leaves no other trace. */
+export const layerName = ({ snapshot_id, number }: BuildRef, place: number): string =>
+  `${snapshot_id}-${number}-${place}`;
+
+export function buildOf(layer: string): BuildRef {
+  const [snapshot_id = '', number] = layer.split('-');
+  return { snapshot_id, number: Number(number) || 0 };
+}
+
+/** Slots that one statement groups in memory. Spilling them to disk instead takes about twice as long. */
+const PASS_SLOTS = 2_600_000;
+/** Each pass of a fold scans the interval again, and leaves a part that every read must consult. Beyond this, it spills. */
+const MOST_FOLD_PASSES = 8;
+/** Fewer blocks than this are not worth counting the slots of. */
+const SHORT_INTERVAL = 5000;
+/** A pass is written as one part. */
+const WRITE = {
+  long: true,
+  settings: { min_insert_block_size_rows: String(2 * PASS_SLOTS), min_insert_block_size_bytes: String(512 << 20) },
+};
+
+export interface Fold {
+  /** The database of the blocks. */
+  source: string;
+  accounts: readonly Address[];
+  first: number;
+  last: number;
+  /** Whether earlier layers lie beneath, so that a cleared slot must be kept as a zero. */
+  inherits: boolean;
+  /** Default: as many as keep each one in memory. */
+  passes?: number;
+}
+
+/** Writes the net storage changes of an interval of blocks into a layer. */
+export async function foldBlocks(
+  store: Store,
+  layer: string,
+  { accounts, passes: given, ...fold }: Fold,
+): Promise<void> {
+  if (fold.first > fold.last) return;
+  const passes = given ?? (await foldPasses(store, fold));
+  for (const piece of inPieces(accounts, 2000)) {
+    for (let pass = 0; pass < passes; pass++) {
+      await store.run(
+        statement('checkpoint/fold'),
+        { ...fold, layer, accounts: piece.map(digits), pass, passes },
+        WRITE,
+      );
+    }
+  }
+}
+
+async function foldPasses(store: Store, interval: Omit<Fold, 'accounts'>): Promise<number> {
+  if (interval.last - interval.first < SHORT_INTERVAL) return 1;
+  const query = `SELECT uniq(change.address, change.slot) AS slots FROM {source:Identifier}.state_blocks
+    ARRAY JOIN storage AS change WHERE number BETWEEN {first:UInt64} AND {last:UInt64}`;
+  const [{ slots } = { slots: 0 }] = await store.rows<{ slots: number }>(query, interval, { long: true });
+  return Math.min(Math.ceil(slots / PASS_SLOTS), MOST_FOLD_PASSES);
+}
+
+export interface Merge {
+  address: Address;
+  /** Oldest first. */
+  layers: readonly LayerRef[];
+  inherits: boolean;
+}
+
+/** Writes one layer that stands for each account's given layers, which lie in the database `source`. */
+export async function mergeLayers(
+  store: Store,
+  layer: string,
+  source: string,
+  merges: readonly Merge[],
+): Promise<void> {
+  for (const piece of inPieces(merges, 100)) {
+    const parts = piece.flatMap(({ address, layers }) => layers.map(({ id }) => [digits(address), id]));
+    if (parts.length === 0) continue;
+    const params = {
+      layer,
+      source,
+      part_addresses: parts.map(([address]) => address),
+      part_layers: parts.map(([, id]) => id),
+      inheriting: piece.filter((merge) => merge.inherits).map((merge) => digits(merge.address)),
+    };
+    for (const range of prefixRanges(totalRows(piece.flatMap(({ layers }) => layers)), PASS_SLOTS)) {
+      await store.run(statement('checkpoint/merge-layers'), { ...params, ...range }, WRITE);
+    }
+  }
+}
+
+/** Each account's share of a layer. An account without rows is left out. */
+export async function layerShares(store: Store, id: string): Promise<Map<Address, LayerRef>> {
+  const query = `SELECT concat('0x', lower(hex(address))) AS account, count() AS rows
+    FROM layers WHERE layer = {id:String} GROUP BY address`;
+  const shares = await store.rows<{ account: Address; rows: number }>(query, { id }, { long: true });
+  return new Map(shares.map(({ account, rows }) => [account, { id, rows }]));
+}
+
+/** Every layer that has rows or subtree records. */
+export async function storedLayers(store: Store): Promise<string[]> {
+  const query = 'SELECT layer FROM layers GROUP BY layer UNION DISTINCT SELECT layer FROM subtrees GROUP BY layer';
+  return (await store.rows<{ layer: string }>(query)).map((row) => row.layer);
+}
+
+export async function dropLayers(store: Store, layers: readonly string[], lock?: Lock): Promise<void> {
+  await Promise.all([dropPartitions(store, 'layers', layers, lock), dropPartitions(store, 'subtrees', layers, lock)]);
+}

@@ -1,0 +1,71 @@
+import { pMapIterable } from 'p-map';
+import type { LayerRef } from '../../catalog/manifest.js';
+import type { Address } from '../../chain/hex.js';
+import { inPieces, statement } from '../../store/statement.js';
+import type { Store } from '../../store/store.js';
+import { totalRows } from './merge-plan.js';
+import { overlay, ROW_BYTES } from './overlay.js';
+
+/** An account's storage: its layers, oldest first. */
+export interface Stack {
+  address: Address;
+  layers: readonly LayerRef[];
+}
+
+/** How many values a hashed slot's first two bytes take. */
+export const PREFIXES = 65_536;
+const ROWS_PER_READ = 100_000;
+const PREFIXES_PER_READ = 8192;
+
+interface Selection {
+  low?: number;
+  high?: number;
+  prefixes?: number[];
+}
+
+async function readRows(
+  store: Store,
+  { address, layers }: Stack,
+  selection: Selection,
+  into?: Buffer,
+): Promise<Buffer> {
+  if (layers.length === 0) return Buffer.alloc(0);
+  const { low = 0, high = PREFIXES - 1, prefixes = [] } = selection;
+  const params = { layers: layers.map(({ id }) => id), address: address.slice(2) };
+  return store.bytes(statement('checkpoint/read-layers'), { ...params, low, high, prefixes }, { into });
+}
+
+/** How many prefixes hold `most` of so many rows, given that hashed slots spread evenly. */
+const widthFor = (rows: number, most: number): number => Math.min(Math.ceil((PREFIXES * most) / rows), PREFIXES);
+
+/** Cuts the prefixes into ranges of about `most` rows each. */
+export function prefixRanges(rows: number, most: number): { low: number; high: number }[] {
+  const width = widthFor(rows, most);
+  return Array.from({ length: Math.ceil(PREFIXES / width) }, (_, at) => ({
+    low: at * width,
+    high: Math.min((at + 1) * width, PREFIXES) - 1,
+  }));
+}
+
+/**
+ * Streams an account's leaves in trie order, all of them or those under the given ascending prefixes.
+ * A chunk's memory is used again once the next chunk is asked for.
+ */
+export async function* readLeaves(store: Store, stack: Stack, prefixes?: readonly number[]): AsyncGenerator<Buffer> {
+  const rows = totalRows(stack.layers);
+  const selections: Selection[] = prefixes
+    ? inPieces(prefixes, Math.min(widthFor(rows, ROWS_PER_READ), PREFIXES_PER_READ)).map((piece) => ({
+        prefixes: piece,
+      }))
+    : prefixRanges(rows, ROWS_PER_READ);
+  const spare: Buffer[] = [];
+  const read = async (selection: Selection): Promise<{ memory?: Buffer; leaves: Buffer }> => {
+    const memory =
+      selections.length > 4 ? (spare.pop() ?? Buffer.allocUnsafeSlow(1.05 * ROWS_PER_READ * ROW_BYTES)) : undefined;
+    return { memory, leaves: overlay(await readRows(store, stack, selection, memory)) };
+  };
+  for await (const { memory, leaves } of pMapIterable(selections, read, { concurrency: 2 })) {
+    yield leaves;
+    if (memory) spare.push(memory);
+  }
+}

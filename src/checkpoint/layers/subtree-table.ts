@@ -1,0 +1,61 @@
+import { createHash } from 'node:crypto';
+import type { HashedLayer } from '../../catalog/manifest.js';
+import { type Address, asBuffer, toBytes } from '../../chain/hex.js';
+import { statement } from '../../store/statement.js';
+import type { Store } from '../../store/store.js';
+import { bucketOf, SUBTREE_BYTES } from '../../trie/leaves.js';
+
+export const tableDigest = (table: Uint8Array): string => createHash('sha256').update(table).digest('hex');
+
+/** An account's subtree table as of the top of `layers`, or nothing if it is not the table that was written. */
+export async function readSubtreeTable(
+  store: Store,
+  address: Address,
+  layers: readonly HashedLayer[],
+): Promise<Buffer | undefined> {
+  const params = { layers: layers.map(({ id }) => id), address: address.slice(2) };
+  const table = await store.bytes(statement('checkpoint/read-subtrees'), params);
+  return tableDigest(table) === layers.at(-1)?.subtrees ? table : undefined;
+}
+
+/** The table in which the `touched` buckets, in ascending order, have their `fresh` record or none. */
+export function spliceTable(table: Buffer, fresh: Uint8Array, touched: readonly number[], depth: number): Buffer {
+  const spliced = Buffer.allocUnsafe(table.length + fresh.length);
+  let [size, kept, taken] = [0, 0, 0];
+  for (const bucket of touched) {
+    const from = kept;
+    while (kept < table.length && bucketOf(table, kept, depth) < bucket) kept += SUBTREE_BYTES;
+    size += table.copy(spliced, size, from, kept);
+    if (kept < table.length && bucketOf(table, kept, depth) === bucket) kept += SUBTREE_BYTES;
+    if (taken < fresh.length && bucketOf(fresh, taken, depth) === bucket) {
+      size += asBuffer(fresh).copy(spliced, size, taken, taken + SUBTREE_BYTES);
+      taken += SUBTREE_BYTES;
+    }
+  }
+  return spliced.subarray(0, size + table.copy(spliced, size, kept));
+}
+
+/** Rows of `subtrees`, as RowBinary, that give each touched bucket its fresh record, or an empty one. */
+export function subtreeRows(
+  layer: string,
+  address: Address,
+  fresh: Uint8Array,
+  touched: readonly number[],
+  depth: number,
+): Buffer {
+  const key = Buffer.concat([Uint8Array.of(layer.length), Buffer.from(layer), toBytes(address)]);
+  const rows = Buffer.allocUnsafe(touched.length * (key.length + 3) + fresh.length);
+  let [size, taken] = [0, 0];
+  for (const bucket of touched) {
+    const length = taken < fresh.length && bucketOf(fresh, taken, depth) === bucket ? SUBTREE_BYTES : 0;
+    size = rows.writeUInt8(length, rows.writeUInt16LE(bucket, size + key.copy(rows, size)));
+    size += asBuffer(fresh).copy(rows, size, taken, taken + length);
+    taken += length;
+  }
+  return rows.subarray(0, size);
+}
+
+export async function insertSubtreeRows(store: Store, rows: readonly Buffer[]): Promise<void> {
+  const body = Buffer.concat(rows);
+  if (body.length > 0) await store.insert('INSERT INTO subtrees FORMAT RowBinary', body);
+}

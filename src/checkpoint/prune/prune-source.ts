@@ -1,0 +1,111 @@
+import { assertLive, findCheckpoint } from '../../catalog/catalog.js';
+import { continuableBy, type Entry, listEntries } from '../../catalog/entries.js';
+import type { Checkpoint } from '../../catalog/manifest.js';
+import { addressesOf, listAddresses, without } from '../../chain/addresses.js';
+import { RefusedError } from '../../chain/errors.js';
+import { claimFloor, writeFloor } from '../../runner/floor.js';
+import { readFloor, runPosition, storedBlocks } from '../../runner/history.js';
+import { firstKeptBlock, type HistoryPartition, historyPartitions } from '../../runner/history-retention.js';
+import { requireRun } from '../../runner/run.js';
+import type { RunRecord } from '../../runner/run-record.js';
+import { withLock } from '../../store/lock.js';
+import { dropPartitions } from '../../store/partitions.js';
+import type { Store } from '../../store/store.js';
+import { dropPrivateLayers } from '../build/private-state.js';
+
+export const DEFAULT_KEEP_BLOCKS = 10_000;
+
+export interface SourceRetentionPlan {
+  database: string;
+  snapshot_id: string;
+  first_kept_block: number;
+  /** The oldest kept checkpoint of the run's accounts, whose following blocks all stay. */
+  oldest_checkpoint: string;
+  remove: HistoryPartition[];
+  keep: HistoryPartition[];
+  /** Whether a bootstrap's private layers go too, because the checkpoints have replaced them. */
+  remove_private_layers: boolean;
+}
+
+/** What `pruneSource` would drop of the block history that the checkpoint `id` covers. */
+export async function sourceRetentionPlan(
+  store: Store,
+  id: string,
+  keepBlocks = DEFAULT_KEEP_BLOCKS,
+  newest?: number,
+): Promise<SourceRetentionPlan> {
+  const run = await requireRun(store);
+  const destination = store.sibling(run.checkpoint_database);
+  const covering = await findCheckpoint(destination, id);
+  const [top, floor, partitions] = await Promise.all([
+    runPosition(store, run),
+    readFloor(store),
+    historyPartitions(store),
+  ]);
+  await assertCovers(store, run, covering);
+  await assertLive(destination, covering);
+  const bases = await (newest === undefined ? continuableBy(store, run) : newestSince(destination, run, newest));
+  const oldest = bases.at(-1) ?? { snapshot_id: covering.snapshot_id, number: covering.header.number };
+  const first = firstKeptBlock(top?.number ?? 0, keepBlocks, [covering.header.number, oldest.number]);
+  // The whole range must lie below, since the writer may still be adding to a partition that is not full.
+  const isDropped = ({ range_start, last_block }: HistoryPartition): boolean =>
+    range_start + run.partition_blocks <= first || last_block <= (floor?.number ?? -1);
+  return {
+    database: store.database,
+    snapshot_id: covering.snapshot_id,
+    first_kept_block: Math.max(first, 0),
+    oldest_checkpoint: oldest.snapshot_id,
+    remove: partitions.filter(isDropped),
+    keep: partitions.filter((partition) => !isDropped(partition)),
+    remove_private_layers: floor?.folded !== undefined && floor.number <= covering.header.number,
+  };
+}
+
+async function newestSince(destination: Store, { start_block }: RunRecord, count: number): Promise<Entry[]> {
+  const entries = await listEntries(destination);
+  return entries.filter(({ orphaned, number }) => !orphaned && number + 1 >= start_block).slice(0, count);
+}
+
+/** History may go only for a checkpoint that holds all of the run's accounts, on the run's own chain. */
+async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint): Promise<void> {
+  const { snapshot_id, header, accounts, sources, orphaned } = checkpoint;
+  const uncovered = without(run.accounts, addressesOf(accounts));
+  const linked =
+    header.number < run.start_block ||
+    sources.some((source) => source.kind === 'run' && source.run_id === run.run_id) ||
+    (await storedBlocks(store, header.number, header.number + 1)).some(({ hash, parentHash }) =>
+      [hash, parentHash].includes(header.hash),
+    );
+  if (uncovered.length === 0 && linked && !orphaned) return;
+  const reason = uncovered.length > 0 ? `it lacks ${listAddresses(uncovered)}` : "its block is not on the run's chain";
+  throw new RefusedError(
+    'not_covered',
+    `The checkpoint ${snapshot_id} does not cover the run in the database ${store.database}: ${reason}. Name a checkpoint of this run.`,
+  );
+}
+
+/**
+ * Drops whole partitions of block history. The run may be writing meanwhile; a build that reads it may not.
+ * The blocks after every kept checkpoint of the run's accounts stay, or with `newest`, only those after so many of the newest.
+ */
+export async function pruneSource(
+  store: Store,
+  id: string,
+  keepBlocks = DEFAULT_KEEP_BLOCKS,
+  newest?: number,
+): Promise<SourceRetentionPlan> {
+  await requireRun(store);
+  return withLock(store, 'history', async (lock) => {
+    const plan = await sourceRetentionPlan(store, id, keepBlocks, newest);
+    if (plan.remove.length > 0 || plan.remove_private_layers) await claimFloor(store, lock);
+    const old = await readFloor(store);
+    const last = plan.remove.at(-1)?.last_block ?? -1;
+    const [raised] = last > (old?.number ?? -1) ? await storedBlocks(store, last, last) : [];
+    const floor = raised ?? (plan.remove_private_layers ? old : undefined);
+    if (floor) await writeFloor(store, lock, { number: floor.number, hash: floor.hash });
+    const ranges = plan.remove.map((partition) => partition.range_start);
+    await dropPartitions(store, 'state_blocks', ranges, lock);
+    await dropPrivateLayers(store, lock);
+    return plan;
+  });
+}

@@ -1,0 +1,51 @@
+import type { Outline } from '../../catalog/entries.js';
+import type { Address } from '../../chain/hex.js';
+
+export const DEFAULT_KEEP_LATEST = 2;
+/** Layers of a bootstrap begin with this. They belong to their run, and no checkpoint ever names one. */
+export const PRIVATE_PREFIX = 'private-';
+
+export interface RetentionPlan {
+  keep: { snapshot_id: string; block: number; reasons: string[] }[];
+  remove: { snapshot_id: string; block: number }[];
+  /** Layers that no kept checkpoint names, those of failed builds among them. */
+  remove_layers: string[];
+}
+
+/** The stored layers that none of the checkpoints needs. */
+export function unneededLayers(stored: readonly string[], kept: readonly Outline[]): string[] {
+  const needed = new Set<string>();
+  for (const { layers } of kept) for (const layer of layers) needed.add(layer);
+  return stored.filter((layer) => !needed.has(layer) && !layer.startsWith(PRIVATE_PREFIX)).sort();
+}
+
+/** Decides what a prune keeps. `checkpoints` come newest first. With `removable`, no other checkpoint goes. */
+export function planRetention(
+  checkpoints: readonly Outline[],
+  pinned: ReadonlySet<string>,
+  storedLayers: readonly string[],
+  keepLatest: number,
+  removable?: ReadonlySet<string>,
+): RetentionPlan {
+  const plan: RetentionPlan = { keep: [], remove: [], remove_layers: [] };
+  const kept: Outline[] = [];
+  const seen = new Set<Address>();
+  let rank = 0;
+  for (const checkpoint of checkpoints) {
+    const { snapshot_id, number: block, accounts, orphaned } = checkpoint;
+    const reasons = pinned.has(snapshot_id) ? ['pinned'] : [];
+    if (removable && !removable.has(snapshot_id)) reasons.push("not a follower's");
+    if (!orphaned) {
+      if (rank++ < keepLatest) reasons.push('latest');
+      if (accounts.some((address) => !seen.has(address))) reasons.push('newest of an account');
+      for (const address of accounts) seen.add(address);
+    }
+    if (reasons.length === 0) {
+      plan.remove.push({ snapshot_id, block });
+    } else {
+      plan.keep.push({ snapshot_id, block, reasons });
+      kept.push(checkpoint);
+    }
+  }
+  return { ...plan, remove_layers: unneededLayers(storedLayers, kept) };
+}

@@ -1,0 +1,253 @@
+import { EventEmitter, setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
+import { findCheckpoint, prunedError, selectCheckpoints } from '../../catalog/catalog.js';
+import { type Kept, KeptIndex, readIndex, readStamp } from '../../catalog/kept-index.js';
+import { Leases } from '../../catalog/leases.js';
+import type { Checkpoint } from '../../catalog/manifest.js';
+import { addressesOf } from '../../chain/addresses.js';
+import { codeOf, messageOf, RefusedError, UnreachableError, VerificationError } from '../../chain/errors.js';
+import type { Address, Hash } from '../../chain/hex.js';
+import type { Progress } from '../../chain/progress.js';
+import { cover, jointView } from '../../state/joint-view.js';
+import { type Served, type StateProvider, unknownBlock } from '../../state/provider.js';
+import type { StateView } from '../../state/state-view.js';
+import type { Store } from '../../store/store.js';
+import { openCheckpointView } from './checkpoint-view.js';
+
+const POLL_MS = 100;
+const OUTAGE_POLL_MS = 1000;
+/** A database that has not answered for this long counts as down. */
+const SILENCE_MS = 15_000;
+const OPEN_VIEWS = 32;
+
+export interface ProviderOptions {
+  /** Stay on this checkpoint. Without it, move to each new one. */
+  id?: string;
+  /** The accounts that a move must not lose. Default: all that are served. */
+  wanted?(): readonly Address[];
+  leaseMs: number;
+  wrap(view: StateView): StateView;
+  progress: Progress;
+}
+
+interface Head extends Served {
+  checkpoint: Checkpoint;
+  kept: Omit<Kept, 'sequence'>;
+}
+
+/** The kept checkpoints of a database. It emits `move` when `latest` has become another. */
+export class CheckpointProvider extends EventEmitter implements StateProvider {
+  readonly store: Store;
+  index = new KeptIndex();
+  head: Head | undefined;
+  /** Why the served checkpoint's own continuation was passed over. Checkpoints of other account sets do not count. */
+  stuck: string | undefined;
+
+  readonly #options: ProviderOptions;
+  readonly #leases: Leases;
+  readonly #closed = new AbortController();
+  /** Views that were asked for by block. One that was only ever `latest` does not push these out. */
+  readonly #views = new LRUCache<string, Promise<StateView>>({ max: OPEN_VIEWS });
+  readonly #covers = new LRUCache<string, string[]>({ max: 1000 });
+  /** Checkpoints that cannot be followed. Each is judged and reported once. */
+  #passedOver = new Set<string>();
+  #stamp: string | undefined;
+  #running: Promise<void> = Promise.resolve();
+  #queued: Promise<void> | undefined;
+  #failure: string | undefined;
+  #answeredAt = Date.now();
+
+  constructor(store: Store, options: ProviderOptions) {
+    super();
+    setMaxListeners(0, this, this.#closed.signal);
+    this.store = store.until(this.#closed.signal);
+    this.#options = options;
+    this.#leases = new Leases(store, options.leaseMs);
+  }
+
+  async start(): Promise<void> {
+    const { id } = this.#options;
+    if (id !== undefined) await this.#moveTo(await findCheckpoint(this.store, id));
+    await this.refresh();
+    void this.#poll();
+  }
+
+  async close(): Promise<void> {
+    this.#closed.abort();
+    await (this.#queued ?? this.#running).catch(() => {});
+    await this.#leases.close();
+  }
+
+  /** Resolves once everything that was published before the call has been seen. */
+  refresh(): Promise<void> {
+    this.#queued ??= this.#running.then(() => {
+      this.#queued = undefined;
+      const look = this.#look();
+      this.#running = look.catch(() => {});
+      return look;
+    });
+    return this.#queued;
+  }
+
+  /** Why the database cannot be relied on now, if it cannot. */
+  get trouble(): string | undefined {
+    return this.#failure ?? (Date.now() - this.#answeredAt > SILENCE_MS ? 'The database is not answering.' : undefined);
+  }
+
+  get chainId(): number {
+    return this.#requireHead().view.chainId;
+  }
+
+  /** As `latest`, but it does not count as a read. */
+  peek(): Head {
+    const head = this.#requireHead();
+    const { snapshot_id, number } = head.kept;
+    // One that was named by its id, and was orphaned already then, is what the user asked for.
+    if (this.index.get(snapshot_id)?.orphaned && !head.checkpoint.orphaned) {
+      const next = this.#options.id === undefined ? 'Wait for the next checkpoint' : 'Serve another checkpoint';
+      throw new RefusedError('orphaned', `The chain has dropped the served block ${number}. ${next}.`);
+    }
+    return head;
+  }
+
+  latest(): Served {
+    const head = this.peek();
+    this.#leases.read(head.kept.snapshot_id);
+    return head;
+  }
+
+  async at(block: number | Hash, canonical = false): Promise<StateView> {
+    const find = (): Kept[] => this.index.ofBlock(block, canonical, this.#requireHead().kept);
+    let found = find();
+    if (found.length === 0) {
+      await this.refresh();
+      found = find();
+    }
+    if (found.length === 0) throw unknownBlock(block, this.#requireHead().kept.number);
+    const ids = found.map((kept) => kept.snapshot_id);
+    if (ids.length === 1) return this.#read(ids[0] as string);
+    const [first, ...others] = await Promise.all((await this.#cover(ids)).map((id) => this.#read(id)));
+    if (!first) throw prunedError(ids[0] as string);
+    return others.length === 0 ? first : jointView(first, ...others);
+  }
+
+  /** The checkpoint with this id or prefix. */
+  async byId(id: string): Promise<StateView> {
+    return this.#read((await findCheckpoint(this.store, id)).snapshot_id);
+  }
+
+  #requireHead(): Head {
+    if (this.head) return this.head;
+    throw new UnreachableError(
+      'no_checkpoint',
+      `The database ${this.store.database} has no checkpoint yet. Ask again once one is published.`,
+    );
+  }
+
+  async #cover(ids: string[]): Promise<string[]> {
+    const known = this.#covers.get(ids.join());
+    if (known) return known;
+    const checkpoints = await selectCheckpoints(this.store, 'snapshot_id IN {ids:Array(String)}', { ids });
+    const needed = cover(checkpoints).map((checkpoint) => checkpoint.snapshot_id);
+    this.#covers.set(ids.join(), needed);
+    return needed;
+  }
+
+  async #read(id: string): Promise<StateView> {
+    const served = id === this.head?.kept.snapshot_id ? this.head.view : undefined;
+    // Once a lease has run out, a pruner may be at work, so the view is opened anew with the full handshake.
+    if (!served && this.#leases.lapse(id)) this.#views.delete(id);
+    this.#leases.read(id);
+    const known = this.#views.get(id);
+    if (known) return known;
+    const opening = served ? Promise.resolve(served) : this.#manifest(id).then((found) => this.#open(found));
+    this.#views.set(id, opening);
+    opening.catch(() => this.#views.delete(id));
+    const view = await opening;
+    this.#leases.read(id);
+    return view;
+  }
+
+  async #manifest(id: string): Promise<Checkpoint> {
+    const [checkpoint] = await selectCheckpoints(this.store, 'snapshot_id = {id:String}', { id });
+    if (!checkpoint) throw prunedError(id);
+    return checkpoint;
+  }
+
+  async #open(checkpoint: Checkpoint): Promise<StateView> {
+    const [view] = await Promise.all([openCheckpointView(this.store, checkpoint), this.#leases.take(checkpoint)]);
+    return this.#options.wrap(view);
+  }
+
+  async #moveTo(checkpoint: Checkpoint): Promise<void> {
+    const { snapshot_id, chain_id, header, finality, orphaned } = checkpoint;
+    const view = await this.#open(checkpoint);
+    const left = this.head?.kept.snapshot_id;
+    const kept = { snapshot_id, chain_id, number: header.number, hash: header.hash, orphaned };
+    this.head = { view, finality, checkpoint, kept };
+    this.stuck = undefined;
+    this.emit('move');
+    if (!left || this.#leases.isWanted(left)) return;
+    this.#views.delete(left);
+    await this.#leases.release(left);
+  }
+
+  async #look(): Promise<void> {
+    const stamp = await readStamp(this.store, this.#closed.signal);
+    this.#answeredAt = Date.now();
+    if (this.head) this.#leases.tend(this.head.kept.snapshot_id);
+    if (stamp === this.#stamp) return;
+    this.index = await readIndex(this.store, this.index);
+    this.#passedOver = new Set([...this.#passedOver].filter((id) => this.index.get(id)));
+    for (const id of [...this.#views.keys()]) if (!this.index.get(id)) this.#views.delete(id);
+    if (this.#options.id === undefined) await this.#follow();
+    this.#stamp = stamp;
+  }
+
+  async #follow(): Promise<void> {
+    const from = this.head;
+    for (const { snapshot_id: id, chain_id, number, orphaned } of this.index.all) {
+      if (from && (number < from.kept.number || (id === from.kept.snapshot_id && !orphaned))) return;
+      if (orphaned || this.#passedOver.has(id) || (from && chain_id !== from.kept.chain_id)) continue;
+      let checkpoint: Checkpoint | undefined;
+      try {
+        checkpoint = await this.#manifest(id);
+        if (checkpoint.orphaned) continue;
+        const lacking = this.#lackedBy(checkpoint);
+        if (!lacking) return await this.#moveTo(checkpoint);
+        this.#passOver(checkpoint, `It lacks ${lacking}. To serve it, restart the server.`);
+      } catch (error) {
+        if (codeOf(error) === 'pruned') continue;
+        if (!from || !checkpoint || !(error instanceof VerificationError)) throw error;
+        this.#passOver(checkpoint, error.message);
+      }
+    }
+  }
+
+  #lackedBy({ accounts }: Checkpoint): Address | undefined {
+    const held = new Set(addressesOf(accounts));
+    const wanted = this.#options.wanted && new Set(this.#options.wanted());
+    const served = addressesOf(this.head?.checkpoint.accounts ?? []);
+    return served.find((address) => !held.has(address) && (wanted?.has(address) ?? true));
+  }
+
+  #passOver({ snapshot_id: id, base }: Checkpoint, reason: string): void {
+    this.#passedOver.add(id);
+    if (base === this.head?.kept.snapshot_id) {
+      this.stuck = `The server cannot move to ${id}, which continues the served checkpoint. ${reason}`;
+    }
+    this.#options.progress.note(`Not moving to the checkpoint ${id}. ${reason}`);
+  }
+
+  async #poll(): Promise<void> {
+    const { signal } = this.#closed;
+    while (await sleep(this.#failure ? OUTAGE_POLL_MS : POLL_MS, true, { signal }).catch(() => false)) {
+      const failure = await this.refresh().then(() => undefined, messageOf);
+      if (signal.aborted) return;
+      if (failure && !this.#failure) this.#options.progress.note(`Cannot look for new checkpoints. ${failure}`);
+      if (!failure && this.#failure) this.#options.progress.note('The database answers again.');
+      this.#failure = failure;
+    }
+  }
+}

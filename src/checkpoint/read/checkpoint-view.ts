@@ -1,0 +1,67 @@
+import { LRUCache } from 'lru-cache';
+import { assertLive } from '../../catalog/catalog.js';
+import type { Manifest, ManifestAccount } from '../../catalog/manifest.js';
+import { VerificationError } from '../../chain/errors.js';
+import { Coalescer } from '../../state/coalescer.js';
+import { ProvenTable } from '../../state/proven-table.js';
+import { provenView } from '../../state/proven-view.js';
+import type { StateView } from '../../state/state-view.js';
+import type { StorageSource } from '../../state/storage-trie.js';
+import type { Store } from '../../store/store.js';
+import { hashStored } from '../build/hash-stack.js';
+import { readBuckets } from '../layers/read-buckets.js';
+import { readSubtreeTable } from '../layers/subtree-table.js';
+import { DAMAGED, provenBundle } from './verify.js';
+
+/** Shared, so that an account which did not change costs the next checkpoint no read, and an idle view no memory. */
+const tables = new LRUCache<string, ProvenTable>({
+  maxSize: 128 * 2 ** 20,
+  // The branches above the buckets, once proofs have asked for them, take about three times the records' room.
+  sizeCalculation: ({ records }) => 4 * records.length + 1000,
+});
+
+/**
+ * Opens a checkpoint for reading. Only its proofs are read now. The caller holds a lease on it; if it is pruned all the
+ * same, what is cached still answers, and anything else is an error.
+ */
+export async function openCheckpointView(store: Store, checkpoint: Manifest): Promise<StateView> {
+  const bundle = await provenBundle(store, checkpoint);
+  return provenView(checkpoint, bundle, (account) => storedSource(store, checkpoint, account));
+}
+
+function storedSource(store: Store, checkpoint: Manifest, account: ManifestAccount): StorageSource {
+  const { address, depth, layers, storage_root } = account;
+  const key = [storage_root, depth, layers.at(-1)?.subtrees].join();
+  const loads = new Coalescer<string, ProvenTable>();
+
+  async function explain(cause?: unknown): Promise<never> {
+    await assertLive(store, checkpoint, layers);
+    throw new VerificationError(
+      'damaged_storage',
+      `The storage of ${address} in the checkpoint ${checkpoint.snapshot_id} does not match its proof. ${DAMAGED}`,
+      { cause },
+    );
+  }
+
+  async function findTable(): Promise<ProvenTable | undefined> {
+    const stored = depth > 0 ? await readSubtreeTable(store, address, layers) : undefined;
+    const table = stored && ProvenTable.check(stored, depth, storage_root);
+    // The leaves can stand in for subtree hashes that are damaged, or were never stored.
+    return table ?? ProvenTable.check(await hashStored(store, account, { depth, onLeaves() {} }), depth, storage_root);
+  }
+
+  async function loadTable(): Promise<ProvenTable> {
+    const table = await findTable().catch((error) =>
+      error instanceof VerificationError ? explain(error) : Promise.reject(error),
+    );
+    if (!table) return explain();
+    tables.set(key, table);
+    return table;
+  }
+
+  return {
+    table: () => tables.get(key) ?? loads.run(key, loadTable),
+    read: (buckets) => readBuckets(store, account, buckets, depth),
+    explain,
+  };
+}

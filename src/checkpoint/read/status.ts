@@ -1,0 +1,57 @@
+import { latestCheckpoint } from '../../catalog/catalog.js';
+import { countCheckpoints } from '../../catalog/entries.js';
+import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
+import { listPins } from '../../catalog/pin.js';
+import { type Activity, readActivity } from '../../runner/activity.js';
+import { highestBlock, readFloor, runPosition } from '../../runner/history.js';
+import { findRun } from '../../runner/run.js';
+import type { RunRecord } from '../../runner/run-record.js';
+import { hasSchema } from '../../store/schema.js';
+import type { Store } from '../../store/store.js';
+
+export interface Status {
+  database: string;
+  /** False if evm-state has never written to a database of this name. */
+  database_exists: boolean;
+  run: (Omit<RunRecord, 'chain'> & { chain: { id: number; name: string; cancun_time: number | null } }) | null;
+  /** As the writer last recorded it; `updated_at` tells whether it is still running. */
+  activity: Activity | null;
+  /** The top of the unbroken chain. */
+  last_block: number | null;
+  last_hash: string | null;
+  /** Above `last_block` only when there is a gap. */
+  highest_block: number | null;
+  /** The last block whose history was pruned or compacted. */
+  floor: number | null;
+  checkpoint_database: string;
+  checkpoint_count: number;
+  latest: CheckpointSummary | null;
+  pin_count: number;
+}
+
+/** The run in one database, and the checkpoints in another or the same. */
+export async function readStatus(store: Store, published: Store): Promise<Status> {
+  const run = await findRun(store);
+  const [position, highest, floor, count, latest, pins] = await Promise.all([
+    run && runPosition(store, run),
+    run && highestBlock(store),
+    run && readFloor(store),
+    countCheckpoints(published),
+    latestCheckpoint(published),
+    listPins(published),
+  ]);
+  return {
+    database: store.database,
+    database_exists: await hasSchema(store),
+    activity: (run && (await readActivity(store))) ?? null,
+    run: run ? { ...run, chain: { id: run.chain.id, name: run.chain.name, cancun_time: run.chain.cancunTime } } : null,
+    last_block: position?.number ?? null,
+    last_hash: position?.hash ?? null,
+    highest_block: highest?.number ?? null,
+    floor: floor?.number ?? null,
+    checkpoint_database: published.database,
+    checkpoint_count: count,
+    latest: latest ? summarize(latest) : null,
+    pin_count: pins.length,
+  };
+}

@@ -1,0 +1,129 @@
+import { isDeepStrictEqual } from 'node:util';
+import { assertLive, readProofs } from '../../catalog/catalog.js';
+import {
+  type AccountState,
+  accountState,
+  type HeaderSummary,
+  type Manifest,
+  summarizeHeader,
+} from '../../catalog/manifest.js';
+import { withLease } from '../../catalog/pin.js';
+import { addressesOf } from '../../chain/addresses.js';
+import { VerificationError } from '../../chain/errors.js';
+import type { Hash } from '../../chain/hex.js';
+import { type Progress, SILENT } from '../../chain/progress.js';
+import { type ProofBundle, stateChecksum, verifyBundle } from '../../proofs/bundle.js';
+import type { Store } from '../../store/store.js';
+import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
+import { hashStored } from '../build/hash-stack.js';
+import { compareWithProof, MismatchError, provenState } from '../build/mismatch.js';
+import { readSubtreeTable, tableDigest } from '../layers/subtree-table.js';
+
+export interface Verified {
+  header: HeaderSummary;
+  state_checksum: Hash;
+  accounts: string[];
+  slot_count: number;
+}
+
+/** What a manifest says of the state, whether it lies in the database or in an export. */
+export type StateClaim = Pick<Manifest, 'chain_id' | 'header' | 'state_checksum'> & { accounts: AccountState[] };
+
+/** Checks everything that a manifest repeats from its proofs. `what` names the manifest. */
+export function assertMatchesProofs(claim: StateClaim, bundle: ProofBundle, what: string): void {
+  const stated = claim.accounts.map((account) => {
+    const { slot_count: _slots, unknown_slot_count: _unknown, ...proven } = accountState(account);
+    return proven;
+  });
+  const agreement = {
+    chain: claim.chain_id === bundle.chainId,
+    header: isDeepStrictEqual(claim.header, summarizeHeader(bundle.header)),
+    accounts: isDeepStrictEqual(stated, bundle.accounts.map(provenState)),
+    'state checksum': claim.state_checksum === stateChecksum(bundle.accounts),
+  };
+  const [wrong] = Object.entries(agreement).find(([, agrees]) => !agrees) ?? [];
+  if (wrong) {
+    throw new VerificationError(
+      'manifest_mismatch',
+      `${what} disagrees with its proofs on the ${wrong}. It was altered or damaged.`,
+    );
+  }
+}
+
+/** Checks an account's hashed storage against its proof and the counts in its manifest. */
+export function assertStorage(
+  table: Uint8Array,
+  account: AccountState,
+  bundle: ProofBundle,
+  what: string,
+  suspect: string,
+): void {
+  const summary = summarizeSubtrees(table);
+  const proven = bundle.accounts.filter(({ address }) => address === account.address);
+  const mismatches = proven.flatMap((proof) => compareWithProof(proof, { storage_root: summary.root }, [suspect]));
+  if (mismatches.length > 0) throw new MismatchError(`${what} does not match its proofs.`, mismatches);
+  assertSlotCounts(summary, account, what, suspect);
+}
+
+export function assertSlotCounts(found: StorageSummary, account: AccountState, what: string, suspect: string): void {
+  const { slotCount, unknownSlotCount } = found;
+  if (slotCount !== account.slot_count || unknownSlotCount !== account.unknown_slot_count) {
+    throw new VerificationError(
+      'manifest_mismatch',
+      `${what} holds ${slotCount} slots of ${account.address}, ${unknownSlotCount} of them known only by hash, but its manifest says ${account.slot_count} and ${account.unknown_slot_count}. ${suspect}`,
+    );
+  }
+}
+
+export function verified({ header, state_checksum, accounts }: StateClaim): Verified {
+  const slot_count = accounts.reduce((sum, account) => sum + account.slot_count, 0);
+  return { header, state_checksum, accounts: addressesOf(accounts), slot_count };
+}
+
+/** Reports hashed leaves against the manifest's total. */
+export function leafCounter(progress: Progress, task: string, claim: StateClaim): (count: number) => void {
+  const total = verified(claim).slot_count;
+  let done = 0;
+  return (count) => {
+    done += count;
+    progress.step({ task, unit: 'slots', done, total });
+  };
+}
+
+/** The checkpoint's proofs, verified again and compared with its manifest. */
+export async function provenBundle(store: Store, manifest: Manifest): Promise<ProofBundle> {
+  const what = `The checkpoint ${manifest.snapshot_id}`;
+  const bundle = verifyBundle(await readProofs(store, manifest.snapshot_id), what);
+  assertMatchesProofs(manifest, bundle, what);
+  return bundle;
+}
+
+export const DAMAGED =
+  'The stored rows were changed after publication. Restore the checkpoint from an export, or build it again.';
+
+/** Rehashes everything that a checkpoint stores, trusting none of its subtree hashes. */
+export function verifyCheckpoint(
+  store: Store,
+  id: string,
+  progress = SILENT,
+): Promise<Verified & { snapshot_id: string }> {
+  return withLease(store, id, 'verify', async (checkpoint) => {
+    const what = `The checkpoint ${checkpoint.snapshot_id}`;
+    const bundle = await provenBundle(store, checkpoint);
+    const onLeaves = leafCounter(progress, 'Verifying', checkpoint);
+    for (const account of checkpoint.accounts) {
+      const { address, depth, layers } = account;
+      const table = await hashStored(store, account, { depth, onLeaves });
+      const stored = depth === 0 ? table : await readSubtreeTable(store, address, layers);
+      await assertLive(store, checkpoint, layers);
+      assertStorage(table, account, bundle, what, DAMAGED);
+      if (!stored || tableDigest(stored) !== tableDigest(table)) {
+        throw new VerificationError(
+          'damaged_subtrees',
+          `${what} has the right storage for ${address}, but its stored subtree hashes are damaged. Replace it with \`checkpoint --base ${checkpoint.snapshot_id} --full\`.`,
+        );
+      }
+    }
+    return { snapshot_id: checkpoint.snapshot_id, ...verified(checkpoint) };
+  });
+}

@@ -1,0 +1,83 @@
+import type { AbiFunction, AbiParameter } from 'viem';
+import { decodeAbiParameters, encodeFunctionData, parseAbiItem } from 'viem/utils';
+import { InputError } from '../chain/errors.js';
+import { type Hex, quote } from '../chain/hex.js';
+import { bytesSchema, parseInput } from '../chain/schemas.js';
+import { itemTypes, parseArgument } from './abi-arguments.js';
+
+/** Integers are decimal strings, addresses lower case, and tuples lists. */
+export type Decoded = string | boolean | Decoded[];
+
+export interface AbiCall {
+  data: Hex;
+  /** One value, a list of several, or null if the signature names no results. */
+  decode(output: Hex): Decoded | null;
+}
+
+function parseSignature(signature: string): AbiFunction {
+  const text = signature.trim().replace(/^function\s+/, '');
+  try {
+    const declaration: string = `function ${text.replace(/\)\s*\(/, ') returns (')}`;
+    return parseAbiItem(declaration) as AbiFunction;
+  } catch (cause) {
+    throw new InputError(
+      'bad_signature',
+      `${quote(signature)} is not a signature. Write it like 'balanceOf(address)(uint256)', or give 0x calldata.`,
+      { cause },
+    );
+  }
+}
+
+/** Without names, viem decodes every tuple as a list. */
+function unnamed(parameter: AbiParameter): AbiParameter {
+  const { type } = parameter;
+  return 'components' in parameter ? { type, components: parameter.components.map(unnamed) } : { type };
+}
+
+function present(parameter: AbiParameter, value: unknown): Decoded {
+  if (Array.isArray(value))
+    return itemTypes(parameter, value.length)?.map((type, at) => present(type, value[at])) ?? [];
+  if (typeof value === 'boolean') return value;
+  return parameter.type === 'address' ? String(value).toLowerCase() : String(value);
+}
+
+function decodeResults(outputs: AbiParameter[], output: Hex): Decoded | null {
+  if (outputs.length === 0) return null;
+  try {
+    const values = decodeAbiParameters(outputs, output);
+    const results = outputs.map((type, at) => present(type, values[at]));
+    return results.length > 1 ? results : (results[0] ?? null);
+  } catch (cause) {
+    const message =
+      output === '0x'
+        ? 'The call returned nothing. Check that the address is a contract with this function.'
+        : `The call returned ${quote(output)}, which does not fit the signature's results. Leave them out to see it all.`;
+    throw new InputError('bad_result', message, { cause });
+  }
+}
+
+/** Encodes a call from a signature such as `balanceOf(address)(uint256)` and its arguments, or takes raw calldata. */
+export function abiCall(signature: string, args: readonly string[]): AbiCall {
+  if (/^0x/i.test(signature.trim())) {
+    if (args.length > 0) throw new InputError('bad_argument', 'Raw calldata takes no arguments. Give a signature.');
+    return { data: parseInput(bytesSchema, signature, 'The calldata'), decode: () => null };
+  }
+  const item = parseSignature(signature);
+  const { name, inputs } = item;
+  if (args.length !== inputs.length) {
+    const count = `${inputs.length} argument${inputs.length === 1 ? '' : 's'}`;
+    throw new InputError('bad_argument', `${name} takes ${count}, not ${args.length}.`);
+  }
+  const values = inputs.map((input, at) => {
+    try {
+      return parseArgument(input, args[at] ?? '');
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      throw new InputError(error.code, `Argument ${at + 1} of ${name}: ${error.message}`);
+    }
+  });
+  return {
+    data: encodeFunctionData({ abi: [item], args: values }),
+    decode: (output) => decodeResults(item.outputs.map(unnamed), output),
+  };
+}

@@ -1,0 +1,91 @@
+import * as z from 'zod';
+import { type Address, type Hash, type Hex, toAddress } from '../chain/hex.js';
+import { addressSchema, bytesSchema, hashSchema, parseInput, quantitySchema } from '../chain/schemas.js';
+
+/** geth's default cap. More gas is lowered to it. */
+const GAS_CAP = 50_000_000n;
+
+/** Nodes ignore the EIP-55 checksum, so clients need not keep it. */
+const address = z.string().toLowerCase().pipe(addressSchema);
+const optional = <T>(schema: z.ZodType<T>) => schema.nullish().transform((value) => value ?? undefined);
+const uint64 = quantitySchema.refine((value) => value < 2n ** 64n, 'expected at most 64 bits');
+const unsupported = optional(z.array(z.unknown()).max(0, 'not supported in local calls'));
+const slots = z.record(hashSchema, hashSchema);
+
+const callSchema = z
+  .object({
+    from: optional(address),
+    to: optional(address),
+    gas: optional(uint64),
+    gasPrice: optional(quantitySchema),
+    maxFeePerGas: optional(quantitySchema),
+    maxPriorityFeePerGas: optional(quantitySchema),
+    value: optional(quantitySchema),
+    data: optional(bytesSchema),
+    input: optional(bytesSchema),
+    chainId: optional(quantitySchema),
+    accessList: optional(z.array(z.object({ address, storageKeys: z.array(hashSchema) }))),
+    authorizationList: unsupported,
+    blobVersionedHashes: unsupported,
+  })
+  .refine(({ data, input }) => !data || !input || data === input, 'data and input are both given, and differ')
+  .refine(
+    (call) => call.gasPrice === undefined || (call.maxFeePerGas ?? call.maxPriorityFeePerGas) === undefined,
+    'both gasPrice and (maxFeePerGas or maxPriorityFeePerGas) specified',
+  );
+
+const overrideSchema = z
+  .strictObject({
+    balance: optional(quantitySchema),
+    nonce: optional(uint64),
+    code: optional(bytesSchema),
+    state: optional(slots),
+    stateDiff: optional(slots),
+  })
+  .refine(({ state, stateDiff }) => !state || !stateDiff, 'state and stateDiff are both given');
+
+export interface Override {
+  balance?: bigint;
+  nonce?: bigint;
+  code?: Hex;
+  /** The whole storage. */
+  state?: Record<Hash, Hash>;
+  stateDiff?: Record<Hash, Hash>;
+}
+
+export type Overrides = Record<Address, Override>;
+
+export interface Call {
+  from: Address;
+  /** Absent for a contract creation. */
+  to: Address | undefined;
+  gas: bigint;
+  /** A legacy gas price is both the cap and the tip. */
+  feeCap: bigint;
+  tip: bigint;
+  value: bigint;
+  data: Hex;
+  chainId: bigint | undefined;
+  accessList: { address: Address; storageKeys: Hash[] }[];
+}
+
+/** The first parameter of eth_call, with geth's defaults. */
+export function parseCall(raw: unknown): Call {
+  const call = parseInput(callSchema, raw, 'The call');
+  return {
+    from: call.from ?? toAddress(0),
+    to: call.to,
+    gas: call.gas === undefined || call.gas > GAS_CAP ? GAS_CAP : call.gas,
+    feeCap: call.gasPrice ?? call.maxFeePerGas ?? 0n,
+    tip: call.gasPrice ?? call.maxPriorityFeePerGas ?? 0n,
+    value: call.value ?? 0n,
+    data: call.input ?? call.data ?? '0x',
+    chainId: call.chainId,
+    accessList: call.accessList ?? [],
+  };
+}
+
+/** The third parameter of eth_call. */
+export function parseOverrides(raw: unknown): Overrides {
+  return parseInput(z.record(address, overrideSchema), raw ?? {}, 'The state override');
+}

@@ -1,0 +1,149 @@
+import type { Transport } from 'viem';
+import type { AccountState } from '../catalog/manifest.js';
+import { lease } from '../catalog/pin.js';
+import { InputError, RefusedError } from '../chain/errors.js';
+import type { Header } from '../chain/header.js';
+import { type Hash, parseAddress, parseHash, quote, toWord } from '../chain/hex.js';
+import { parseFork } from '../chain/rules/schedule.js';
+import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
+import { checkpointStore } from '../checkpoint/read/locate.js';
+import { type StorageEntry, storageEntries } from '../checkpoint/read/page.js';
+import { openRpc } from '../net/rpc/client.js';
+import type { ProvenAccount } from '../proofs/account-proof.js';
+import { callMethod, failureOf } from '../serve/json-rpc.js';
+import { RequestScope } from '../serve/methods.js';
+import { findExpected, namesExport, openServedExport } from '../serve/target.js';
+import { changesBetween } from '../state/changes.js';
+import { type Served, singleState } from '../state/provider.js';
+import { type StateView, withFork } from '../state/state-view.js';
+import { withUpstream } from '../state/upstream.js';
+import { openStore } from '../store/open.js';
+import type { StoreOptions } from '../store/settings.js';
+
+export interface OpenStateOptions extends StoreOptions {
+  /** The block's hash, from a source that you trust. */
+  expectedHash?: string;
+  /** A JSON-RPC endpoint that proves what the state does not hold. */
+  upstream?: string;
+  /** The rules for calls, where they cannot be known: `prague`, `osaka` and so on. */
+  fork?: string;
+}
+
+/** The proven state at one block. What it does not hold is an `UntrackedError`, never empty. */
+export interface State {
+  readonly snapshotId: string;
+  readonly chainId: number;
+  readonly header: Header;
+  /** The accounts whose whole storage is here. */
+  readonly accounts: readonly AccountState[];
+  /** For viem's `createPublicClient`. It answers as `serve` does, without a socket. */
+  readonly transport: Transport;
+
+  account(address: string): Promise<ProvenAccount>;
+  /** `slot` is a number, or hex of up to 32 bytes. */
+  storageAt(address: string, slot: string | number | bigint): Promise<Hash>;
+  /** Every non-zero slot, in trie order. */
+  storage(address: string): AsyncIterable<StorageEntry>;
+  /** What differs in `to`. */
+  changes(to: State): ReturnType<typeof changesBetween>;
+  /** Releases the checkpoint and the connection. */
+  close(): Promise<void>;
+}
+
+type Opened = Served & { close(): Promise<void> };
+
+/** Gives each state's view, or throws if it has been closed. */
+const viewsOf = new WeakMap<State, () => StateView>();
+
+/** Opens a checkpoint by its id, a prefix or `latest`, and keeps it until `close`. Or opens an export, with no database. */
+export async function openState(target = 'latest', options: OpenStateOptions = {}): Promise<State> {
+  const expectedHash = options.expectedHash === undefined ? undefined : parseHash(options.expectedHash);
+  const fork = options.fork === undefined ? undefined : parseFork(options.fork);
+  const closed = new AbortController();
+  const rpc = options.upstream === undefined ? undefined : openRpc(options.upstream, { signal: closed.signal });
+  const { custom } = await import('viem');
+  const opened: Opened = namesExport(target)
+    ? { ...(await openServedExport(target, expectedHash)), close: async () => {} }
+    : await openCheckpoint(target, options, expectedHash);
+  let proven: StateView;
+  try {
+    proven = withFork(rpc ? withUpstream(opened.view, rpc) : opened.view, fork);
+  } catch (error) {
+    await opened.close();
+    throw error;
+  }
+  const provider = singleState({ view: proven, finality: opened.finality });
+  const view = (): StateView => {
+    if (closed.signal.aborted) throw new RefusedError('closed', 'This state has been closed. Open it again.');
+    return proven;
+  };
+  const request = async ({ method, params }: { method: string; params?: unknown }): Promise<unknown> => {
+    try {
+      view();
+      // As over a socket, so that fields which viem leaves undefined are absent.
+      return await callMethod(
+        new RequestScope(provider, () => closed.signal),
+        method,
+        JSON.parse(JSON.stringify(params ?? [])),
+      );
+    } catch (error) {
+      const failure = failureOf(error);
+      throw Object.assign(new Error(failure.message), failure);
+    }
+  };
+
+  const { snapshotId, chainId, header, accounts } = proven;
+  const state: State = {
+    snapshotId,
+    chainId,
+    header,
+    accounts,
+    transport: custom({ request }, { key: 'evm-state', name: 'evm-state', retryCount: 0 }),
+    account: async (address) => view().account(parseAddress(address)),
+    storageAt: async (address, slot) => view().storageAt(parseAddress(address), parseSlot(slot)),
+    async *storage(address) {
+      for await (const leaves of view().leaves(parseAddress(address))) yield* storageEntries(leaves);
+    },
+    changes(to) {
+      const other = viewsOf.get(to);
+      if (!other) throw new InputError('bad_input', '`changes` takes a state from `openState`.');
+      return changesBetween(view(), other());
+    },
+    async close() {
+      if (closed.signal.aborted) return;
+      closed.abort();
+      await opened.close();
+    },
+  };
+  viewsOf.set(state, view);
+  return state;
+}
+
+async function openCheckpoint(id: string, options: StoreOptions, expectedHash: Hash | undefined): Promise<Opened> {
+  const { home, server, database, checkpointDatabase } = options;
+  const own = openStore({ home, server, database, checkpointDatabase });
+  let release = async (): Promise<void> => {};
+  const close = (): Promise<void> => release().then(() => own.connection.close());
+  try {
+    const store = await checkpointStore(own);
+    const checkpoint = await findExpected(store, id, expectedHash);
+    ({ release } = await lease(store, checkpoint, 'library'));
+    return { view: await openCheckpointView(store, checkpoint), finality: checkpoint.finality, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+function parseSlot(slot: string | number | bigint): Hash {
+  const exact =
+    typeof slot === 'string'
+      ? /^0x[0-9a-f]{1,64}$/i.test(slot)
+      : typeof slot === 'bigint' || Number.isSafeInteger(slot);
+  const value = exact ? BigInt(slot) : -1n;
+  if (value >= 0n && value < 2n ** 256n) return toWord(value);
+  throw new InputError(
+    'bad_slot',
+    `${quote(String(slot))} is not a slot: expected a whole number, or 0x and up to 64 hex digits.`,
+  );
+}

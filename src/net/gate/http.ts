@@ -1,0 +1,146 @@
+import { unescape as percentDecode } from 'node:querystring';
+import { InputError, messageOf, UnreachableError } from '../../chain/errors.js';
+import { describeEndpoint, keepSecret } from '../../chain/secrets.js';
+import { nodeText } from '../rpc/rpc.js';
+import { Setback } from './retry.js';
+
+/** Begins the codes of errors, as in `rpc_timeout`. */
+export type Protocol = 'rpc' | 'portal';
+
+export interface HttpRequest {
+  /** Added to the URL's path, as in `/finalized-head`. */
+  path?: string;
+  /** Sent as JSON in a POST. Without it the request is a GET. */
+  body?: unknown;
+  headers?: Record<string, string>;
+  /** The longest wait for the headers, and then for each chunk. Time that the reader takes does not count. */
+  timeoutMs: number;
+  signal: AbortSignal;
+}
+
+export interface HttpReply {
+  status: number;
+  headers: Headers;
+  /** 0 without a Retry-After header. */
+  retryAfterMs: number;
+  /** Decompressed. Throws a Setback if it breaks or stalls. Read it or break out of it, or else call `close`. */
+  body: AsyncIterable<Uint8Array>;
+  close(): void;
+}
+
+export interface Http {
+  /** All of the URL that may be shown. */
+  origin: string;
+  /** Resolves with a reply of any status, or rejects with a Setback. The caller holds a pass from the gate. */
+  send(request: HttpRequest): Promise<HttpReply>;
+}
+
+const NAMES = { rpc: 'JSON-RPC', portal: 'Portal' };
+const ADVICE = 'Check the URL and that the endpoint is running.';
+
+/** The one place from which requests leave for an HTTP endpoint. */
+export function openHttp(urlText: string, protocol: Protocol): Http {
+  const url = URL.parse(urlText);
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+    // The text is not repeated, since it may hold a key.
+    const message = `The ${NAMES[protocol]} endpoint is not a valid URL that starts with http:// or https://.`;
+    throw new InputError(`bad_${protocol}_url`, message);
+  }
+  const origin = describeEndpoint(url);
+  const common = { 'content-type': 'application/json', ...takeCredentials(url) };
+
+  const send = async ({ path, body, headers, timeoutMs, signal }: HttpRequest): Promise<HttpReply> => {
+    signal.throwIfAborted();
+    const exchange = new AbortController();
+    const close = () => {
+      signal.removeEventListener('abort', close);
+      exchange.abort();
+    };
+    signal.addEventListener('abort', close);
+
+    async function inTime<T>(step: Promise<T>): Promise<T> {
+      const timer = setTimeout(close, timeoutMs);
+      try {
+        return await step;
+      } catch (error) {
+        const silent = exchange.signal.aborted;
+        close();
+        signal.throwIfAborted();
+        throw silent
+          ? new Setback(`${protocol}_timeout`, `${origin} did not answer within ${timeoutMs / 1000} s. ${ADVICE}`)
+          : new Setback(`${protocol}_unreachable`, `Cannot reach ${origin}: ${networkReason(error)}. ${ADVICE}`);
+      } finally {
+        clearTimeout(timer);
+      }
+    }
+
+    async function* chunksOf(response: Response): AsyncIterable<Uint8Array> {
+      const reader = response.body?.getReader();
+      while (reader) {
+        const { done, value } = await inTime(reader.read());
+        if (done) break;
+        let wanted = false;
+        try {
+          yield value;
+          wanted = true;
+        } finally {
+          if (!wanted) close();
+        }
+      }
+      signal.removeEventListener('abort', close);
+    }
+
+    const target = new URL(url);
+    if (path) target.pathname = target.pathname.replace(/\/+$/, '') + path;
+    const response = await inTime(
+      fetch(target, {
+        method: body === undefined ? 'GET' : 'POST',
+        headers: { ...common, ...headers },
+        body: JSON.stringify(body),
+        // A redirect would carry the request to a host that the user never named.
+        redirect: 'manual',
+        signal: exchange.signal,
+      }),
+    );
+    const retryAfterMs = parseRetryAfter(response.headers.get('retry-after') ?? '');
+    return { status: response.status, headers: response.headers, retryAfterMs, body: chunksOf(response), close };
+  };
+  return { origin, send };
+}
+
+/** A whole body. One above `maxBytes` is refused. */
+export async function readText(reply: HttpReply, origin: string, maxBytes: number): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of reply.body) {
+    bytes += chunk.length;
+    if (bytes > maxBytes) {
+      const message = `${origin} sent a reply above the limit of ${maxBytes} bytes. Use another endpoint or source.`;
+      throw new UnreachableError('reply_too_large', message);
+    }
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+/** Moves a user and password out of the URL, into a header. */
+function takeCredentials(url: URL): Record<string, string> {
+  if (!url.username && !url.password) return {};
+  const token = Buffer.from(`${percentDecode(url.username)}:${percentDecode(url.password)}`).toString('base64');
+  keepSecret(token);
+  url.username = '';
+  url.password = '';
+  return { authorization: `Basic ${token}` };
+}
+
+/** Seconds, or an HTTP date. */
+function parseRetryAfter(text: string): number {
+  const ms = Number.isNaN(Number(text)) ? Date.parse(text) - Date.now() : Number(text) * 1000;
+  return Math.max(ms || 0, 0);
+}
+
+/** fetch itself says only "fetch failed"; a host with several addresses fails with one error for each. */
+function networkReason(error: unknown): string {
+  const cause = (error instanceof Error && error.cause) || error;
+  return nodeText(messageOf(cause instanceof AggregateError ? cause.errors[0] : cause));
+}

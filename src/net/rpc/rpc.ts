@@ -1,0 +1,124 @@
+import pRetry from 'p-retry';
+import * as z from 'zod';
+import { UnreachableError } from '../../chain/errors.js';
+import type { Hash, Hex } from '../../chain/hex.js';
+import { countSchema, firstIssue, hashSchema, quantitySchema } from '../../chain/schemas.js';
+import { redact } from '../../chain/secrets.js';
+
+/** A JSON-RPC endpoint. Requests made together may travel together. */
+export interface Rpc {
+  /** Rejects with RpcError if the node answers with an error, and with another UnreachableError if it cannot answer. */
+  request(method: string, params: readonly unknown[]): Promise<unknown>;
+}
+
+/** A node's own error reply to one call. */
+export class RpcError extends UnreachableError {
+  readonly rpcCode: number | undefined;
+  /** What the node said, without secrets. */
+  readonly text: string;
+
+  constructor(method: string, rpcCode: number | undefined, said: string) {
+    const text = nodeText(said);
+    const number = rpcCode === undefined ? '' : ` (code ${rpcCode})`;
+    super('rpc_error', `The node refused ${method}${number}: "${text}". Try again, or use another endpoint.`);
+    this.rpcCode = rpcCode;
+    this.text = text;
+  }
+}
+
+/** A node's words as one short line. Secrets go first, since cutting could leave half of one unrecognised. */
+export function nodeText(said: string): string {
+  return redact(said).replace(/\s+/g, ' ').trim().slice(0, 300);
+}
+
+export const toQuantity = (value: number | bigint): Hex => `0x${value.toString(16)}`;
+
+/** A quantity that fits a number, such as a height or a time. */
+export const smallQuantitySchema: z.ZodType<number, string> = quantitySchema.transform(Number).pipe(countSchema);
+
+/** Checks a node's reply; `what` names it in the error. */
+export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, what: string): T {
+  const result = schema.safeParse(reply);
+  if (result.success) return result.data;
+  const issue = nodeText(firstIssue(result.error));
+  throw new UnreachableError('bad_reply', `The node sent a malformed ${what} (${issue}). Use another endpoint.`);
+}
+
+const METHOD_NOT_FOUND = -32601;
+
+/** Whether the node says that it does not offer the method. */
+export const isUnoffered = (error: unknown): boolean => error instanceof RpcError && error.rpcCode === METHOD_NOT_FOUND;
+
+/** jsonrpsee, which reth is built on, refuses a reply with this code. */
+const RESPONSE_TOO_BIG = -32008;
+
+/** Whether the node had the answer, but above its limit on the size of replies. */
+export const isTooBig = (error: unknown): boolean =>
+  error instanceof RpcError && (error.rpcCode === RESPONSE_TOO_BIG || /response.* too (big|large)/i.test(error.text));
+
+const NOT_SEEN = /(header|block|resource)\b.*\bnot found|unknown block|not currently canonical/i;
+
+/** Whether the node says that it does not know the block. */
+export const isUnseen = (error: unknown): boolean => error instanceof RpcError && NOT_SEEN.test(error.text);
+
+/**
+ * Asks about a block that is known to exist. Behind a load balancer the call can land on a backend that has not seen
+ * the block yet, so a null or a "not found" is asked again, for about `patienceMs`. A null that stays is returned.
+ */
+export async function requestPatiently(
+  rpc: Rpc,
+  method: string,
+  params: readonly unknown[],
+  { patienceMs = 1500, signal }: { patienceMs?: number; signal?: AbortSignal } = {},
+): Promise<unknown> {
+  const unseen = new Error('The node has no answer yet.');
+  const ask = async () => (await rpc.request(method, params)) ?? Promise.reject(unseen);
+  return pRetry(ask, {
+    retries: Number.POSITIVE_INFINITY,
+    minTimeout: 100,
+    maxTimeout: 2000,
+    maxRetryTime: patienceMs,
+    signal,
+    shouldRetry: ({ error }) => error === unseen || isUnseen(error),
+  }).catch((error) => (error === unseen ? null : Promise.reject(error)));
+}
+
+export async function readChainId(rpc: Rpc): Promise<number> {
+  return parseReply(smallQuantitySchema, await rpc.request('eth_chainId', []), 'chain id');
+}
+
+export async function readHeight(rpc: Rpc): Promise<number> {
+  return parseReply(smallQuantitySchema, await rpc.request('eth_blockNumber', []), 'block number');
+}
+
+/** The hash of the node's block at this height, if it has one. */
+export async function readCanonicalHash(
+  rpc: Rpc,
+  number: number,
+  signal?: AbortSignal,
+  patienceMs = 150,
+): Promise<Hash | undefined> {
+  const params = [toQuantity(number), false];
+  const block = await requestPatiently(rpc, 'eth_getBlockByNumber', params, { patienceMs, signal }).catch((error) =>
+    isUnseen(error) ? null : Promise.reject(error),
+  );
+  const schema = z.object({ number: smallQuantitySchema.pipe(z.literal(number)), hash: hashSchema });
+  return block === null ? undefined : parseReply(schema, block, `block ${number}`).hash;
+}
+
+/** The node's newest finalized block, as it sent it, and that block's number. */
+export async function readFinalized(
+  rpc: Rpc,
+  options?: Parameters<typeof requestPatiently>[3],
+): Promise<{ number: number; block: unknown }> {
+  const missing = (said: string) =>
+    new UnreachableError(
+      'no_finalized_block',
+      `The node gives no finalized block${said}. Use a synced node that supports the "finalized" block tag, or --confirmations N on a chain without it.`,
+    );
+  const block = await requestPatiently(rpc, 'eth_getBlockByNumber', ['finalized', false], options).catch((error) => {
+    throw error instanceof RpcError ? missing(` ("${error.text}")`) : error;
+  });
+  if (block === null) throw missing('');
+  return { number: parseReply(z.object({ number: smallQuantitySchema }), block, 'block').number, block };
+}

@@ -1,0 +1,75 @@
+import { UnreachableError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import type { Method } from './storage-fetcher.js';
+
+/** Up to here a crawl takes a second or two, and it learns slots that a range dump may not. */
+const QUICK_CRAWL_SLOTS = 500;
+/** The search grows with the square of the slots. Here it takes minutes. */
+const LARGEST_CRAWL_SLOTS = 12_000;
+
+/** What is known of an account and of what the node can do for it. */
+export interface Findings {
+  address: Address;
+  isEmpty: boolean;
+  /** The slots, and the hashes that a crawl would search, as the first proofs suggest. */
+  estimate(): Promise<{ slots: number; hashes: number }>;
+  range(): Promise<{ available: true; hasKeys: boolean } | { available: false; reason: string }>;
+  /** Methods that were tried and failed, with what went wrong. */
+  failed: Partial<Record<Method, string>>;
+}
+
+export interface Choice {
+  address: Address;
+  method: Method;
+  reason: string;
+}
+
+const count = (value: number): string => new Intl.NumberFormat('en-US', { maximumSignificantDigits: 2 }).format(value);
+
+/** The cheapest method that can work for an account, and why. */
+export async function chooseMethod(
+  found: Findings,
+  wanted: { bootstrap?: Method; requireSlots?: boolean },
+): Promise<Choice> {
+  const { address, isEmpty, failed } = found;
+  // A method that was asked for by name needs no estimate, and so no storage proofs from the node.
+  const estimates = !isEmpty && (wanted.bootstrap ?? 'proofs') === 'proofs';
+  const { slots, hashes } = estimates ? await found.estimate() : { slots: 0, hashes: 0 };
+  const size = estimates ? `about ${count(slots)} slots` : `${isEmpty ? 'no' : 'some'} storage`;
+  const crawl = `${size}, some ${count(hashes)} hashes to search`;
+  const choose = (method: Method, reason: string): Choice => ({ address, method, reason });
+  const refuse = (reasons: (string | undefined)[]): never => {
+    throw new UnreachableError(
+      'no_method',
+      `${address} (${size}) cannot be onboarded: ${reasons.filter(Boolean).join('; ')}.`,
+    );
+  };
+  const rangeObstacle = async (): Promise<string | undefined> => {
+    const range =
+      failed.range === undefined ? await found.range() : { available: false as const, reason: failed.range };
+    if (!range.available) return `debug_storageRangeAt does not work (${range.reason})`;
+    return wanted.requireSlots && !range.hasKeys ? 'debug_storageRangeAt gives no raw slots' : undefined;
+  };
+
+  if (wanted.bootstrap) {
+    const { bootstrap } = wanted;
+    const obstacle = bootstrap === 'range' && !isEmpty ? await rangeObstacle() : failed[bootstrap];
+    if (obstacle) refuse([obstacle, 'drop --bootstrap to allow another method']);
+    return choose(bootstrap, `--bootstrap says so; ${bootstrap === 'proofs' ? crawl : size}`);
+  }
+  const fits = (most: number): boolean => !failed.proofs && slots <= most;
+  // A crawl learns every raw slot only if it can guess them all, which is rare in a large account.
+  const isGamble = wanted.requireSlots && !isEmpty;
+  if (fits(QUICK_CRAWL_SLOTS) && !isGamble) return choose('proofs', isEmpty ? size : crawl);
+  const noRange = await rangeObstacle();
+  if (!noRange) return choose('range', `${size}, and the node has debug_storageRangeAt`);
+  const largest = isGamble && !failed.replay ? QUICK_CRAWL_SLOTS : LARGEST_CRAWL_SLOTS;
+  if (fits(largest)) return choose('proofs', `${crawl}; ${noRange}`);
+  const noCrawl =
+    failed.proofs ??
+    (isGamble
+      ? 'a crawl may not learn every raw slot'
+      : `${crawl} are too many for a crawl (--bootstrap proofs insists)`);
+  if (failed.replay) refuse([noCrawl, noRange, failed.replay]);
+  return choose('replay', `${noCrawl}; ${noRange}`);
+}

@@ -1,0 +1,72 @@
+import { type Address, type Hash, hashAt } from '../../chain/hex.js';
+import { storageTrieOf } from '../../state/proven-view.js';
+import type { StateView } from '../../state/state-view.js';
+import type { StorageTrie } from '../../state/storage-trie.js';
+import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
+import { recordsUnder, type TrieNode } from '../../trie/trie-node.js';
+import type { Probe } from './probe-index.js';
+
+const bucketAt = (path: string, depth: number, filler: string): number =>
+  Number(`0x0${path.slice(0, depth).padEnd(depth, filler)}`);
+
+/** An account's storage in the checkpoint that a refetch starts from. Only the buckets asked about are read. */
+export class BaseTrie {
+  readonly root: Hash;
+  readonly #trie: StorageTrie;
+
+  private constructor(root: Hash, trie: StorageTrie) {
+    this.root = root;
+    this.#trie = trie;
+  }
+
+  static async open(view: StateView, address: Address): Promise<BaseTrie> {
+    return new BaseTrie((await view.account(address)).storageRoot, storageTrieOf(view, address));
+  }
+
+  nodeAt(path: string): Promise<TrieNode | undefined> {
+    return this.#trie.nodeAt(path);
+  }
+
+  /** The leaf records whose keys begin with `path`, in chunks that must not be changed. */
+  async *leavesUnder(path: string): AsyncGenerator<Buffer> {
+    const table = await this.#trie.table();
+    const buckets = table.buckets(bucketAt(path, table.depth, '0'), bucketAt(path, table.depth, 'f') + 1);
+    for await (const chunk of this.#trie.scan(buckets, buckets.length === 1)) {
+      yield recordsUnder(chunk, LEAF_BYTES, path);
+    }
+  }
+
+  /** A known slot under each of these paths that has one. A path above the buckets is cheaper to search for. */
+  async probesFor(paths: readonly string[]): Promise<Map<string, Probe>> {
+    const probes = new Map<string, Probe>();
+    if (paths.length === 0) return probes;
+    const { depth } = await this.#trie.table();
+    const deep = paths.filter((path) => path.length >= depth).sort();
+    let next = 0;
+    for await (const chunk of this.#trie.scan([...new Set(deep.map((path) => bucketAt(path, depth, '0')))], true)) {
+      if (chunk.length === 0) continue;
+      const lastKey = chunk.toString('hex', chunk.length - LEAF_BYTES, chunk.length - LEAF_BYTES + 32);
+      for (let path = deep[next]; path !== undefined && path <= lastKey; path = deep[++next]) {
+        const probe = firstKnown(recordsUnder(chunk, LEAF_BYTES, path));
+        if (probe) probes.set(path, probe);
+      }
+    }
+    return probes;
+  }
+
+  /** The leaf of a key, if there is one. */
+  async leafAt(key: string): Promise<{ value: Hash; slot?: Hash } | undefined> {
+    for await (const leaf of this.leavesUnder(key)) {
+      if (leaf.length > 0) return { value: hashAt(leaf, LEAF.value), slot: firstKnown(leaf)?.slot };
+    }
+    return undefined;
+  }
+}
+
+function firstKnown(leaves: Buffer): Probe | undefined {
+  for (let at = 0; at < leaves.length; at += LEAF_BYTES) {
+    if (leaves[at + LEAF.known])
+      return { key: leaves.toString('hex', at, at + 32), slot: hashAt(leaves, at + LEAF.slot) };
+  }
+  return undefined;
+}

@@ -1,0 +1,144 @@
+import type { LayerRef } from '../../catalog/manifest.js';
+import { addressesOf, listAddresses } from '../../chain/addresses.js';
+import { InputError, UnreachableError } from '../../chain/errors.js';
+import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
+import type { Build, Staged } from '../../checkpoint/build/build.js';
+import { layerShares } from '../../checkpoint/layers/layer.js';
+import { writeLayer } from '../../checkpoint/layers/layer-writer.js';
+import type { ProvenAccount } from '../../proofs/account-proof.js';
+import type { ProofBundle } from '../../proofs/bundle.js';
+import type { StateView } from '../../state/state-view.js';
+import type { SyncContext } from '../../sync/context.js';
+import { LEAF } from '../../trie/leaves.js';
+import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
+import { sourceAdvice } from '../traces.js';
+import { Crawler, OutOfReach } from './crawler.js';
+import type { TrieWalk } from './trie-walk.js';
+import { rowsOf } from './walk-rows.js';
+
+/** Blocks that the node may stop serving without the crawl getting any closer. */
+export const MAX_STALLS = 6;
+const ROWS_PER_CHUNK = 4096;
+const SUSPECTS = ['The database did not keep the rows as they were sent. Check its disk, then run sync again.'];
+
+/**
+ * Tells a crawl that converges from one that only chases changes, by the key space left unseen when a block is lost.
+ * Gaining on the last block is no stall, but only a new best forgives the earlier ones, so the count cannot cycle.
+ */
+class Stalls {
+  #best = Number.POSITIVE_INFINITY;
+  #last = Number.POSITIVE_INFINITY;
+  #count = 0;
+
+  areTooMany(unseen: number): boolean {
+    if (unseen < this.#best) [this.#best, this.#count] = [unseen, 0];
+    else if (unseen >= this.#last) this.#count++;
+    this.#last = unseen;
+    return this.#count >= MAX_STALLS;
+  }
+}
+
+function provenIn({ accounts }: ProofBundle): (address: Address) => ProvenAccount {
+  const proven = new Map(accounts.map((account) => [account.address, account]));
+  return (address) => {
+    const account = proven.get(address);
+    if (!account) throw new InputError('missing_proof', `The proofs lack ${address}. Capture them with that account.`);
+    return account;
+  };
+}
+
+async function withUnknownSlots(crawler: Crawler): Promise<TrieWalk[]> {
+  const found = new Set<TrieWalk>();
+  for (const walk of crawler.walks) {
+    for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) if (!row[LEAF.known]) found.add(walk);
+  }
+  return [...found];
+}
+
+async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise<Staged> {
+  const { walks } = crawler;
+  let shares = new Map<Address, LayerRef>();
+  if (walks.some(({ nodes }) => nodes.size > 0)) {
+    const layer = newLayer();
+    await writeLayer(store, layer, async (add) => {
+      for (const walk of walks) {
+        const rows: Buffer[] = [];
+        const flush = (): Promise<void> => add(walk.address, Buffer.concat(rows.splice(0)));
+        for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) {
+          if (rows.push(row) === ROWS_PER_CHUNK) await flush();
+        }
+        await flush();
+      }
+    });
+    shares = await layerShares(store, layer);
+  }
+  const accounts = addressesOf(walks);
+  return {
+    source: { kind: 'proofs', hashes: crawler.miner.hashes, requests: crawler.prober.requests, accounts },
+    accounts: walks.map(({ address, base, root }) => ({
+      address,
+      // Storage that has become empty starts anew, as after a deletion, and needs no zero for each slot.
+      inherits: base !== undefined && (root !== EMPTY_ROOT || base.root === EMPTY_ROOT),
+      layer: shares.get(address),
+      observed: {},
+      suspects: SUSPECTS,
+    })),
+  };
+}
+
+/**
+ * Storage from eth_getProof alone. Without `base` it crawls each account's whole trie; with it, it fetches only the
+ * nodes that differ, and stages a delta.
+ */
+export function crawlFetcher(context: SyncContext, accounts: Address[], base?: StateView): StorageFetcher {
+  let crawler: Crawler | undefined;
+  let stalls = new Stalls();
+  let isComplete = false;
+
+  const giveUp = ({ accounts: blamed, message }: OutOfReach, cause?: unknown): UnreachableError =>
+    base
+      ? new UnreachableError(
+          'refetch_failed',
+          `The changes to ${listAddresses(blamed)} since block ${base.header.number} cannot be refetched: ${message}. Give ${sourceAdvice(context.chain, blamed)}.`,
+          { cause },
+        )
+      : new MethodFailed('proofs', blamed, `the crawl of ${listAddresses(blamed)} failed: ${message}.`, { cause });
+
+  return {
+    async reach(bundle) {
+      isComplete = false;
+      crawler ??= await Crawler.open(context, accounts, base);
+      try {
+        await crawler.complete(bundle.header, provenIn(bundle));
+      } catch (error) {
+        const unseen = crawler.walks.reduce((sum, walk) => sum + walk.unseenShare, 0);
+        // The search needs no node, so it goes on while a newer block is captured.
+        if (error instanceof WindowMoved && !stalls.areTooMany(unseen)) throw error;
+        await crawler.miner.stop();
+        if (error instanceof OutOfReach) throw giveUp(error);
+        if (!(error instanceof WindowMoved)) throw error;
+        const unfinished = crawler.walks.filter(({ open }) => open.size > 0);
+        const reason = `the node stopped proving ${MAX_STALLS} blocks before anything was gained`;
+        throw giveUp(new OutOfReach(unfinished, reason), error);
+      }
+      const unnamed = context.options.requireSlots ? await withUnknownSlots(crawler) : [];
+      if (unnamed.length > 0)
+        throw giveUp(
+          new OutOfReach(unnamed, 'some raw slots cannot be guessed, and --require-slots asks for them all'),
+        );
+      stalls = new Stalls();
+      isComplete = true;
+    },
+    async stage(build) {
+      if (!crawler || !isComplete) throw new Error('A crawl can be staged only after it has reached a block.');
+      return [await stageWalks(build, crawler)];
+    },
+    async close(published) {
+      const closing = crawler;
+      crawler = undefined;
+      await closing?.miner.stop();
+      // A refetch needs a leaf's probe again whenever the leaf changes. With a source of blocks there is no refetch.
+      await (published && context.options.source ? closing?.book.discard() : closing?.book.flush());
+    },
+  };
+}

@@ -1,0 +1,206 @@
+import pMap from 'p-map';
+import { normalizeAccounts } from '../../chain/accounts.js';
+import { addressesOf } from '../../chain/addresses.js';
+import type { Header } from '../../chain/header.js';
+import type { Address, Hash } from '../../chain/hex.js';
+import type { ProvenAccount } from '../../proofs/account-proof.js';
+import type { StateView } from '../../state/state-view.js';
+import { inPieces } from '../../store/statement.js';
+import type { SyncContext } from '../../sync/context.js';
+import { Miner } from '../../trie/miner.js';
+import { WindowMoved } from '../storage-fetcher.js';
+import { BaseTrie } from './base-trie.js';
+import { commonSlots, LikelySlots } from './likely-slots.js';
+import { ProbeBook } from './probe-book.js';
+import { ProbeIndex, probesOf } from './probe-index.js';
+import { Prober } from './prober.js';
+import { MAX_CRAWL_SLOTS, TrieWalk } from './trie-walk.js';
+
+/** 16^9 hashes take hours on a few cores, and the next length days. */
+const MAX_PROBE_NIBBLES = 9;
+/** From here on the wait is worth a word. */
+const SLOW_PROBE_NIBBLES = 8;
+const ACCOUNTS_AT_ONCE = 256;
+const KEYS_IN_FLIGHT = 1024;
+const MOST_REQUESTS_IN_FLIGHT = 50;
+
+/** The crawl cannot finish these accounts, whatever the block. The message is a clause. */
+export class OutOfReach extends Error {
+  readonly accounts: Address[];
+
+  constructor(walks: readonly TrieWalk[], message: string) {
+    super(message);
+    this.accounts = addressesOf(walks);
+  }
+}
+
+/** An unseen node, and a slot whose proof shows it. */
+interface Errand {
+  path: string;
+  slot: Hash;
+}
+
+/** A follower makes a crawler for every checkpoint, so what does not depend on the block is made once. */
+const shared = new WeakMap<SyncContext, { book: Promise<ProbeBook>; listed: Set<Address>; common: ProbeIndex }>();
+
+function sharedBy(context: SyncContext) {
+  let parts = shared.get(context);
+  if (!parts) {
+    const listed = normalizeAccounts(context.options.accounts);
+    const book = ProbeBook.open(context.workDir, context.progress);
+    parts = { book, listed: new Set(listed), common: commonSlots(listed) };
+    shared.set(context, parts);
+  }
+  return parts;
+}
+
+const count = (value: number): string => value.toLocaleString('en-US');
+const isOpen = (walk: TrieWalk): boolean => walk.open.size > 0;
+
+/** Completes some accounts' tries: finds a probe for each unseen node, and asks the node while the search goes on. */
+export class Crawler {
+  readonly walks: TrieWalk[] = [];
+  readonly book: ProbeBook;
+  readonly miner: Miner;
+  readonly prober: Prober;
+  readonly #context: SyncContext;
+  readonly #likely: LikelySlots;
+  /** Probes that were searched for or came from the base. */
+  readonly #found = new ProbeIndex();
+  #notedNibbles = SLOW_PROBE_NIBBLES - 1;
+
+  private constructor(context: SyncContext, book: ProbeBook, likely: LikelySlots) {
+    this.#context = context;
+    this.#likely = likely;
+    this.book = book;
+    this.prober = new Prober(context.rpc);
+    this.miner = new Miner(context.signal, (prefix, slot) => {
+      for (const probe of probesOf([slot])) {
+        this.#found.add(probe);
+        book.offer(prefix, probe);
+      }
+    });
+  }
+
+  static async open(context: SyncContext, accounts: readonly Address[], view?: StateView): Promise<Crawler> {
+    const { book, listed, common } = sharedBy(context);
+    const likely = new LikelySlots(
+      common,
+      accounts.filter((address) => !listed.has(address)),
+    );
+    const crawler = new Crawler(context, await book, likely);
+    for (const address of accounts) {
+      const base = view && (await BaseTrie.open(view, address));
+      const onLeaf = async (key: string, value: Hash) => likely.learn(key, value, (await base?.leafAt(key))?.slot);
+      crawler.walks.push(new TrieWalk(address, { base, onLeaf }));
+    }
+    return crawler;
+  }
+
+  /** A slot whose hash begins with the prefix. For a whole key, that is the key's own slot. */
+  slotFor(prefix: string): Hash | undefined {
+    return (this.#likely.find(prefix) ?? this.#found.find(prefix) ?? this.book.find(prefix))?.slot;
+  }
+
+  /** Returns once no node under the accounts' roots is unseen. If it throws, the search goes on until it is stopped. */
+  async complete(header: Header, accountOf: (address: Address) => ProvenAccount): Promise<void> {
+    for (const walk of this.walks) await walk.moveTo(accountOf(walk.address).storageRoot);
+    while (this.walks.some(isOpen)) {
+      this.#context.signal.throwIfAborted();
+      this.#assertFits();
+      const active = this.walks.filter(isOpen).slice(0, ACCOUNTS_AT_ONCE);
+      for (const walk of active) await this.#takeProbesFromBase(walk);
+      const { errands, unprobed } = this.#plan(active);
+      const searchable = unprobed.filter((path) => path.length <= MAX_PROBE_NIBBLES);
+      this.miner.want(searchable);
+      this.#report(searchable);
+      if (errands.size > 0) await this.#fetch(header, errands, accountOf);
+      else if (searchable.length === unprobed.length) await this.miner.nextSlice();
+      else if (searchable.some((path) => path.length < SLOW_PROBE_NIBBLES)) await this.miner.nextSlice();
+      else throw this.#tooDeep(active);
+      for (const walk of active) walk.tidy();
+    }
+    this.miner.want([]);
+  }
+
+  async #takeProbesFromBase({ base, open }: TrieWalk): Promise<void> {
+    const paths = base ? [...open.keys()].filter((path) => this.slotFor(path) === undefined) : [];
+    for (const probe of (await base?.probesFor(paths))?.values() ?? []) this.#found.add(probe);
+  }
+
+  #plan(walks: readonly TrieWalk[]): { errands: Map<TrieWalk, Errand[]>; unprobed: string[] } {
+    const errands = new Map<TrieWalk, Errand[]>();
+    const unprobed: string[] = [];
+    for (const walk of walks) {
+      const own: Errand[] = [];
+      for (const path of walk.open.keys()) {
+        const slot = this.slotFor(path);
+        if (slot) own.push({ path, slot });
+        else unprobed.push(path);
+      }
+      if (own.length > 0) errands.set(walk, own);
+    }
+    return { errands, unprobed };
+  }
+
+  /** Every request has ended when this does, so that none changes a walk that has moved to another root. */
+  async #fetch(
+    header: Header,
+    errands: ReadonlyMap<TrieWalk, Errand[]>,
+    accountOf: (address: Address) => ProvenAccount,
+  ): Promise<void> {
+    const { prober } = this;
+    const batches = [...errands].flatMap(([walk, own]) =>
+      inPieces(own, prober.keysPerRequest).map((batch) => ({ walk, batch })),
+    );
+    const failures: unknown[] = [];
+    const fetchOne = async ({ walk, batch }: (typeof batches)[number]): Promise<void> => {
+      // What no longer fits the node's limit is cut anew in the next round.
+      if (failures.length > 0 || batch.length > prober.keysPerRequest) return;
+      const slots = batch.map(({ slot }) => slot);
+      const { nodes } = await prober.prove(header, accountOf(walk.address), slots);
+      await walk.absorb(
+        batch.map(({ path }) => path),
+        nodes,
+      );
+      this.#assertFits();
+    };
+    const largest = batches.reduce((most, { batch }) => Math.max(most, batch.length), 1);
+    const concurrency = Math.min(Math.ceil(KEYS_IN_FLIGHT / largest), MOST_REQUESTS_IN_FLIGHT);
+    await pMap(batches, (batch) => fetchOne(batch).catch((error) => failures.push(error)), { concurrency });
+    // A lie must not hide behind a refusal of the block.
+    if (failures.length > 0) throw failures.find((error) => !(error instanceof WindowMoved)) ?? failures[0];
+  }
+
+  #assertFits(): void {
+    if (this.walks.reduce((sum, walk) => sum + walk.size, 0) <= MAX_CRAWL_SLOTS) return;
+    const huge = this.walks.filter((walk) => walk.size > MAX_CRAWL_SLOTS / 2);
+    const unfinished = this.walks.filter(isOpen);
+    const blamed = [huge, unfinished].find((walks) => walks.length > 0) ?? this.walks;
+    throw new OutOfReach(blamed, `a crawl holds at most ${count(MAX_CRAWL_SLOTS)} slots`);
+  }
+
+  #tooDeep(walks: readonly TrieWalk[]): OutOfReach {
+    const isTooDeep = (path: string): boolean => path.length > MAX_PROBE_NIBBLES;
+    return new OutOfReach(
+      walks.filter(({ open }) => [...open.keys()].some(isTooDeep)),
+      `a trie node lies more than ${MAX_PROBE_NIBBLES} nibbles deep, too deep to search for`,
+    );
+  }
+
+  #report(searched: readonly string[]): void {
+    const { progress } = this.#context;
+    const longest = searched.reduce((most, { length }) => Math.max(most, length), 0);
+    if (longest > this.#notedNibbles) {
+      progress.note(`A trie node lies ${longest} nibbles deep: its probe takes about ${count(16 ** longest)} hashes.`);
+      this.#notedNibbles = longest;
+    }
+    progress.step({
+      task: this.walks[0]?.base ? 'Refetching storage' : 'Crawling storage',
+      unit: 'slots',
+      done: this.walks.reduce((sum, { leaves }) => sum + leaves, 0),
+      total: this.walks.reduce((sum, walk) => sum + walk.size, 0),
+      detail: `${count(this.miner.hashes)} hashes, ${count(this.prober.requests)} requests`,
+    });
+  }
+}

@@ -1,0 +1,48 @@
+import type { Header } from '../../chain/header.js';
+import { EMPTY_ROOT, toWord } from '../../chain/hex.js';
+import type { ProvenAccount } from '../../proofs/account-proof.js';
+import type { SyncContext } from '../../sync/context.js';
+import { Prober } from './prober.js';
+import { TrieWalk } from './trie-walk.js';
+
+/** Their hashes are as good as random places in the trie. */
+const SAMPLE = Array.from({ length: 32 }, (_, slot) => toWord(BigInt(slot)));
+const MOST_SLOTS = 2 ** 40;
+
+/**
+ * The likeliest number of leaves, given how many were seen and the paths of the unseen nodes. Keys fall evenly, so of n
+ * a share s of the key space holds none with probability e^(-ns). What was seen holds just `leaves`, and each unseen
+ * node at least one. The slope of that log-likelihood falls as n grows, and bisection finds its zero.
+ */
+export function likeliestSize(leaves: number, unseen: readonly string[]): number {
+  const shares = unseen.map((path) => 16 ** -path.length);
+  const seen = shares.reduce((rest, share) => rest - share, 1);
+  const slope = (n: number): number => shares.reduce((sum, s) => sum + s / Math.expm1(n * s), leaves / n - seen);
+  let [low, high] = [Math.max(leaves + unseen.length, 1), MOST_SLOTS];
+  while (high > low * 1.0001) {
+    const middle = Math.sqrt(low * high);
+    if (slope(middle) > 0) low = middle;
+    else high = middle;
+  }
+  return Math.round(low);
+}
+
+/** The size of an account's storage, from one batch of proofs, and the median search if none of its slots is guessed. */
+export async function estimateCrawl(
+  context: SyncContext,
+  header: Header,
+  account: ProvenAccount,
+): Promise<{ slots: number; hashes: number }> {
+  if (account.storageRoot === EMPTY_ROOT) return { slots: 0, hashes: 0 };
+  const prober = new Prober(context.rpc);
+  const walk = new TrieWalk(account.address);
+  await walk.moveTo(account.storageRoot);
+  for (let rest = SAMPLE; rest.length > 0 && walk.open.size > 0; ) {
+    const { proven, nodes } = await prober.prove(header, account, rest.slice(0, prober.keysPerRequest));
+    await walk.absorb([...walk.open.keys()], nodes);
+    rest = rest.filter((slot) => !proven.has(slot));
+  }
+  const slots = likeliestSize(walk.leaves, [...walk.open.keys()]);
+  // The closest of n²/2 pairs of keys sets the cost, and its leaves lie one nibble below what they share.
+  return { slots, hashes: 8 * slots ** 2 };
+}

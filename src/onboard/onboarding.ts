@@ -1,0 +1,138 @@
+import pMap from 'p-map';
+import { addressesOf, listAddresses } from '../chain/addresses.js';
+import { describeChain } from '../chain/chains.js';
+import { type Address, EMPTY_ROOT } from '../chain/hex.js';
+import type { ProofBundle } from '../proofs/bundle.js';
+import type { SyncContext } from '../sync/context.js';
+import type { SyncMemory } from '../sync/sync-record.js';
+import { type Choice, chooseMethod, type Findings } from './choose-method.js';
+import { crawlFetcher } from './crawl/crawl-fetcher.js';
+import { estimateCrawl } from './crawl/estimate.js';
+import { probeRange, rangeFetcher } from './range/range-fetcher.js';
+import { replayFetcher } from './replay/replay-fetcher.js';
+import { type Method, MethodFailed, type StorageFetcher, WindowMoved } from './storage-fetcher.js';
+
+/** Captures in a row that the node may stop serving before anything is learned from them. */
+const STALE_CAPTURES = 5;
+const LISTED_CHOICES = 20;
+
+/** New accounts on their way into a checkpoint. */
+export class Onboarding {
+  readonly accounts: Address[];
+  choices: Choice[] = [];
+  fetchers: StorageFetcher[] = [];
+  readonly #context: SyncContext;
+  readonly #memory: SyncMemory;
+  readonly #startBlock: number | undefined;
+  readonly #failed = new Map<Address, Findings['failed']>();
+
+  constructor(context: SyncContext, memory: SyncMemory, accounts: Address[], startBlock: number | undefined) {
+    this.accounts = accounts;
+    this.#context = context;
+    this.#memory = memory;
+    this.#startBlock = startBlock;
+  }
+
+  /** Does the long part, which holds no lock of the checkpoints: afterwards each fetcher reaches a fresh block quickly. */
+  async prepare(): Promise<void> {
+    for (;;) {
+      await this.close(false);
+      try {
+        return await this.#openFetchers(await this.#choose());
+      } catch (error) {
+        this.giveUpOn(error);
+      }
+    }
+  }
+
+  /** Rules out the method that an error blames, for the next `prepare`. Any other error is thrown again. */
+  giveUpOn(error: unknown): void {
+    if (!(error instanceof MethodFailed) || !error.accounts.some((address) => this.accounts.includes(address)))
+      throw error;
+    const reason = error.message.replace(/\.$/, '');
+    for (const address of error.accounts)
+      this.#failed.set(address, { ...this.#failed.get(address), [error.method]: reason });
+  }
+
+  async close(published: boolean): Promise<void> {
+    await Promise.all(this.fetchers.splice(0).map((fetcher) => fetcher.close(published)));
+  }
+
+  async #choose(): Promise<ProofBundle> {
+    const context = this.#context;
+    const made = new Map<Address, Choice>();
+    for (let stale = 0; ; ) {
+      const bundle = await context.capture(this.accounts);
+      const before = made.size;
+      const choose = async (account: ProofBundle['accounts'][number]): Promise<void> => {
+        const { address, storageRoot } = account;
+        const size = {
+          isEmpty: storageRoot === EMPTY_ROOT,
+          estimate: () => estimateCrawl(context, bundle.header, account),
+        };
+        const range: Findings['range'] = () => probeRange(context, bundle.header, account);
+        made.set(
+          address,
+          await chooseMethod({ address, ...size, range, failed: this.#failed.get(address) ?? {} }, context.options),
+        );
+      };
+      try {
+        await pMap(
+          bundle.accounts.filter(({ address }) => !made.has(address)),
+          choose,
+          { concurrency: 8 },
+        );
+      } catch (error) {
+        stale = made.size > before ? 0 : stale + 1;
+        if (error instanceof WindowMoved && stale < STALE_CAPTURES) continue;
+        throw error;
+      }
+      this.choices = this.accounts.map((address) => made.get(address) as Choice);
+      for (const { address, method, reason } of this.choices.slice(0, LISTED_CHOICES)) {
+        context.progress.note(`Onboarding ${address} by ${method}: ${reason}.`);
+      }
+      const absent = addressesOf(bundle.accounts.filter((account) => !account.exists));
+      if (absent.length > 0) {
+        context.progress.note(
+          `No account exists at ${listAddresses(absent)} on chain ${describeChain(bundle.chainId)}. If you expected one, check the address and --rpc.`,
+        );
+      }
+      if (made.size > LISTED_CHOICES)
+        context.progress.note(`The result lists the methods of ${made.size - LISTED_CHOICES} more accounts.`);
+      return bundle;
+    }
+  }
+
+  async #openFetchers(bundle: ProofBundle): Promise<void> {
+    const context = this.#context;
+    const by = (method: Method): Address[] => addressesOf(this.choices.filter((choice) => choice.method === method));
+    if (by('replay').length > 0)
+      this.fetchers.push(await replayFetcher(context, this.#memory, by('replay'), bundle, this.#startBlock));
+    if (by('proofs').length > 0) {
+      const crawl = crawlFetcher(context, by('proofs'));
+      this.fetchers.push(crawl);
+      await reachFresh(() => context.capture(by('proofs')), [crawl]);
+    }
+    if (by('range').length > 0) this.fetchers.push(rangeFetcher(context, by('range')));
+  }
+}
+
+/** Brings fetchers to a freshly proven block, taking a newer one whenever the node's window has moved on. */
+export async function reachFresh(
+  capture: () => Promise<ProofBundle>,
+  fetchers: readonly StorageFetcher[],
+  first?: ProofBundle,
+): Promise<ProofBundle> {
+  for (let bundle = first ?? (await capture()), stale = 0; ; ) {
+    const target = bundle;
+    const outcomes = await Promise.allSettled(fetchers.map((fetcher) => fetcher.reach(target)));
+    const errors = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason as unknown] : []));
+    if (errors.length === 0) return bundle;
+    const fatal = errors.find((error) => !(error instanceof WindowMoved));
+    if (fatal) throw fatal;
+    bundle = await capture();
+    // The window cannot have moved if the chain has not.
+    stale = bundle.header.number > target.header.number ? 0 : stale + 1;
+    if (stale >= STALE_CAPTURES) throw errors[0];
+  }
+}

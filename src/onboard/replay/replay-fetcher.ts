@@ -1,0 +1,109 @@
+import { createHash } from 'node:crypto';
+import { rm } from 'node:fs/promises';
+import pMap from 'p-map';
+import { listAddresses } from '../../chain/addresses.js';
+import type { Address } from '../../chain/hex.js';
+import { bootstrapReplay } from '../../checkpoint/build/bootstrap.js';
+import { type Cohort, stageRun } from '../../checkpoint/build/stage-run.js';
+import type { ProofBundle } from '../../proofs/bundle.js';
+import { runPosition } from '../../runner/history.js';
+import { ingest } from '../../runner/ingest.js';
+import { defaultStateDir, findRun, requireRun } from '../../runner/run.js';
+import type { SyncContext } from '../../sync/context.js';
+import type { SyncMemory } from '../../sync/sync-record.js';
+import { MethodFailed, type StorageFetcher } from '../storage-fetcher.js';
+import { blockSource, sourceAdvice } from '../traces.js';
+import { findCreationBlock } from './creation-block.js';
+
+/** A replay that is this close to the head joins the others, which wait while it takes the rest. */
+const NEAR_HEAD_BLOCKS = 200;
+
+/** Replays accounts in a database of their own, to the proven block and then on until it is near the head. */
+export async function replayFetcher(
+  context: SyncContext,
+  memory: SyncMemory,
+  accounts: Address[],
+  bundle: ProofBundle,
+  givenStart: number | undefined,
+): Promise<StorageFetcher> {
+  const { chain, options, signal, progress } = context;
+  const name = `${context.store.database.slice(0, 80)}_replay_${createHash('sha256').update(accounts.join()).digest('hex').slice(0, 8)}`;
+  const store = context.store.sibling(name);
+  const earlier = await findRun(store);
+  const startBlock = givenStart ?? earlier?.start_block ?? (await earliestCreation(context, accounts, bundle));
+  const resumed = earlier?.start_block === startBlock ? earlier : undefined;
+  const next = resumed ? ((await runPosition(store, resumed))?.number ?? startBlock - 1) + 1 : startBlock;
+  const source = await blockSource(context, accounts, next);
+  if (!source) {
+    const advice = `Give ${sourceAdvice(chain, accounts)}`;
+    throw new MethodFailed('replay', accounts, `the node cannot trace these accounts from block ${next}. ${advice}`);
+  }
+  if (earlier && !resumed) await dropReplay(context, name);
+  await memory.update((record) => ({ replay_databases: [...new Set([...record.replay_databases, name])] }));
+
+  const { chunkBlocks, reorgLookback } = options;
+  const run = {
+    chain: resumed?.chain ?? chain,
+    accounts,
+    startBlock,
+    checkpointDatabase: name,
+    source,
+    reorgLookback,
+    signal,
+    progress,
+  };
+  progress.note(`Replaying ${listAddresses(accounts)} from block ${next}, from the ${source.name} source.`);
+  // A replay belongs to whichever host and home now owns the sync's database.
+  const adopt = resumed !== undefined;
+  for (let target = bundle.header.number, gap = Number.POSITIVE_INFINITY; ; ) {
+    await bootstrapReplay(store, { ...run, adopt, chunkBlocks, stopBlock: target + 1 });
+    signal.throwIfAborted();
+    const behind = (await context.finalHeight()) - target;
+    if (behind <= NEAR_HEAD_BLOCKS || behind >= gap) break;
+    [target, gap] = [target + behind, behind];
+  }
+  return {
+    run: await requireRun(store),
+    async reach({ header }) {
+      await ingest(store, { ...run, stopBlock: header.number + 1 });
+      signal.throwIfAborted();
+    },
+    // Without the base, so that an account which is onboarded afresh inherits nothing.
+    stage: (build, cohort) => stageRun({ ...build, base: undefined }, cohort as Cohort),
+    close: async () => {},
+  };
+}
+
+async function earliestCreation(context: SyncContext, accounts: Address[], { header }: ProofBundle): Promise<number> {
+  const blocks = await pMap(accounts, (address) => findCreationBlock(context, header, address), { concurrency: 8 });
+  const unknown = accounts.filter((_, at) => blocks[at] === undefined);
+  if (unknown.length > 0) {
+    const { chain, options } = context;
+    // A node that lacks the state to find the block cannot trace it either.
+    const advice = options.source
+      ? 'Give that block as --start-block'
+      : `Give ${sourceAdvice(chain, accounts)} and that block as --start-block`;
+    throw new MethodFailed(
+      'replay',
+      accounts,
+      `the creation block of ${listAddresses(unknown)} cannot be found. ${advice}`,
+    );
+  }
+  return Math.min(header.number, ...(blocks as number[]));
+}
+
+async function dropReplay({ store }: SyncContext, name: string): Promise<void> {
+  await rm(defaultStateDir(store.sibling(name)), { recursive: true, force: true });
+  await store.run(
+    'DROP DATABASE IF EXISTS {name:Identifier} SYNC',
+    { name },
+    { long: true, settings: { max_table_size_to_drop: '0' } },
+  );
+}
+
+/** Drops the databases of replays. No onboarding may be running. */
+export async function dropReplays(context: SyncContext, memory: SyncMemory): Promise<void> {
+  if (memory.record.replay_databases.length === 0) return;
+  for (const name of memory.record.replay_databases) await dropReplay(context, name);
+  await memory.update(() => ({ replay_databases: [] }));
+}

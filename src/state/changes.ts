@@ -1,0 +1,146 @@
+import { addressesOf } from '../chain/addresses.js';
+import { InputError } from '../chain/errors.js';
+import { type Address, type Hash, type Hex, hashAt, ZERO_HASH } from '../chain/hex.js';
+import { storageEntries } from '../checkpoint/read/page.js';
+import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
+import { storageTrieOf } from './proven-view.js';
+import type { StateView } from './state-view.js';
+
+export interface AccountFields {
+  exists: boolean;
+  nonce: string;
+  balance: string;
+  code_hash: Hash;
+  code: Hex;
+  storage_root: Hash;
+}
+
+/** `added` and `removed` say which view holds the account. One that is created or destroyed changes `exists`. */
+export type Change = { address: Address } & (
+  | ({ kind: 'added' } & AccountFields)
+  | { kind: 'removed' }
+  | { kind: 'field'; field: keyof AccountFields; from: string | boolean; to: string | boolean }
+  /** `slot` is null where only its hash is known. `from` is null in an added account, whose past is not known. */
+  | { kind: 'slot'; hashed_slot: Hash; slot: Hash | null; from: Hash | null; to: Hash }
+);
+
+/** Up to this many changed buckets are cached, since the next comparison is likely to begin from them. */
+const MAX_KEPT_BUCKETS = 1024;
+
+/**
+ * What differs between the complete accounts of two views: by address, an account's fields before its slots, and the
+ * slots in trie order. Only the buckets whose hashes differ are read, up to `bucketsPerRead` at a time.
+ */
+export async function* changesBetween(from: StateView, to: StateView, bucketsPerRead?: number): AsyncGenerator<Change> {
+  if (from.chainId !== to.chainId) {
+    throw new InputError(
+      'other_chain',
+      `${from.snapshotId} is of chain ${from.chainId} and ${to.snapshotId} of chain ${to.chainId}. Compare two of one chain.`,
+    );
+  }
+  const accountsIn = (view: StateView) => new Set(addressesOf(view.accounts));
+  const [earlier, later] = [accountsIn(from), accountsIn(to)];
+  for (const address of [...new Set([...earlier, ...later])].sort()) {
+    if (!later.has(address)) yield { kind: 'removed', address };
+    else if (!earlier.has(address)) yield* addedAccount(to, address, bucketsPerRead);
+    else yield* changedAccount(from, to, address, bucketsPerRead);
+  }
+}
+
+async function fieldsOf(view: StateView, address: Address): Promise<AccountFields> {
+  const { exists, nonce, balance, codeHash, code, storageRoot } = await view.account(address);
+  return { exists, nonce: `${nonce}`, balance: `${balance}`, code_hash: codeHash, code, storage_root: storageRoot };
+}
+
+async function* addedAccount(view: StateView, address: Address, most?: number): AsyncGenerator<Change> {
+  yield { kind: 'added', address, ...(await fieldsOf(view, address)) };
+  const trie = storageTrieOf(view, address);
+  for await (const leaves of trie.scan((await trie.table()).buckets(), false, { most })) {
+    for (const { hashed_slot, slot, value } of storageEntries(leaves)) {
+      yield { kind: 'slot', address, hashed_slot, slot, from: null, to: value };
+    }
+  }
+}
+
+async function* changedAccount(
+  from: StateView,
+  to: StateView,
+  address: Address,
+  most?: number,
+): AsyncGenerator<Change> {
+  const [old, fresh] = await Promise.all([fieldsOf(from, address), fieldsOf(to, address)]);
+  for (const field of Object.keys(old) as (keyof AccountFields)[]) {
+    if (old[field] !== fresh[field]) yield { kind: 'field', address, field, from: old[field], to: fresh[field] };
+  }
+  if (old.storage_root === fresh.storage_root) return;
+
+  const [oldTrie, freshTrie] = [storageTrieOf(from, address), storageTrieOf(to, address)];
+  const [oldTable, freshTable] = await Promise.all([oldTrie.table(), freshTrie.table()]);
+  const { depth, buckets } = oldTable.differences(freshTable);
+  const differing = (trie: typeof oldTrie, table: typeof oldTable): LeafCursor => {
+    const width = 16 ** (table.depth - depth);
+    const own = buckets.flatMap((bucket) => table.buckets(bucket * width, (bucket + 1) * width));
+    return new LeafCursor(trie.scan(own, own.length <= MAX_KEPT_BUCKETS, { most }));
+  };
+  yield* changedSlots(address, differing(oldTrie, oldTable), differing(freshTrie, freshTable));
+}
+
+/** A place in a stream of leaves. */
+class LeafCursor {
+  chunk: Buffer = Buffer.alloc(0);
+  at = 0;
+  ended = false;
+  readonly #chunks: AsyncIterator<Buffer>;
+
+  constructor(chunks: AsyncIterator<Buffer>) {
+    this.#chunks = chunks;
+  }
+
+  get dry(): boolean {
+    return !this.ended && this.at === this.chunk.length;
+  }
+
+  async refill(): Promise<void> {
+    while (this.dry) {
+      const next = await this.#chunks.next();
+      if (next.done) this.ended = true;
+      else [this.chunk, this.at] = [next.value, 0];
+    }
+  }
+
+  /** Compares `length` bytes of the two current leaves. A stream that has ended sorts last. */
+  compare(other: LeafCursor, length: number): number {
+    if (this.ended || other.ended) return Number(this.ended) - Number(other.ended);
+    return this.chunk.compare(other.chunk, other.at, other.at + length, this.at, this.at + length);
+  }
+
+  take(): { key: Hash; slot: Hash | null; value: Hash } {
+    const { chunk, at } = this;
+    this.at += LEAF_BYTES;
+    const slot = chunk[at + LEAF.known] ? hashAt(chunk, at + LEAF.slot) : null;
+    return { key: hashAt(chunk, at), slot, value: hashAt(chunk, at + LEAF.value) };
+  }
+}
+
+async function* changedSlots(address: Address, from: LeafCursor, to: LeafCursor): AsyncGenerator<Change> {
+  for (;;) {
+    if (from.dry || to.dry) await Promise.all([from.refill(), to.refill()]);
+    if (from.ended && to.ended) return;
+    if (from.compare(to, LEAF.value + 32) === 0) {
+      from.at += LEAF_BYTES;
+      to.at += LEAF_BYTES;
+      continue;
+    }
+    const order = from.compare(to, 32);
+    const old = order <= 0 ? from.take() : undefined;
+    const fresh = order >= 0 ? to.take() : undefined;
+    yield {
+      kind: 'slot',
+      address,
+      hashed_slot: (old?.key ?? fresh?.key) as Hash,
+      slot: old?.slot ?? fresh?.slot ?? null,
+      from: old?.value ?? ZERO_HASH,
+      to: fresh?.value ?? ZERO_HASH,
+    };
+  }
+}

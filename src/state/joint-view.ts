@@ -1,0 +1,37 @@
+import type { Manifest } from '../catalog/manifest.js';
+import type { Address } from '../chain/hex.js';
+import type { StateView } from './state-view.js';
+
+/** Those of the checkpoints that hold an account which no earlier one holds. */
+export function cover<Entry extends Pick<Manifest, 'accounts'>>(checkpoints: readonly Entry[]): Entry[] {
+  const seen = new Set<Address>();
+  return checkpoints.filter(({ accounts }) => {
+    const before = seen.size;
+    for (const { address } of accounts) seen.add(address);
+    return seen.size > before;
+  });
+}
+
+/** Views of one block hash as one. All are proven against the same state root, so they cannot disagree. */
+export function jointView(first: StateView, ...others: StateView[]): StateView {
+  const views = [first, ...others];
+  const holder = (address: Address): StateView =>
+    views.find((view) => view.accounts.some((account) => account.address === address)) ?? first;
+  const { snapshotId, chainId, header } = first;
+  return {
+    snapshotId,
+    chainId,
+    header,
+    cancunTime: views.find((view) => view.cancunTime !== undefined)?.cancunTime,
+    fork: views.find((view) => view.fork)?.fork,
+    nodeForks: views.find((view) => view.nodeForks)?.nodeForks,
+    get accounts() {
+      const all = new Map(views.flatMap((view) => view.accounts.map((account) => [account.address, account])));
+      return [...all.values()].sort((a, b) => (a.address < b.address ? -1 : 1));
+    },
+    account: (address) => holder(address).account(address),
+    storageAt: (address, slot) => holder(address).storageAt(address, slot),
+    storageProof: (address, slot) => holder(address).storageProof(address, slot),
+    leaves: (address, from) => holder(address).leaves(address, from),
+  };
+}

@@ -1,0 +1,103 @@
+import { asBuffer, type Hash, toBytes } from '../chain/hex.js';
+import { bucketOf, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
+import { type StorageSummary, summarizeSubtrees } from '../trie/storage-root.js';
+import {
+  branchNode,
+  recordsUnder,
+  referenceOf,
+  type Subtree,
+  subtreeOfRecord,
+  type TrieNode,
+} from '../trie/trie-node.js';
+
+/** An account's subtree table that hashes to its proven storage root. A bucket without a record is empty. */
+export class ProvenTable {
+  readonly records: Buffer;
+  readonly depth: number;
+  /** No root commits to a record's counts: they are checked when its bucket is read. */
+  readonly summary: StorageSummary;
+  /** For each bucket, its record's place in the table counted from 1, or 0. */
+  readonly #places: Uint32Array;
+  readonly #branches = new Map<string, { node: TrieNode; reference: Uint8Array }>();
+
+  private constructor(records: Buffer, depth: number, summary: StorageSummary, places: Uint32Array) {
+    this.records = records;
+    this.depth = depth;
+    this.summary = summary;
+    this.#places = places;
+  }
+
+  /** Nothing, if the records are not one to a bucket or have another root. */
+  static check(table: Uint8Array, depth: number, root: Hash): ProvenTable | undefined {
+    const records = asBuffer(table);
+    const summary = summarizeSubtrees(records);
+    if (summary.root !== root) return undefined;
+    const places = new Uint32Array(16 ** depth);
+    for (let at = 0; at < records.length; at += SUBTREE_BYTES) {
+      const bucket = bucketOf(records, at, depth);
+      // A record that spans several buckets gives the right root too, and would make all but one look empty.
+      if (places[bucket] || records.readUInt8(at + SUBTREE.depth) < depth) return undefined;
+      places[bucket] = at / SUBTREE_BYTES + 1;
+    }
+    return new ProvenTable(records, depth, summary, places);
+  }
+
+  record(bucket: number): Buffer | undefined {
+    const end = (this.#places[bucket] ?? 0) * SUBTREE_BYTES;
+    return end === 0 ? undefined : this.records.subarray(end - SUBTREE_BYTES, end);
+  }
+
+  /** The buckets that have leaves, from `first` up to but not including `end`. */
+  buckets(first = 0, end = this.#places.length): number[] {
+    const present: number[] = [];
+    for (let bucket = first; bucket < end; bucket++) if (this.#places[bucket]) present.push(bucket);
+    return present;
+  }
+
+  /** The buckets from `first` on that hold `count` leaves, even if none of the first bucket's are wanted. */
+  bucketsHolding(first: number, count: number): number[] {
+    const present: number[] = [];
+    for (let bucket = first, found = 0; bucket < this.#places.length && found < count; bucket++) {
+      const record = this.record(bucket);
+      if (!record) continue;
+      present.push(bucket);
+      if (bucket > first) found += record.readUInt32LE(SUBTREE.leaves);
+    }
+    return present;
+  }
+
+  /** All leaves under a path that is no longer than the table's depth. */
+  subtreeAt(path: string): Subtree | undefined {
+    const run = recordsUnder(this.records, SUBTREE_BYTES, path);
+    if (run.length === 0) return undefined;
+    const first = subtreeOfRecord(run);
+    if (run.length === SUBTREE_BYTES) return first;
+    const last = subtreeOfRecord(run.subarray(-SUBTREE_BYTES));
+    let depth = path.length;
+    while (first.key[depth] === last.key[depth]) depth++;
+    return { key: first.key, depth, reference: this.branchAt(first.key.slice(0, depth)).reference };
+  }
+
+  /** A branch above the buckets. */
+  branchAt(path: string): { node: TrieNode; reference: Uint8Array } {
+    let branch = this.#branches.get(path);
+    if (!branch) {
+      const node = branchNode(path, (child) => this.subtreeAt(child));
+      branch = { node, reference: referenceOf(toBytes(node.rlp)) };
+      this.#branches.set(path, branch);
+    }
+    return branch;
+  }
+
+  /** The buckets, counted at the lesser depth of the two tables, whose leaves differ. */
+  differences(other: ProvenTable): { depth: number; buckets: number[] } {
+    const depth = Math.min(this.depth, other.depth);
+    const identity = (table: ProvenTable, bucket: number): string | undefined => {
+      if (this.depth === other.depth) return table.record(bucket)?.toString('latin1', 0, SUBTREE.leaves);
+      const subtree = table.subtreeAt(depth === 0 ? '' : bucket.toString(16).padStart(depth, '0'));
+      return subtree && `${subtree.key} ${subtree.depth} ${subtree.reference.join()}`;
+    };
+    const all = Array.from({ length: 16 ** depth }, (_, bucket) => bucket);
+    return { depth, buckets: all.filter((bucket) => identity(this, bucket) !== identity(other, bucket)) };
+  }
+}

@@ -1,0 +1,62 @@
+import { type AccountState, accountState } from '../catalog/manifest.js';
+import { knownChain } from '../chain/chains.js';
+import { type Address, EMPTY_ROOT, type Hash, ZERO_HASH } from '../chain/hex.js';
+import type { ProofBundle } from '../proofs/bundle.js';
+import type { StateView } from './state-view.js';
+import { type StorageSource, StorageTrie } from './storage-trie.js';
+import { UntrackedError } from './untracked.js';
+
+const TRIE_OF = Symbol('trieOf');
+
+interface ProvenView extends StateView {
+  [TRIE_OF](address: Address): StorageTrie;
+}
+
+/** A view of a manifest that has been compared with its verified bundle. */
+export function provenView<Account extends AccountState>(
+  manifest: { snapshot_id: string; cancun_time?: number | null; accounts: Account[] },
+  bundle: ProofBundle,
+  sourceOf: (account: Account) => StorageSource,
+): StateView {
+  const { snapshot_id: snapshotId, cancun_time } = manifest;
+  const proven = new Map(bundle.accounts.map((account) => [account.address, account]));
+  const extras = new Map(bundle.extras?.map((extra) => [extra.account.address, extra]));
+  const tries = new Map(
+    manifest.accounts.map((account) => [account.address, new StorageTrie(account.address, sourceOf(account))]),
+  );
+
+  const untracked = (address: Address): never => {
+    throw new UntrackedError(address, snapshotId, extras.has(address) ? 'storage' : 'state');
+  };
+  const trieOf = (address: Address): StorageTrie => tries.get(address) ?? untracked(address);
+  const extraSlot = async (address: Address, slot: Hash) => {
+    const extra = extras.get(address);
+    if (extra?.account.storageRoot === EMPTY_ROOT) return { value: ZERO_HASH, proof: [] };
+    return extra?.slots.get(slot) ?? untracked(address);
+  };
+
+  const view: ProvenView = {
+    snapshotId,
+    chainId: bundle.chainId,
+    cancunTime: cancun_time === undefined ? knownChain(bundle.chainId)?.cancunTime : cancun_time,
+    fork: bundle.fork,
+    nodeForks: bundle.nodeForks,
+    header: bundle.header,
+    accounts: manifest.accounts.map(accountState),
+    account: async (address) => proven.get(address) ?? extras.get(address)?.account ?? untracked(address),
+    storageAt: (address, slot) =>
+      tries.get(address)?.valueAt(slot) ?? extraSlot(address, slot).then(({ value }) => value),
+    storageProof: (address, slot) => tries.get(address)?.proofOf(slot) ?? extraSlot(address, slot),
+    async *leaves(address, from) {
+      if (extras.get(address)?.account.storageRoot !== EMPTY_ROOT) yield* trieOf(address).leaves(from);
+    },
+    [TRIE_OF]: trieOf,
+  };
+  return view;
+}
+
+/** A complete account's trie. A view that wraps another passes this on by spreading it: `{ ...view }`. */
+export function storageTrieOf(view: StateView, address: Address): StorageTrie {
+  if (!(TRIE_OF in view)) throw new TypeError('Expected a view of a checkpoint or of an export.');
+  return (view as ProvenView)[TRIE_OF](address);
+}

@@ -1,0 +1,38 @@
+import { InputError } from '../chain/errors.js';
+import type { Hash } from '../chain/hex.js';
+import type { StateView } from './state-view.js';
+
+/** The state that `latest` means. */
+export interface Served {
+  view: StateView;
+  /** `finalized`, or `confirmations:N`. */
+  finality: string;
+}
+
+/** The states that a server can answer from. */
+export interface StateProvider {
+  readonly chainId: number;
+  latest(): Served;
+  /** A block's state. A number means the chain's own block; a hash may name an orphaned one, unless `canonical`. */
+  at(block: number | Hash, canonical?: boolean): Promise<StateView>;
+}
+
+export function unknownBlock(block: number | Hash, latest: number): InputError {
+  return new InputError(
+    'unknown_block',
+    `No checkpoint is kept for block ${block}. The latest is at block ${latest}; ask for that, or pin a fork to it.`,
+  );
+}
+
+/** A provider of one state. */
+export function singleState(served: Served): StateProvider {
+  const { chainId, header } = served.view;
+  return {
+    chainId,
+    latest: () => served,
+    async at(block) {
+      if (block === header.number || block === header.hash) return served.view;
+      throw unknownBlock(block, header.number);
+    },
+  };
+}

@@ -1,0 +1,29 @@
+import type { AccountState } from '../catalog/manifest.js';
+import type { Address, Hash, Hex } from '../chain/hex.js';
+import type { RuleSources } from '../chain/rules/fork-rules.js';
+import { parseFork } from '../chain/rules/schedule.js';
+import type { ProvenAccount } from '../proofs/account-proof.js';
+
+/**
+ * The state at one block, from a checkpoint or a portable export. Every answer is proven against the header, or is an
+ * error: an account that is not known throws `UntrackedError`, and never reads as empty.
+ */
+export interface StateView extends RuleSources {
+  readonly snapshotId: string;
+  /** The accounts whose whole storage is here, in address order. */
+  readonly accounts: readonly AccountState[];
+
+  /** A complete account, or one of which only the leaf and code are proven. */
+  account(address: Address): Promise<ProvenAccount>;
+  /** A slot's value. A slot that a complete account lacks is a proven zero. */
+  storageAt(address: Address, slot: Hash): Promise<Hash>;
+  /** A slot's value with the trie nodes on its path, as eth_getProof gives them. */
+  storageProof(address: Address, slot: Hash): Promise<{ value: Hash; proof: Hex[] }>;
+  /** A complete account's leaf records in trie order, in chunks, from the hashed slot `from` on. */
+  leaves(address: Address, from?: Hash): AsyncIterable<Uint8Array>;
+}
+
+/** The view, with calls following `fork` whatever it was told before. Without one, the view as it is. */
+export function withFork(view: StateView, fork: string | undefined): StateView {
+  return fork === undefined ? view : { ...view, fork: parseFork(fork, view.chainId) };
+}

@@ -1,0 +1,181 @@
+import { LRUCache } from 'lru-cache';
+import { pMapIterable } from 'p-map';
+import { InputError, VerificationError } from '../chain/errors.js';
+import { type Address, asBuffer, type Hash, type Hex, hashAt, quote, toBytes, ZERO_HASH } from '../chain/hex.js';
+import { threadKernel } from '../trie/kernel.js';
+import { bucketOf, LEAF, LEAF_BYTES, SUBTREE } from '../trie/leaves.js';
+import { hashSubtrees } from '../trie/storage-root.js';
+import { branchNode, KEY_NIBBLES, seek, shortNode, subtreeOfLeaves, type TrieNode } from '../trie/trie-node.js';
+import { Coalescer } from './coalescer.js';
+import type { ProvenTable } from './proven-table.js';
+
+/** Where an account's storage lies. Nothing that `read` gives is trusted. */
+export interface StorageSource {
+  table(): ProvenTable | Promise<ProvenTable>;
+  /** The leaves of these ascending buckets. */
+  read(buckets: readonly number[], depth: number): Promise<Uint8Array>;
+  /** Throws the reason why leaves did not match their records. */
+  explain(cause?: unknown): Promise<never>;
+}
+
+const CACHE_BYTES = 256 * 2 ** 20;
+const ENTRY_OVERHEAD_BYTES = 400;
+/** A scan begins small, for a caller that wants one page, and grows to reads of about 65,000 leaves. */
+const BUCKETS_PER_READ = { first: 4, most: 256 };
+const NO_LEAVES = Buffer.alloc(0);
+
+/** Checked leaves, under keys that name their content, so that all views in the process share them. */
+export const leafCache = new LRUCache<string, Buffer>({
+  maxSize: CACHE_BYTES,
+  sizeCalculation: (leaves) => leaves.length + ENTRY_OVERHEAD_BYTES,
+});
+
+const slotLeaf = Buffer.alloc(LEAF_BYTES).fill(1, LEAF.known);
+
+/** The slot's trie key, in the kernel's memory: it is good until the kernel runs again. */
+function keyOf(slot: Hash): Uint8Array {
+  if (slot.length !== 66 || slotLeaf.write(slot.slice(2), LEAF.slot, 32, 'hex') !== 32) {
+    throw new InputError('bad_slot', `${quote(slot)} is not a slot: expected 0x and 64 hex digits.`);
+  }
+  return threadKernel().run({ entry: 'fillKeys' }, slotLeaf).bytes.subarray(0, 32);
+}
+
+function valueIn(leaves: Buffer, key: Uint8Array): Hash {
+  const at = seek(leaves, LEAF_BYTES, key);
+  const found = at < leaves.length && leaves.compare(key, 0, 32, at, at + 32) === 0;
+  return found ? hashAt(leaves, at + LEAF.value) : ZERO_HASH;
+}
+
+/** One account's storage. Each bucket is hashed and compared with its proven record before any of it is used. */
+export class StorageTrie {
+  readonly #address: Address;
+  readonly #source: StorageSource;
+  readonly #loads = new Coalescer<number, Buffer>();
+
+  constructor(address: Address, source: StorageSource) {
+    this.#address = address;
+    this.#source = source;
+  }
+
+  async table(): Promise<ProvenTable> {
+    return this.#source.table();
+  }
+
+  async valueAt(slot: Hash): Promise<Hash> {
+    const table = await this.#source.table();
+    const key = keyOf(slot);
+    const leaves = this.#bucket(table, bucketOf(key, 0, table.depth));
+    return leaves instanceof Promise ? valueIn(await leaves, keyOf(slot)) : valueIn(leaves, key);
+  }
+
+  /** As geth gives it: the root, then each node on the path that its parent refers to by hash. */
+  async proofOf(slot: Hash): Promise<{ value: Hash; proof: Hex[] }> {
+    const key = hashAt(keyOf(slot)).slice(2);
+    const proof: Hex[] = [];
+    for (let node = await this.nodeAt(''); node; ) {
+      if (node.path === '' || node.rlp.length >= 66) proof.push(node.rlp);
+      const next = node.children.find((child) => key.startsWith(child.path));
+      node = next && (await this.nodeAt(next.path));
+    }
+    return { value: await this.valueAt(slot), proof };
+  }
+
+  /**
+   * The node that the leaves under `path` make when they hang there, or nothing if there are none. Where `path` ends
+   * inside an extension or a leaf, that is the rest of it: the node that another trie with those leaves has there.
+   */
+  async nodeAt(path: string): Promise<TrieNode | undefined> {
+    if (!/^[0-9a-f]{0,64}$/.test(path)) {
+      throw new InputError('bad_path', `${quote(path)} is not a trie path: expected up to 64 lower-case hex digits.`);
+    }
+    const table = await this.#source.table();
+    const leaves = () => this.#bucket(table, Number(`0x0${path.slice(0, table.depth)}`));
+    const subtree = path.length <= table.depth ? table.subtreeAt(path) : subtreeOfLeaves(await leaves(), path);
+    if (!subtree) return undefined;
+    if (subtree.depth > path.length || subtree.depth === KEY_NIBBLES) return shortNode(subtree, path);
+    if (path.length < table.depth) return table.branchAt(path).node;
+    const bucket = await leaves();
+    return branchNode(path, (child) => subtreeOfLeaves(bucket, child));
+  }
+
+  /**
+   * Leaves in trie order, from the hashed slot `from` on. The chunks are the caller's own. For a caller that wants only
+   * `count` leaves, the buckets that hold them are read at once, and no others.
+   */
+  async *leaves(from: Hash = ZERO_HASH, count?: number): AsyncGenerator<Uint8Array> {
+    const table = await this.#source.table();
+    const key = toBytes(from);
+    const first = bucketOf(key, 0, table.depth);
+    const chunks =
+      count === undefined
+        ? this.scan(table.buckets(first), false)
+        : this.scan(table.bucketsHolding(first, count), false, { first: BUCKETS_PER_READ.most });
+    for await (const chunk of chunks) {
+      const rest = chunk.subarray(seek(chunk, LEAF_BYTES, key));
+      if (rest.length > 0) yield rest;
+    }
+  }
+
+  /** The leaves of these ascending buckets. Without `keep` they stay out of the cache, which a long scan would flush. */
+  async *scan(
+    buckets: readonly number[],
+    keep: boolean,
+    sizes: Partial<typeof BUCKETS_PER_READ> = {},
+  ): AsyncGenerator<Buffer> {
+    const table = await this.#source.table();
+    const read = async (piece: readonly number[]) => Buffer.concat(await this.#read(table, piece, keep));
+    const { most = BUCKETS_PER_READ.most, first = keep ? most : BUCKETS_PER_READ.first } = sizes;
+    let done = 0;
+    for (let size = first; size < most && done < buckets.length; done += size, size *= 4) {
+      yield await read(buckets.slice(done, done + size));
+    }
+    const pieces: number[][] = [];
+    for (; done < buckets.length; done += most) pieces.push(buckets.slice(done, done + most));
+    yield* pMapIterable(pieces, read, { concurrency: 2 });
+  }
+
+  #cacheKey(record: Buffer): string {
+    return this.#address + record.toString('latin1');
+  }
+
+  #bucket(table: ProvenTable, bucket: number): Buffer | Promise<Buffer> {
+    const record = table.record(bucket);
+    if (!record) return NO_LEAVES;
+    return (
+      leafCache.get(this.#cacheKey(record)) ??
+      this.#loads.run(bucket, async () => (await this.#read(table, [bucket], true))[0] as Buffer)
+    );
+  }
+
+  async #read(table: ProvenTable, buckets: readonly number[], keep: boolean): Promise<Buffer[]> {
+    const wanted = buckets.flatMap((bucket) => {
+      const record = table.record(bucket);
+      return record ? [{ bucket, record, cached: leafCache.get(this.#cacheKey(record)) }] : [];
+    });
+    const missing = wanted.filter(({ cached }) => !cached);
+    const fresh = missing.length > 0 ? await this.#readChecked(missing, table.depth) : NO_LEAVES;
+    let end = 0;
+    return wanted.map(({ record, cached }) => {
+      if (cached) return cached;
+      const start = end;
+      end += record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES;
+      const leaves = fresh.subarray(start, end);
+      // A copy, since a slice would keep the whole read alive.
+      if (keep) leafCache.set(this.#cacheKey(record), asBuffer(new Uint8Array(leaves)));
+      return leaves;
+    });
+  }
+
+  async #readChecked(wanted: readonly { bucket: number; record: Buffer }[], depth: number): Promise<Buffer> {
+    const buckets = wanted.map(({ bucket }) => bucket);
+    try {
+      const leaves = await this.#source.read(buckets, depth);
+      const records = await hashSubtrees([leaves], { depth, checkSlots: true });
+      if (Buffer.concat(wanted.map(({ record }) => record)).equals(records)) return asBuffer(leaves);
+    } catch (error) {
+      if (!(error instanceof VerificationError)) throw error;
+      return this.#source.explain(error);
+    }
+    return this.#source.explain();
+  }
+}

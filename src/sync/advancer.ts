@@ -1,0 +1,211 @@
+import { eachCheckpoint } from '../catalog/catalog.js';
+import type { Checkpoint } from '../catalog/manifest.js';
+import { addressesOf, without } from '../chain/addresses.js';
+import { codeOf, RefusedError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
+import { dropPrivateLayers } from '../checkpoint/build/private-state.js';
+import { type Cohort, stageRun } from '../checkpoint/build/stage-run.js';
+import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
+import { crawlFetcher } from '../onboard/crawl/crawl-fetcher.js';
+import type { StorageFetcher } from '../onboard/storage-fetcher.js';
+import { blockSource, TracesUnusable, tracesFrom } from '../onboard/traces.js';
+import { readFloor, runPosition, storedBlocks } from '../runner/history.js';
+import type { IngestOptions } from '../runner/ingest.js';
+import { relocateRun } from '../runner/open-run.js';
+import { interruptedRun, retireRun } from '../runner/retire.js';
+import { findRun } from '../runner/run.js';
+import type { RunRecord } from '../runner/run-record.js';
+import { withWriter } from '../runner/writer.js';
+import { Unserved } from '../sources/rpc/traced-block.js';
+import type { SyncContext } from './context.js';
+import { LiveRun } from './live-run.js';
+import type { SyncMemory } from './sync-record.js';
+
+/** A node without traces is asked again only this often. */
+const PROBE_AGAIN_MS = 300_000;
+/** A source that keeps a publication waiting for longer counts as trouble. */
+const BLOCKED_MS = 30_000;
+/** How a trace fails before it is read: the key may not trace, or the reply is above our own limit. */
+const TRACE_FAULTS: unknown[] = ['rpc_denied', 'reply_too_large', 'bad_reply'];
+
+interface Current {
+  run: RunRecord;
+  options: IngestOptions & { signal: AbortSignal };
+  live?: LiveRun;
+}
+
+/** Carries published accounts forward: by the database's one run where blocks can be had, else by refetching trie nodes. */
+export class Advancer {
+  readonly #context: SyncContext;
+  readonly #memory: SyncMemory;
+  readonly #follows: boolean;
+  #current: Current | undefined;
+  #probeAfter = 0;
+  #refetches = false;
+
+  constructor(context: SyncContext, memory: SyncMemory, follows: boolean) {
+    this.#memory = memory;
+    this.#context = context;
+    this.#follows = follows;
+  }
+
+  /** Whether the accounts now advance by a run. */
+  get hasRun(): boolean {
+    return this.#current !== undefined;
+  }
+
+  /** Sync replaces the database's run when it needs another, so it never touches one whose work is unpublished. */
+  async assertReplaceable(): Promise<void> {
+    const { store, destination } = this.#context;
+    const run = await findRun(store);
+    if (!run || run.run_id === this.#memory.record.run_id) return;
+    const covers = (checkpoint: Checkpoint): boolean =>
+      without(run.accounts, addressesOf(checkpoint.accounts)).length === 0;
+    for await (const checkpoint of eachCheckpoint(destination)) if (covers(checkpoint)) return;
+    throw new RefusedError(
+      'unpublished_run',
+      `The database ${store.database} holds a run that has no checkpoint yet. Publish it with \`checkpoint\`, or give sync another --database.`,
+    );
+  }
+
+  /** The fetcher that takes some of a checkpoint's accounts to a later block. */
+  async fetcher(base: Checkpoint, accounts: Address[]): Promise<StorageFetcher> {
+    const ended = this.#current?.live?.ended;
+    // Every call throws this, since a new run would not find it again: a checkpoint is marked as orphaned only once.
+    if (ended && codeOf(ended.error) === 'orphaned_checkpoint') throw ended.error;
+    // The run lacks accounts if an outage came between their publication and `resumeFrom`.
+    if (ended || without(accounts, this.#current?.run.accounts ?? accounts).length > 0) await this.stop();
+    if (!this.#current && !this.#refetches) await this.#start(base, accounts, false);
+    const current = this.#current;
+    if (!current)
+      return crawlFetcher(this.#context, accounts, await openCheckpointView(this.#context.destination, base));
+    return {
+      run: current.run,
+      reach: async ({ header: { number } }) => {
+        if (number >= current.run.start_block) await this.#reach(current, number);
+      },
+      stage: (build, cohort) => stageRun(build, cohort as Cohort, accounts),
+      close: async () => {},
+    };
+  }
+
+  /** After a publication, leaves the database with one run, of exactly the checkpoint's accounts. */
+  async resumeFrom(checkpoint: Checkpoint): Promise<void> {
+    const accounts = addressesOf(checkpoint.accounts);
+    if (this.#current?.run.accounts.join() === accounts.join()) return;
+    await this.stop();
+    await this.#start(checkpoint, accounts, true);
+  }
+
+  /** Whether the accounts advance by the node's traces, for which a refetch can stand in. */
+  get mayRefetch(): boolean {
+    return this.hasRun && !this.#context.options.source;
+  }
+
+  /** Gives up on the node's traces while `publish` runs. */
+  async refetching<T>(publish: () => Promise<T>): Promise<T> {
+    const run = this.#current?.run;
+    await this.stop();
+    if (run) await this.#retire(run);
+    this.#refetches = true;
+    return publish().finally(() => {
+      this.#refetches = false;
+    });
+  }
+
+  async stop(): Promise<void> {
+    await this.#current?.live?.stop();
+    this.#current = undefined;
+  }
+
+  async #start(base: Checkpoint, accounts: Address[], exactly: boolean): Promise<void> {
+    const { store, destination, chain, options, signal, progress } = this.#context;
+    if (Date.now() < this.#probeAfter) return;
+    const existing = await this.#claimRun();
+    const fits =
+      existing?.chain.cancunTime === chain.cancunTime &&
+      without(accounts, existing.accounts).length === 0 &&
+      (!exactly || existing.accounts.length === accounts.length);
+    const position = fits ? await positionFrom(this.#context, existing, base) : undefined;
+    const kept = position === undefined ? undefined : existing;
+    const source = await blockSource(this.#context, kept?.accounts ?? accounts, (position ?? base.header.number) + 1);
+    if (existing && !kept) await this.#retire(existing);
+    if (!source) {
+      // Traces may have been refused only because the base is old, so they are tried once more from a fresh checkpoint.
+      if (exactly) this.#probeAfter = Date.now() + PROBE_AGAIN_MS;
+      return;
+    }
+    const identity = kept
+      ? { chain: kept.chain, accounts: kept.accounts, startBlock: kept.start_block, stateDir: kept.state_dir }
+      : { chain, accounts, startBlock: base.header.number + 1, partitionBlocks: options.partitionBlocks };
+    const { reorgLookback, onBatch } = options;
+    const run = {
+      ...identity,
+      checkpointDatabase: destination.database,
+      source,
+      reorgLookback,
+      onBatch,
+      signal,
+      progress,
+    };
+    const record = await withWriter(store, run, async (writer) => {
+      if (!kept) await this.#memory.update(() => ({ run_id: writer.run.run_id }));
+      await writer.save();
+      return writer.run;
+    });
+    this.#current = { run: record, options: run, live: this.#follows ? new LiveRun(store, run) : undefined };
+  }
+
+  /** The database's run, moved to this host and home. One that cannot be resumed is retired. */
+  async #claimRun(): Promise<RunRecord | undefined> {
+    const { store } = this.#context;
+    const leftover = await interruptedRun(store);
+    if (leftover) return this.#retire(leftover);
+    const run = await findRun(store);
+    if (!run) return undefined;
+    // The run differs if its package was lost with its state directory, and this release ships another.
+    return relocateRun(store, run).catch((error) =>
+      codeOf(error) === 'different_run' ? this.#retire(run) : Promise.reject(error),
+    );
+  }
+
+  async #retire(run: RunRecord): Promise<undefined> {
+    await retireRun(this.#context.store, run, dropPrivateLayers);
+    this.#context.options.onRetire?.();
+  }
+
+  /** Waits until the run has stored a block. Whatever keeps the node's traces from getting there is `TracesUnusable`. */
+  async #reach({ options, live }: Current, number: number): Promise<void> {
+    const { store, progress, signal } = this.#context;
+    const byTraces = !this.#context.options.source;
+    const running = live ?? new LiveRun(store, { ...options, stopBlock: number + 1 });
+    const onStall = async (next: number, waitedMs: number): Promise<void> => {
+      // The source would try for minutes, and after an outage the node may no longer trace what was missed.
+      if (byTraces && !(await tracesFrom(this.#context, next))) throw new TracesUnusable(next);
+      if (waitedMs > BLOCKED_MS)
+        progress.blocked?.(`The ${options.source.name} source has not sent block ${next} yet.`);
+    };
+    try {
+      await running.reach(number, onStall);
+    } catch (cause) {
+      const isTraceFault = cause instanceof Unserved || TRACE_FAULTS.includes(codeOf(cause));
+      throw byTraces && isTraceFault ? new TracesUnusable(running.next, { cause }) : cause;
+    } finally {
+      if (!live) await running.stop();
+    }
+    signal.throwIfAborted();
+  }
+}
+
+/** Where a run stands, if it is on the base's fork and holds or can go on to fetch every block after the base. */
+async function positionFrom({ store }: SyncContext, run: RunRecord, base: Checkpoint): Promise<number | undefined> {
+  const { number, hash } = base.header;
+  const [top, floor, near] = await Promise.all([
+    runPosition(store, run),
+    readFloor(store),
+    storedBlocks(store, number, number + 1),
+  ]);
+  if (near.some((block) => (block.number === number ? block.hash : block.parentHash) !== hash)) return undefined;
+  const position = top?.number ?? run.start_block - 1;
+  return (floor?.number ?? run.start_block - 1) <= number && position >= number ? position : undefined;
+}
