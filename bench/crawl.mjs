@@ -66,7 +66,7 @@ async function refetch(bench, size) {
     };
     const request = (_method, [address, keys]) => (turn = turn.then(() => prove(address, keys)));
     const { signal } = new AbortController();
-    const context = { options: { accounts: ACCOUNTS }, rpc: { request }, workDir: bench.path('work'), signal };
+    const context = { listed: ACCOUNTS, rpc: { request }, workDir: bench.path('work'), signal };
     const fetcher = crawlFetcher({ ...context, progress: SILENT }, ACCOUNTS, await openCheckpointView(store, base));
     leafCache.clear();
     const started = performance.now();

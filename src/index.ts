@@ -1,5 +1,5 @@
 export { eachCheckpoint, findCheckpoint, listCheckpoints } from './catalog/catalog.js';
-export type { AccountState, Checkpoint } from './catalog/manifest.js';
+export type { Checkpoint } from './catalog/manifest.js';
 export { listPins, type Pin, pinCheckpoint, unpin } from './catalog/pin.js';
 export { normalizeAccounts } from './chain/accounts.js';
 export { type Chain, resolveChain } from './chain/chains.js';
@@ -15,7 +15,7 @@ export { type Address, type Hash, type Hex, parseAddress, parseHash } from './ch
 export type { Progress } from './chain/progress.js';
 export type { BootstrapOptions } from './checkpoint/build/bootstrap.js';
 export type { CheckpointOptions } from './checkpoint/build/create-checkpoint.js';
-export type { Page, StorageEntry } from './checkpoint/read/page.js';
+export type { Page } from './checkpoint/read/page.js';
 export { verifyCheckpoint } from './checkpoint/read/verify.js';
 export type { Discovered, DiscoverOptions } from './events/discover.js';
 export { RevertError, UntrackedCallError } from './evm/errors.js';
@@ -45,7 +45,9 @@ export { type ProofBundle, readBundleFile } from './proofs/bundle.js';
 export type { IngestOptions } from './runner/ingest.js';
 export type { Server, ServerOptions } from './serve/server.js';
 export type { SourceOptions } from './sources/open.js';
+export type { AccountState } from './state/account-state.js';
 export type { Change } from './state/changes.js';
+export type { StorageEntry } from './state/storage-entries.js';
 export { UntrackedError } from './state/untracked.js';
 export type { StoreOptions } from './store/settings.js';
 export type { Store } from './store/store.js';

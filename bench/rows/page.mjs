@@ -4,8 +4,8 @@
 import assert from 'node:assert/strict';
 import { hashAt } from '../../dist/chain/hex.js';
 import { encodeCursor } from '../../dist/checkpoint/read/cursor.js';
-import { storageEntries } from '../../dist/checkpoint/read/page.js';
 import { findCheckpoint, pinCheckpoint, readPage, unpin } from '../../dist/index.js';
+import { storageEntries } from '../../dist/state/storage-entries.js';
 import { LEAF_BYTES } from '../../dist/trie/leaves.js';
 import { inTurn, secondsOf } from '../harness.mjs';
 import { LARGE } from '../workload.mjs';

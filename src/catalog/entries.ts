@@ -1,5 +1,4 @@
 import type { Address, Hash } from '../chain/hex.js';
-import type { RunRecord } from '../runner/run-record.js';
 import type { Connection } from '../store/connection.js';
 import { hasSchema } from '../store/schema.js';
 import { inPieces, statement } from '../store/statement.js';
@@ -97,7 +96,10 @@ function sharing<T>(): (value: T) => T {
 }
 
 /** The checkpoints that a run's blocks could continue, newest first. One from before the run's start is not among them. */
-export async function continuableBy(store: Store, run: RunRecord): Promise<Outline[]> {
+export async function continuableBy(
+  store: Store,
+  run: { accounts: readonly Address[]; start_block: number; checkpoint_database: string },
+): Promise<Outline[]> {
   const own = new Set(run.accounts);
   return (await listOutlines(store.sibling(run.checkpoint_database))).filter(
     ({ accounts, number, orphaned }) =>

@@ -1,7 +1,9 @@
 import { addressesOf } from '../chain/addresses.js';
 import type { BlockIdentity } from '../chain/block-state.js';
+import type { Finality } from '../chain/finality.js';
 import type { Address, Hash } from '../chain/hex.js';
-import type { HeaderTrust } from '../proofs/bundle.js';
+import type { HeaderTrust } from '../proofs/trust.js';
+import type { AccountState } from '../state/account-state.js';
 import { UntrackedError } from '../state/untracked.js';
 
 export const MANIFEST_VERSION = 1;
@@ -15,18 +17,6 @@ export interface LayerRef {
 export interface HashedLayer extends LayerRef {
   /** SHA-256 of the account's subtree table as of this layer, so that a damaged table is never built on. */
   subtrees: string;
-}
-
-export interface AccountState {
-  address: Address;
-  exists: boolean;
-  nonce: string;
-  balance: string;
-  code_hash: Hash;
-  storage_root: Hash;
-  slot_count: number;
-  /** Slots known only by their hash. */
-  unknown_slot_count: number;
 }
 
 export interface ManifestAccount extends AccountState {
@@ -81,7 +71,7 @@ export interface Manifest {
   header: HeaderSummary;
   header_trust: HeaderTrust;
   /** `finalized`, or `confirmations:N` if the header or any block that led to it had only that. */
-  finality: string;
+  finality: Finality;
   state_checksum: Hash;
   base: string | null;
   /** Set if a follower published it, so that a follower may also prune it. */
@@ -113,11 +103,6 @@ export function summarize(checkpoint: Checkpoint): CheckpointSummary {
     slot_count: accounts.reduce((sum, account) => sum + account.slot_count, 0),
     layer_count: Object.keys(layer_rows).length,
   };
-}
-
-export function accountState(account: AccountState): AccountState {
-  const { address, exists, nonce, balance, code_hash, storage_root, slot_count, unknown_slot_count } = account;
-  return { address, exists, nonce, balance, code_hash, storage_root, slot_count, unknown_slot_count };
 }
 
 export function trackedAccount(manifest: Manifest, address: Address): ManifestAccount {

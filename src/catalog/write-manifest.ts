@@ -13,7 +13,7 @@ export async function assertSameChain(store: Store, chainId: number): Promise<vo
   if (other) {
     throw new RefusedError(
       'wrong_chain',
-      `The database ${store.database} holds checkpoints of chain ${describeChain(other.chain_id)}, not ${describeChain(chainId)}. Give each chain its own database.`,
+      `The database ${store.database} holds checkpoints of chain ${describeChain(other.chain_id)}, not ${describeChain(chainId)}. Correct the endpoint, or give each chain its own --database.`,
     );
   }
 }

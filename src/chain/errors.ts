@@ -1,12 +1,14 @@
+import type { ErrorCode } from './error-codes.js';
+
 /** Exit codes of the CLI, by kind of failure. */
 export const EXIT_CODES = { unexpected: 1, input: 2, verification: 3, refused: 4, unreachable: 5, budget: 6 } as const;
 
 /** A foreseen failure. Its message names the cause and the next step; `code` is a stable snake_case name for it. */
 export abstract class EvmStateError extends Error {
   abstract readonly exitCode: number;
-  readonly code: string;
+  readonly code: ErrorCode;
 
-  constructor(code: string, message: string, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
     super(message, options);
     this.name = new.target.name;
     this.code = code;
@@ -43,7 +45,10 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** The `code` of a system or library error, such as `ENOENT`. */
-export function codeOf(error: unknown): unknown {
-  return error instanceof Error && 'code' in error ? error.code : undefined;
+/** The `code` of our own error, or that of a system or library error, such as `ENOENT`. */
+export function codeOf(error: unknown): ErrorCode | `E${Uppercase<string>}` | undefined {
+  return error instanceof Error && 'code' in error ? (error.code as ErrorCode) : undefined;
 }
+
+export const hasCode = (error: unknown, codes: readonly ErrorCode[]): error is EvmStateError =>
+  codes.includes(codeOf(error) as ErrorCode);

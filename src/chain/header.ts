@@ -1,11 +1,7 @@
 import { RLP } from '@ethereumjs/rlp';
-import * as z from 'zod';
-import { parseReply } from '../net/rpc/rpc.js';
 import type { BlockIdentity } from './block-state.js';
-import { InputError, VerificationError } from './errors.js';
+import { InputError } from './errors.js';
 import { type Hash, type Hex, keccak, toBigInt, toBytes, toHex } from './hex.js';
-import { avalancheKin } from './rules/unprovable.js';
-import { bytesSchema, hashSchema, quantitySchema } from './schemas.js';
 
 /** A header whose fields were all read from `rlp`, and whose hash was computed from it. */
 export interface Header extends BlockIdentity {
@@ -13,7 +9,7 @@ export interface Header extends BlockIdentity {
 }
 
 /** An integer, a byte string of any length, or one of exactly this many bytes. */
-type Shape = 'quantity' | 'bytes' | number;
+export type Shape = 'quantity' | 'bytes' | number;
 
 /** The items of every header, in order, under their JSON-RPC names. */
 const ORIGINAL = {
@@ -50,40 +46,10 @@ const APPENDED = {
 export type HeaderFields = { hash: Hash } & Record<keyof typeof ORIGINAL, Hex> &
   Partial<Record<keyof typeof APPENDED, Hex>>;
 
-const ITEMS: [name: string, shape: Shape][] = Object.entries({ ...ORIGINAL, ...APPENDED });
-const ORIGINAL_COUNT = Object.keys(ORIGINAL).length;
+export const ITEMS: [name: string, shape: Shape][] = Object.entries({ ...ORIGINAL, ...APPENDED });
+export const ORIGINAL_COUNT = Object.keys(ORIGINAL).length;
 
-const AVALANCHE_ITEMS = ['extDataHash', 'blockGasCost'];
-
-const fits = (length: number, shape: Shape): boolean => typeof shape !== 'number' || length === shape;
-
-function itemSchema(name: string, shape: Shape): z.ZodType<bigint | Uint8Array | null | undefined> {
-  const item =
-    shape === 'quantity'
-      ? quantitySchema
-      : bytesSchema.transform(toBytes).refine((bytes) => fits(bytes.length, shape), `expected ${shape} bytes`);
-  return name in APPENDED ? item.nullish() : item;
-}
-
-const itemsSchema = z.object(Object.fromEntries(ITEMS.map(([name, shape]) => [name, itemSchema(name, shape)])));
-
-/** Encodes the header of a JSON-RPC block, and checks it against the hash that the block gives for itself. */
-export function headerFromBlock(block: unknown): Header {
-  const { hash } = parseReply(z.object({ hash: hashSchema }), block, 'block');
-  const fields = parseReply(itemsSchema, block, 'block');
-  const items = ITEMS.flatMap(([name]) => fields[name] ?? []);
-  // A node may fill in fields of forks that came after the block. The hash tells how many belong.
-  for (let count = items.length; count >= ORIGINAL_COUNT; count--) {
-    const rlp = RLP.encode(items.slice(0, count));
-    if (keccak(rlp) === hash) return decodeHeader(toHex(rlp));
-  }
-  if (AVALANCHE_ITEMS.some((name) => name in (block as object))) throw avalancheKin();
-  throw new VerificationError(
-    'header_hash_mismatch',
-    `The header of block ${fields.number} hashes to ${keccak(RLP.encode(items))}, but the node calls it ${hash}. ` +
-      "Try another node. If that fails too, this chain is not supported: its headers are not laid out like Ethereum's.",
-  );
-}
+export const fits = (length: number, shape: Shape): boolean => typeof shape !== 'number' || length === shape;
 
 function badHeader(reason: string, cause?: unknown): InputError {
   return new InputError('bad_header', `The encoded block header is not valid: ${reason}. Capture it again.`, { cause });

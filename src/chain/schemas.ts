@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { InputError, messageOf } from './errors.js';
+import type { Finality } from './finality.js';
 import { type Address, type Hash, type Hex, parseAddress, toWord } from './hex.js';
 
 const lowerHex = <T extends Hex>(pattern: RegExp, expected: string): z.ZodType<T, string> =>
@@ -34,6 +35,11 @@ export const addressSchema: z.ZodType<Address, string> = z.string().transform((t
     return z.NEVER;
   }
 });
+
+export const finalitySchema: z.ZodType<Finality, string> = z
+  .string()
+  .regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"')
+  .transform((text) => text as Finality);
 
 export const countSchema: z.ZodType<number, number> = z.int().nonnegative();
 

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../chain/errors.js';
+import { variable } from '../disk/environment.js';
 import { setRateLimit } from '../net/gate/gate.js';
-import { variable } from '../store/settings.js';
 import { httpUrl, wholeNumber } from './values.js';
 
 export interface RpcFlags {

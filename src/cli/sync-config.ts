@@ -5,8 +5,8 @@ import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { InputError, messageOf } from '../chain/errors.js';
 import { parseInput } from '../chain/schemas.js';
 import { describeEndpoint } from '../chain/secrets.js';
+import { variable } from '../disk/environment.js';
 import { readJsonFile } from '../disk/input-file.js';
-import { variable } from '../store/settings.js';
 import { ListOption, refuseRepeats } from './repeats.js';
 import { addSyncFlags, type SyncFlags } from './sync-options.js';
 

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import type { MessagePort } from 'node:worker_threads';
+import type { ErrorCode } from '../chain/error-codes.js';
 import { EvmStateError, RefusedError } from '../chain/errors.js';
 import { type AgreedJob, executeAgreed } from './agreement.js';
 import type { Output } from './execute.js';
@@ -8,7 +9,7 @@ import type { Reads } from './reads.js';
 export type Question = { [Name in keyof Reads]: [Name, Parameters<Reads[Name]>] }[keyof Reads];
 
 /** An error loses its class between threads, so a foreseen one travels as data. */
-export type Outcome = Output | { refused: boolean; code: string; message: string };
+export type Outcome = Output | { refused: boolean; code: ErrorCode; message: string };
 
 /** The EVM waits for each answer before it asks again, so questions need no ids. */
 function readsOver(port: MessagePort): Reads {

@@ -1,11 +1,12 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
-import type { AccountState } from '../catalog/manifest.js';
 import { InputError, VerificationError } from '../chain/errors.js';
+import type { Finality } from '../chain/finality.js';
 import type { Address } from '../chain/hex.js';
-import { addressSchema, countSchema, firstIssue, hashSchema, parseInput } from '../chain/schemas.js';
+import { addressSchema, countSchema, finalitySchema, firstIssue, hashSchema, parseInput } from '../chain/schemas.js';
 import type { StateClaim } from '../checkpoint/read/verify.js';
 import { listOf } from '../proofs/list-schema.js';
+import type { AccountState } from '../state/account-state.js';
 import { PAGE_SLOTS } from './page-format.js';
 
 export const EXPORT_FORMAT = 'evm-state-export';
@@ -32,7 +33,7 @@ export interface ExportManifest extends StateClaim {
   version: number;
   snapshot_id: string;
   cancun_time?: number | null;
-  finality: string;
+  finality: Finality;
   proofs: FileEntry;
   accounts: ExportedAccount[];
 }
@@ -59,7 +60,7 @@ const manifestSchema: z.ZodType<ExportManifest> = z.strictObject({
     state_root: hashSchema,
     timestamp: countSchema,
   }),
-  finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/),
+  finality: finalitySchema,
   state_checksum: hashSchema,
   proofs: z.strictObject(file),
   accounts: listOf(

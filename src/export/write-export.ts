@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import { constants, gzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
 import { assertLive } from '../catalog/catalog.js';
-import { accountState, type Manifest } from '../catalog/manifest.js';
+import type { Manifest } from '../catalog/manifest.js';
 import { withLease } from '../catalog/pin.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { readLeaves } from '../checkpoint/layers/read-leaves.js';
@@ -19,6 +19,7 @@ import {
 import { addToLedger } from '../disk/ledger.js';
 import { syncDirectory, writeDurably, writeOutputDirectory } from '../disk/output-file.js';
 import { encodeBundle } from '../proofs/bundle.js';
+import { accountState } from '../state/account-state.js';
 import { outputBudget } from '../store/budget.js';
 import type { Store } from '../store/store.js';
 import { LEAF_BYTES } from '../trie/leaves.js';

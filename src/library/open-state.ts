@@ -1,5 +1,4 @@
 import type { Transport } from 'viem';
-import type { AccountState } from '../catalog/manifest.js';
 import { lease } from '../catalog/pin.js';
 import { InputError, RefusedError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
@@ -7,15 +6,16 @@ import { type Hash, parseAddress, parseHash, quote, toWord } from '../chain/hex.
 import { parseFork } from '../chain/rules/schedule.js';
 import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
 import { checkpointStore } from '../checkpoint/read/locate.js';
-import { type StorageEntry, storageEntries } from '../checkpoint/read/page.js';
 import { openRpc } from '../net/rpc/client.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import { callMethod, failureOf } from '../serve/json-rpc.js';
 import { RequestScope } from '../serve/methods.js';
 import { findExpected, namesExport, openServedExport } from '../serve/target.js';
+import type { AccountState } from '../state/account-state.js';
 import { changesBetween } from '../state/changes.js';
 import { type Served, singleState } from '../state/provider.js';
 import { type StateView, withFork } from '../state/state-view.js';
+import { type StorageEntry, storageEntries } from '../state/storage-entries.js';
 import { withUpstream } from '../state/upstream.js';
 import { openStore } from '../store/open.js';
 import type { StoreOptions } from '../store/settings.js';

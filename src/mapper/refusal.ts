@@ -23,5 +23,6 @@ const REFUSAL = new RegExp(`\\b(${Object.keys(NEXT_STEPS).join('|')}): ([^.\\n]{
 export function findRefusal(text: string): InputError | undefined {
   const [, name, sentence] = REFUSAL.exec(text) ?? [];
   if (name === undefined || sentence === undefined) return undefined;
-  return new InputError(name, `${redact(sentence)} ${NEXT_STEPS[name as keyof typeof NEXT_STEPS]}`);
+  const code = name as keyof typeof NEXT_STEPS;
+  return new InputError(code, `${redact(sentence)} ${NEXT_STEPS[code]}`);
 }

@@ -1,12 +1,13 @@
 import { Tinypool } from 'tinypool';
 import type { BlockState } from '../chain/block-state.js';
+import type { ErrorCode } from '../chain/error-codes.js';
 import { InputError } from '../chain/errors.js';
 import { createMapper, type Mapper } from './host.js';
 
 export type MapperSetup = Parameters<typeof createMapper>;
 
 /** An error loses its class and code on the way between threads, so a refusal travels as data. */
-export type Mapped = { state: BlockState } | { refusal: { code: string; message: string } };
+export type Mapped = { state: BlockState } | { refusal: { code: ErrorCode; message: string } };
 
 let mapper: Mapper | undefined;
 

@@ -3,13 +3,12 @@ import { addressesOf, listAddresses } from '../chain/addresses.js';
 import { describeChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT } from '../chain/hex.js';
 import type { ProofBundle } from '../proofs/bundle.js';
-import type { SyncContext } from '../sync/context.js';
-import type { SyncMemory } from '../sync/sync-record.js';
 import { type Choice, chooseMethod, type Findings } from './choose-method.js';
+import type { OnboardContext } from './context.js';
 import { crawlFetcher } from './crawl/crawl-fetcher.js';
 import { estimateCrawl } from './crawl/estimate.js';
 import { probeRange, rangeFetcher } from './range/range-fetcher.js';
-import { replayFetcher } from './replay/replay-fetcher.js';
+import { type ReplayOptions, replayFetcher } from './replay/replay-fetcher.js';
 import { type Method, MethodFailed, type StorageFetcher, WindowMoved } from './storage-fetcher.js';
 
 /** Captures in a row that the node may stop serving before anything is learned from them. */
@@ -21,16 +20,14 @@ export class Onboarding {
   readonly accounts: Address[];
   choices: Choice[] = [];
   fetchers: StorageFetcher[] = [];
-  readonly #context: SyncContext;
-  readonly #memory: SyncMemory;
-  readonly #startBlock: number | undefined;
+  readonly #context: OnboardContext;
+  readonly #replay: ReplayOptions;
   readonly #failed = new Map<Address, Findings['failed']>();
 
-  constructor(context: SyncContext, memory: SyncMemory, accounts: Address[], startBlock: number | undefined) {
+  constructor(context: OnboardContext, accounts: Address[], replay: ReplayOptions) {
     this.accounts = accounts;
     this.#context = context;
-    this.#memory = memory;
-    this.#startBlock = startBlock;
+    this.#replay = replay;
   }
 
   /** Does the long part, which holds no lock of the checkpoints: afterwards each fetcher reaches a fresh block quickly. */
@@ -73,7 +70,7 @@ export class Onboarding {
         const range: Findings['range'] = () => probeRange(context, bundle.header, account);
         made.set(
           address,
-          await chooseMethod({ address, ...size, range, failed: this.#failed.get(address) ?? {} }, context.options),
+          await chooseMethod({ address, ...size, range, failed: this.#failed.get(address) ?? {} }, context),
         );
       };
       try {
@@ -106,8 +103,7 @@ export class Onboarding {
   async #openFetchers(bundle: ProofBundle): Promise<void> {
     const context = this.#context;
     const by = (method: Method): Address[] => addressesOf(this.choices.filter((choice) => choice.method === method));
-    if (by('replay').length > 0)
-      this.fetchers.push(await replayFetcher(context, this.#memory, by('replay'), bundle, this.#startBlock));
+    if (by('replay').length > 0) this.fetchers.push(await replayFetcher(context, by('replay'), bundle, this.#replay));
     if (by('proofs').length > 0) {
       const crawl = crawlFetcher(context, by('proofs'));
       this.fetchers.push(crawl);

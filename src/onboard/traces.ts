@@ -3,12 +3,11 @@ import { RefusedError, UnreachableError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { assertTraceable } from '../chain/rules/system-accounts.js';
 import { Outage } from '../net/gate/retry.js';
-import { openRpc } from '../net/rpc/client.js';
 import { hasPublicStateDiffs } from '../sources/portal/dataset.js';
 import { PRESTATE_DIFF, parseBlockTrace } from '../sources/rpc/prestate.js';
 import { fetchHeader, Unserved } from '../sources/rpc/traced-block.js';
 import type { Source } from '../sources/source.js';
-import type { SyncContext } from '../sync/context.js';
+import type { ChainNode, OnboardContext } from './context.js';
 
 const PROBE_PATIENCE_MS = 5000;
 const NO_ACCOUNTS = new Set<Address>();
@@ -21,14 +20,14 @@ export class TracesUnusable extends UnreachableError {
 }
 
 /** Whether the node gives a whole diff of this block, or of its newest final one if the block is still to come. */
-export async function tracesFrom(context: SyncContext, block: number, mayRepeat = true): Promise<boolean> {
-  const { options, rpc, chain, signal } = context;
+export async function tracesFrom(context: ChainNode, block: number, mayRepeat = true): Promise<boolean> {
+  const { rpc, chain } = context;
   const number = Math.max(Math.min(block, await context.finalHeight()), 1);
   const header = await fetchHeader({ rpc, chain, accounts: NO_ACCOUNTS, mayReorg: false }, number).catch((error) =>
     error instanceof Unserved ? undefined : Promise.reject(error),
   );
   if (!header) return false;
-  const probe = openRpc(options.rpc, { signal, patienceMs: PROBE_PATIENCE_MS });
+  const probe = context.probe({ patienceMs: PROBE_PATIENCE_MS });
   try {
     parseBlockTrace(await probe.request('debug_traceBlockByHash', [header.hash, PRESTATE_DIFF]), header, NO_ACCOUNTS);
     return true;
@@ -60,11 +59,10 @@ export function sourceAdvice(chain: Chain, accounts: readonly Address[]): string
 
 /** The source that `--source` names; or else the node's traces, if they can show these accounts from `block` on. */
 export async function blockSource(
-  context: SyncContext,
+  context: OnboardContext,
   accounts: readonly Address[],
   block: number,
 ): Promise<Source | undefined> {
-  if (context.options.source) return context.source(context.options.source);
-  const isUsable = areTraceable(context.chain, accounts) && (await tracesFrom(context, block));
-  return isUsable ? context.source('rpc') : undefined;
+  const isUsable = context.source || (areTraceable(context.chain, accounts) && (await tracesFrom(context, block)));
+  return isUsable ? context.openSource() : undefined;
 }

@@ -3,25 +3,25 @@ import * as z from 'zod';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { addressesOf } from '../chain/addresses.js';
 import { InputError, VerificationError } from '../chain/errors.js';
+import type { Finality } from '../chain/finality.js';
 import { decodeHeader, type Header } from '../chain/header.js';
 import { type Hash, keccak, toBytes } from '../chain/hex.js';
-import { addressSchema, bytesSchema, countSchema, hashSchema, parseInput } from '../chain/schemas.js';
+import type { NodeFork } from '../chain/rules/schedule.js';
+import { addressSchema, bytesSchema, countSchema, finalitySchema, hashSchema, parseInput } from '../chain/schemas.js';
 import { readJsonFile } from '../disk/input-file.js';
 import { MAX_PROOF_NODES, type ProvenAccount, proveAccount, withCode } from './account-proof.js';
 import { type ExtraAccount, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { listOf } from './list-schema.js';
-import { type NodeFork, nodeForksSchema } from './node-config.js';
+import { nodeForksSchema } from './node-config.js';
 import { NodeSet } from './node-set.js';
-
-/** Why the header is taken to be the chain's: one node or two said so, or its hash is one that the user gave. */
-export type HeaderTrust = 'provider' | 'two-providers' | 'expected-hash' | 'export';
+import { HEADER_TRUSTS, type HeaderTrust } from './trust.js';
 
 /** A header with the accounts proven against it. */
 export interface ProofBundle {
   chainId: number;
   header: Header;
   headerTrust: HeaderTrust;
-  finality: string;
+  finality: Finality;
   /** In address order, without repeats. */
   accounts: ProvenAccount[];
   /** What fork clients read besides, in address order. It is no part of the state checksum. */
@@ -55,8 +55,8 @@ const accountSchema = z.object({
 const bundleSchema = envelopeSchema.extend({
   chain_id: countSchema.refine((id) => id > 0, 'expected a chain id above 0'),
   header: z.object({ number: countSchema, hash: hashSchema, state_root: hashSchema, rlp: bytesSchema }),
-  header_trust: z.enum(['provider', 'two-providers', 'expected-hash', 'export']),
-  finality: z.string().regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"'),
+  header_trust: z.enum(HEADER_TRUSTS),
+  finality: finalitySchema,
   accounts: listOf(accountSchema, MAX_ACCOUNTS, 1),
   extras: extrasSchema.optional(),
   // Any name, so that the state still opens if a later release knows more forks.

@@ -3,11 +3,13 @@ import * as z from 'zod';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { knownChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
-import { type Header, headerFromBlock } from '../chain/header.js';
+import { finalityOf } from '../chain/finality.js';
+import type { Header } from '../chain/header.js';
 import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
 import { assertProvable } from '../chain/rules/unprovable.js';
 import { countSchema, parseInput } from '../chain/schemas.js';
+import { headerFromBlock } from '../net/rpc/block-header.js';
 import {
   type Rpc,
   readCanonicalHash,
@@ -70,7 +72,7 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
   }
   const fork = options.fork === undefined ? undefined : parseFork(options.fork, chainId);
   const headerTrust = expectedHash ? 'expected-hash' : confirmRpc ? 'two-providers' : 'provider';
-  const finality = confirmations === undefined ? 'finalized' : `confirmations:${confirmations}`;
+  const finality = finalityOf(confirmations);
   // Ahead of the proofs, so that it shares no batch with them that it could hold up or have refused.
   const collectForks = askForForks(rpc);
   for (let attempt = 1; ; attempt++) {

@@ -1,5 +1,7 @@
 // What a node's eth_config (EIP-7910) says of its forks. No header commits to it.
+
 import * as z from 'zod';
+import type { NodeFork } from '../chain/rules/schedule.js';
 import { addressSchema, countSchema } from '../chain/schemas.js';
 import { type Rpc, smallQuantitySchema } from '../net/rpc/rpc.js';
 import { listOf } from './list-schema.js';
@@ -7,12 +9,10 @@ import { listOf } from './list-schema.js';
 const MAX_PRECOMPILES = 1000;
 
 const nodeForkSchema = z.object({
-  /** 0 for a fork that the chain has had from its genesis. */
   activation_time: countSchema,
   precompiles: listOf(addressSchema, MAX_PRECOMPILES),
   blob_fraction: z.int().positive().optional(),
 });
-export type NodeFork = z.output<typeof nodeForkSchema>;
 
 /** The stored form: the fork of the node's head, then those that it has scheduled. */
 export const nodeForksSchema = listOf(nodeForkSchema, 3, 1);
@@ -42,10 +42,6 @@ function readReply(reply: unknown): NodeFork[] {
   }));
   return nodeForksSchema.parse(forks);
 }
-
-/** The one of a node's forks that a block belongs to. A block from before the head's fork has none. */
-export const nodeForkAt = (forks: readonly NodeFork[] | undefined, timestamp: number): NodeFork | undefined =>
-  forks?.findLast((fork) => fork.activation_time <= timestamp);
 
 /** A node lists a fork days ahead, so a follower asks only this often. */
 const ASK_EVERY_MS = 600_000;

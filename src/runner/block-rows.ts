@@ -1,11 +1,12 @@
 import { type BlockState, RECORD_BYTES } from '../chain/block-state.js';
+import type { Finality } from '../chain/finality.js';
 import type { Store } from '../store/store.js';
 
 /** What every row of one batch shares. */
 export interface RowLabels {
   rangeStart: number;
   source: string;
-  finality: string;
+  finality: Finality;
 }
 
 const PACKED = ['storage', 'balances', 'nonces', 'deleted', 'unobserved'] as const;

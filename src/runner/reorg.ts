@@ -1,5 +1,6 @@
 import type { BlockRef } from '../chain/block-state.js';
 import { VerificationError } from '../chain/errors.js';
+import type { Finality } from '../chain/finality.js';
 import type { Progress } from '../chain/progress.js';
 import type { Source } from '../sources/source.js';
 import { BUILD_WAIT_MS, withLock } from '../store/lock.js';
@@ -63,7 +64,7 @@ export async function rollBack(writer: Writer, source: Source, options: ReorgOpt
 async function orphanAt({ store, run }: Writer, dead: readonly BlockRef[]): Promise<string[]> {
   const destination = store.sibling(run.checkpoint_database);
   if (!(await hasSchema(destination))) return [];
-  const above = await destination.rows<{ snapshot_id: string; number: number; hash: string; finality: string }>(
+  const above = await destination.rows<{ snapshot_id: string; number: number; hash: string; finality: Finality }>(
     `SELECT snapshot_id, number, hash, JSONExtractString(manifest, 'finality') AS finality
       FROM live_checkpoints WHERE number >= {lowest:UInt64} AND NOT orphaned`,
     { lowest: dead.at(-1)?.number },

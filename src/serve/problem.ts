@@ -1,4 +1,5 @@
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import type { ErrorCode } from '../chain/error-codes.js';
 import { EvmStateError, InputError, messageOf, RefusedError, UnreachableError } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
 
@@ -6,7 +7,7 @@ import { redact } from '../chain/secrets.js';
 export class HttpError extends InputError {
   readonly status: ContentfulStatusCode;
 
-  constructor(status: ContentfulStatusCode, code: string, message: string) {
+  constructor(status: ContentfulStatusCode, code: ErrorCode, message: string) {
     super(code, message);
     this.status = status;
   }

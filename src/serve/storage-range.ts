@@ -1,8 +1,9 @@
+import type { ErrorCode } from '../chain/error-codes.js';
 import { InputError } from '../chain/errors.js';
 import type { Address, Hash } from '../chain/hex.js';
-import { firstEntries } from '../checkpoint/read/page.js';
 import { toQuantity } from '../net/rpc/rpc.js';
 import type { StateView } from '../state/state-view.js';
+import { firstEntries } from '../state/storage-entries.js';
 import type { BlockChoice } from './params.js';
 
 type Views = (choice?: BlockChoice) => Promise<StateView>;
@@ -15,7 +16,7 @@ const howToAsk = (held: number): string =>
  * leaves out the system calls that open a block. A block that is given by number need not be held itself.
  */
 export async function stateBefore(viewOf: Views, block: BlockChoice, index: number): Promise<StateView> {
-  const unheld = async (code: string, problem: string, held?: number): Promise<never> => {
+  const unheld = async (code: ErrorCode, problem: string, held?: number): Promise<never> => {
     const advice = howToAsk(held ?? (await viewOf()).header.number);
     throw new InputError(code, `debug_storageRangeAt gives the state before a transaction, ${problem}. ${advice}`);
   };

@@ -1,5 +1,6 @@
 import type { Chain } from '../chain/chains.js';
 import { InputError } from '../chain/errors.js';
+import { finalityOf } from '../chain/finality.js';
 import type { Source, SourceName } from './source.js';
 
 export interface SourceOptions {
@@ -61,6 +62,6 @@ export async function openSource(options: SourceOptions, chain: Chain): Promise<
       : `The ${name} source delivers only final blocks`;
     throw new InputError('bad_confirmations', `${reason}, so --confirmations would only weaken it. Drop the flag.`);
   }
-  const finality = confirmations === undefined ? 'finalized' : `confirmations:${confirmations}`;
+  const finality = finalityOf(confirmations);
   return { name, finality, ...(await OPENERS[name](options, chain)) };
 }

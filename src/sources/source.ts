@@ -1,5 +1,6 @@
 import type { BlockState } from '../chain/block-state.js';
 import type { Chain } from '../chain/chains.js';
+import type { Finality } from '../chain/finality.js';
 import type { Address, Hash } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 
@@ -28,8 +29,7 @@ export type SourceName = (typeof SOURCE_NAMES)[number];
 
 export interface Source {
   name: SourceName;
-  /** `finalized`, or `confirmations:N`. */
-  finality: string;
+  finality: Finality;
   blocks(request: BlockRequest): BlockStream;
   /** Only on a source without finality: the hash that its chain now has at a height. It lets the runner roll back. */
   canonicalHash?(number: number, signal?: AbortSignal): Promise<Hash | undefined>;

@@ -1,10 +1,9 @@
 import { addressesOf } from '../chain/addresses.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hash, type Hex, hashAt, ZERO_HASH } from '../chain/hex.js';
-import { storageEntries } from '../checkpoint/read/page.js';
 import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
-import { storageTrieOf } from './proven-view.js';
 import type { StateView } from './state-view.js';
+import { storageEntries } from './storage-entries.js';
 
 export interface AccountFields {
   exists: boolean;
@@ -54,7 +53,7 @@ async function fieldsOf(view: StateView, address: Address): Promise<AccountField
 
 async function* addedAccount(view: StateView, address: Address, most?: number): AsyncGenerator<Change> {
   yield { kind: 'added', address, ...(await fieldsOf(view, address)) };
-  const trie = storageTrieOf(view, address);
+  const trie = view.trieOf(address);
   for await (const leaves of trie.scan((await trie.table()).buckets(), false, { most })) {
     for (const { hashed_slot, slot, value } of storageEntries(leaves)) {
       yield { kind: 'slot', address, hashed_slot, slot, from: null, to: value };
@@ -74,7 +73,7 @@ async function* changedAccount(
   }
   if (old.storage_root === fresh.storage_root) return;
 
-  const [oldTrie, freshTrie] = [storageTrieOf(from, address), storageTrieOf(to, address)];
+  const [oldTrie, freshTrie] = [from.trieOf(address), to.trieOf(address)];
   const [oldTable, freshTable] = await Promise.all([oldTrie.table(), freshTrie.table()]);
   const { depth, buckets } = oldTable.differences(freshTable);
   const differing = (trie: typeof oldTrie, table: typeof oldTable): LeafCursor => {

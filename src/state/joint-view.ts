@@ -1,9 +1,8 @@
-import type { Manifest } from '../catalog/manifest.js';
 import type { Address } from '../chain/hex.js';
 import type { StateView } from './state-view.js';
 
 /** Those of the checkpoints that hold an account which no earlier one holds. */
-export function cover<Entry extends Pick<Manifest, 'accounts'>>(checkpoints: readonly Entry[]): Entry[] {
+export function cover<Entry extends Pick<StateView, 'accounts'>>(checkpoints: readonly Entry[]): Entry[] {
   const seen = new Set<Address>();
   return checkpoints.filter(({ accounts }) => {
     const before = seen.size;
@@ -33,5 +32,6 @@ export function jointView(first: StateView, ...others: StateView[]): StateView {
     storageAt: (address, slot) => holder(address).storageAt(address, slot),
     storageProof: (address, slot) => holder(address).storageProof(address, slot),
     leaves: (address, from) => holder(address).leaves(address, from),
+    trieOf: (address) => holder(address).trieOf(address),
   };
 }

@@ -1,16 +1,10 @@
-import { type AccountState, accountState } from '../catalog/manifest.js';
 import { knownChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT, type Hash, ZERO_HASH } from '../chain/hex.js';
 import type { ProofBundle } from '../proofs/bundle.js';
+import { type AccountState, accountState } from './account-state.js';
 import type { StateView } from './state-view.js';
 import { type StorageSource, StorageTrie } from './storage-trie.js';
 import { UntrackedError } from './untracked.js';
-
-const TRIE_OF = Symbol('trieOf');
-
-interface ProvenView extends StateView {
-  [TRIE_OF](address: Address): StorageTrie;
-}
 
 /** A view of a manifest that has been compared with its verified bundle. */
 export function provenView<Account extends AccountState>(
@@ -35,7 +29,7 @@ export function provenView<Account extends AccountState>(
     return extra?.slots.get(slot) ?? untracked(address);
   };
 
-  const view: ProvenView = {
+  return {
     snapshotId,
     chainId: bundle.chainId,
     cancunTime: cancun_time === undefined ? knownChain(bundle.chainId)?.cancunTime : cancun_time,
@@ -50,13 +44,6 @@ export function provenView<Account extends AccountState>(
     async *leaves(address, from) {
       if (extras.get(address)?.account.storageRoot !== EMPTY_ROOT) yield* trieOf(address).leaves(from);
     },
-    [TRIE_OF]: trieOf,
+    trieOf,
   };
-  return view;
-}
-
-/** A complete account's trie. A view that wraps another passes this on by spreading it: `{ ...view }`. */
-export function storageTrieOf(view: StateView, address: Address): StorageTrie {
-  if (!(TRIE_OF in view)) throw new TypeError('Expected a view of a checkpoint or of an export.');
-  return (view as ProvenView)[TRIE_OF](address);
 }

@@ -1,12 +1,12 @@
 import { InputError } from '../chain/errors.js';
+import type { Finality } from '../chain/finality.js';
 import type { Hash } from '../chain/hex.js';
 import type { StateView } from './state-view.js';
 
 /** The state that `latest` means. */
 export interface Served {
   view: StateView;
-  /** `finalized`, or `confirmations:N`. */
-  finality: string;
+  finality: Finality;
 }
 
 /** The states that a server can answer from. */

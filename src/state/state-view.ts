@@ -1,8 +1,9 @@
-import type { AccountState } from '../catalog/manifest.js';
 import type { Address, Hash, Hex } from '../chain/hex.js';
 import type { RuleSources } from '../chain/rules/fork-rules.js';
 import { parseFork } from '../chain/rules/schedule.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
+import type { AccountState } from './account-state.js';
+import type { StorageTrie } from './storage-trie.js';
 
 /**
  * The state at one block, from a checkpoint or a portable export. Every answer is proven against the header, or is an
@@ -21,6 +22,8 @@ export interface StateView extends RuleSources {
   storageProof(address: Address, slot: Hash): Promise<{ value: Hash; proof: Hex[] }>;
   /** A complete account's leaf records in trie order, in chunks, from the hashed slot `from` on. */
   leaves(address: Address, from?: Hash): AsyncIterable<Uint8Array>;
+  /** A complete account's storage trie. */
+  trieOf(address: Address): StorageTrie;
 }
 
 /** The view, with calls following `fork` whatever it was told before. Without one, the view as it is. */

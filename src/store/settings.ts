@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { InputError } from '../chain/errors.js';
 import { quote } from '../chain/hex.js';
+import { variable } from '../disk/environment.js';
 
 export interface ServerSettings {
   url: string;
@@ -26,11 +27,6 @@ export interface StoreSettings extends StoreOptions {
   home: string;
   database: string;
   budgetBytes: number;
-}
-
-/** An environment variable, where blank means unset. */
-export function variable(name: string): string | undefined {
-  return process.env[name]?.trim() || undefined;
 }
 
 export function resolveSettings(options: StoreOptions = {}): StoreSettings {

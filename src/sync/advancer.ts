@@ -1,7 +1,8 @@
 import { eachCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { addressesOf, without } from '../chain/addresses.js';
-import { codeOf, RefusedError } from '../chain/errors.js';
+import type { ErrorCode } from '../chain/error-codes.js';
+import { codeOf, hasCode, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { dropPrivateLayers } from '../checkpoint/build/private-state.js';
 import { type Cohort, stageRun } from '../checkpoint/build/stage-run.js';
@@ -19,6 +20,7 @@ import { withWriter } from '../runner/writer.js';
 import { Unserved } from '../sources/rpc/traced-block.js';
 import type { SyncContext } from './context.js';
 import { LiveRun } from './live-run.js';
+import type { SyncOptions } from './options.js';
 import type { SyncMemory } from './sync-record.js';
 
 /** A node without traces is asked again only this often. */
@@ -26,7 +28,12 @@ const PROBE_AGAIN_MS = 300_000;
 /** A source that keeps a publication waiting for longer counts as trouble. */
 const BLOCKED_MS = 30_000;
 /** How a trace fails before it is read: the key may not trace, or the reply is above our own limit. */
-const TRACE_FAULTS: unknown[] = ['rpc_denied', 'reply_too_large', 'bad_reply'];
+const TRACE_FAULTS: ErrorCode[] = ['rpc_denied', 'reply_too_large', 'bad_reply'];
+
+export interface AdvancerOptions extends Pick<SyncOptions, 'partitionBlocks' | 'onBatch' | 'onRetire'> {
+  /** Whether the run goes on between publications. */
+  follows: boolean;
+}
 
 interface Current {
   run: RunRecord;
@@ -38,15 +45,15 @@ interface Current {
 export class Advancer {
   readonly #context: SyncContext;
   readonly #memory: SyncMemory;
-  readonly #follows: boolean;
+  readonly #options: AdvancerOptions;
   #current: Current | undefined;
   #probeAfter = 0;
   #refetches = false;
 
-  constructor(context: SyncContext, memory: SyncMemory, follows: boolean) {
+  constructor(context: SyncContext, memory: SyncMemory, options: AdvancerOptions) {
     this.#memory = memory;
     this.#context = context;
-    this.#follows = follows;
+    this.#options = options;
   }
 
   /** Whether the accounts now advance by a run. */
@@ -99,7 +106,7 @@ export class Advancer {
 
   /** Whether the accounts advance by the node's traces, for which a refetch can stand in. */
   get mayRefetch(): boolean {
-    return this.hasRun && !this.#context.options.source;
+    return this.hasRun && !this.#context.source;
   }
 
   /** Gives up on the node's traces while `publish` runs. */
@@ -119,7 +126,8 @@ export class Advancer {
   }
 
   async #start(base: Checkpoint, accounts: Address[], exactly: boolean): Promise<void> {
-    const { store, destination, chain, options, signal, progress } = this.#context;
+    const { store, destination, chain, signal, progress, reorgLookback } = this.#context;
+    const { follows, partitionBlocks, onBatch } = this.#options;
     if (Date.now() < this.#probeAfter) return;
     const existing = await this.#claimRun();
     const fits =
@@ -137,8 +145,7 @@ export class Advancer {
     }
     const identity = kept
       ? { chain: kept.chain, accounts: kept.accounts, startBlock: kept.start_block, stateDir: kept.state_dir }
-      : { chain, accounts, startBlock: base.header.number + 1, partitionBlocks: options.partitionBlocks };
-    const { reorgLookback, onBatch } = options;
+      : { chain, accounts, startBlock: base.header.number + 1, partitionBlocks };
     const run = {
       ...identity,
       checkpointDatabase: destination.database,
@@ -153,7 +160,7 @@ export class Advancer {
       await writer.save();
       return writer.run;
     });
-    this.#current = { run: record, options: run, live: this.#follows ? new LiveRun(store, run) : undefined };
+    this.#current = { run: record, options: run, live: follows ? new LiveRun(store, run) : undefined };
   }
 
   /** The database's run, moved to this host and home. One that cannot be resumed is retired. */
@@ -171,13 +178,13 @@ export class Advancer {
 
   async #retire(run: RunRecord): Promise<undefined> {
     await retireRun(this.#context.store, run, dropPrivateLayers);
-    this.#context.options.onRetire?.();
+    this.#options.onRetire?.();
   }
 
   /** Waits until the run has stored a block. Whatever keeps the node's traces from getting there is `TracesUnusable`. */
   async #reach({ options, live }: Current, number: number): Promise<void> {
     const { store, progress, signal } = this.#context;
-    const byTraces = !this.#context.options.source;
+    const byTraces = !this.#context.source;
     const running = live ?? new LiveRun(store, { ...options, stopBlock: number + 1 });
     const onStall = async (next: number, waitedMs: number): Promise<void> => {
       // The source would try for minutes, and after an outage the node may no longer trace what was missed.
@@ -188,7 +195,7 @@ export class Advancer {
     try {
       await running.reach(number, onStall);
     } catch (cause) {
-      const isTraceFault = cause instanceof Unserved || TRACE_FAULTS.includes(codeOf(cause));
+      const isTraceFault = cause instanceof Unserved || hasCode(cause, TRACE_FAULTS);
       throw byTraces && isTraceFault ? new TracesUnusable(running.next, { cause }) : cause;
     } finally {
       if (!live) await running.stop();

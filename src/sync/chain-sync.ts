@@ -10,7 +10,7 @@ import { MismatchError } from '../checkpoint/build/mismatch.js';
 import { publish } from '../checkpoint/build/publish.js';
 import { assertTrustKept } from '../checkpoint/build/trust.js';
 import { Onboarding, reachFresh } from '../onboard/onboarding.js';
-import { dropReplays } from '../onboard/replay/replay-fetcher.js';
+import { dropReplay } from '../onboard/replay/replay-fetcher.js';
 import type { StorageFetcher } from '../onboard/storage-fetcher.js';
 import { TracesUnusable } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
@@ -18,33 +18,33 @@ import { describeMissingExtras } from '../proofs/capture-extras.js';
 import { withLock } from '../store/lock.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
-import { Advancer } from './advancer.js';
+import { Advancer, type AdvancerOptions } from './advancer.js';
 import { openContext, type SyncContext } from './context.js';
 import type { SyncOptions } from './options.js';
 import { assertSameHistory, nodeBehind } from './same-history.js';
 import { SyncMemory } from './sync-record.js';
+
+type ChainSyncOptions = AdvancerOptions & Pick<SyncOptions, 'extras' | 'startBlock'>;
 
 /** One chain's sync: the newest checkpoint, and the steps to the next. One step runs at a time. */
 export class ChainSync {
   readonly context: SyncContext;
   readonly memory: SyncMemory;
   readonly advancer: Advancer;
-  readonly #listed: Address[];
-  readonly #follows: boolean;
+  readonly #options: ChainSyncOptions;
   #lacksExtras = false;
   latest: Checkpoint | undefined;
 
-  constructor(context: SyncContext, memory: SyncMemory, listed: Address[], follows: boolean) {
+  constructor(context: SyncContext, memory: SyncMemory, options: ChainSyncOptions) {
     this.context = context;
     this.memory = memory;
-    this.advancer = new Advancer(context, memory, follows);
-    this.#listed = listed;
-    this.#follows = follows;
+    this.advancer = new Advancer(context, memory, options);
+    this.#options = options;
   }
 
   /** The accounts that were asked for, a running job's aside. */
   get wanted(): Address[] {
-    return normalizeAccounts([...this.#listed, ...this.memory.record.added]);
+    return normalizeAccounts([...this.context.listed, ...this.memory.record.added]);
   }
 
   /** The accounts that are kept current once they are published: the wanted ones, and a running job's. */
@@ -55,33 +55,29 @@ export class ChainSync {
 
   /** The accounts that the newest checkpoint holds well enough to continue. */
   get published(): Address[] {
-    const { requireSlots } = this.context.options;
+    const { requireSlots } = this.context;
     const usable = this.latest?.accounts.filter((account) => !requireSlots || account.unknown_slot_count === 0) ?? [];
     return addressesOf(usable);
   }
 
   /** An account that is let go must be onboarded afresh, which can take hours, so a slip in the list must not do it. */
   assertNoneLeftOut(): void {
-    const { options, destination } = this.context;
+    const { destination } = this.context;
     const stored = this.latest?.accounts.filter((account) => account.slot_count > 0) ?? [];
     const unlisted = without(addressesOf(stored), this.tracked);
-    if (unlisted.length === 0 || options.dropUnlisted) return;
+    if (unlisted.length === 0) return;
     throw new RefusedError(
       'unlisted_accounts',
       `The database ${destination.database} also tracks ${listAddresses(unlisted)}. Add that to --accounts, use another --database, or stop tracking it with --drop-unlisted.`,
     );
   }
 
-  /** Throws if the node's final block shows it to be behind the newest checkpoint, or on another history. */
-  async assertNotBehind(final: number): Promise<void> {
-    const { context, latest } = this;
-    if (latest && final < latest.header.number) await assertSameHistory(context, latest, { number: final });
-  }
-
   /** The onboarding of those of `accounts` that are not published yet, if there are any. */
-  onboarding(accounts: readonly Address[], startBlock = this.context.options.startBlock): Onboarding | undefined {
+  onboarding(accounts: readonly Address[], startBlock = this.#options.startBlock): Onboarding | undefined {
     const missing = without(accounts, this.published);
-    return missing.length > 0 ? new Onboarding(this.context, this.memory, missing, startBlock) : undefined;
+    const onDatabase = (name: string) =>
+      this.memory.update((record) => ({ replay_databases: [...new Set([...record.replay_databases, name])] }));
+    return missing.length > 0 ? new Onboarding(this.context, missing, { startBlock, onDatabase }) : undefined;
   }
 
   /** Publishes the wanted accounts at a fresh block, with those of a prepared onboarding. */
@@ -90,7 +86,7 @@ export class ChainSync {
     const unwanted = without(this.published, this.tracked);
     const continued = without(this.published, unwanted);
     const accounts = [...continued, ...(onboarding?.accounts ?? [])];
-    const capture = (): Promise<ProofBundle> => context.capture(accounts, context.options.extras ?? true);
+    const capture = (): Promise<ProofBundle> => context.capture(accounts, this.#options.extras ?? true);
     const fetcher = base && continued.length > 0 ? await advancer.fetcher(base, continued) : undefined;
     let checkpoint: Checkpoint | undefined;
     try {
@@ -125,15 +121,16 @@ export class ChainSync {
   /** After a publication: leaves one run, and nothing of an onboarding that has ended. */
   async tidy(finished: Onboarding | undefined, idle: boolean): Promise<void> {
     await finished?.close(true);
-    if (idle) await dropReplays(this.context, this.memory);
+    const replays = idle ? this.memory.record.replay_databases : [];
+    for (const name of replays) await dropReplay(this.context.store, name);
+    if (replays.length > 0) await this.memory.update(() => ({ replay_databases: [] }));
     if (this.latest) await this.advancer.resumeFrom(this.latest);
   }
 
   /** A follower says so once, until the node has proven them all again. */
   #noteMissingExtras(bundle: ProofBundle): void {
-    const { options, progress } = this.context;
-    const note = options.extras === false ? undefined : describeMissingExtras(bundle);
-    if (note && !this.#lacksExtras) progress.note(note);
+    const note = this.#options.extras === false ? undefined : describeMissingExtras(bundle);
+    if (note && !this.#lacksExtras) this.context.progress.note(note);
     this.#lacksExtras = note !== undefined;
   }
 
@@ -151,17 +148,21 @@ export class ChainSync {
     const { store, destination, progress } = this.context;
     const runs = fetchers.flatMap((fetcher) => (fetcher.run ? [fetcher.run] : []));
     return withCohorts(store, runs, (cohorts) =>
-      publish(destination, { bundle, base: base?.snapshot_id, byFollower: this.#follows, progress }, async (build) => {
-        const staged: Staged[] = [];
-        for (const fetcher of fetchers)
-          staged.push(
-            ...(await fetcher.stage(
-              build,
-              cohorts.find(({ run }) => run === fetcher.run),
-            )),
-          );
-        return staged.map((part) => ({ cancunTime: this.context.chain.cancunTime, ...part }));
-      }),
+      publish(
+        destination,
+        { bundle, base: base?.snapshot_id, byFollower: this.#options.follows, progress },
+        async (build) => {
+          const staged: Staged[] = [];
+          for (const fetcher of fetchers)
+            staged.push(
+              ...(await fetcher.stage(
+                build,
+                cohorts.find(({ run }) => run === fetcher.run),
+              )),
+            );
+          return staged.map((part) => ({ cancunTime: this.context.chain.cancunTime, ...part }));
+        },
+      ),
     );
   }
 }
@@ -178,7 +179,6 @@ export async function withChainSync<T>(
   follows: boolean,
   work: (chainSync: ChainSync) => Promise<T>,
 ): Promise<T> {
-  const listed = normalizeAccounts(options.accounts);
   const ended = new AbortController();
   const end = (): void => ended.abort();
   const signal = AbortSignal.any([ended.signal, ...(options.signal ? [options.signal] : [])]);
@@ -192,14 +192,14 @@ export async function withChainSync<T>(
   };
   const run = async (): Promise<T> => {
     const memory = await SyncMemory.load(store);
-    const chainSync = new ChainSync(context, memory, listed, follows);
+    const chainSync = new ChainSync(context, memory, { ...options, follows });
     chainSync.latest = await latestCheckpoint(context.destination);
     await chainSync.advancer.assertReplaceable();
-    chainSync.assertNoneLeftOut();
+    if (!options.dropUnlisted) chainSync.assertNoneLeftOut();
     if (!options.trustProvider)
       assertTrustKept(chainSync.latest, context.confirmRpc ? 'two-providers' : 'provider', 'Give --confirm-rpc again');
     // An added account that the list now names is the list's to drop.
-    const added = without(memory.record.added, listed);
+    const added = without(memory.record.added, context.listed);
     if (added.length < memory.record.added.length) await memory.update(() => ({ added }));
     return work(chainSync).finally(() => {
       end();

@@ -1,47 +1,37 @@
 import { join } from 'node:path';
 import { latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
+import { assertSameChain } from '../catalog/write-manifest.js';
+import { normalizeAccounts } from '../chain/accounts.js';
 import { type Chain, describeChain, knownChain, resolveChain } from '../chain/chains.js';
+import type { ErrorCode } from '../chain/error-codes.js';
 import { RefusedError, UnreachableError } from '../chain/errors.js';
-import { headerFields, headerFromBlock } from '../chain/header.js';
-import type { Address } from '../chain/hex.js';
-import { type Progress, SILENT } from '../chain/progress.js';
+import { headerFields } from '../chain/header.js';
+import { SILENT } from '../chain/progress.js';
 import { assertProvable } from '../chain/rules/unprovable.js';
 import { checkpointStore } from '../checkpoint/read/locate.js';
+import { headerFromBlock } from '../net/rpc/block-header.js';
 import { openRpc } from '../net/rpc/client.js';
 import { type Rpc, readChainId, readFinalized, readHeight } from '../net/rpc/rpc.js';
-import type { ProofBundle } from '../proofs/bundle.js';
+import type { OnboardContext } from '../onboard/context.js';
 import { captureProofs } from '../proofs/capture.js';
 import { assertSecondProvider } from '../proofs/confirm.js';
 import { findRun } from '../runner/run.js';
 import { openSource } from '../sources/open.js';
-import type { Source, SourceName } from '../sources/source.js';
 import type { Store } from '../store/store.js';
 import type { SyncOptions } from './options.js';
 
-/** What every step of one chain's sync works with. */
-export interface SyncContext {
-  options: SyncOptions;
-  /** The database of the run, and the one that holds the checkpoints. */
-  store: Store;
+/** What every step of one chain's sync works with. `store` is the database of the run. */
+export interface SyncContext extends OnboardContext {
+  /** The database that holds the checkpoints. */
   destination: Store;
-  chain: Chain;
-  rpc: Rpc;
   confirmRpc?: Rpc;
-  workDir: string;
-  signal: AbortSignal;
-  progress: Progress;
   /** Checks the chain of a node that was down when the context was opened. Otherwise it does nothing. */
   assertNode(): Promise<void>;
-  /** Only a bundle that is to be published needs `extras`. */
-  capture(accounts: readonly Address[], extras?: boolean): Promise<ProofBundle>;
-  /** The newest block that counts as final. */
-  finalHeight(): Promise<number>;
-  source(name: SourceName): Promise<Source>;
 }
 
 /** What a mistyped key or path gives. Waiting does not mend those. */
-const WRONG_URL = ['rpc_denied', 'bad_reply'];
+const WRONG_URL: ErrorCode[] = ['rpc_denied', 'bad_reply'];
 
 /** With `mayWait`, a node that is down is no error where a checkpoint names the chain. */
 export async function openContext(
@@ -51,6 +41,7 @@ export async function openContext(
   mayWait = false,
 ): Promise<SyncContext> {
   const { progress = SILENT, confirmations, parallelWorkers, fork } = options;
+  const listed = normalizeAccounts(options.accounts);
   assertSecondProvider(options.rpc, options.confirmRpc);
   const rpc = openRpc(options.rpc, { signal, progress });
   const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal, progress });
@@ -58,7 +49,8 @@ export async function openContext(
   const latest = await latestCheckpoint(destination);
   const askNode = async (): Promise<Chain> => {
     const served = await chainOf(store, rpc, latest, options);
-    assertSameChain(destination, latest, served);
+    // Accounts that were imported, or that advance by refetching, have no run to name their chain.
+    if (latest) await assertSameChain(destination, served.id);
     return served;
   };
   let unchecked = false;
@@ -69,22 +61,18 @@ export async function openContext(
     unchecked = true;
     return recorded;
   });
-  const source = (name: SourceName): Promise<Source> => {
-    const endpoint = name === options.source ? options.endpoint : undefined;
-    return openSource({ name, endpoint, rpc: options.rpc, confirmations, parallelWorkers }, chain);
-  };
+  const source = { name: options.source ?? 'rpc', endpoint: options.source && options.endpoint };
+  const open = () => openSource({ ...source, rpc: options.rpc, confirmations, parallelWorkers }, chain);
   // A missing key or a bad endpoint is reported now, not after hours of onboarding.
-  await source(options.source ?? 'rpc');
+  await open();
+  const { bootstrap, requireSlots, chunkBlocks, reorgLookback } = options;
   return {
-    options,
-    store,
-    chain,
-    rpc,
-    confirmRpc,
-    signal,
-    progress,
-    source,
-    destination,
+    ...{ store, destination, chain, rpc, confirmRpc, signal, progress },
+    ...{ bootstrap, requireSlots, chunkBlocks, reorgLookback },
+    listed,
+    source: options.source && source,
+    openSource: open,
+    probe: (limits) => openRpc(options.rpc, { ...limits, signal }),
     workDir: join(store.home, 'work', store.database),
     async assertNode() {
       if (unchecked) await askNode();
@@ -96,16 +84,6 @@ export async function openContext(
         ? (await readFinalized(rpc, { signal })).number
         : (await readHeight(rpc)) - confirmations,
   };
-}
-
-/** Accounts that were imported, or that advance by refetching, have no run to name their chain. */
-function assertSameChain(destination: Store, latest: Checkpoint | undefined, chain: Chain): void {
-  const id = latest?.chain_id ?? chain.id;
-  if (id === chain.id) return;
-  throw new RefusedError(
-    'wrong_chain',
-    `The node serves chain ${describeChain(chain.id)}, but the checkpoints in the database ${destination.database} are of ${describeChain(id)}. Correct the endpoint, or use another database.`,
-  );
 }
 
 /** What `chainOf` gives for a node on the checkpoint's chain, if the flags and the records are enough to tell. */

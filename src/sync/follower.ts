@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { followersCheckpoints, latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { without } from '../chain/addresses.js';
-import { BudgetError, codeOf, EvmStateError, messageOf, UnreachableError } from '../chain/errors.js';
+import { messageOf } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
@@ -13,11 +13,11 @@ import type { Onboarding } from '../onboard/onboarding.js';
 import { MethodFailed } from '../onboard/storage-fetcher.js';
 import type { Store } from '../store/store.js';
 import { type ChainSync, withChainSync } from './chain-sync.js';
+import { blocksUntilDue, type Every, type FollowEvent, react, START } from './follow-policy.js';
 import { busyError, finishJob, submitJob } from './jobs.js';
 import type { SyncOptions } from './options.js';
+import { assertSameHistory } from './same-history.js';
 import type { Job } from './sync-record.js';
-
-export type Every = { blocks: number } | { milliseconds: number };
 
 export interface FollowOptions extends SyncOptions {
   /** How often to publish. Default: once a minute. */
@@ -43,39 +43,21 @@ interface Pending {
   settled: boolean;
 }
 
-const POLL_MS = { shortest: 50, longest: 1000 };
-const PRUNE_EVERY_MS = 10_000;
-const JOB_ATTEMPTS = 5;
-const PASSING_RETRIES = 5;
-const LONGEST_BACKOFF_MS = 30_000;
-/** Failures that a moment mends: another command's lock, a reorganization between two steps, or one wrong answer. */
-const PASSING = new Set<unknown>([
-  ...['locked', 'wrong_header', 'missing_blocks'],
-  ...['bad_account_proof', 'bad_storage_proof', 'proof_contradicted', 'proof_withheld', 'code_mismatch'],
-  ...['header_hash_mismatch', 'wrong_block'],
-]);
-
-/** Keeps one chain's checkpoints current until its signal is aborted. */
+/** Keeps one chain's checkpoints current until its signal is aborted. It does what follow-policy.ts decides. */
 export class Follower {
   readonly #chainSync: ChainSync;
   readonly #options: FollowerOptions;
+  #state = START;
   #pending: Pending | undefined;
-  #publishedAt = Number.NEGATIVE_INFINITY;
-  #pruneAfter = 0;
   #removable: Set<string> | undefined;
-  /** Whether the budget has run out since the last publication. */
-  #needsRoom = false;
-  #problem: string | null = null;
-  /** What keeps it from publishing: a failure that a second try did not mend, or an endpoint that does not answer. */
-  trouble: string | undefined;
-  /** Failures of the job's onboarding since the other accounts last had trouble, and when to try it again. */
-  #jobSetbacks = { count: 0, until: 0 };
-  /** The job for which a prune has tried to make room. */
-  #prunedFor: Job | null = null;
 
   constructor(chainSync: ChainSync, options: FollowerOptions) {
     this.#chainSync = chainSync;
     this.#options = options;
+  }
+
+  get trouble(): string | undefined {
+    return this.#state.trouble;
   }
 
   get tracked(): readonly Address[] {
@@ -90,7 +72,11 @@ export class Follower {
   status(): { job: Job | null; sync: object } {
     const { onboarding } = this.#pending ?? {};
     const advances_by = this.#chainSync.advancer.hasRun ? (this.#options.source ?? 'rpc') : 'proofs';
-    const sync = { advances_by, onboarding: onboarding?.choices ?? [], problem: this.#problem ?? this.trouble ?? null };
+    const sync = {
+      advances_by,
+      onboarding: onboarding?.choices ?? [],
+      problem: this.#state.problem ?? this.trouble ?? null,
+    };
     return { job: this.#chainSync.memory.record.job, sync };
   }
 
@@ -102,53 +88,38 @@ export class Follower {
   }
 
   async run(): Promise<void> {
-    const { signal, progress } = this.#chainSync.context;
-    const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
-    /** Failures in a row, by their code. */
-    const failures = new Map<unknown, number>();
-    for (let idle = 0; !signal.aborted; ) {
+    const chainSync = this.#chainSync;
+    const { signal, destination } = chainSync.context;
+    while (!signal.aborted) {
       try {
-        if (failures.size > 0) this.#chainSync.latest = await latestCheckpoint(this.#chainSync.context.destination);
-        if (this.#needsRoom && failures.size > 0) await this.#prune();
-        idle = (await this.#step()) ? 0 : idle + 1;
-        if (idle === 0) this.#needsRoom = false;
-        failures.clear();
-        this.#problem = null;
-        this.trouble = undefined;
-        if (idle > 0) await pause(Math.min(POLL_MS.shortest * 1.2 ** idle, POLL_MS.longest));
+        const { failures, needsRoom } = this.#state;
+        if (failures.length > 0) chainSync.latest = await latestCheckpoint(destination);
+        if (failures.length > 0 && needsRoom) await this.#prune();
+        await this.handle({ type: 'stepped', published: await this.#step() });
       } catch (error) {
-        if (signal.aborted) break;
-        const alike = failures.get(codeOf(error)) ?? 0;
-        failures.set(codeOf(error), alike + 1);
-        // The next step begins with a prune, which may make the room.
-        if (error instanceof BudgetError && !this.#needsRoom) this.#needsRoom = true;
-        else if (!this.#isPassing(error, alike) && !this.#outlasts(error)) throw error;
-        if (this.#problem !== messageOf(error)) progress.note(`${messageOf(error)} Sync keeps trying.`);
-        if (this.#problem !== null) this.trouble = messageOf(error);
-        this.#problem = messageOf(error);
-        this.#jobSetbacks.count = 0;
-        await pause(Math.min(250 * 2 ** alike, LONGEST_BACKOFF_MS));
+        const [hasCheckpoint, isWatched] = [chainSync.latest !== undefined, this.#options.isWatched === true];
+        if (!signal.aborted) await this.handle({ type: 'failed', error, hasCheckpoint, isWatched });
       }
     }
     if (!this.#options.signal?.aborted) signal.throwIfAborted();
+  }
+
+  async handle(event: FollowEvent): Promise<void> {
+    const { signal, progress } = this.#chainSync.context;
+    const { state, action, pauseMs, note } = react(this.#state, event);
+    const error = 'error' in event ? event.error : undefined;
+    this.#state = state;
+    if (action === 'stop') throw error;
+    if (action === 'prune') await this.#prune();
+    if (action === 'fail job') await finishJob(this.#chainSync, { error: messageOf(error) });
+    if (note) progress.note(note);
+    if (pauseMs) await sleep(pauseMs, undefined, { signal }).catch(() => {});
   }
 
   /** Ends a background onboarding, once the chainSync's signal is aborted. */
   async close(): Promise<void> {
     await this.#pending?.prepared.catch(() => {});
     await this.#pending?.onboarding.close(false);
-  }
-
-  /** An outage is waited out for ever, but only by a sync that has something to keep current. */
-  #isPassing(error: unknown, alike: number): boolean {
-    if (PASSING.has(codeOf(error))) return codeOf(error) === 'locked' || alike < PASSING_RETRIES;
-    return error instanceof UnreachableError && error.code !== 'no_method' && this.#chainSync.latest !== undefined;
-  }
-
-  /** Nothing unproven is published, so trying again is safe. Only an orphaned checkpoint needs the user to act first. */
-  #outlasts(error: unknown): boolean {
-    const canServe = this.#options.isWatched === true && this.#chainSync.latest !== undefined;
-    return canServe && error instanceof EvmStateError && error.code !== 'orphaned_checkpoint';
   }
 
   /** Does what is due, and says whether that was a publication. */
@@ -173,7 +144,7 @@ export class Follower {
     const { job } = chainSync.memory.record;
     const listed = chainSync.onboarding(chainSync.wanted);
     if (listed || job?.state !== 'running') return listed && prepareInBackground(listed, false);
-    if (performance.now() < this.#jobSetbacks.until) return undefined;
+    if (performance.now() < this.#state.job.retryAt) return undefined;
     const asked = chainSync.onboarding(job.accounts, job.start_block ?? undefined);
     if (!asked) await finishJob(chainSync, { snapshot_id: chainSync.latest?.snapshot_id ?? '' });
     return asked && prepareInBackground(asked, true);
@@ -201,49 +172,26 @@ export class Follower {
       const before = this.#chainSync.latest;
       const alone = await this.#chainSync.publishNext();
       await this.#published(alone);
-      await this.#setBackJob(error);
+      const jobId = this.#chainSync.memory.record.job?.job_id ?? '';
+      await this.handle({ type: 'job failed', error, jobId, now: performance.now() });
       return alone !== before;
     }
     this.#pending = undefined;
-    this.#jobSetbacks = { count: 0, until: 0 };
     await this.#published(checkpoint, { onboarding, forJob });
     return true;
   }
 
-  /** A job's failure never holds up the other accounts. One that may pass is tried again a few times. */
-  async #setBackJob(error: unknown): Promise<void> {
-    const { progress } = this.#chainSync.context;
-    const { job } = this.#chainSync.memory.record;
-    if (error instanceof BudgetError && this.#prunedFor !== job) {
-      await this.#prune();
-      this.#prunedFor = job;
-      progress.note(`${messageOf(error)} Sync has pruned, and tries the job again.`);
-      return;
-    }
-    const count = this.#jobSetbacks.count + 1;
-    if (this.#isPassing(error, 0) && count < JOB_ATTEMPTS) {
-      this.#jobSetbacks = { count, until: performance.now() + 2000 * 2 ** count };
-      progress.note(`${messageOf(error)} The job will be tried again.`);
-      return;
-    }
-    this.#jobSetbacks = { count: 0, until: 0 };
-    await finishJob(this.#chainSync, { error: messageOf(error) });
-    progress.note(`The job failed, and the other accounts go on. ${messageOf(error)}`);
-  }
-
   async #isDue(): Promise<boolean> {
-    const { every = { milliseconds: 60_000 } } = this.#options;
-    const last = this.#chainSync.latest?.header.number ?? -1;
-    const isFirst = this.#publishedAt === Number.NEGATIVE_INFINITY;
-    if ('milliseconds' in every && performance.now() - this.#publishedAt < every.milliseconds) return false;
-    if (isFirst) return true;
-    const final = await this.#chainSync.context.finalHeight();
-    if (final < last) await this.#chainSync.assertNotBehind(final);
-    return final >= last + ('blocks' in every ? every.blocks : 1);
+    const { context, latest } = this.#chainSync;
+    const blocks = blocksUntilDue(this.#state, this.#options.every ?? { milliseconds: 60_000 }, performance.now());
+    if (blocks === 0 || blocks === Number.POSITIVE_INFINITY) return blocks === 0;
+    const [final, last] = [await context.finalHeight(), latest?.header.number ?? -1];
+    if (latest && final < last) await assertSameHistory(context, latest, { number: final });
+    return final >= last + blocks;
   }
 
   async #published(checkpoint: Checkpoint, finished?: Pick<Pending, 'onboarding' | 'forJob'>): Promise<void> {
-    this.#publishedAt = performance.now();
+    const now = performance.now();
     if (checkpoint.by_follower) this.#removable?.add(checkpoint.snapshot_id);
     this.#options.onCheckpoint?.(checkpoint);
     const { progress } = this.#chainSync.context;
@@ -259,7 +207,7 @@ export class Follower {
       ? finished.forJob || state !== 'running'
       : !this.#pending && (state === undefined || state === 'done');
     await this.#chainSync.tidy(finished?.onboarding, idle);
-    if (performance.now() >= this.#pruneAfter) await this.#prune();
+    await this.handle({ type: 'published', now, joined: finished !== undefined });
   }
 
   async #prune(): Promise<void> {
@@ -272,8 +220,7 @@ export class Follower {
     for (const id of removed) this.#removable?.delete(id);
     // A follower never goes back to an old checkpoint that a pin or a dropped account keeps, so that holds no history.
     if (latest && advancer.hasRun) await pruneSource(context.store, latest.snapshot_id, keepBlocks, keepLatest);
-    // However many checkpoints readers hold, pruning takes no more than a twentieth of the time.
-    this.#pruneAfter = started + Math.max(PRUNE_EVERY_MS, 20 * (performance.now() - started));
+    await this.handle({ type: 'pruned', started, now: performance.now() });
   }
 }
 
@@ -294,7 +241,7 @@ export async function follow(store: Store, options: FollowerOptions): Promise<Ch
     step: (update) => told.step(update),
     note: (message) => told.note(message),
     blocked(cause) {
-      if (follower) follower.trouble = cause;
+      void follower?.handle({ type: 'blocked', cause });
       told.blocked?.(cause);
     },
   };

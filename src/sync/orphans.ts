@@ -13,8 +13,7 @@ const NEXT_OLDER = 'NOT orphaned AND number <= {top:UInt64} AND snapshot_id NOT 
  */
 export async function assertCanonical(context: SyncContext, base: Checkpoint): Promise<void> {
   if (base.finality === 'finalized') return;
-  const { destination, rpc, signal, options } = context;
-  const { reorgLookback = DEFAULT_REORG_LOOKBACK } = options;
+  const { destination, rpc, signal, reorgLookback = DEFAULT_REORG_LOOKBACK } = context;
   const top = base.header.number;
   const dead: string[] = [];
   for (let next: Checkpoint | undefined = base; next; ) {

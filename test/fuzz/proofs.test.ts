@@ -1,7 +1,8 @@
 import { RLP } from '@ethereumjs/rlp';
 import { beforeAll, expect, test } from 'vitest';
-import { decodeHeader, headerFields, headerFromBlock } from '../../src/chain/header.js';
+import { decodeHeader, headerFields } from '../../src/chain/header.js';
 import { keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
+import { headerFromBlock } from '../../src/net/rpc/block-header.js';
 import { decodeNode } from '../../src/onboard/crawl/crawl-node.js';
 import { proveAccount } from '../../src/proofs/account-proof.js';
 import { encodeBundle, verifyBundle } from '../../src/proofs/bundle.js';

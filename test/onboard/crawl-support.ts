@@ -45,7 +45,7 @@ export async function rawTrieNode(pairs) {
 }
 
 export const contextOf = (space, rpc, accounts, rest = {}) => ({
-  options: { accounts },
+  listed: accounts,
   chain: CHAIN,
   rpc,
   workDir: space.path('work'),

@@ -27,7 +27,11 @@ describe.skipIf(!hasGeth)('findCreationBlock', () => {
   async function finder({ onTestFinished }, { geth }, intercept = (_call) => undefined, options = {}) {
     const proxy = await startFinalProxy(geth.url, { intercept });
     onTestFinished(() => proxy.close());
-    const context = await openContext(space.store, { accounts: [], rpc: proxy.url, ...options }, AbortSignal.any([]));
+    const context = await openContext(
+      space.store,
+      { accounts: [ALLOCATED], rpc: proxy.url, ...options },
+      AbortSignal.any([]),
+    );
     const { header } = await context.capture([ALLOCATED]);
     return (address) => findCreationBlock(context, header, address);
   }

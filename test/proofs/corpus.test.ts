@@ -1,8 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { VerificationError } from '../../src/chain/errors.js';
-import { decodeHeader, headerFields, headerFromBlock } from '../../src/chain/header.js';
+import { decodeHeader, headerFields } from '../../src/chain/header.js';
 import { EMPTY_CODE_HASH, EMPTY_ROOT, keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
+import { headerFromBlock } from '../../src/net/rpc/block-header.js';
 import { openRpc } from '../../src/net/rpc/client.js';
 import { proveAccount } from '../../src/proofs/account-proof.js';
 import { encodeBundle, verifyBundle } from '../../src/proofs/bundle.js';

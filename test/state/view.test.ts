@@ -6,20 +6,19 @@ import { listPins } from '../../src/catalog/pin.js';
 import { keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { openCheckpointView } from '../../src/checkpoint/read/checkpoint-view.js';
-import { storageEntries } from '../../src/checkpoint/read/page.js';
 import { openExportView } from '../../src/export/export-view.js';
 import { writeExport } from '../../src/export/write-export.js';
 import { NodeSet } from '../../src/proofs/node-set.js';
 import { changesBetween } from '../../src/state/changes.js';
 import { ProvenTable } from '../../src/state/proven-table.js';
-import { storageTrieOf } from '../../src/state/proven-view.js';
+import { storageEntries } from '../../src/state/storage-entries.js';
 import { leafCache, StorageTrie } from '../../src/state/storage-trie.js';
 import { bucketOf } from '../../src/trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../../src/trie/storage-root.js';
 import { address, hashedSlot, ModelChain, slots, word } from '../support/model-chain.js';
 import { testWorkspace, workspace } from '../support/workspace.js';
 
-const trieNodeAt = async (view, account, path) => storageTrieOf(view, account).nodeAt(path);
+const trieNodeAt = async (view, account, path) => view.trieOf(account).nodeAt(path);
 
 const [BIG, GROWING, SINGLE, ABSENT, UNTRACKED] = [1, 2, 3, 4, 5].map(address);
 const ALL = [BIG, GROWING, SINGLE, ABSENT];

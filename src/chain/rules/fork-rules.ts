@@ -1,4 +1,3 @@
-import { type NodeFork, nodeForkAt } from '../../proofs/node-config.js';
 import { type Header, type HeaderFields, headerFields } from '../header.js';
 import { type Address, type Hex, toWord } from '../hex.js';
 import {
@@ -20,7 +19,16 @@ import {
   reaches,
   standardPrecompiles,
 } from './forks.js';
-import { descriptionOf, evmAfter, LAST_KNOWN_FORK_TIME, ownerOfUpgrade, parseFork, upgradesAt } from './schedule.js';
+import {
+  descriptionOf,
+  evmAfter,
+  LAST_KNOWN_FORK_TIME,
+  type NodeFork,
+  nodeForkAt,
+  ownerOfUpgrade,
+  parseFork,
+  upgradesAt,
+} from './schedule.js';
 
 /** All that a block's rules are worked out from. Only the header is proven. */
 export interface RuleSources {

@@ -1,7 +1,7 @@
 // Questions about the chains' descriptions.
 
 import { InputError } from '../errors.js';
-import { quote } from '../hex.js';
+import { type Address, quote } from '../hex.js';
 import { type ChainDescription, DESCRIPTIONS, ETHEREUM, type SystemAccount, type Upgrade } from './descriptions.js';
 import { FORKS, type Fork, isFork } from './forks.js';
 
@@ -55,3 +55,15 @@ export function parseFork(text: string, chainId?: number): string {
 /** The chain that has an upgrade of this name, unless it is a name that all chains share. */
 export const ownerOfUpgrade = (name: string): ChainDescription | undefined =>
   isFork(name) ? undefined : DESCRIPTIONS.find(({ upgrades }) => upgrades?.some((upgrade) => upgrade.name === name));
+
+/** A fork as a node's eth_config describes it. */
+export interface NodeFork {
+  /** 0 for a fork that the chain has had from its genesis. */
+  activation_time: number;
+  precompiles: Address[];
+  blob_fraction?: number;
+}
+
+/** The one of a node's forks that a block belongs to. A block from before the head's fork has none. */
+export const nodeForkAt = (forks: readonly NodeFork[] | undefined, timestamp: number): NodeFork | undefined =>
+  forks?.findLast((fork) => fork.activation_time <= timestamp);

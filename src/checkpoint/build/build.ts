@@ -1,4 +1,5 @@
 import type { LayerRef, Manifest, SourceRecord } from '../../catalog/manifest.js';
+import type { Finality } from '../../chain/finality.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { Progress } from '../../chain/progress.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
@@ -38,6 +39,6 @@ export interface Staged {
   source: SourceRecord;
   accounts: StagedAccount[];
   /** The finality of the blocks that it used. */
-  finality?: string[];
+  finality?: Finality[];
   cancunTime?: number | null;
 }

@@ -1,7 +1,7 @@
-import type { AccountState } from '../../catalog/manifest.js';
 import { VerificationError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
+import type { AccountState } from '../../state/account-state.js';
 import type { Observed } from './build.js';
 
 export interface Mismatch {

@@ -1,4 +1,5 @@
 import { KIND } from '../../chain/block-state.js';
+import type { Finality } from '../../chain/finality.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
@@ -13,7 +14,7 @@ interface LastWord {
 /** A source that delivered some of the blocks. */
 export interface Stream {
   source: string;
-  finality: string;
+  finality: Finality;
 }
 
 /** What an interval of blocks says besides storage. */

@@ -4,6 +4,7 @@ import { type Checkpoint, MANIFEST_VERSION, type Manifest, summarizeHeader } fro
 import { assertSameChain, writeManifest } from '../../catalog/write-manifest.js';
 import { knownChain } from '../../chain/chains.js';
 import { RefusedError, VerificationError } from '../../chain/errors.js';
+import { weakestFinality } from '../../chain/finality.js';
 import type { Header } from '../../chain/header.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
@@ -130,7 +131,7 @@ async function verifyStaged(build: Build, id: string, staged: Staged[], full: bo
     ...(bundle.fork && { fork: bundle.fork }),
     header: summarizeHeader(bundle.header),
     header_trust: bundle.headerTrust,
-    finality: weakest(finality),
+    finality: weakestFinality(finality),
     state_checksum: stateChecksum(bundle.accounts),
     base: base?.snapshot_id ?? null,
     sources: staged.map(({ source }) => source),
@@ -138,9 +139,4 @@ async function verifyStaged(build: Build, id: string, staged: Staged[], full: bo
     layer_rows: Object.fromEntries(layers.map((layer) => [layer, base?.layer_rows[layer] ?? counted[layer] ?? 0])),
     hashed_leaves: hashedLeaves,
   };
-}
-
-/** `confirmations:N` sorts before `finalized`, and by N. */
-function weakest(finality: string[]): string {
-  return finality.toSorted((a, b) => a.localeCompare(b, 'en', { numeric: true }))[0] as string;
 }

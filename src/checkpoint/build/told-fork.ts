@@ -1,7 +1,6 @@
 import type { Manifest } from '../../catalog/manifest.js';
-import { descriptionOf, upgradesAt } from '../../chain/rules/schedule.js';
+import { descriptionOf, nodeForkAt, upgradesAt } from '../../chain/rules/schedule.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
-import { nodeForkAt } from '../../proofs/node-config.js';
 
 /** The bundle, with the fork that its base was told, unless it has its own or the chain has forked since. */
 export function inheritFork(bundle: ProofBundle, base: Manifest | undefined): ProofBundle {

@@ -1,6 +1,7 @@
-import { type AccountState, accountState, type Manifest, trackedAccount } from '../../catalog/manifest.js';
+import { type Manifest, trackedAccount } from '../../catalog/manifest.js';
 import type { Address, Hex } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
+import { type AccountState, accountState } from '../../state/account-state.js';
 import type { Store } from '../../store/store.js';
 import { provenBundle } from './verify.js';
 

@@ -1,18 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { assertLive, readProofs } from '../../catalog/catalog.js';
-import {
-  type AccountState,
-  accountState,
-  type HeaderSummary,
-  type Manifest,
-  summarizeHeader,
-} from '../../catalog/manifest.js';
+import { type HeaderSummary, type Manifest, summarizeHeader } from '../../catalog/manifest.js';
 import { withLease } from '../../catalog/pin.js';
 import { addressesOf } from '../../chain/addresses.js';
 import { VerificationError } from '../../chain/errors.js';
 import type { Hash } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import { type ProofBundle, stateChecksum, verifyBundle } from '../../proofs/bundle.js';
+import { type AccountState, accountState } from '../../state/account-state.js';
 import type { Store } from '../../store/store.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { hashStored } from '../build/hash-stack.js';

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { findCheckpoint } from '../../catalog/catalog.js';
-import { type AccountState, type CheckpointSummary, summarize } from '../../catalog/manifest.js';
+import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { type Address, parseAddress } from '../../chain/hex.js';
+import type { AccountState } from '../../state/account-state.js';
 import { action, ID_HELP } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 

@@ -144,3 +144,9 @@ function networkReason(error: unknown): string {
   const cause = (error instanceof Error && error.cause) || error;
   return nodeText(messageOf(cause instanceof AggregateError ? cause.errors[0] : cause));
 }
+
+/** Whether credentials can go to this origin without crossing a network in plain text. */
+export function isConfidential(origin: string): boolean {
+  const { protocol, hostname } = new URL(origin);
+  return protocol === 'https:' || /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/.test(hostname);
+}

@@ -1,4 +1,5 @@
 import pRetry from 'p-retry';
+import type { ErrorCode } from '../../chain/error-codes.js';
 import { EvmStateError, UnreachableError } from '../../chain/errors.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import type { Gate } from './gate.js';
@@ -8,7 +9,7 @@ export class Setback extends UnreachableError {
   readonly verdict: 'throttled' | 'failed';
   readonly retryAfterMs: number;
 
-  constructor(code: string, message: string, { throttled = false, retryAfterMs = 0 } = {}) {
+  constructor(code: ErrorCode, message: string, { throttled = false, retryAfterMs = 0 } = {}) {
     super(code, message);
     this.verdict = throttled ? 'throttled' : 'failed';
     this.retryAfterMs = retryAfterMs;

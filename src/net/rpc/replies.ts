@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { ErrorCode } from '../../chain/error-codes.js';
 import { UnreachableError } from '../../chain/errors.js';
 import { Setback } from '../gate/retry.js';
 import { nodeText, RpcError } from './rpc.js';
@@ -61,7 +62,7 @@ export function readReply(reply: Reply, origin: string, batched: boolean): (call
   const byId = new Map(items.map((item) => [String(item.id), item]));
   // A node that rejects the request as a whole sends one error, without an id.
   const general = items.length === 1 && items[0]?.id == null ? items[0]?.error : undefined;
-  const setback = (code: string, message: string): Outcome => ({
+  const setback = (code: ErrorCode, message: string): Outcome => ({
     error: new Setback(code, message, { throttled: code === 'rpc_throttled', retryAfterMs }),
   });
 

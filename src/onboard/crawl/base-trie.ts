@@ -1,5 +1,4 @@
 import { type Address, type Hash, hashAt } from '../../chain/hex.js';
-import { storageTrieOf } from '../../state/proven-view.js';
 import type { StateView } from '../../state/state-view.js';
 import type { StorageTrie } from '../../state/storage-trie.js';
 import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
@@ -20,7 +19,7 @@ export class BaseTrie {
   }
 
   static async open(view: StateView, address: Address): Promise<BaseTrie> {
-    return new BaseTrie((await view.account(address)).storageRoot, storageTrieOf(view, address));
+    return new BaseTrie((await view.account(address)).storageRoot, view.trieOf(address));
   }
 
   nodeAt(path: string): Promise<TrieNode | undefined> {

@@ -8,10 +8,10 @@ import { writeLayer } from '../../checkpoint/layers/layer-writer.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import type { StateView } from '../../state/state-view.js';
-import type { SyncContext } from '../../sync/context.js';
 import { LEAF } from '../../trie/leaves.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
 import { sourceAdvice } from '../traces.js';
+import type { CrawlContext } from './crawler.js';
 import { Crawler, OutOfReach } from './crawler.js';
 import type { TrieWalk } from './trie-walk.js';
 import { rowsOf } from './walk-rows.js';
@@ -90,7 +90,7 @@ async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise
  * Storage from eth_getProof alone. Without `base` it crawls each account's whole trie; with it, it fetches only the
  * nodes that differ, and stages a delta.
  */
-export function crawlFetcher(context: SyncContext, accounts: Address[], base?: StateView): StorageFetcher {
+export function crawlFetcher(context: CrawlContext, accounts: Address[], base?: StateView): StorageFetcher {
   let crawler: Crawler | undefined;
   let stalls = new Stalls();
   let isComplete = false;
@@ -121,7 +121,7 @@ export function crawlFetcher(context: SyncContext, accounts: Address[], base?: S
         const reason = `the node stopped proving ${MAX_STALLS} blocks before anything was gained`;
         throw giveUp(new OutOfReach(unfinished, reason), error);
       }
-      const unnamed = context.options.requireSlots ? await withUnknownSlots(crawler) : [];
+      const unnamed = context.requireSlots ? await withUnknownSlots(crawler) : [];
       if (unnamed.length > 0)
         throw giveUp(
           new OutOfReach(unnamed, 'some raw slots cannot be guessed, and --require-slots asks for them all'),
@@ -138,7 +138,7 @@ export function crawlFetcher(context: SyncContext, accounts: Address[], base?: S
       crawler = undefined;
       await closing?.miner.stop();
       // A refetch needs a leaf's probe again whenever the leaf changes. With a source of blocks there is no refetch.
-      await (published && context.options.source ? closing?.book.discard() : closing?.book.flush());
+      await (published && context.source ? closing?.book.discard() : closing?.book.flush());
     },
   };
 }

@@ -1,13 +1,12 @@
 import pMap from 'p-map';
-import { normalizeAccounts } from '../../chain/accounts.js';
 import { addressesOf } from '../../chain/addresses.js';
 import type { Header } from '../../chain/header.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { StateView } from '../../state/state-view.js';
 import { inPieces } from '../../store/statement.js';
-import type { SyncContext } from '../../sync/context.js';
 import { Miner } from '../../trie/miner.js';
+import type { OnboardContext } from '../context.js';
 import { WindowMoved } from '../storage-fetcher.js';
 import { BaseTrie } from './base-trie.js';
 import { commonSlots, LikelySlots } from './likely-slots.js';
@@ -23,6 +22,11 @@ const SLOW_PROBE_NIBBLES = 8;
 const ACCOUNTS_AT_ONCE = 256;
 const KEYS_IN_FLIGHT = 1024;
 const MOST_REQUESTS_IN_FLIGHT = 50;
+
+export type CrawlContext = Pick<
+  OnboardContext,
+  'chain' | 'rpc' | 'signal' | 'progress' | 'workDir' | 'listed' | 'source' | 'requireSlots'
+>;
 
 /** The crawl cannot finish these accounts, whatever the block. The message is a clause. */
 export class OutOfReach extends Error {
@@ -41,12 +45,12 @@ interface Errand {
 }
 
 /** A follower makes a crawler for every checkpoint, so what does not depend on the block is made once. */
-const shared = new WeakMap<SyncContext, { book: Promise<ProbeBook>; listed: Set<Address>; common: ProbeIndex }>();
+const shared = new WeakMap<CrawlContext, { book: Promise<ProbeBook>; listed: Set<Address>; common: ProbeIndex }>();
 
-function sharedBy(context: SyncContext) {
+function sharedBy(context: CrawlContext) {
   let parts = shared.get(context);
   if (!parts) {
-    const listed = normalizeAccounts(context.options.accounts);
+    const { listed } = context;
     const book = ProbeBook.open(context.workDir, context.progress);
     parts = { book, listed: new Set(listed), common: commonSlots(listed) };
     shared.set(context, parts);
@@ -63,13 +67,13 @@ export class Crawler {
   readonly book: ProbeBook;
   readonly miner: Miner;
   readonly prober: Prober;
-  readonly #context: SyncContext;
+  readonly #context: CrawlContext;
   readonly #likely: LikelySlots;
   /** Probes that were searched for or came from the base. */
   readonly #found = new ProbeIndex();
   #notedNibbles = SLOW_PROBE_NIBBLES - 1;
 
-  private constructor(context: SyncContext, book: ProbeBook, likely: LikelySlots) {
+  private constructor(context: CrawlContext, book: ProbeBook, likely: LikelySlots) {
     this.#context = context;
     this.#likely = likely;
     this.book = book;
@@ -82,7 +86,7 @@ export class Crawler {
     });
   }
 
-  static async open(context: SyncContext, accounts: readonly Address[], view?: StateView): Promise<Crawler> {
+  static async open(context: CrawlContext, accounts: readonly Address[], view?: StateView): Promise<Crawler> {
     const { book, listed, common } = sharedBy(context);
     const likely = new LikelySlots(
       common,

@@ -1,7 +1,7 @@
 import type { Header } from '../../chain/header.js';
 import { EMPTY_ROOT, toWord } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
-import type { SyncContext } from '../../sync/context.js';
+import type { ChainNode } from '../context.js';
 import { Prober } from './prober.js';
 import { TrieWalk } from './trie-walk.js';
 
@@ -29,7 +29,7 @@ export function likeliestSize(leaves: number, unseen: readonly string[]): number
 
 /** The size of an account's storage, from one batch of proofs, and the median search if none of its slots is guessed. */
 export async function estimateCrawl(
-  context: SyncContext,
+  context: Pick<ChainNode, 'rpc'>,
   header: Header,
   account: ProvenAccount,
 ): Promise<{ slots: number; hashes: number }> {

@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { codeOf, UnreachableError, VerificationError } from '../../chain/errors.js';
+import type { ErrorCode } from '../../chain/error-codes.js';
+import { codeOf, hasCode, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Hash, type Hex, keccak, toBytes } from '../../chain/hex.js';
 import { bytesSchema, wordSchema } from '../../chain/schemas.js';
@@ -18,7 +19,7 @@ const REGROW_AFTER = 32;
 /** How geth, reth and Erigon say that a block's trie is gone. */
 const TOO_OLD = /missing trie node|historical state|state.*(not available|unavailable)|proof window|pruned/i;
 /** Failures that fewer keys may cure. HTTP 413 comes as `bad_reply`. */
-const MAYBE_TOO_MANY: unknown[] = ['proof_refused', 'reply_too_large', 'bad_reply'];
+const MAYBE_TOO_MANY: ErrorCode[] = ['proof_refused', 'reply_too_large', 'bad_reply'];
 
 const replySchema = z.object({
   storageProof: z
@@ -102,7 +103,7 @@ export class Prober {
     try {
       return await ask(slots);
     } catch (error) {
-      if (!MAYBE_TOO_MANY.includes(codeOf(error))) throw error;
+      if (!hasCode(error, MAYBE_TOO_MANY)) throw error;
       const { cause } = error as Error;
       if (cause instanceof RpcError && (TOO_OLD.test(cause.text) || isUnseen(cause))) moved(error);
       // Nodes word their refusals freely. A call without keys tells whether the block or the keys were at fault.

@@ -9,16 +9,17 @@ import type { Build, Staged } from '../../checkpoint/build/build.js';
 import { layerShares, mergeLayers } from '../../checkpoint/layers/layer.js';
 import { writeLayer } from '../../checkpoint/layers/layer-writer.js';
 import { isUnanswered } from '../../net/gate/retry.js';
-import { openRpc } from '../../net/rpc/client.js';
 import { isUnoffered, type Rpc, RpcError } from '../../net/rpc/rpc.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
-import type { SyncContext } from '../../sync/context.js';
+import type { ChainNode, OnboardContext } from '../context.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
 import { Anchors } from './anchor.js';
 import { dumpStorage } from './dump.js';
 import { type Entry, toLeaves, UselessRange } from './page.js';
 import { Spool } from './spool.js';
+
+type RangeContext = ChainNode & Pick<OnboardContext, 'store' | 'workDir' | 'requireSlots'>;
 
 const PROBE = { childWaitMs: 2000, patienceMs: 3000, timeoutMs: 20_000 };
 /** A little more than one Ethereum slot. */
@@ -48,13 +49,13 @@ const blamesBlock = (error: unknown): boolean =>
 
 /** Whether the node can dump this account's storage, judged by a first page. */
 export async function probeRange(
-  context: SyncContext,
+  context: ChainNode,
   header: Header,
   account: ProvenAccount,
 ): Promise<{ available: true; hasKeys: boolean } | { available: false; reason: string }> {
   if (account.storageRoot === EMPTY_ROOT) return { available: true, hasKeys: true };
-  const { chain, signal, options } = context;
-  const rpc = openRpc(options.rpc, { signal, patienceMs: PROBE.patienceMs, timeoutMs: PROBE.timeoutMs });
+  const { chain, signal } = context;
+  const rpc = context.probe({ patienceMs: PROBE.patienceMs, timeoutMs: PROBE.timeoutMs });
   try {
     const anchors = new Anchors({ rpc, chain, signal }, header, [account.address], PROBE.childWaitMs);
     const { first } = await anchors.find(account);
@@ -66,12 +67,12 @@ export async function probeRange(
 }
 
 /** Gets whole storage from debug_storageRangeAt. */
-export function rangeFetcher(context: SyncContext, accounts: Address[]): StorageFetcher {
+export function rangeFetcher(context: RangeContext, accounts: Address[]): StorageFetcher {
   return new RangeFetcher(context, accounts);
 }
 
 class RangeFetcher implements StorageFetcher {
-  readonly #context: SyncContext;
+  readonly #context: RangeContext;
   readonly #accounts: Address[];
   readonly #spool: Spool;
   /** The accounts whose dump in the spool is complete, with the root that it should have. */
@@ -80,7 +81,7 @@ class RangeFetcher implements StorageFetcher {
   #slots = 0;
   #refusedBlocks = 0;
 
-  constructor(context: SyncContext, accounts: Address[]) {
+  constructor(context: RangeContext, accounts: Address[]) {
     this.#context = context;
     this.#accounts = accounts;
     this.#spool = new Spool(context.store, join(context.workDir, 'range'));
@@ -130,13 +131,13 @@ class RangeFetcher implements StorageFetcher {
 
   async #dump(anchors: Anchors, account: ProvenAccount): Promise<void> {
     const { address, storageRoot: root } = account;
-    const { options, progress } = this.#context;
+    const { requireSlots, progress } = this.#context;
     this.#dumps.delete(address);
     await this.#spool.reset(address);
     const anchor = root === EMPTY_ROOT ? undefined : await anchors.find(account);
     if (anchor) {
       await dumpStorage(this.#rpc, address, anchor, async (cursor, entries) => {
-        if (options.requireSlots && entries.some(({ slot }) => slot === undefined)) {
+        if (requireSlots && entries.some(({ slot }) => slot === undefined)) {
           throw new UselessRange('the node lacks some raw slots, which --require-slots asks for');
         }
         await this.#spool.append(address, cursor, toLeaves(address, entries));

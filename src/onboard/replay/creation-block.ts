@@ -1,16 +1,19 @@
 import * as z from 'zod';
 import { messageOf, UnreachableError } from '../../chain/errors.js';
-import { type Header, headerFromBlock } from '../../chain/header.js';
+import type { Header } from '../../chain/header.js';
 import { type Address, DELEGATION_PREFIX, EMPTY_CODE_HASH, EMPTY_ROOT } from '../../chain/hex.js';
 import { addressSchema, bytesSchema, quantitySchema } from '../../chain/schemas.js';
 import { isRefusal } from '../../net/gate/retry.js';
+import { headerFromBlock } from '../../net/rpc/block-header.js';
 import { parseReply, type Rpc, toQuantity } from '../../net/rpc/rpc.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
 import { checkReply, requestAccount, requestProof } from '../../proofs/request-proof.js';
 import { openPortal } from '../../sources/portal/client.js';
 import { assertDataset, defaultDatasetUrl } from '../../sources/portal/dataset.js';
 import { scanPortal } from '../../sources/portal/scan.js';
-import type { SyncContext } from '../../sync/context.js';
+import type { OnboardContext } from '../context.js';
+
+type SearchContext = Pick<OnboardContext, 'chain' | 'rpc' | 'signal' | 'progress' | 'source'>;
 
 const FIRST_WINDOW_BLOCKS = 1_000_000;
 
@@ -18,17 +21,17 @@ const blockSchema = z.object({ transactions: z.array(z.object({ from: addressSch
 
 /** A block from which a replay sees every slot that the account has at `header`, if one can be established. */
 export async function findCreationBlock(
-  context: SyncContext,
+  context: SearchContext,
   header: Header,
   address: Address,
 ): Promise<number | undefined> {
-  const { rpc, options, progress } = context;
+  const { rpc, source, progress } = context;
   // The proof window may have passed by now, and the search needs none.
   const account = await unlessRefused(requestAccount(rpc, header, address));
   if (account && isUnborn(account)) return header.number;
   const isStorageAlone = account?.nonce === 0n && account.code === '0x';
   const found = await searchArchive(rpc, header.number, address, isStorageAlone);
-  if (found !== undefined || options.source !== 'portal') return found;
+  if (found !== undefined || source?.name !== 'portal') return found;
   // No trace creates an account without code, or one that only delegates.
   if (account?.code === '0x' || account?.code.startsWith(DELEGATION_PREFIX)) return undefined;
   return searchPortal(context, header.number, address).catch((error) => {
@@ -104,9 +107,9 @@ async function showsState(rpc: Rpc, number: number): Promise<boolean> {
 }
 
 /** Searches backwards in growing windows, so it covers at most about twice the blocks that the replay will. */
-async function searchPortal(context: SyncContext, top: number, address: Address): Promise<number | undefined> {
-  const { chain, options, signal, progress } = context;
-  const url = options.endpoint ?? defaultDatasetUrl(chain);
+async function searchPortal(context: SearchContext, top: number, address: Address): Promise<number | undefined> {
+  const { chain, source, signal, progress } = context;
+  const url = source?.endpoint ?? defaultDatasetUrl(chain);
   const portal = openPortal(url, { signal, progress });
   const [{ names, firstBlock }] = await Promise.all([portal.metadata(), portal.finalizedHead()]);
   assertDataset(chain, portal.origin, names);

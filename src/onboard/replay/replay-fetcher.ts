@@ -9,8 +9,8 @@ import type { ProofBundle } from '../../proofs/bundle.js';
 import { runPosition } from '../../runner/history.js';
 import { ingest } from '../../runner/ingest.js';
 import { defaultStateDir, findRun, requireRun } from '../../runner/run.js';
-import type { SyncContext } from '../../sync/context.js';
-import type { SyncMemory } from '../../sync/sync-record.js';
+import type { Store } from '../../store/store.js';
+import type { OnboardContext } from '../context.js';
 import { MethodFailed, type StorageFetcher } from '../storage-fetcher.js';
 import { blockSource, sourceAdvice } from '../traces.js';
 import { findCreationBlock } from './creation-block.js';
@@ -18,15 +18,21 @@ import { findCreationBlock } from './creation-block.js';
 /** A replay that is this close to the head joins the others, which wait while it takes the rest. */
 const NEAR_HEAD_BLOCKS = 200;
 
+export interface ReplayOptions {
+  /** Default: the earliest creation block that can be found. */
+  startBlock?: number;
+  /** Told of the replay's database before it is made. Dropping it afterwards is the caller's job. */
+  onDatabase(name: string): Promise<void>;
+}
+
 /** Replays accounts in a database of their own, to the proven block and then on until it is near the head. */
 export async function replayFetcher(
-  context: SyncContext,
-  memory: SyncMemory,
+  context: OnboardContext,
   accounts: Address[],
   bundle: ProofBundle,
-  givenStart: number | undefined,
+  { startBlock: givenStart, onDatabase }: ReplayOptions,
 ): Promise<StorageFetcher> {
-  const { chain, options, signal, progress } = context;
+  const { chain, signal, progress, chunkBlocks, reorgLookback } = context;
   const name = `${context.store.database.slice(0, 80)}_replay_${createHash('sha256').update(accounts.join()).digest('hex').slice(0, 8)}`;
   const store = context.store.sibling(name);
   const earlier = await findRun(store);
@@ -38,10 +44,9 @@ export async function replayFetcher(
     const advice = `Give ${sourceAdvice(chain, accounts)}`;
     throw new MethodFailed('replay', accounts, `the node cannot trace these accounts from block ${next}. ${advice}`);
   }
-  if (earlier && !resumed) await dropReplay(context, name);
-  await memory.update((record) => ({ replay_databases: [...new Set([...record.replay_databases, name])] }));
+  if (earlier && !resumed) await dropReplay(context.store, name);
+  await onDatabase(name);
 
-  const { chunkBlocks, reorgLookback } = options;
   const run = {
     chain: resumed?.chain ?? chain,
     accounts,
@@ -74,13 +79,17 @@ export async function replayFetcher(
   };
 }
 
-async function earliestCreation(context: SyncContext, accounts: Address[], { header }: ProofBundle): Promise<number> {
+async function earliestCreation(
+  context: OnboardContext,
+  accounts: Address[],
+  { header }: ProofBundle,
+): Promise<number> {
   const blocks = await pMap(accounts, (address) => findCreationBlock(context, header, address), { concurrency: 8 });
   const unknown = accounts.filter((_, at) => blocks[at] === undefined);
   if (unknown.length > 0) {
-    const { chain, options } = context;
+    const { chain, source } = context;
     // A node that lacks the state to find the block cannot trace it either.
-    const advice = options.source
+    const advice = source
       ? 'Give that block as --start-block'
       : `Give ${sourceAdvice(chain, accounts)} and that block as --start-block`;
     throw new MethodFailed(
@@ -92,18 +101,11 @@ async function earliestCreation(context: SyncContext, accounts: Address[], { hea
   return Math.min(header.number, ...(blocks as number[]));
 }
 
-async function dropReplay({ store }: SyncContext, name: string): Promise<void> {
+export async function dropReplay(store: Store, name: string): Promise<void> {
   await rm(defaultStateDir(store.sibling(name)), { recursive: true, force: true });
   await store.run(
     'DROP DATABASE IF EXISTS {name:Identifier} SYNC',
     { name },
     { long: true, settings: { max_table_size_to_drop: '0' } },
   );
-}
-
-/** Drops the databases of replays. No onboarding may be running. */
-export async function dropReplays(context: SyncContext, memory: SyncMemory): Promise<void> {
-  if (memory.record.replay_databases.length === 0) return;
-  for (const name of memory.record.replay_databases) await dropReplay(context, name);
-  await memory.update(() => ({ replay_databases: [] }));
 }

@@ -47,12 +47,6 @@ export function resolveGrpcOptions(name: GrpcSourceName, chain: Chain, endpoint?
   return { url: url.origin, apiKey, token };
 }
 
-/** Whether credentials can go to this origin without crossing a network in plain text. */
-export function isConfidential(origin: string): boolean {
-  const { protocol, hostname } = new URL(origin);
-  return protocol === 'https:' || /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/.test(hostname);
-}
-
 function defaultEndpoint(name: GrpcSourceName, chain: Chain): string {
   const host = DEFAULT_HOSTS[chain.id];
   if (host) return `${host}.${name}.pinax.network:443`;

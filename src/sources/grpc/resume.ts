@@ -3,12 +3,13 @@ import { type BlockState, blockBytes } from '../../chain/block-state.js';
 import { keepSecret } from '../../chain/secrets.js';
 import { Budget } from '../../net/gate/budget.js';
 import { gateFor } from '../../net/gate/gate.js';
+import { isConfidential } from '../../net/gate/http.js';
 import { inOrder } from '../../net/gate/in-order.js';
 import { DEFAULT_PATIENCE_MS, retrier, Setback } from '../../net/gate/retry.js';
 import type { BlockRequest } from '../source.js';
 import { attempt, type Protocol } from './attempt.js';
 import { endedEarly, Interruption, judge } from './failure.js';
-import { type GrpcOptions, isConfidential } from './options.js';
+import type { GrpcOptions } from './options.js';
 
 /** How often in a row a provider may call a range finished when it is not. */
 const EARLY_ENDS = 3;

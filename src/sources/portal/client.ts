@@ -3,12 +3,11 @@ import type { BlockRef } from '../../chain/block-state.js';
 import { UnreachableError } from '../../chain/errors.js';
 import { countSchema, firstIssue, hashSchema } from '../../chain/schemas.js';
 import { keepSecret } from '../../chain/secrets.js';
+import { variable } from '../../disk/environment.js';
 import { openEndpoint } from '../../net/gate/endpoint.js';
-import { type HttpReply, readText } from '../../net/gate/http.js';
+import { type HttpReply, isConfidential, readText } from '../../net/gate/http.js';
 import type { Retrying, RetryOptions } from '../../net/gate/retry.js';
 import { nodeText } from '../../net/rpc/rpc.js';
-import { variable } from '../../store/settings.js';
-import { isConfidential } from '../grpc/options.js';
 import { PUBLIC_PORTAL } from './dataset.js';
 import { inTurn, type Quota } from './pace.js';
 

@@ -2,7 +2,8 @@ import { setMaxListeners } from 'node:events';
 import * as z from 'zod';
 import { type BlockRef, type BlockState, blockBytes } from '../../chain/block-state.js';
 import { type Chain, describeChain } from '../../chain/chains.js';
-import { codeOf, InputError, messageOf } from '../../chain/errors.js';
+import type { ErrorCode } from '../../chain/error-codes.js';
+import { hasCode, InputError, messageOf } from '../../chain/errors.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
 import { hashSchema } from '../../chain/schemas.js';
 import { openHttp } from '../../net/gate/http.js';
@@ -33,9 +34,15 @@ const REPLIES_AT_ONCE = 4;
 /** A backfill that ends this close to the Portal's head has caught up. */
 const NEAR_HEAD_BLOCKS = 100;
 /** How a node fails that lacks the debug API or the state, or whose key may not trace. */
-const CANNOT_TRACE = ['block_unavailable', 'incomplete_trace', 'rpc_denied', 'reply_too_large', 'bad_reply'];
+const CANNOT_TRACE: ErrorCode[] = [
+  'block_unavailable',
+  'incomplete_trace',
+  'rpc_denied',
+  'reply_too_large',
+  'bad_reply',
+];
 /** How a Portal fails between its archive and its live blocks: with nothing, a later block or a 400. */
-const GAP = ['gap', 'portal_refused'];
+const GAP: ErrorCode[] = ['gap', 'portal_refused'];
 
 /** Throws what `portalBlocks` would for these options, without connecting. */
 export function assertPortalOptions(chain: Chain, options: PortalOptions): void {
@@ -84,7 +91,7 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
         if (portal.head - next < NEAR_HEAD_BLOCKS) break;
       }
     } catch (error) {
-      if (!hasStandIn || !GAP.includes(String(codeOf(error)))) throw error;
+      if (!hasStandIn || !hasCode(error, GAP)) throw error;
       progress.note(`The Portal has a gap at block ${next}.`);
     }
   }
@@ -97,7 +104,7 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
       }
     } catch (error) {
       // A node that was named for its proofs alone need not be able to trace.
-      if (!CANNOT_TRACE.includes(String(codeOf(error)))) throw error;
+      if (!hasCode(error, CANNOT_TRACE)) throw error;
       progress.note(`${messageOf(error)} This run will wait for the Portal instead.`);
     }
   }

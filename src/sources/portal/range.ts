@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
-import { codeOf, messageOf, UnreachableError, VerificationError } from '../../chain/errors.js';
+import { hasCode, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
 import { HISTORY_CONTRACT, hasKnownHistory } from '../../chain/rules/system-accounts.js';
 import { Setback } from '../../net/gate/retry.js';
@@ -27,8 +27,6 @@ const FLAWED_REPLIES = 5;
 
 /** One empty reply below the head may come from a backend that lags. */
 const EMPTY_REPLIES = 2;
-
-const isFlaw = (error: unknown) => codeOf(error) === 'gap' || codeOf(error) === 'bad_reply';
 
 /** Every block of a range, once and in order, for accounts that fit one query. No batch is empty. */
 export async function* readRange(
@@ -77,7 +75,9 @@ export async function* readRange(
       }
     } catch (error) {
       if (batch.length > 0) yield batch;
-      throw isFlaw(error) && ++flaws < FLAWED_REPLIES ? new Setback(String(codeOf(error)), messageOf(error)) : error;
+      throw hasCode(error, ['gap', 'bad_reply']) && ++flaws < FLAWED_REPLIES
+        ? new Setback(error.code, error.message)
+        : error;
     } finally {
       reply.close();
     }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf, UnreachableError } from '../../chain/errors.js';
+import type { ErrorCode } from '../../chain/error-codes.js';
+import { hasCode, UnreachableError } from '../../chain/errors.js';
 import { type Rpc, readFinalized, readHeight } from '../../net/rpc/rpc.js';
 import type { BlockRequest } from '../source.js';
 
@@ -8,7 +9,7 @@ const POLL = { shortestMs: 100, longestMs: 2000, shareOfWait: 0.2 };
 /** Ethereum finalizes every 6.4 minutes. */
 const STALL_NOTE_MS = 600_000;
 /** What a node that once named its tip may say while it restarts. */
-const NO_NEWS = ['no_finalized_block', 'rpc_error', 'bad_reply'];
+const NO_NEWS: ErrorCode[] = ['no_finalized_block', 'rpc_error', 'bad_reply'];
 
 /** The newest block that may be delivered: the finalized one, or the head less the confirmations. */
 export class Tip {
@@ -27,7 +28,7 @@ export class Tip {
   /** What the node says now. Callers at the same time share one request. */
   read(): Promise<number> {
     this.#reading ??= this.#ask()
-      .catch((error) => (this.#hasRead && NO_NEWS.includes(String(codeOf(error))) ? -1 : Promise.reject(error)))
+      .catch((error) => (this.#hasRead && hasCode(error, NO_NEWS) ? -1 : Promise.reject(error)))
       .finally(() => {
         this.#reading = undefined;
       });

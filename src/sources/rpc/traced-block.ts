@@ -2,6 +2,7 @@ import pMap from 'p-map';
 import * as z from 'zod';
 import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
+import type { ErrorCode } from '../../chain/error-codes.js';
 import { UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT, toWord, ZERO_HASH } from '../../chain/hex.js';
 import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../../chain/rules/system-accounts.js';
@@ -30,7 +31,7 @@ export interface TraceContext {
 /** The node answered, but not with the block. It may on another try. */
 export class Unserved extends UnreachableError {
   constructor(
-    code: string,
+    code: ErrorCode,
     message: string,
     /** Whether this is what a backend says before it has the block, or after a reorg took it away. */
     readonly mayBeLag = false,

@@ -1,0 +1,38 @@
+import type { Chain } from '../chain/chains.js';
+import type { Address } from '../chain/hex.js';
+import type { Progress } from '../chain/progress.js';
+import type { RpcOptions } from '../net/rpc/client.js';
+import type { Rpc } from '../net/rpc/rpc.js';
+import type { ProofBundle } from '../proofs/bundle.js';
+import type { Source, SourceName } from '../sources/source.js';
+import type { Store } from '../store/store.js';
+import type { Method } from './storage-fetcher.js';
+
+/** The node that state is fetched from. */
+export interface ChainNode {
+  chain: Chain;
+  rpc: Rpc;
+  signal: AbortSignal;
+  progress: Progress;
+  /** A client that gives up sooner, for finding out what the node offers. */
+  probe(limits: Pick<RpcOptions, 'patienceMs' | 'timeoutMs'>): Rpc;
+  /** Proves accounts at the newest final block. Only a bundle that is to be published needs `extras`. */
+  capture(accounts: readonly Address[], extras?: boolean): Promise<ProofBundle>;
+  /** The newest block that counts as final. */
+  finalHeight(): Promise<number>;
+}
+
+/** What onboarding works with. Each method picks the part that it needs. */
+export interface OnboardContext extends ChainNode {
+  store: Store;
+  workDir: string;
+  /** The accounts that the user named. They are likely keys of each other's mappings. */
+  listed: readonly Address[];
+  /** The source of blocks that the user named. Without one, blocks come from the node's traces. */
+  source?: { name: SourceName; endpoint?: string };
+  openSource(): Promise<Source>;
+  bootstrap?: Method;
+  requireSlots?: boolean;
+  chunkBlocks?: number;
+  reorgLookback?: number;
+}
