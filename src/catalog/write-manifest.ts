@@ -7,13 +7,14 @@ import type { Store } from '../store/store.js';
 import { BY_KEY } from './entries.js';
 import type { Manifest } from './manifest.js';
 
-export async function assertSameChain(store: Store, chainId: number): Promise<void> {
+/** `subject` opens the refusal: "The node serves". */
+export async function assertSameChain(store: Store, chainId: number, subject: string): Promise<void> {
   const chains = await store.rows<{ chain_id: number }>('SELECT chain_id FROM checkpoints GROUP BY chain_id');
   const other = chains.find(({ chain_id }) => chain_id !== chainId);
   if (other) {
     throw new RefusedError(
       'wrong_chain',
-      `The database ${store.database} holds checkpoints of chain ${describeChain(other.chain_id)}, not ${describeChain(chainId)}. Correct the endpoint, or give each chain its own --database.`,
+      `${subject} chain ${describeChain(chainId)}, but the database ${store.database} holds checkpoints of chain ${describeChain(other.chain_id)}. Correct the endpoint, or give each chain its own --database.`,
     );
   }
 }

@@ -16,8 +16,8 @@ export interface ChainNode {
   progress: Progress;
   /** A client that gives up sooner, for finding out what the node offers. */
   probe(limits: Pick<RpcOptions, 'patienceMs' | 'timeoutMs'>): Rpc;
-  /** Proves accounts at the newest final block. Only a bundle that is to be published needs `extras`. */
-  capture(accounts: readonly Address[], extras?: boolean): Promise<ProofBundle>;
+  /** Proves accounts at the newest final block, without the extras. */
+  capture(accounts: readonly Address[]): Promise<ProofBundle>;
   /** The newest block that counts as final. */
   finalHeight(): Promise<number>;
 }

@@ -95,7 +95,7 @@ export function encodeBundle(bundle: ProofBundle): BundleJson {
     ...(fork && { fork }),
     ...(nodeForks && { eth_config: nodeForks }),
     accounts: accounts.map(encodeAccount),
-    ...(extras && { extras: encodeExtras(extras) }),
+    ...(extras && extras.length > 0 && { extras: encodeExtras(extras) }),
   };
 }
 

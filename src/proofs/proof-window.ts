@@ -1,6 +1,8 @@
 import { knownChain } from '../chain/chains.js';
 import { UnreachableError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
 import { type Rpc, readHeight } from '../net/rpc/rpc.js';
+import type { ProofBundle } from './bundle.js';
 import { ProofRefused, requestProofAt } from './request-proof.js';
 
 /** What a capture asked for, as far as it decides the advice. */
@@ -8,6 +10,18 @@ interface Asked {
   chainId: number;
   /** Whether the user named the block, rather than taking the newest final one. */
   isNamed: boolean;
+}
+
+function proves(rpc: Rpc, block: number, address: Address): Promise<boolean> {
+  return requestProofAt(rpc, block, address).then(
+    () => true,
+    (error) => (error instanceof ProofRefused ? false : Promise.reject(error)),
+  );
+}
+
+/** Whether the node no longer proves the block of a bundle that it gave. */
+export async function hasLeftWindow(rpc: Rpc, { header, accounts: [account] }: ProofBundle): Promise<boolean> {
+  return account !== undefined && !(await proves(rpc, header.number, account.address));
 }
 
 /** Gives a refused proof the advice that fits this node, by finding how far back it proves. Other errors pass through. */
@@ -19,11 +33,7 @@ export async function explainRefusal(rpc: Rpc, error: unknown, asked: Asked): Pr
 
 async function adviceFor(rpc: Rpc, { address, block }: ProofRefused, { chainId, isNamed }: Asked): Promise<string> {
   /** Depths count from the head as it is at each try, since the chain moves during the search. */
-  const provesAt = async (depth: number): Promise<boolean> =>
-    requestProofAt(rpc, Math.max((await readHeight(rpc)) - depth, 0), address).then(
-      () => true,
-      (error) => (error instanceof ProofRefused ? false : Promise.reject(error)),
-    );
+  const provesAt = async (depth: number) => proves(rpc, Math.max((await readHeight(rpc)) - depth, 0), address);
   const lag = (await readHeight(rpc)) - block;
   if (await provesAt(lag)) return 'It proves other blocks of that age, so run the command again.';
   if (!(await provesAt(0))) {

@@ -19,9 +19,13 @@ const SMALL_PROOF_SLOTS = 8;
 /** A reply's size is known only once it is built, so the whole process builds few of the large ones at a time. */
 const bulkyCalls = new PQueue({ concurrency: 4 });
 
-function isBulky(method: string, params: unknown): boolean {
-  if (method !== 'eth_getProof') return method === 'debug_storageRangeAt';
-  return Array.isArray(params) && Array.isArray(params[1]) && params[1].length > SMALL_PROOF_SLOTS;
+/** These wait for the upstream, which must not hold up what is here. */
+const bulkyUpstreamProofs = new PQueue({ concurrency: 2 });
+
+async function proofQueue(scope: RequestScope, address: unknown): Promise<PQueue> {
+  const view = await scope.view().catch(() => undefined);
+  const isHere = view?.accounts.some((account) => account.address === String(address).toLowerCase());
+  return isHere ? bulkyCalls : bulkyUpstreamProofs;
 }
 
 export interface RpcFailure {
@@ -112,7 +116,9 @@ async function answerOne(scope: RequestScope, request: unknown, room: ReplyRoom,
     observe(METHODS.has(method) ? method : 'unknown', refusal ?? error);
     return refusal ? failed(id, refusal) : reply;
   };
-  return isBulky(method, params) ? bulkyCalls.add(run) : run();
+  if (method === 'debug_storageRangeAt') return bulkyCalls.add(run);
+  const [address, slots] = method === 'eth_getProof' && Array.isArray(params) ? params : [];
+  return Array.isArray(slots) && slots.length > SMALL_PROOF_SLOTS ? (await proofQueue(scope, address)).add(run) : run();
 }
 
 /** The reply to a JSON-RPC request or batch, in pieces, since joining them would copy it. None, if no reply is due. */

@@ -4,6 +4,7 @@ import { normalizeAccounts } from '../chain/accounts.js';
 import { addressesOf, listAddresses, without } from '../chain/addresses.js';
 import { messageOf, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
+import { parseFork } from '../chain/rules/schedule.js';
 import type { Staged } from '../checkpoint/build/build.js';
 import { withCohorts } from '../checkpoint/build/create-checkpoint.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
@@ -14,7 +15,8 @@ import { dropReplay } from '../onboard/replay/replay-fetcher.js';
 import type { StorageFetcher } from '../onboard/storage-fetcher.js';
 import { TracesUnusable } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
-import { describeMissingExtras } from '../proofs/capture-extras.js';
+import { captureExtras, describeMissingExtras } from '../proofs/capture-extras.js';
+import { hasLeftWindow } from '../proofs/proof-window.js';
 import { withLock } from '../store/lock.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
@@ -24,7 +26,7 @@ import type { SyncOptions } from './options.js';
 import { assertSameHistory, nodeBehind } from './same-history.js';
 import { SyncMemory } from './sync-record.js';
 
-type ChainSyncOptions = AdvancerOptions & Pick<SyncOptions, 'extras' | 'startBlock'>;
+type ChainSyncOptions = AdvancerOptions & Pick<SyncOptions, 'extras' | 'fork' | 'startBlock'>;
 
 /** One chain's sync: the newest checkpoint, and the steps to the next. One step runs at a time. */
 export class ChainSync {
@@ -33,6 +35,8 @@ export class ChainSync {
   readonly advancer: Advancer;
   readonly #options: ChainSyncOptions;
   #lacksExtras = false;
+  /** The user's `fork`, until a checkpoint has it. Later ones inherit it from there, but not past a fork of the chain. */
+  #fork: string | undefined;
   latest: Checkpoint | undefined;
 
   constructor(context: SyncContext, memory: SyncMemory, options: ChainSyncOptions) {
@@ -40,6 +44,7 @@ export class ChainSync {
     this.memory = memory;
     this.advancer = new Advancer(context, memory, options);
     this.#options = options;
+    this.#fork = options.fork === undefined ? undefined : parseFork(options.fork, context.chain.id);
   }
 
   /** The accounts that were asked for, a running job's aside. */
@@ -86,19 +91,24 @@ export class ChainSync {
     const unwanted = without(this.published, this.tracked);
     const continued = without(this.published, unwanted);
     const accounts = [...continued, ...(onboarding?.accounts ?? [])];
-    const capture = (): Promise<ProofBundle> => context.capture(accounts, this.#options.extras ?? true);
     const fetcher = base && continued.length > 0 ? await advancer.fetcher(base, continued) : undefined;
+    const fetchers = [...(fetcher ? [fetcher] : []), ...(onboarding?.fetchers ?? [])];
+    const capture = async (): Promise<ProofBundle> => {
+      const bundle = await context.capture(accounts);
+      // Another chain's blocks say nothing of the base, and its proofs are refused at publication.
+      if (bundle.chainId === base?.chain_id) await assertSameHistory(context, base, bundle.header);
+      return bundle;
+    };
     let checkpoint: Checkpoint | undefined;
     try {
       const first = await capture();
-      if (base) await assertSameFork(context, base, first);
-      const isAsAsked = !onboarding && unwanted.length === 0 && (first.fork ?? base?.fork) === base?.fork;
+      if (this.#fork === base?.fork) this.#fork = undefined;
+      const isAsAsked = !onboarding && unwanted.length === 0 && this.#fork === undefined;
       if (base && isAsAsked && first.header.number <= base.header.number) return base;
-      const fetchers = [...(fetcher ? [fetcher] : []), ...(onboarding?.fetchers ?? [])];
-      const bundle = await reachFresh(capture, fetchers, this.#notBehind(first));
-      if (base && bundle !== first) await assertSameFork(context, base, bundle);
-      checkpoint = await this.#publish(bundle, fetchers, fetcher && base);
-      this.#noteMissingExtras(bundle);
+      const reach = (from?: ProofBundle) => reachFresh(capture, fetchers, from);
+      const bundle = await this.#withExtras(await reach(this.#notBehind(first)), reach);
+      checkpoint = await this.#publish({ ...bundle, fork: this.#fork }, fetchers, fetcher && base);
+      this.#fork = undefined;
     } catch (error) {
       const misled =
         error instanceof MismatchError && error.mismatches.some(({ address }) => continued.includes(address));
@@ -127,11 +137,21 @@ export class ChainSync {
     if (this.latest) await this.advancer.resumeFrom(this.latest);
   }
 
-  /** A follower says so once, until the node has proven them all again. */
-  #noteMissingExtras(bundle: ProofBundle): void {
-    const note = this.#options.extras === false ? undefined : describeMissingExtras(bundle);
-    if (note && !this.#lacksExtras) this.context.progress.note(note);
+  /** The extras come last, so that they cannot use up the node's proof window. If the fetchers have, they go on once more. */
+  async #withExtras(reached: ProofBundle, reachAgain: () => Promise<ProofBundle>): Promise<ProofBundle> {
+    if (this.#options.extras === false) return reached;
+    const { rpc, progress } = this.context;
+    const complete = async (bundle: ProofBundle) => ({
+      ...bundle,
+      extras: await captureExtras(rpc, bundle.header, addressesOf(bundle.accounts)),
+    });
+    let bundle = await complete(reached);
+    if (bundle.extras.length === 0 && (await hasLeftWindow(rpc, reached))) bundle = await complete(await reachAgain());
+    // A follower says so once, until the node has proven them all again.
+    const note = describeMissingExtras(bundle);
+    if (note && !this.#lacksExtras) progress.note(note);
     this.#lacksExtras = note !== undefined;
+    return bundle;
   }
 
   #notBehind(bundle: ProofBundle): ProofBundle {
@@ -147,29 +167,18 @@ export class ChainSync {
   ): Promise<Checkpoint> {
     const { store, destination, progress } = this.context;
     const runs = fetchers.flatMap((fetcher) => (fetcher.run ? [fetcher.run] : []));
+    const options = { bundle, base: base?.snapshot_id, byFollower: this.#options.follows, progress };
     return withCohorts(store, runs, (cohorts) =>
-      publish(
-        destination,
-        { bundle, base: base?.snapshot_id, byFollower: this.#options.follows, progress },
-        async (build) => {
-          const staged: Staged[] = [];
-          for (const fetcher of fetchers)
-            staged.push(
-              ...(await fetcher.stage(
-                build,
-                cohorts.find(({ run }) => run === fetcher.run),
-              )),
-            );
-          return staged.map((part) => ({ cancunTime: this.context.chain.cancunTime, ...part }));
-        },
-      ),
+      publish(destination, options, async (build) => {
+        const staged: Staged[] = [];
+        for (const fetcher of fetchers) {
+          const cohort = cohorts.find(({ run }) => run === fetcher.run);
+          staged.push(...(await fetcher.stage(build, cohort)));
+        }
+        return staged.map((part) => ({ cancunTime: this.context.chain.cancunTime, ...part }));
+      }),
     );
   }
-}
-
-async function assertSameFork(context: SyncContext, base: Checkpoint, bundle: ProofBundle): Promise<void> {
-  // Another chain's blocks say nothing of the base, and its proofs are refused at publication.
-  if (bundle.chainId === base.chain_id) await assertSameHistory(context, base, bundle.header);
 }
 
 /** Runs `work` as the only sync of a database and of its checkpoint database. */

@@ -40,7 +40,7 @@ export async function openContext(
   signal: AbortSignal,
   mayWait = false,
 ): Promise<SyncContext> {
-  const { progress = SILENT, confirmations, parallelWorkers, fork } = options;
+  const { progress = SILENT, confirmations, parallelWorkers } = options;
   const listed = normalizeAccounts(options.accounts);
   assertSecondProvider(options.rpc, options.confirmRpc);
   const rpc = openRpc(options.rpc, { signal, progress });
@@ -50,7 +50,7 @@ export async function openContext(
   const askNode = async (): Promise<Chain> => {
     const served = await chainOf(store, rpc, latest, options);
     // Accounts that were imported, or that advance by refetching, have no run to name their chain.
-    if (latest) await assertSameChain(destination, served.id);
+    if (latest) await assertSameChain(destination, served.id, 'The node serves');
     return served;
   };
   let unchecked = false;
@@ -78,7 +78,7 @@ export async function openContext(
       if (unchecked) await askNode();
       unchecked = false;
     },
-    capture: (accounts, extras = false) => captureProofs(rpc, { accounts, confirmations, confirmRpc, extras, fork }),
+    capture: (accounts) => captureProofs(rpc, { accounts, confirmations, confirmRpc, extras: false }),
     finalHeight: async () =>
       confirmations === undefined
         ? (await readFinalized(rpc, { signal })).number

@@ -4,6 +4,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { MAX_REPLY_BYTES } from '../../src/serve/json-rpc.js';
 import { SHARED_BYTES } from '../../src/serve/request-memory.js';
 import { address, ModelChain } from '../support/model-chain.js';
+import { startRpcServer } from '../support/rpc-server.js';
 import { workspace } from '../support/workspace.js';
 import { envelope, send, testServer } from './client.js';
 
@@ -35,6 +36,16 @@ test("a batch's reply stays within the cap, and each call that does not fit is t
   expect(json.map(({ id }) => id)).toEqual(BATCH.map(({ id }) => id));
   expect(json.filter(({ result }) => result === CODE)).toHaveLength(127);
   expect(json.filter(({ error }) => error?.data.reason === 'reply_too_large')).toHaveLength(73);
+});
+
+test('large proofs that wait for the upstream hold up no local one', async (context) => {
+  const upstream = await startRpcServer({ eth_getProof: () => new Promise(() => {}) });
+  context.onTestFinished(upstream.close);
+  const server = await testServer(context, { checkpoints, upstream: upstream.url });
+  const slots = Array.from({ length: 9 }, (_, slot) => `0x${slot}`);
+  for (let at = 1; at <= 6; at++) server.call('eth_getProof', address(at), slots, 'latest').catch(() => {});
+  await expect.poll(() => upstream.calls.length, { timeout: 30_000 }).toBeGreaterThan(1);
+  expect((await server.call('eth_getProof', A, slots, 'latest')).storageProof).toHaveLength(9);
 });
 
 test('unread replies and bodies share one bound, which spares small reads and frees itself', async (context) => {

@@ -162,7 +162,10 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
         expect(accounts).toMatchObject([{ slot_count: slot + 1, unknown_slot_count: 0 }]);
       }
       await chain.transfer([to], [[1, 1]]);
-      await expect(sync({ accounts: [to], requireSlots: true })).rejects.toThrow('cannot be guessed');
+      await expect(sync({ accounts: [to], requireSlots: true })).rejects.toMatchObject({
+        code: 'no_method',
+        message: expect.stringContaining('cannot be guessed'),
+      });
     });
   });
 
@@ -176,8 +179,9 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
         exitCode: 4,
         message: expect.stringMatching(/--trust-provider/),
       });
-      expect((await sync({ trustProvider: true })).header_trust).toBe('provider');
       const bundle = await captureProofs(openRpc(node.url), { accounts: [pool], extras: false });
+      await expect(createCheckpoint(store, { bundle })).rejects.toMatchObject({ code: 'weaker_trust' });
+      expect((await sync({ trustProvider: true })).header_trust).toBe('provider');
       const byHand = { bundle, base: first.snapshot_id };
       await expect(createCheckpoint(store, byHand)).rejects.toMatchObject({ code: 'weaker_trust' });
       expect((await createCheckpoint(store, { ...byHand, trustProvider: true })).header_trust).toBe('provider');
@@ -197,6 +201,39 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
       const followed = [await followOnce(), await followOnce(), await followOnce()];
       expect(await ids()).toEqual([followed[2], followed[1], ...own]);
       expect([await followOnce({ keepLatest: 1 })]).toEqual(await ids());
+    });
+
+    test('extras do not use up the window that a refetch needs, nor a refetch that of the extras', async (context) => {
+      const { sync, node, notes } = await setUp(context, { debug: false, window: 2 });
+      await sync();
+      let passed;
+      const passWindowAt = (isSlow) => async (call) => {
+        if (call.method !== 'eth_getProof' || !isSlow(call.params)) return;
+        passed ??= chain.geth.mineEmpty(3);
+        await passed;
+      };
+      await advance();
+      const block = await chain.geth.head();
+      node.limits.intercept = passWindowAt(([account]) => account !== pool);
+      expect((await sync({ extras: true })).header.number).toBe(block);
+
+      await chain.geth.mineEmpty(1);
+      [passed, notes.length] = [undefined, 0];
+      node.limits.intercept = passWindowAt(([account]) => account === pool);
+      await sync({ extras: true });
+      expect(notes.join()).not.toContain('A fork may fail');
+    });
+
+    test("a follower's --fork ends when the chain forks", async (context) => {
+      const { store, node, options } = await setUp(context, { debug: false });
+      const { current } = await chain.geth.call('eth_config');
+      const { timestamp } = await chain.geth.call('eth_getBlockByNumber', 'latest', false);
+      const next = { ...current, activationTime: Number(timestamp) + 1 };
+      node.limits.intercept = ({ method }) => (method === 'eth_config' ? { result: { current, next } } : undefined);
+      const [stop, forks] = [new AbortController(), []];
+      const onCheckpoint = ({ fork }) => (forks.push(fork) === 1 ? advance() : stop.abort());
+      await follow(store, { ...options, fork: 'prague', every: { blocks: 1 }, signal: stop.signal, onCheckpoint });
+      expect(forks).toEqual(['prague', undefined]);
     });
 
     test('a rate limit costs no extras, and those that the node refuses are reported', async (context) => {

@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { selectCheckpoints } from '../../catalog/catalog.js';
+import { latestCheckpoint, selectCheckpoints } from '../../catalog/catalog.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { addressesOf } from '../../chain/addresses.js';
 import type { BlockRef } from '../../chain/block-state.js';
@@ -44,8 +44,9 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
   for (const run of runs) assertDestination(run, destination.database);
   return withCohorts(store, runs, (cohorts) =>
     publish(destination, options, async (build) => {
+      const before = build.base ?? (await latestCheckpoint(destination));
       if (!options.trustProvider)
-        assertTrustKept(build.base, build.bundle.headerTrust, 'Capture the proofs with --confirm-rpc');
+        assertTrustKept(before, build.bundle.headerTrust, 'Capture the proofs with --confirm-rpc');
       for (const [at, run] of runs.entries()) assertClaim(build, claims[at] as CohortClaim, run);
       assertCoverage(build, runs);
       const staged: Staged[] = [];

@@ -41,7 +41,7 @@ export async function publish(
   const { full = false, progress = SILENT } = options;
   await ensureSchema(store);
   return withLock(store, 'publisher', async (lock) => {
-    await assertSameChain(store, options.bundle.chainId);
+    await assertSameChain(store, options.bundle.chainId, 'The proofs are of');
     const base = options.base === undefined ? undefined : await usableBase(store, options.base, options.bundle.header);
     const bundle = inheritFork(options.bundle, base);
     const id = randomBytes(16).toString('hex');

@@ -2,7 +2,7 @@
 import { Kind, Origin, readChange, selectRecord } from './change';
 import { readHeader } from './header';
 import { Ledger } from './ledger';
-import type { Params } from './params';
+import { Params } from './params';
 import { persistTrace } from './persistence';
 import { refuseBlock } from './refusal';
 import { isRootCall, Trace } from './trace';

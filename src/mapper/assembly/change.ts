@@ -1,4 +1,4 @@
-import type { Params } from './params';
+import { Params } from './params';
 import { refuseBlock } from './refusal';
 import { BYTES, field, VARINT } from './wire';
 

@@ -1,7 +1,7 @@
-import { Change, type Kind } from './change';
-import type { Header } from './header';
-import type { Params } from './params';
-import type { Trace } from './trace';
+import { Change, Kind } from './change';
+import { Header } from './header';
+import { Params } from './params';
+import { Trace } from './trace';
 
 /** The changes of one block that persist, in no particular order. */
 export class Ledger {

@@ -1,4 +1,4 @@
-import { type Change, compareOrder, Kind } from './change';
+import { Change, compareOrder, Kind } from './change';
 import { emptyTable, mix, tableMask } from './table';
 
 /** The last change of each key, less those that a deletion followed, in the order of `changes`. */

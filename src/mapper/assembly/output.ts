@@ -1,6 +1,6 @@
 // The messages of proto/evm_state/v1/state.proto.
-import { type Change, Kind, Origin } from './change';
-import type { Header } from './header';
+import { Change, Kind, Origin } from './change';
+import { Header } from './header';
 import { Writer } from './writer';
 
 const FORMAT_VERSION = 1;

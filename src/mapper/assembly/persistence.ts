@@ -1,9 +1,9 @@
 // Which records of a call tree outlive it.
-import { type Change, Kind, Origin, Reason } from './change';
-import type { Ledger } from './ledger';
+import { Change, Kind, Origin, Reason } from './change';
+import { Ledger } from './ledger';
 import { refuseBlock } from './refusal';
 import { applySelfDestructs } from './self-destruct';
-import type { Trace } from './trace';
+import { Trace } from './trace';
 import { sameBytes } from './wire';
 
 const SET_CODE: u64 = 4;

@@ -1,7 +1,7 @@
 // SELFDESTRUCT is only a flag on a call: no producer lists the storage that it clears.
-import { addressOf, type Change, compareBalances, compareOrder, Kind, Reason, readChange } from './change';
-import type { Ledger } from './ledger';
-import type { Frame, Trace } from './trace';
+import { addressOf, Change, compareBalances, compareOrder, Kind, Reason, readChange } from './change';
+import { Ledger } from './ledger';
+import { Frame, Trace } from './trace';
 import { BYTES, field } from './wire';
 
 /** `first` is where the trace's own changes start in the ledger. */

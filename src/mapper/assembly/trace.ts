@@ -1,5 +1,5 @@
-import { type Change, Kind, Origin, readChange, selectRecord } from './change';
-import type { Params } from './params';
+import { Change, Kind, Origin, readChange, selectRecord } from './change';
+import { Params } from './params';
 import { refuseBlock } from './refusal';
 import { BYTES, field, VARINT } from './wire';
 

@@ -122,10 +122,14 @@ export function crawlFetcher(context: CrawlContext, accounts: Address[], base?: 
         throw giveUp(new OutOfReach(unfinished, reason), error);
       }
       const unnamed = context.requireSlots ? await withUnknownSlots(crawler) : [];
-      if (unnamed.length > 0)
-        throw giveUp(
-          new OutOfReach(unnamed, 'some raw slots cannot be guessed, and --require-slots asks for them all'),
+      if (unnamed.length > 0) {
+        const reason = new OutOfReach(
+          unnamed,
+          'some raw slots cannot be guessed, and --require-slots asks for them all',
         );
+        // Unlike a node's refusal, that does not pass.
+        throw base ? new UnreachableError('no_method', `${giveUp(reason).message} Or drop that flag.`) : giveUp(reason);
+      }
       stalls = new Stalls();
       isComplete = true;
     },

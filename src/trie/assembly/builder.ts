@@ -2,7 +2,7 @@
 //
 // The stack holds finished subtrees that have no parent yet. When a key shares fewer nibbles with the one before it than
 // the top entries share with each other, nothing more can join those, and they fold into a branch.
-import { hashQueued, type Node, newNode, queueHash, writeReference } from './nodes';
+import { hashQueued, Node, newNode, queueHash, writeReference } from './nodes';
 import { copyLoosely, copyWord, KEY_NIBBLES, nibbleAt } from './words';
 
 @unmanaged
