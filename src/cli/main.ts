@@ -1,7 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { describeEndpoint, keepSecret, redact } from '../chain/secrets.js';
 import { packageVersion } from '../disk/assets.js';
-import { COMMANDS } from './commands.js';
+import { COMMAND_GROUPS } from './commands.js';
 import { reportFailure } from './failure.js';
 import { refuseRepeats } from './repeats.js';
 import { takeArguments, urlIn } from './url-arguments.js';
@@ -36,7 +36,10 @@ const program = new Command('evm-state')
   });
 refuseRepeats(program);
 
-for (const [name, summary] of Object.entries(COMMANDS)) program.command(name).description(summary);
+for (const [heading, commands] of Object.entries(COMMAND_GROUPS)) {
+  program.commandsGroup(heading);
+  for (const [name, summary] of Object.entries(commands)) program.command(name).description(summary);
+}
 
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));

@@ -1,14 +1,25 @@
-import { writeFileSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
-import { COMMANDS } from '../../src/cli/commands.js';
 import { toLines } from '../../src/cli/print.js';
 import { describeStep } from '../../src/cli/progress-display.js';
 import { address } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 
+const COMMANDS = readdirSync('src/cli/commands').map((file) => file.replace('.ts', ''));
+
+test('--help lists every command once, in groups, the everyday ones first', async (context) => {
+  const { stdout } = await testWorkspace(context).run(['--help']);
+  const sections = stdout.split('\n\n').filter((section) => /:\n {2}\w/.test(section));
+  const groups = sections.map((section) => section.match(/(?<=^ {2})[\w-]+/gm));
+  expect(sections[0]).toMatch(/^Everyday commands:\n {2}sync /);
+  expect(groups[0]).toEqual(expect.arrayContaining(['status', 'call', 'serve', 'export']));
+  expect(Math.max(...groups.map((names) => names.length))).toBeLessThanOrEqual(8);
+  expect(groups.flat().sort()).toEqual(COMMANDS.toSorted());
+});
+
 test("each command's help has an example and the exit codes", async (context) => {
   const space = testWorkspace(context);
-  for (const name of Object.keys(COMMANDS)) {
+  for (const name of COMMANDS) {
     const { code, stdout } = await space.run([name, '--help']);
     expect([code, stdout]).toEqual([
       0,
