@@ -21,10 +21,18 @@ import { deployToken, sendTransfers, startAnvil } from './demo/chain.mjs';
 const CHECKOUT = fileURLToPath(new URL('..', import.meta.url));
 const HOME = 'état 状态';
 const NO_COMPILER = { CC: 'false', CXX: 'false', MAKE: 'false' };
+const INSTALL = ['npm', 'install', '--no-audit', '--no-fund', '--prefer-offline'];
 const SHIPPED =
   /^(package\.json|LICENSE|\w+\.md|docs\/.+|sql\/.+\.sql|proto\/.+\.proto|spkg\/.+\.spkg|dist\/.+\.(js|d\.ts|wasm|json|txt))$/;
 
-const { version, dependencies, devDependencies } = JSON.parse(readFileSync(join(CHECKOUT, 'package.json'), 'utf8'));
+const read = (path) => readFileSync(join(CHECKOUT, path), 'utf8');
+const { version, peerDependencies, devDependencies } = JSON.parse(read('package.json'));
+/** The projects have the oldest viem that is allowed, and the package is built with a newer one. */
+const OLDEST_VIEM = peerDependencies.viem.replace('^', '');
+const TSC = [
+  join(CHECKOUT, 'node_modules/.bin/tsc'),
+  ...'--strict --module nodenext --target es2023 --types node'.split(' '),
+];
 const root = mkdtempSync(join(tmpdir(), 'evm-state-install-'));
 const inherited = Object.entries(process.env).filter(([name]) => !/^(CH_|GIT_|RPC_URL$|EVM_STATE_HOME$)/.test(name));
 const homes = [];
@@ -64,8 +72,8 @@ async function install(name, ...args) {
   mkdirSync(folder);
   homes.push(join(folder, HOME));
   writeFileSync(join(folder, 'package.json'), '{ "private": true, "type": "module" }\n');
-  const own = [`viem@${dependencies.viem}`, `@types/node@${devDependencies['@types/node']}`];
-  await run(folder, ['npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...own, ...args]);
+  const own = [`viem@${OLDEST_VIEM}`, `@types/node@${devDependencies['@types/node']}`];
+  await run(folder, [...INSTALL, ...own, ...args]);
   return folder;
 }
 
@@ -84,10 +92,28 @@ async function mainJob(folder, { url, token, block, holder, balance }, env) {
   assert.equal((await cli('call', 'latest', token.address, 'balanceOf(address)(uint256)', holder)).result, balance);
 
   copyFileSync(join(CHECKOUT, 'scripts/check-install/consumer.ts'), join(folder, 'consumer.ts'));
-  const options = '--strict --module nodenext --target es2023 --types node'.split(' ');
-  await run(folder, [join(CHECKOUT, 'node_modules/.bin/tsc'), ...options, 'consumer.ts']);
+  await run(folder, [...TSC, 'consumer.ts']);
   const printed = await run(folder, [process.execPath, 'consumer.js', url, token.address, token.block, holder], env);
   assert.deepEqual(JSON.parse(printed), { state_checksum, balance });
+}
+
+async function documentedExample(folder) {
+  const installed = JSON.parse(readFileSync(join(folder, 'node_modules/viem/package.json'), 'utf8')).version;
+  assert.notEqual(installed, devDependencies.viem);
+  const blocks = read('docs/library.md').match(/(?<=```ts\n).*?(?=```)/gs);
+  const example = blocks.find((code) => code.includes("from 'viem'"));
+  assert(example, 'docs/library.md has no example with viem');
+  writeFileSync(join(folder, 'example.ts'), example);
+  writeFileSync(join(folder, 'given.d.ts'), "declare const token: import('viem').Address, holder: typeof token;\n");
+  await run(folder, [...TSC, '--noEmit', 'example.ts', 'given.d.ts']);
+}
+
+/** No project supplies viem here, so npm must. */
+async function globalCall(tarball, { token, holder, balance }, exported) {
+  const prefix = join(root, 'global');
+  await run(root, [...INSTALL, '--global', '--prefix', prefix, '--omit=optional', tarball]);
+  const call = ['call', exported, token.address, 'balanceOf(address)(uint256)', holder];
+  assert.equal(JSON.parse(await run(root, [join(prefix, 'bin/evm-state'), ...call])).result, balance);
 }
 
 async function withoutEngine(tarball, chain, exported) {
@@ -122,6 +148,8 @@ try {
   const tarball = await step('the tarball holds only what is shipped', pack);
   const packed = await step('the tarball installs', () => install('from tarball', tarball));
   await step('its bin and library run the main job', () => mainJob(packed, chain));
+  await step(`the documented example compiles with viem ${OLDEST_VIEM}`, () => documentedExample(packed));
+  await step('a global install runs a call', () => globalCall(tarball, chain, join(packed, 'export')));
   await step('without the optional engine, exports verify and a server works', () =>
     withoutEngine(tarball, chain, join(packed, 'export')),
   );

@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 export { eachCheckpoint, findCheckpoint, listCheckpoints } from './catalog/catalog.js';
 export type { Checkpoint } from './catalog/manifest.js';
 export { listPins, type Pin, pinCheckpoint, unpin } from './catalog/pin.js';
@@ -40,10 +41,11 @@ export {
   sync,
   verifyExport,
 } from './library/checked-options.js';
+export type { Closable } from './library/closable.js';
 export type { OpenStateOptions, State } from './library/open-state.js';
+export type { Server, ServerOptions } from './library/start-server.js';
 export { type ProofBundle, readBundleFile } from './proofs/bundle.js';
 export type { IngestOptions } from './runner/ingest.js';
-export type { Server, ServerOptions } from './serve/server.js';
 export type { SourceOptions } from './sources/open.js';
 export type { AccountState } from './state/account-state.js';
 export type { Change } from './state/changes.js';

@@ -26,18 +26,48 @@ const source = await openSource({ name: 'rpc', rpc }, chain);
 await ingest(store, { chain, accounts, source, startBlock: Number(creation), stopBlock: bundle.header.number + 1 });
 const checkpoint: Checkpoint = await createCheckpoint(store, { bundle });
 await writeExport(store, checkpoint.snapshot_id, 'library export');
-await store.connection.close();
+await store.close();
 
 const { state_checksum } = await verifyExport('library export');
-const state = await openState('library export');
+await using state = await openState('library export');
 const balance: bigint = await createPublicClient({ transport: state.transport }).readContract({
   address: parseAddress(token),
   abi: erc20Abi,
   functionName: 'balanceOf',
   args: [parseAddress(holder)],
 });
-await state.close();
 console.log(JSON.stringify({ state_checksum, balance: String(balance) }));
 
 // @ts-expect-error This compiles only if the package's types are missing.
 export const mistyped: string = state.header.number;
+
+// The types that 0.1.0 exported.
+export type {
+  AccountState,
+  Address,
+  BootstrapOptions,
+  Chain,
+  Change,
+  Checkpoint,
+  CheckpointOptions,
+  Discovered,
+  DiscoverOptions,
+  FollowOptions,
+  Hash,
+  Hex,
+  IngestOptions,
+  OpenStateOptions,
+  Page,
+  Pin,
+  Progress,
+  ProofBundle,
+  Server,
+  ServerOptions,
+  SourceOptions,
+  State,
+  StorageEntry,
+  Store,
+  StoreOptions,
+  Synced,
+  SyncOptions,
+} from 'evm-state';

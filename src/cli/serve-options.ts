@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import ms, { type StringValue } from 'ms';
+import type { ListenOptions } from '../library/start-server.js';
 import { SERVE_DEFAULTS } from '../serve/defaults.js';
-import type { ListenOptions } from '../serve/server.js';
 import { forkOption } from './fork-option.js';
 import { ListOption } from './repeats.js';
 import { httpUrl, wholeNumber } from './values.js';

@@ -33,7 +33,7 @@ export async function syncChain(
   }
   let last: Checkpoint | undefined;
   if (flags.serve) {
-    const { followAndServe } = await import('../sync/serving.js');
+    const { followAndServe } = await import('../library/follow-and-serve.js');
     const onListening = (url: string): void => progress.note(`Serving on ${url}`);
     // The checkpoints keep the fork, and know when the chain has outgrown it.
     const listen = listenOptions({ ...flags, fork: undefined });

@@ -13,24 +13,34 @@ import * as verifying from '../export/verify-export.js';
 import * as clients from '../net/rpc/client.js';
 import * as capturing from '../proofs/capture.js';
 import * as running from '../runner/ingest.js';
-import * as servers from '../serve/server.js';
 import * as sources from '../sources/open.js';
 import * as stores from '../store/open.js';
 import type { StoreOptions } from '../store/settings.js';
+import type { Store } from '../store/store.js';
 import * as following from '../sync/follower.js';
 import type { SyncOptions } from '../sync/options.js';
 import * as syncing from '../sync/sync.js';
+import { type Closable, closable } from './closable.js';
 import * as states from './open-state.js';
+import * as servers from './start-server.js';
 
-/** Every option of a type, so that the compiler notices one that is added. */
-type Names<Options> = Record<Options extends unknown ? keyof Options : never, 1>;
+/** `in out` makes the compiler refuse a list that lacks a name, or has one too many. */
+interface Exactly<in out Name> {
+  list: Name[];
+}
+type Names<Options> = Exactly<Options extends unknown ? keyof Options : never>;
+type Words<Text> = Text extends `${infer First} ${infer Rest}` ? First | Words<Rest> : Text;
 
-function known<Options>(options: Options, names: object): Options {
+const names = <Line extends string>(...lines: Line[]): Exactly<NoInfer<Words<Line>>> => ({
+  list: lines.join(' ').split(' ') as Words<Line>[],
+});
+
+function known<Options>(options: Options, { list }: { list: string[] }): Options {
   if (options === undefined) return options;
-  const expected = `The options are ${Object.keys(names).join(', ')}.`;
+  const expected = `The options are ${list.join(', ')}.`;
   if (typeof options !== 'object' || options === null)
     throw new InputError('bad_input', `Give the options as an object. ${expected}`);
-  const unknown = Object.keys(options).find((name) => !Object.hasOwn(names, name));
+  const unknown = Object.keys(options).find((name) => !list.includes(name));
   if (unknown === undefined) return options;
   throw new InputError('unknown_option', `There is no option ${quote(unknown)}. ${expected}`);
 }
@@ -41,116 +51,46 @@ function count(value: number | undefined, name: string): number | undefined {
   throw new InputError('bad_input', `Give ${name} as a number of at least 0.`);
 }
 
-const STORE: Names<StoreOptions> = { home: 1, server: 1, database: 1, checkpointDatabase: 1, budgetBytes: 1 };
-const STATE: Names<states.OpenStateOptions> = { ...STORE, expectedHash: 1, upstream: 1, fork: 1 };
-const EXPORT: Names<verifying.VerifyExportOptions> = { expectedHash: 1, expectedChecksum: 1, progress: 1 };
-const CAPTURE: Names<capturing.CaptureOptions> = {
-  accounts: 1,
-  block: 1,
-  expectedHash: 1,
-  confirmRpc: 1,
-  confirmations: 1,
-  extras: 1,
-  fork: 1,
-};
-const CHECKPOINT: Names<checkpoints.CheckpointOptions> = {
-  bundle: 1,
-  sources: 1,
-  base: 1,
-  full: 1,
-  workDir: 1,
-  trustProvider: 1,
-  progress: 1,
-};
-const SERVER: Names<servers.ServerOptions> = {
-  checkpoints: 1,
-  id: 1,
-  wanted: 1,
-  directory: 1,
-  expectedHash: 1,
-  port: 1,
-  host: 1,
-  allowHosts: 1,
-  token: 1,
-  leaseMs: 1,
-  maxLagMs: 1,
-  fork: 1,
-  upstream: 1,
-  runs: 1,
-  status: 1,
-  trouble: 1,
-  metrics: 1,
-  replays: 1,
-  progress: 1,
-};
-const SYNC: Names<SyncOptions> = {
-  accounts: 1,
-  rpc: 1,
-  confirmRpc: 1,
-  trustProvider: 1,
-  extras: 1,
-  chain: 1,
-  cancunTime: 1,
-  fork: 1,
-  source: 1,
-  endpoint: 1,
-  parallelWorkers: 1,
-  confirmations: 1,
-  reorgLookback: 1,
-  bootstrap: 1,
-  requireSlots: 1,
-  dropUnlisted: 1,
-  startBlock: 1,
-  chunkBlocks: 1,
-  partitionBlocks: 1,
-  signal: 1,
-  progress: 1,
-  onBatch: 1,
-  onRetire: 1,
-};
-const FOLLOW: Names<following.FollowOptions> = {
-  ...SYNC,
-  every: 1,
-  keepLatest: 1,
-  keepBlocks: 1,
-  onStart: 1,
-  onCheckpoint: 1,
-};
-const INGEST: Names<running.IngestOptions> = {
-  chain: 1,
-  accounts: 1,
-  startBlock: 1,
-  stopBlock: 1,
-  source: 1,
-  stateDir: 1,
-  checkpointDatabase: 1,
-  packagePath: 1,
-  partitionBlocks: 1,
-  adopt: 1,
-  reorgLookback: 1,
-  signal: 1,
-  progress: 1,
-  onBatch: 1,
-};
-const BOOTSTRAP: Names<bootstrapping.BootstrapOptions> = { ...INGEST, chunkBlocks: 1 };
-const SOURCE: Names<sources.SourceOptions> = { name: 1, endpoint: 1, rpc: 1, confirmations: 1, parallelWorkers: 1 };
-const RPC: Names<clients.RpcOptions> = { signal: 1, timeoutMs: 1, patienceMs: 1, progress: 1, background: 1 };
-const PAGE: Names<pages.PageOptions> = { address: 1, limit: 1, cursor: 1 };
-const DISCOVER: Names<discovering.DiscoverOptions> = {
-  factory: 1,
-  event: 1,
-  child: 1,
-  source: 1,
-  endpoint: 1,
-  rpc: 1,
-  chain: 1,
-  startBlock: 1,
-  stopBlock: 1,
-  signal: 1,
-  progress: 1,
-};
+const STORE: Names<StoreOptions> = names('home server database checkpointDatabase budgetBytes');
+const STATE: Names<states.OpenStateOptions> = names(...STORE.list, 'expectedHash upstream fork');
+const EXPORT: Names<verifying.VerifyExportOptions> = names('expectedHash expectedChecksum progress');
+const CAPTURE: Names<capturing.CaptureOptions> = names(
+  'accounts block expectedHash confirmRpc confirmations extras fork',
+);
+const CHECKPOINT: Names<checkpoints.CheckpointOptions> = names(
+  'bundle sources base full workDir trustProvider progress',
+);
+const SERVER: Names<servers.ServerOptions> = names(
+  'checkpoints id wanted directory expectedHash',
+  'port host allowHosts token leaseMs maxLagMs fork upstream',
+  'runs status trouble metrics replays progress',
+);
+const SYNC: Names<SyncOptions> = names(
+  'accounts rpc confirmRpc trustProvider extras chain cancunTime fork',
+  'source endpoint parallelWorkers confirmations reorgLookback',
+  'bootstrap requireSlots dropUnlisted startBlock chunkBlocks partitionBlocks',
+  'signal progress onBatch onRetire',
+);
+const FOLLOW: Names<following.FollowOptions> = names(...SYNC.list, 'every keepLatest keepBlocks onStart onCheckpoint');
+const INGEST: Names<running.IngestOptions> = names(
+  'chain accounts startBlock stopBlock source',
+  'stateDir checkpointDatabase packagePath partitionBlocks adopt reorgLookback',
+  'signal progress onBatch',
+);
+const BOOTSTRAP: Names<bootstrapping.BootstrapOptions> = names(...INGEST.list, 'chunkBlocks');
+const SOURCE: Names<sources.SourceOptions> = names('name endpoint rpc confirmations parallelWorkers');
+const RPC: Names<clients.RpcOptions> = names('signal timeoutMs patienceMs progress background');
+const PAGE: Names<pages.PageOptions> = names('address limit cursor');
+const DISCOVER: Names<discovering.DiscoverOptions> = names(
+  'factory event child source endpoint rpc chain startBlock stopBlock signal progress',
+);
 
-export const openStore: typeof stores.openStore = (options) => stores.openStore(known(options, STORE));
+/** A handle on a database. It connects on first use, and `close` ends that for its siblings too. */
+export function openStore(options?: StoreOptions): Store & Closable {
+  const store = stores.openStore(known(options, STORE));
+  const close = (): Promise<void> => store.connection.close();
+  return Object.assign(store, closable(close));
+}
 
 export const openState: typeof states.openState = async (target, options) =>
   states.openState(target, known(options, STATE));

@@ -1,36 +1,28 @@
 import type { Transport } from 'viem';
-import { lease } from '../catalog/pin.js';
 import { InputError, RefusedError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
 import { type Hash, parseAddress, parseHash, quote, toWord } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
-import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
 import { checkpointStore } from '../checkpoint/read/locate.js';
-import { openRpc } from '../net/rpc/client.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import { callMethod, failureOf } from '../serve/json-rpc.js';
 import { RequestScope } from '../serve/methods.js';
-import { findExpected, namesExport, openServedExport } from '../serve/target.js';
 import type { AccountState } from '../state/account-state.js';
 import { changesBetween } from '../state/changes.js';
-import { type Served, singleState } from '../state/provider.js';
-import { type StateView, withFork } from '../state/state-view.js';
+import type { StateView } from '../state/state-view.js';
 import { type StorageEntry, storageEntries } from '../state/storage-entries.js';
-import { withUpstream } from '../state/upstream.js';
 import { openStore } from '../store/open.js';
 import type { StoreOptions } from '../store/settings.js';
+import { type Closable, closable, closeAndThrow } from './closable.js';
+import { namesExport, openTarget, type ViewOptions } from './target.js';
 
-export interface OpenStateOptions extends StoreOptions {
+export interface OpenStateOptions extends StoreOptions, Pick<ViewOptions, 'upstream' | 'fork'> {
   /** The block's hash, from a source that you trust. */
   expectedHash?: string;
-  /** A JSON-RPC endpoint that proves what the state does not hold. */
-  upstream?: string;
-  /** The rules for calls, where they cannot be known: `prague`, `osaka` and so on. */
-  fork?: string;
 }
 
 /** The proven state at one block. What it does not hold is an `UntrackedError`, never empty. */
-export interface State {
+export interface State extends Closable {
   readonly snapshotId: string;
   readonly chainId: number;
   readonly header: Header;
@@ -46,11 +38,7 @@ export interface State {
   storage(address: string): AsyncIterable<StorageEntry>;
   /** What differs in `to`. */
   changes(to: State): ReturnType<typeof changesBetween>;
-  /** Releases the checkpoint and the connection. */
-  close(): Promise<void>;
 }
-
-type Opened = Served & { close(): Promise<void> };
 
 /** Gives each state's view, or throws if it has been closed. */
 const viewsOf = new WeakMap<State, () => StateView>();
@@ -59,20 +47,10 @@ const viewsOf = new WeakMap<State, () => StateView>();
 export async function openState(target = 'latest', options: OpenStateOptions = {}): Promise<State> {
   const expectedHash = options.expectedHash === undefined ? undefined : parseHash(options.expectedHash);
   const fork = options.fork === undefined ? undefined : parseFork(options.fork);
-  const closed = new AbortController();
-  const rpc = options.upstream === undefined ? undefined : openRpc(options.upstream, { signal: closed.signal });
   const { custom } = await import('viem');
-  const opened: Opened = namesExport(target)
-    ? { ...(await openServedExport(target, expectedHash)), close: async () => {} }
-    : await openCheckpoint(target, options, expectedHash);
-  let proven: StateView;
-  try {
-    proven = withFork(rpc ? withUpstream(opened.view, rpc) : opened.view, fork);
-  } catch (error) {
-    await opened.close();
-    throw error;
-  }
-  const provider = singleState({ view: proven, finality: opened.finality });
+  const { provider, close } = await openNamed(target, options, { expectedHash, fork, upstream: options.upstream });
+  const proven = provider.latest().view;
+  const closed = new AbortController();
   const view = (): StateView => {
     if (closed.signal.aborted) throw new RefusedError('closed', 'This state has been closed. Open it again.');
     return proven;
@@ -109,30 +87,25 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
       if (!other) throw new InputError('bad_input', '`changes` takes a state from `openState`.');
       return changesBetween(view(), other());
     },
-    async close() {
+    ...closable(async () => {
       if (closed.signal.aborted) return;
       closed.abort();
-      await opened.close();
-    },
+      await close();
+    }),
   };
   viewsOf.set(state, view);
   return state;
 }
 
-async function openCheckpoint(id: string, options: StoreOptions, expectedHash: Hash | undefined): Promise<Opened> {
-  const { home, server, database, checkpointDatabase } = options;
-  const own = openStore({ home, server, database, checkpointDatabase });
-  let release = async (): Promise<void> => {};
-  const close = (): Promise<void> => release().then(() => own.connection.close());
-  try {
-    const store = await checkpointStore(own);
-    const checkpoint = await findExpected(store, id, expectedHash);
-    ({ release } = await lease(store, checkpoint, 'library'));
-    return { view: await openCheckpointView(store, checkpoint), finality: checkpoint.finality, close };
-  } catch (error) {
-    await close();
-    throw error;
-  }
+/** A checkpoint gets a connection of its own, which closes with it. */
+async function openNamed(id: string, { home, server, database, checkpointDatabase }: StoreOptions, view: ViewOptions) {
+  if (namesExport(id)) return openTarget({ directory: id }, view);
+  const store = openStore({ home, server, database, checkpointDatabase });
+  const disconnect = (): Promise<void> => store.connection.close();
+  const { provider, close } = await checkpointStore(store)
+    .then((checkpoints) => openTarget({ checkpoints, id, purpose: 'library' }, view))
+    .catch(closeAndThrow(disconnect));
+  return { provider, close: () => close().then(disconnect) };
 }
 
 function parseSlot(slot: string | number | bigint): Hash {

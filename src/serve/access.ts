@@ -4,6 +4,8 @@ import { BlockList, isIP } from 'node:net';
 import { InputError } from '../chain/errors.js';
 import { quote } from '../chain/hex.js';
 import { keepSecret } from '../chain/secrets.js';
+import { variable } from '../disk/environment.js';
+import { SERVE_DEFAULTS } from './defaults.js';
 import { HttpError } from './problem.js';
 
 const LOOPBACK = new BlockList();
@@ -19,17 +21,18 @@ export interface Access {
   host: string;
   /** Names that the Host header may have, besides `host`, localhost and IP addresses. */
   allowHosts: readonly string[];
-  /** If set, every request needs it. */
-  token: string | undefined;
+  /** If set, every request needs it. Default: EVM_STATE_TOKEN. */
+  token?: string;
 }
 
-export function assertMayBind({ host, token }: Access): void {
-  if (!token && !isLoopback(host)) {
-    throw new InputError(
-      'token_needed',
-      `Other machines could reach ${quote(host)}, so serving there needs a bearer token. Set EVM_STATE_TOKEN.`,
-    );
-  }
+/** Fills in the defaults, and refuses a host that others could reach without a token. */
+export function checkedAccess(options: Partial<Access>): Access {
+  const { host = SERVE_DEFAULTS.host, allowHosts = [], token = variable('EVM_STATE_TOKEN') } = options;
+  if (token || isLoopback(host)) return { host, allowHosts, token };
+  throw new InputError(
+    'token_needed',
+    `Other machines could reach ${quote(host)}, so serving there needs a bearer token. Set EVM_STATE_TOKEN.`,
+  );
 }
 
 /** The check that every request must pass. */

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import * as library from '../../src/index.js';
 import { address, ModelChain, slots, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
@@ -16,6 +16,44 @@ beforeAll(async () => {
 afterAll(() => space.close());
 
 const exported = new Map(Object.entries(library));
+
+const RELEASED_NAMES = `bootstrapReplay BudgetError captureProofs createCheckpoint discover eachCheckpoint EvmStateError
+  findCheckpoint follow importExport ingest InputError listCheckpoints listPins normalizeAccounts
+  openRpc openSource openState openStore parseAddress parseHash pinCheckpoint pruneCheckpoints
+  pruneSource readBundleFile readPage RefusedError resolveChain RevertError startServer sync unpin
+  UnreachableError UntrackedCallError UntrackedError VerificationError verifyCheckpoint verifyExport
+  writeExport writeStateFile`.split(/\s+/);
+
+test('every function and class of 0.1.0 is still exported', () => {
+  expect(RELEASED_NAMES.filter((name) => typeof exported.get(name) !== 'function')).toEqual([]);
+});
+
+test('`await using` closes a state, a server and a store', async () => {
+  const { settings } = store.connection;
+  const kept = {};
+  {
+    await using own = library.openStore(settings);
+    await using server = await library.startServer({ checkpoints: own, port: 0 });
+    await using state = await library.openState('latest', settings);
+    expect(await library.listPins(own)).toHaveLength(2);
+    Object.assign(kept, { state, url: server.url, disconnect: vi.spyOn(own.connection, 'close') });
+  }
+  expect(await library.listPins(store)).toEqual([]);
+  await expect(kept.state.account(A)).rejects.toMatchObject({ code: 'closed' });
+  await expect(fetch(kept.url)).rejects.toMatchObject({ cause: { code: 'ECONNREFUSED' } });
+  expect(kept.disconnect).toHaveBeenCalledOnce();
+});
+
+test('a state or a server that fails to open leaves no lease', async (context) => {
+  const server = await library.startServer({ checkpoints: store, port: 0 });
+  context.onTestFinished(server.close);
+  const before = await library.listPins(store);
+  const port = Number(new URL(server.url).port);
+  await expect(library.startServer({ checkpoints: store, port })).rejects.toMatchObject({ code: 'cannot_listen' });
+  const ofAnotherChain = { ...store.connection.settings, fork: 'maxwell' };
+  await expect(library.openState('latest', ofAnotherChain)).rejects.toThrow('on chain 1337');
+  expect(await library.listPins(store)).toEqual(before);
+});
 
 /** Each function that takes options, with the arguments before them. */
 const TAKE_OPTIONS = {

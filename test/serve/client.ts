@@ -1,7 +1,7 @@
 import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { expect } from 'vitest';
-import { startServer } from '../../src/serve/server.js';
+import { startServer } from '../../src/library/start-server.js';
 
 export const quantity = (value) => `0x${value.toString(16)}`;
 export const envelope = ([method, ...params], id = 0) => ({ jsonrpc: '2.0', id, method, params });

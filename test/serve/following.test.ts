@@ -6,7 +6,7 @@ import { listPins } from '../../src/catalog/pin.js';
 import { ZERO_HASH } from '../../src/chain/hex.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
-import { Session } from '../../src/serve/methods.js';
+import { RequestScope } from '../../src/serve/methods.js';
 import { openStore } from '../../src/store/open.js';
 import { address, ModelChain, slots, word } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
@@ -128,7 +128,7 @@ test.concurrent('an orphaned checkpoint is reached only by its hash, and rival b
 test('a batch sees one latest, though the server moves under it', async () => {
   let number = 0;
   const latest = () => ({ view: { header: { number: number++ } }, finality: 'confirmations:3' });
-  const session = new Session({ chainId: 1, latest, at: undefined });
+  const session = new RequestScope({ chainId: 1, latest, at: undefined });
   expect([await session.view(), await session.view('latest')].map((view) => view.header.number)).toEqual([0, 0]);
   await expect(session.view('finalized')).rejects.toMatchObject({ code: 'not_finalized' });
 });

@@ -1,29 +1,19 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { summarizeHeader } from '../../catalog/manifest.js';
-import { withLease } from '../../catalog/pin.js';
 import { InputError } from '../../chain/errors.js';
-import { type Address, type Hash, type Hex, parseAddress } from '../../chain/hex.js';
-import { openCheckpointView } from '../../checkpoint/read/checkpoint-view.js';
+import { type Address, type Hex, parseAddress } from '../../chain/hex.js';
 import { abiCall } from '../../evm/abi-call.js';
 import { RevertError } from '../../evm/errors.js';
 import { ethCall } from '../../evm/eth-call.js';
-import { openExportView } from '../../export/export-view.js';
-import { openRpc } from '../../net/rpc/client.js';
-import { assertExpectedHash } from '../../proofs/bundle.js';
-import { namesExport } from '../../serve/target.js';
-import { type StateView, withFork } from '../../state/state-view.js';
-import { withUpstream } from '../../state/upstream.js';
+import { namesExport, openTarget, type ViewOptions } from '../../library/target.js';
 import { action } from '../action.js';
 import { forkOption } from '../fork-option.js';
 import { inert } from '../print.js';
 import { expectedHashOption, httpUrl } from '../values.js';
 
-interface Flags {
+interface Flags extends ViewOptions {
   from?: Address;
   value?: Hex;
-  upstream?: string;
-  expectedHash?: Hash;
-  fork?: string;
 }
 
 function wei(text: string): Hex {
@@ -52,22 +42,19 @@ export function define(command: Command): void {
     .addOption(expectedHashOption());
   action<Flags, { result: unknown; data: Hex }>(command, {
     example: "call latest 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c 'balanceOf(address)(uint256)' 0x...",
-    async run({ args: [id = '', to = '', signature = '', ...args], options, checkpoints, progress, finished }) {
-      const { from, value, upstream, expectedHash, fork } = options;
+    async run({ args: [id = '', to = '', signature = '', ...args], options, checkpoints, progress }) {
       const { data, decode } = abiCall(signature, args);
-      const call = { to: parseAddress(to), from, value, data };
-      const rpc = upstream === undefined ? undefined : openRpc(upstream, { signal: finished });
-      const callOn = async (view: StateView) => {
-        const output = await ethCall(withFork(rpc ? withUpstream(view, rpc) : view, fork), call).catch(explainRevert);
-        const header = summarizeHeader(view.header);
-        return { snapshot_id: view.snapshotId, header, result: decode(output), data: output };
+      const call = { to: parseAddress(to), from: options.from, value: options.value, data };
+      const target = namesExport(id) ? { directory: id } : { checkpoints: await checkpoints(), id, purpose: 'call' };
+      const { provider, close } = await openTarget(target, { ...options, progress });
+      const { view } = provider.latest();
+      const output = await ethCall(view, call).catch(explainRevert).finally(close);
+      return {
+        snapshot_id: view.snapshotId,
+        header: summarizeHeader(view.header),
+        result: decode(output),
+        data: output,
       };
-      if (namesExport(id)) return callOn(await openExportView(id, { expectedHash, progress }));
-      const store = await checkpoints();
-      return withLease(store, id, 'call', async (checkpoint) => {
-        assertExpectedHash(checkpoint.header, expectedHash);
-        return callOn(await openCheckpointView(store, checkpoint));
-      });
     },
     brief: ({ result, data }) =>
       result === null ? { data } : { result: Array.isArray(result) ? JSON.stringify(result) : result, data },

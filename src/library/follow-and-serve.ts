@@ -4,9 +4,9 @@ import type { Checkpoint } from '../catalog/manifest.js';
 import { messageOf, RefusedError } from '../chain/errors.js';
 import { checkpointStore } from '../checkpoint/read/locate.js';
 import type { RunMetrics } from '../runner/metrics.js';
-import { type ListenOptions, type Server, startServer } from '../serve/server.js';
 import type { Store } from '../store/store.js';
-import { type FollowOptions, follow } from './follower.js';
+import { type FollowOptions, follow } from '../sync/follower.js';
+import { type ListenOptions, type Server, startServer } from './start-server.js';
 
 export interface ServingOptions extends FollowOptions {
   listen: ListenOptions;

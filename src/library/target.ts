@@ -1,0 +1,83 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { findCheckpoint } from '../catalog/catalog.js';
+import { lease } from '../catalog/pin.js';
+import type { Hash } from '../chain/hex.js';
+import { type Progress, SILENT } from '../chain/progress.js';
+import { CheckpointProvider, type ProviderOptions } from '../checkpoint/read/checkpoint-provider.js';
+import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
+import { MANIFEST_FILE } from '../export/export-manifest.js';
+import { viewOfExport } from '../export/export-view.js';
+import { openExport } from '../export/read-export.js';
+import { openRpc } from '../net/rpc/client.js';
+import { assertExpectedHash } from '../proofs/bundle.js';
+import { type StateProvider, singleState } from '../state/provider.js';
+import { type StateView, withFork } from '../state/state-view.js';
+import { withUpstream } from '../state/upstream.js';
+import type { Store } from '../store/store.js';
+import { closeAndThrow } from './closable.js';
+
+/** An export, one checkpoint under a lease for `purpose`, or every checkpoint that a database keeps. */
+type Target =
+  | { directory: string }
+  | { checkpoints: Store; id: string; purpose: string }
+  | ({ checkpoints: Store } & Pick<ProviderOptions, 'id' | 'wanted' | 'leaseMs'>);
+
+export interface ViewOptions {
+  /** The block's hash, from a source that you trust. A server then stays on that block. */
+  expectedHash?: Hash;
+  /** A JSON-RPC endpoint that proves what the state does not hold. */
+  upstream?: string;
+  /** The rules for calls, where they cannot be known: `prague`, `osaka` and so on. */
+  fork?: string;
+  progress?: Progress;
+}
+
+/** Whether a text names an export directory, and not a checkpoint. An export may be named like an id, but not `latest`. */
+export function namesExport(target: string): boolean {
+  if (/^latest$/i.test(target.trim())) return false;
+  return !/^[0-9a-f]{0,32}$/i.test(target.trim()) || (target !== '' && existsSync(join(target, MANIFEST_FILE)));
+}
+
+/** Opens state for `call`, `openState` and the server. `close` ends its leases and requests, and leaves the store open. */
+export async function openTarget(
+  target: Target,
+  { expectedHash, upstream, fork, progress = SILENT }: ViewOptions,
+): Promise<{ provider: StateProvider; close(): Promise<void> }> {
+  const closed = new AbortController();
+  const rpc = upstream === undefined ? undefined : openRpc(upstream, { signal: closed.signal, progress });
+  const wrap = (view: StateView): StateView => withFork(rpc ? withUpstream(view, rpc) : view, fork);
+  let release: (() => Promise<void>) | undefined;
+
+  async function findExpected(store: Store, id = 'latest') {
+    const checkpoint = await findCheckpoint(store, id);
+    assertExpectedHash(checkpoint.header, expectedHash);
+    return checkpoint;
+  }
+
+  async function open(): Promise<StateProvider> {
+    if ('directory' in target) {
+      const files = await openExport(target.directory, { expectedHash });
+      return singleState({ view: wrap(await viewOfExport(files, progress)), finality: files.manifest.finality });
+    }
+    const store = target.checkpoints;
+    if ('purpose' in target) {
+      const checkpoint = await findExpected(store, target.id);
+      ({ release } = await lease(store, checkpoint, target.purpose));
+      return singleState({ view: wrap(await openCheckpointView(store, checkpoint)), finality: checkpoint.finality });
+    }
+    // Moving on would leave the expected block, so a hash holds the provider on the checkpoint that was checked.
+    const id = expectedHash === undefined ? target.id : (await findExpected(store, target.id)).snapshot_id;
+    const provider = new CheckpointProvider(store, { ...target, id, wrap, progress });
+    release = () => provider.close();
+    await provider.start();
+    return provider;
+  }
+
+  async function close(): Promise<void> {
+    closed.abort();
+    await release?.();
+  }
+
+  return { provider: await open().catch(closeAndThrow(close)), close };
+}
