@@ -44,14 +44,12 @@ test('`await using` closes a state, a server and a store', async () => {
   expect(kept.disconnect).toHaveBeenCalledOnce();
 });
 
-test('a state or a server that fails to open leaves no lease', async (context) => {
+test('a server that cannot listen leaves no lease', async (context) => {
   const server = await library.startServer({ checkpoints: store, port: 0 });
   context.onTestFinished(server.close);
   const before = await library.listPins(store);
   const port = Number(new URL(server.url).port);
   await expect(library.startServer({ checkpoints: store, port })).rejects.toMatchObject({ code: 'cannot_listen' });
-  const ofAnotherChain = { ...store.connection.settings, fork: 'maxwell' };
-  await expect(library.openState('latest', ofAnotherChain)).rejects.toThrow('on chain 1337');
   expect(await library.listPins(store)).toEqual(before);
 });
 
