@@ -4,7 +4,7 @@ import { type HttpReply, type HttpRequest, openHttp, type Protocol, readText } f
 import { type Retrying, type RetryOptions, retrier, Setback } from './retry.js';
 
 /** An HTTP endpoint behind its gate, for replies that are streamed. */
-export interface Endpoint {
+interface Endpoint {
   origin: string;
   /**
    * One attempt. No answer, a 408, a 429 and any 5xx are Setbacks; a reply of another status is the caller's to judge.

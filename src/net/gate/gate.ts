@@ -9,7 +9,7 @@ export interface Pass {
   leave(verdict: Verdict, retryAfterMs?: number): void;
 }
 
-export interface GateStatistics {
+interface GateStatistics {
   origin: string;
   /** Each call of a batch counts, and each retry. */
   requests: number;

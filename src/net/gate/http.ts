@@ -28,7 +28,7 @@ export interface HttpReply {
   close(): void;
 }
 
-export interface Http {
+interface Http {
   /** All of the URL that may be shown. */
   origin: string;
   /** Resolves with a reply of any status, or rejects with a Setback. The caller holds a pass from the gate. */

@@ -1,6 +1,6 @@
 import { type Budget, READ_AHEAD } from './budget.js';
 
-export interface InOrderOptions<T> {
+interface InOrderOptions<T> {
   /** The most parts that are started and not yet delivered in full. */
   width: number;
   bytesOf(item: T): number;

@@ -10,7 +10,7 @@ export interface Answer {
   bytes?: number;
 }
 
-export interface BatchOptions {
+interface BatchOptions {
   gate: Gate;
   signal: AbortSignal;
   urgent: boolean;

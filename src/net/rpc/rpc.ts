@@ -61,6 +61,9 @@ const NOT_SEEN = /(header|block|resource)\b.*\bnot found|unknown block|not curre
 /** Whether the node says that it does not know the block. */
 export const isUnseen = (error: unknown): boolean => error instanceof RpcError && NOT_SEEN.test(error.text);
 
+/** For p-retry, where the next call may reach another backend of the same provider. */
+export const QUICK_BACKOFF = { retries: Number.POSITIVE_INFINITY, minTimeout: 100, maxTimeout: 2000 };
+
 /**
  * Asks about a block that is known to exist. Behind a load balancer the call can land on a backend that has not seen
  * the block yet, so a null or a "not found" is asked again, for about `patienceMs`. A null that stays is returned.
@@ -74,9 +77,7 @@ export async function requestPatiently(
   const unseen = new Error('The node has no answer yet.');
   const ask = async () => (await rpc.request(method, params)) ?? Promise.reject(unseen);
   return pRetry(ask, {
-    retries: Number.POSITIVE_INFINITY,
-    minTimeout: 100,
-    maxTimeout: 2000,
+    ...QUICK_BACKOFF,
     maxRetryTime: patienceMs,
     signal,
     shouldRetry: ({ error }) => error === unseen || isUnseen(error),

@@ -7,7 +7,7 @@ import { bareBlock } from './bare-block.js';
 import { dbinBlocks, type StoredBlock } from './dbin.js';
 import { decompressed } from './zstd.js';
 
-export interface BlockFile {
+interface BlockFile {
   path: string;
   /** The number of its first block. */
   first: number;

@@ -5,7 +5,7 @@ import xxhash from 'xxhash-wasm';
 import { ChunkReader } from './chunk-reader.js';
 
 /** The most that one file may decompress to. */
-export const MAX_DECOMPRESSED_BYTES = 16 * 2 ** 30;
+const MAX_DECOMPRESSED_BYTES = 16 * 2 ** 30;
 const MAX_WINDOW_BYTES = 128 * 2 ** 20;
 const MAX_ZSTD_BLOCK_BYTES = 128 * 2 ** 10;
 /** A sound block takes milliseconds. Some damaged tables send the decoder into a loop that never ends. */

@@ -2,10 +2,10 @@ import type { Chain } from '../../chain/chains.js';
 import { InputError } from '../../chain/errors.js';
 import { describeEndpoint, keepSecret } from '../../chain/secrets.js';
 
-export type GrpcSourceName = 'substreams' | 'firehose';
+type GrpcSourceName = 'substreams' | 'firehose';
 
 /** How long a stream waits. Time spent waiting for the consumer never counts. */
-export interface Patience {
+interface Patience {
   /** For an endpoint's first sign of life. */
   answerMs: number;
   /** For any message. */

@@ -1,6 +1,6 @@
 import { Interruption } from './failure.js';
 
-export interface Watch {
+interface Watch {
   /** The wait for the first message, and what it means when that wait runs out. */
   first: { ms: number; kind: 'no_answer' | 'silent' };
   silenceMs: number;

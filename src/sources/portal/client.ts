@@ -11,7 +11,7 @@ import { nodeText } from '../../net/rpc/rpc.js';
 import { PUBLIC_PORTAL } from './dataset.js';
 import { inTurn, type Quota } from './pace.js';
 
-export interface ClientOptions extends RetryOptions {
+interface ClientOptions extends RetryOptions {
   /** The longest wait for a reply, and then for its next block. */
   timeoutMs?: number;
   /** By default the public Portal's for that host, and none for others. */

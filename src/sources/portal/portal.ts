@@ -20,7 +20,7 @@ import type { Quota } from './pace.js';
 import { type Range, splitAccounts, splitRange } from './query.js';
 import { readRange } from './range.js';
 
-export interface PortalOptions {
+interface PortalOptions {
   /** A dataset's URL. By default the public Portal's dataset for the chain. */
   url?: string;
   /** A JSON-RPC URL, for the blocks that the Portal does not have yet. */

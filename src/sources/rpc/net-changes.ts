@@ -2,14 +2,14 @@ import { type Changes, KIND } from '../../chain/block-state.js';
 import { type Address, DELEGATION_PREFIX, type Hash, type Hex, ZERO_HASH } from '../../chain/hex.js';
 import type { AccountDiff, BlockDiffs } from './prestate.js';
 
-export interface BlockFacts {
+interface BlockFacts {
   /** Whether EIP-6780 applies to the block. */
   cancun: boolean;
   /** The code at the end of the block, for each of `accountsInDoubt`. */
   finalCode: ReadonlyMap<Address, Hex>;
 }
 
-export interface NetChanges {
+interface NetChanges {
   changes: Changes;
   /** Slots whose writes the tracer dropped. They are not in `changes`, and must be read from the block's state. */
   lostSlots: { address: Address; slot: Hash }[];

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry from 'p-retry';
 import { type BlockState, blockBytes } from '../../chain/block-state.js';
 import { describeChain } from '../../chain/chains.js';
 import { RefusedError } from '../../chain/errors.js';
@@ -8,12 +8,12 @@ import { assertTraceable } from '../../chain/rules/system-accounts.js';
 import { inOrder } from '../../net/gate/in-order.js';
 import { DEFAULT_PATIENCE_MS, Outage, patienceOf } from '../../net/gate/retry.js';
 import { openRpc, type RpcOptions } from '../../net/rpc/client.js';
-import { readCanonicalHash, readChainId } from '../../net/rpc/rpc.js';
+import { QUICK_BACKOFF, readCanonicalHash, readChainId } from '../../net/rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { Tip } from './tip.js';
 import { fetchHeader, fetchTracedBlock, type TraceContext, Unserved } from './traced-block.js';
 
-export interface RpcSourceOptions extends Pick<RpcOptions, 'timeoutMs' | 'patienceMs'> {
+interface RpcSourceOptions extends Pick<RpcOptions, 'timeoutMs' | 'patienceMs'> {
   url: string;
   /** Follows the head less this many blocks, in place of `finalized`. */
   confirmations?: number;
@@ -101,36 +101,37 @@ async function* dueNumbers(tip: Tip, request: BlockRequest): AsyncIterable<numbe
 }
 
 /** Starts again from the header after each refusal, so that a block which a reorg replaced is fetched anew. */
-async function fetchPatiently(fetcher: Fetcher, number: number): Promise<BlockState> {
+function fetchPatiently(fetcher: Fetcher, number: number): Promise<BlockState> {
   const { tip, patienceMs, signal } = fetcher;
   let polled = tip.blockAt(number);
   let hash: Hash | undefined;
   let refusals: { count: number; since: number } | undefined;
-  for (;;) {
-    try {
-      const header = await fetchHeader(fetcher, number, polled);
-      if (hash !== undefined && header.hash !== hash) refusals = undefined;
-      hash = header.hash;
-      const block = await fetchTracedBlock(fetcher, header);
-      if (header.transactions.length > 0) fetcher.tracedSince = Math.min(fetcher.tracedSince ?? number, number);
-      return block;
-    } catch (error) {
-      if (!(error instanceof Unserved)) throw error;
-      polled = undefined;
-      refusals ??= { count: 0, since: performance.now() };
-      refusals.count++;
-      const behind = (await tip.read()) < number;
-      const refusedMs = performance.now() - refusals.since;
-      const wasTried = error.mayBeLag ? refusedMs > LAG_PATIENCE_MS : refusals.count >= REFUSALS;
-      // A node that traced an earlier block has the debug API and the state, so its refusal is likely to pass.
-      const exhausted = number > (fetcher.tracedSince ?? number) ? refusedMs > DEFAULT_PATIENCE_MS : wasTried;
-      if ((exhausted && !behind) || refusedMs > patienceMs) throw error;
-      await sleep(Math.min(50 * 2 ** refusals.count, 2000), undefined, { signal });
-      if (behind) {
-        // The node has lost blocks, or a reorg has shortened the chain.
-        await tip.reach(number, patienceMs);
-        if (patienceMs === Number.POSITIVE_INFINITY) refusals = undefined;
-      }
-    }
+
+  async function attempt(): Promise<BlockState> {
+    const header = await fetchHeader(fetcher, number, polled);
+    if (hash !== undefined && header.hash !== hash) refusals = undefined;
+    hash = header.hash;
+    const block = await fetchTracedBlock(fetcher, header);
+    if (header.transactions.length > 0) fetcher.tracedSince = Math.min(fetcher.tracedSince ?? number, number);
+    return block;
   }
+
+  async function onFailedAttempt({ error }: { error: Error }): Promise<void> {
+    if (!(error instanceof Unserved)) throw error;
+    polled = undefined;
+    refusals ??= { count: 0, since: performance.now() };
+    refusals.count++;
+    const behind = (await tip.read()) < number;
+    const refusedMs = performance.now() - refusals.since;
+    const wasTried = error.mayBeLag ? refusedMs > LAG_PATIENCE_MS : refusals.count >= REFUSALS;
+    // A node that traced an earlier block has the debug API and the state, so its refusal is likely to pass.
+    const exhausted = number > (fetcher.tracedSince ?? number) ? refusedMs > DEFAULT_PATIENCE_MS : wasTried;
+    if ((exhausted && !behind) || refusedMs > patienceMs) throw error;
+    if (!behind) return;
+    // The node has lost blocks, or a reorg has shortened the chain.
+    await tip.reach(number, patienceMs);
+    if (patienceMs === Number.POSITIVE_INFINITY) refusals = undefined;
+  }
+
+  return pRetry(attempt, { ...QUICK_BACKOFF, signal, onFailedAttempt });
 }

@@ -16,7 +16,7 @@ import { resumingBlocks } from '../grpc/resume.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { waitingStep } from './waiting.js';
 
-export interface SubstreamsOptions extends GrpcOptions {
+interface SubstreamsOptions extends GrpcOptions {
   /** Lowers the number of workers that the provider's plan allows. */
   parallelWorkers?: number;
 }
