@@ -3,7 +3,7 @@ import { describeEndpoint, keepSecret, redact } from '../chain/secrets.js';
 import { packageVersion } from '../disk/assets.js';
 import { COMMAND_GROUPS } from './commands.js';
 import { reportFailure } from './failure.js';
-import { refuseRepeats } from './repeats.js';
+import { refuseRepeats } from './options/repeats.js';
 import { takeArguments, urlIn } from './url-arguments.js';
 
 const words = takeArguments();

@@ -4,8 +4,8 @@ import type { RunMetrics } from '../runner/metrics.js';
 import type { Store } from '../store/store.js';
 import { type FollowOptions, follow } from '../sync/follower.js';
 import { sync } from '../sync/sync.js';
-import { listenOptions } from './serve-options.js';
-import type { SyncFlags } from './sync-options.js';
+import { listenOptions } from './options/serve.js';
+import type { SyncFlags } from './options/sync.js';
 
 interface Surroundings {
   progress: Progress;

@@ -3,8 +3,6 @@ import { stat } from 'node:fs/promises';
 import { InputError, messageOf } from '../chain/errors.js';
 import { parseJsonText } from './json.js';
 
-export { parseJsonText };
-
 /** Reads a file that a user names, refusing one above `maxBytes` without reading past the limit. */
 export async function readInputFile(path: string, what: string, maxBytes: number): Promise<Buffer> {
   const unreadable = (cause: unknown): never => {

@@ -2,7 +2,7 @@ import { printParseErrorCode, visit } from 'jsonc-parser';
 import { InputError } from '../chain/errors.js';
 import { quote } from '../chain/hex.js';
 
-export const MAX_JSON_DEPTH = 32;
+const MAX_JSON_DEPTH = 32;
 export const MAX_JSON_VALUES = 2_000_000;
 
 /**

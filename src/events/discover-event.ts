@@ -9,7 +9,7 @@ export interface Log {
 }
 
 /** The event by which a factory announces a child. */
-export interface CreationEvent {
+interface CreationEvent {
   topic: Hash;
   childOf(log: Log, block: number): Address;
 }

@@ -6,7 +6,8 @@ import pMap, { pMapIterable } from 'p-map';
 import { InputError, messageOf, VerificationError } from '../chain/errors.js';
 import { type Hash, quote } from '../chain/hex.js';
 import { assertMatchesProofs } from '../checkpoint/read/verify.js';
-import { parseJsonText, readInputFile, readJsonFile } from '../disk/input-file.js';
+import { readInputFile, readJsonFile } from '../disk/input-file.js';
+import { parseJsonText } from '../disk/json.js';
 import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle, verifyBundle } from '../proofs/bundle.js';
 import { fillHashedSlots } from '../trie/storage-root.js';
 import {

@@ -8,7 +8,7 @@ import type { Store } from '../store/store.js';
 import { type FollowOptions, follow } from '../sync/follower.js';
 import { type ListenOptions, type Server, startServer } from './start-server.js';
 
-export interface ServingOptions extends FollowOptions {
+interface ServingOptions extends FollowOptions {
   listen: ListenOptions;
   metrics?: RunMetrics;
   onListening?(url: string): void;

@@ -14,7 +14,7 @@ const BLOCKS_PER_WORKER = 2;
 /** How many blocks at a time keep every worker busy. */
 export const POOL_DEPTH = WORKERS * BLOCKS_PER_WORKER;
 
-export interface MapperPool {
+interface MapperPool {
   blockState(block: Uint8Array): Promise<BlockState>;
   close(): Promise<void>;
 }

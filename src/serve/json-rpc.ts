@@ -28,7 +28,7 @@ async function proofQueue(scope: RequestScope, address: unknown): Promise<PQueue
   return isHere ? bulkyCalls : bulkyUpstreamProofs;
 }
 
-export interface RpcFailure {
+interface RpcFailure {
   code: number;
   message: string;
   /** The revert data, or else the failure's stable name. */

@@ -2,7 +2,7 @@ import { Counter, Gauge, Registry } from 'prom-client';
 import type { Observer } from './json-rpc.js';
 import type { Health } from './report.js';
 
-export interface ServerMetrics {
+interface ServerMetrics {
   observe: Observer;
   text(health: Health, streams: number): Promise<string>;
 }

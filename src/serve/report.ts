@@ -47,7 +47,7 @@ export function describeServed({ view, finality }: Served): object {
   };
 }
 
-export interface RunReport {
+interface RunReport {
   database: string;
   run_id: string;
   account_count: number;

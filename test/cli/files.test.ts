@@ -2,8 +2,8 @@ import { mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } fro
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { callNode, startAnvil } from '../../scripts/demo/chain.mjs';
 import { readSourcesFile } from '../../src/checkpoint/build/cohorts.js';
-import { readSyncConfig } from '../../src/cli/sync-config.js';
-import { readAccounts } from '../../src/cli/values.js';
+import { readAccounts } from '../../src/cli/options/accounts.js';
+import { readSyncConfig } from '../../src/cli/options/sync-config.js';
 import { shippedPackagePath } from '../../src/mapper/package.js';
 import { readBundleFile } from '../../src/proofs/bundle.js';
 import { address } from '../support/model-chain.js';

@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
-import { readSyncConfig } from '../../src/cli/sync-config.js';
+import { readSyncConfig } from '../../src/cli/options/sync-config.js';
 import { address } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 

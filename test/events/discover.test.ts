@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { encodeAbiParameters, parseAbiParameters, toEventSelector } from 'viem/utils';
 import { describe, expect, test } from 'vitest';
 import { toWord } from '../../src/chain/hex.js';
-import { readAccounts } from '../../src/cli/values.js';
+import { readAccounts } from '../../src/cli/options/accounts.js';
 import { parseAccountList } from '../../src/disk/account-list/account-list.js';
 import { discover } from '../../src/events/discover.js';
 import { creationEvent } from '../../src/events/discover-event.js';

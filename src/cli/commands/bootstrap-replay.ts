@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { bootstrapReplay, DEFAULT_CHUNK_BLOCKS } from '../../checkpoint/build/bootstrap.js';
 import { action } from '../action.js';
-import { addRunFlags, ingestOptions, type RunFlags } from '../run-options.js';
-import { wholeNumber } from '../values.js';
+import { addRunFlags, ingestOptions, type RunFlags } from '../options/run.js';
+import { wholeNumber } from '../options/values.js';
 
 export function define(command: Command): void {
   addRunFlags(command).option(

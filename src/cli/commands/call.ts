@@ -7,9 +7,9 @@ import { RevertError } from '../../evm/errors.js';
 import { ethCall } from '../../evm/eth-call.js';
 import { namesExport, openTarget, type ViewOptions } from '../../library/target.js';
 import { action } from '../action.js';
-import { forkOption } from '../fork-option.js';
+import { forkOption, upstreamOption } from '../options/calls.js';
+import { expectedHashOption } from '../options/proofs.js';
 import { inert } from '../print.js';
-import { expectedHashOption, httpUrl } from '../values.js';
 
 interface Flags extends ViewOptions {
   from?: Address;
@@ -37,7 +37,7 @@ export function define(command: Command): void {
     .argument('[args...]', 'arrays as [1,2], tuples as (1,2)')
     .option('--from <address>', 'the sender (default: the zero address)', parseAddress)
     .option('--value <wei>', 'the amount to send', wei)
-    .option('--upstream <url>', 'a node to fetch untracked state from, with proofs', httpUrl('--upstream'))
+    .addOption(upstreamOption())
     .addOption(forkOption())
     .addOption(expectedHashOption());
   action<Flags, { result: unknown; data: Hex }>(command, {

@@ -3,9 +3,9 @@ import { EXIT_CODES } from '../../chain/errors.js';
 import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
 import { runSampled } from '../../store/capacity-run.js';
 import { action } from '../action.js';
+import { wholeNumber } from '../options/values.js';
 import { toJson } from '../print.js';
 import { hideArguments } from '../url-arguments.js';
-import { wholeNumber } from '../values.js';
 
 export function define(command: Command): void {
   command

@@ -9,11 +9,12 @@ import { captureProofs } from '../../proofs/capture.js';
 import { describeMissingExtras } from '../../proofs/capture-extras.js';
 import { assertSecondProvider } from '../../proofs/confirm.js';
 import { action } from '../action.js';
-import { forkOption } from '../fork-option.js';
+import { accountsOption, readAccounts } from '../options/accounts.js';
+import { forkOption } from '../options/calls.js';
+import { expectedHashOption, noExtrasOption } from '../options/proofs.js';
+import { addRpcFlags, confirmRpcOption, type RpcFlags, requiredRpcUrl } from '../options/rpc.js';
+import { numberOr } from '../options/values.js';
 import { toJson } from '../print.js';
-import { noExtrasOption } from '../proof-options.js';
-import { addRpcFlags, applyRateLimit, confirmRpcOption, type RpcFlags, requiredRpcUrl } from '../rpc-options.js';
-import { accountsOption, expectedHashOption, numberOr, readAccounts } from '../values.js';
 
 interface Flags extends RpcFlags {
   accounts: string[];
@@ -37,8 +38,7 @@ export function define(command: Command): void {
   action<Flags>(addRpcFlags(command), {
     example: 'capture-proofs --accounts @accounts.txt --output proofs.json   # with the node in RPC_URL',
     async run({ options, progress, finished }) {
-      const { output, block, expectedHash, confirmations, extras, fork } = options;
-      applyRateLimit(options);
+      const { output, extras } = options;
       const url = requiredRpcUrl(options);
       assertSecondProvider(url, options.confirmRpc);
       const rpc = openRpc(url, { signal: finished });
@@ -46,15 +46,7 @@ export function define(command: Command): void {
       const confirmRpc =
         options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal: finished });
       await prepareOutput(output);
-      const bundle = await captureProofs(rpc, {
-        accounts,
-        block,
-        expectedHash,
-        confirmations,
-        confirmRpc,
-        extras,
-        fork,
-      });
+      const bundle = await captureProofs(rpc, { ...options, accounts, confirmRpc });
       const missing = extras ? describeMissingExtras(bundle) : undefined;
       if (missing) progress.note(missing);
       await writeOutputFile(output, toJson(encodeBundle(bundle)));

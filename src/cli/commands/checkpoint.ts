@@ -6,8 +6,8 @@ import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
 import { readBundleFile } from '../../proofs/bundle.js';
 import { action } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
+import { trustProviderOption } from '../options/proofs.js';
 import { toJson } from '../print.js';
-import { trustProviderOption } from '../proof-options.js';
 
 interface Flags {
   proofs: string;

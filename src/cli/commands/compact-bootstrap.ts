@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { compactBootstrap } from '../../checkpoint/build/bootstrap.js';
 import { action } from '../action.js';
-import { wholeNumber } from '../values.js';
+import { wholeNumber } from '../options/values.js';
 
 export function define(command: Command): void {
   command.option('--to-block <n>', "the last block to fold, at most the proofs' block (default: all)", wholeNumber());

@@ -2,8 +2,8 @@ import { type Command, Option } from 'commander';
 import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
 import { type DiscoverOptions, discover } from '../../events/discover.js';
 import { action } from '../action.js';
-import { applyRateLimit, type RpcFlags, rateLimitOption, rpcOption, rpcUrl } from '../rpc-options.js';
-import { wholeNumber } from '../values.js';
+import { type RpcFlags, rateLimitOption, rpcOption, rpcUrl } from '../options/rpc.js';
+import { wholeNumber } from '../options/values.js';
 
 type Flags = DiscoverOptions & RpcFlags & { output?: string };
 
@@ -31,7 +31,6 @@ export function define(command: Command): void {
       '    --event "PairCreated(address indexed token0, address indexed token1, address pair, uint256)"',
     async run({ options, progress, finished }) {
       const { output } = options;
-      applyRateLimit(options);
       if (output !== undefined) await prepareOutput(output);
       const found = await discover({ ...options, rpc: rpcUrl(options), progress, signal: finished });
       if (output === undefined) return found;

@@ -4,7 +4,7 @@ import { importExport } from '../../export/import-export.js';
 import type { VerifyExportOptions } from '../../export/verify-export.js';
 import { action } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
-import { expectedChecksumOption, expectedHashOption } from '../values.js';
+import { expectedChecksumOption, expectedHashOption } from '../options/proofs.js';
 
 export function define(command: Command): void {
   command.argument('<dir>', 'a portable export').addOption(expectedHashOption()).addOption(expectedChecksumOption());

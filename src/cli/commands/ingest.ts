@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { ingest } from '../../runner/ingest.js';
 import { action } from '../action.js';
-import { addRunFlags, ingestOptions, type RunFlags } from '../run-options.js';
+import { addRunFlags, ingestOptions, type RunFlags } from '../options/run.js';
 
 export function define(command: Command): void {
   action<RunFlags>(addRunFlags(command), {

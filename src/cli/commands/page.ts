@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { parseAddress } from '../../chain/hex.js';
 import { DEFAULT_PAGE_SLOTS, MAX_PAGE_SLOTS, type PageOptions, readPage } from '../../checkpoint/read/page.js';
 import { action } from '../action.js';
-import { wholeNumber } from '../values.js';
+import { wholeNumber } from '../options/values.js';
 
 export function define(command: Command): void {
   command

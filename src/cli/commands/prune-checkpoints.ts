@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { pruneCheckpoints } from '../../checkpoint/prune/prune.js';
 import { action } from '../action.js';
-import { keepLatestOption } from '../retention-options.js';
+import { keepLatestOption } from '../options/retention.js';
 
 export function define(command: Command): void {
   action<{ keepLatest: number }>(command.addOption(keepLatestOption()), {

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { rewind } from '../../runner/rewind.js';
 import { action } from '../action.js';
-import { wholeNumber } from '../values.js';
+import { wholeNumber } from '../options/values.js';
 
 export function define(command: Command): void {
   command.requiredOption('--to-block <n>', 'the last block to keep', wholeNumber());

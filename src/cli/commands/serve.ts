@@ -5,8 +5,8 @@ import type { Hash } from '../../chain/hex.js';
 import { startServer } from '../../library/start-server.js';
 import { namesExport } from '../../library/target.js';
 import { action, type Context } from '../action.js';
-import { addServeFlags, listenOptions, type ServeFlags } from '../serve-options.js';
-import { expectedHashOption } from '../values.js';
+import { expectedHashOption } from '../options/proofs.js';
+import { addServeFlags, listenOptions, type ServeFlags } from '../options/serve.js';
 
 type Flags = ServeFlags & { expectedHash?: Hash };
 

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { sourceRetentionPlan } from '../../checkpoint/prune/prune-source.js';
 import { action } from '../action.js';
-import { addCoverFlags } from '../retention-options.js';
+import { addCoverFlags } from '../options/retention.js';
 
 export function define(command: Command): void {
   action<{ keepBlocks: number }>(addCoverFlags(command), {

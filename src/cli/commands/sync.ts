@@ -5,12 +5,11 @@ import { openStore } from '../../store/open.js';
 import { action, type Context } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 import { explain } from '../failure.js';
+import { openMetrics } from '../options/run.js';
+import { addSyncFlags, type SyncFlags, syncOptions } from '../options/sync.js';
+import { readSyncConfig } from '../options/sync-config.js';
 import { progressDisplay } from '../progress-display.js';
-import { applyRateLimit } from '../rpc-options.js';
-import { openMetrics } from '../run-options.js';
 import { syncChain } from '../sync-chain.js';
-import { readSyncConfig } from '../sync-config.js';
-import { addSyncFlags, type SyncFlags, syncOptions } from '../sync-options.js';
 
 type Flags = SyncFlags & { config?: string };
 
@@ -63,7 +62,6 @@ export function define(command: Command): void {
     example: 'sync --accounts 0x10ED43C718714eb63d5aA57B78B54704E256024E',
     brief: (result) => ('sources' in result ? briefCheckpoint(result as CheckpointSummary) : result),
     run(context) {
-      applyRateLimit(context.options);
       const { config } = context.options;
       return config === undefined ? syncOne(context) : syncAll(context, config);
     },

@@ -1,7 +1,16 @@
 import { Option } from 'commander';
+import { parseHash } from '../../chain/hex.js';
 
 export const noExtrasOption = (): Option =>
   new Option('--no-extras', 'leave out what fork clients also read: precompiles, dev accounts and system contracts');
 
 export const trustProviderOption = (): Option =>
   new Option('--trust-provider', "go on with one provider's word after a checkpoint that two confirmed");
+
+export const expectedHashOption = (): Option =>
+  new Option('--expected-hash <hash>', 'the block hash, from a source that you trust').argParser(parseHash);
+
+export const expectedChecksumOption = (): Option =>
+  new Option('--expected-checksum <hash>', 'the state checksum, which also fixes the list of accounts').argParser(
+    parseHash,
+  );

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Command, Option } from 'commander';
-import { InputError } from '../chain/errors.js';
+import { InputError } from '../../chain/errors.js';
 
 /** A flag that may be repeated. Its value is the list of what was given. */
 export class ListOption extends Option {

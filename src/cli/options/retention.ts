@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { DEFAULT_KEEP_BLOCKS } from '../checkpoint/prune/prune-source.js';
-import { DEFAULT_KEEP_LATEST } from '../checkpoint/prune/retention.js';
+import { DEFAULT_KEEP_BLOCKS } from '../../checkpoint/prune/prune-source.js';
+import { DEFAULT_KEEP_LATEST } from '../../checkpoint/prune/retention.js';
 import { wholeNumber } from './values.js';
 
 export const keepLatestOption = (): Option =>

@@ -1,19 +1,20 @@
-import type { Command } from 'commander';
-import { InvalidArgumentError, Option } from 'commander';
-import { InputError } from '../chain/errors.js';
-import { variable } from '../disk/environment.js';
-import { setRateLimit } from '../net/gate/gate.js';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { InputError } from '../../chain/errors.js';
+import { variable } from '../../disk/environment.js';
+import { setRateLimit } from '../../net/gate/gate.js';
 import { httpUrl, wholeNumber } from './values.js';
 
 export interface RpcFlags {
   rpc?: string;
   confirmations?: number;
-  rateLimit?: number;
 }
 
-function perSecond(text: string): number {
-  if (/^\d*\.?\d+$/.test(text.trim()) && Number(text) > 0) return Number(text);
-  throw new InvalidArgumentError('Expected a number above 0.');
+/** The limit holds for the whole process, so it is set as soon as it is read. */
+function applyRateLimit(text: string): number {
+  const perSecond = /^\d*\.?\d+$/.test(text.trim()) ? Number(text) : 0;
+  if (perSecond === 0) throw new InvalidArgumentError('Expected a number above 0.');
+  setRateLimit(perSecond);
+  return perSecond;
 }
 
 export const rpcOption = (): Option =>
@@ -25,7 +26,7 @@ export const confirmRpcOption = (): Option =>
   );
 
 export const rateLimitOption = (): Option =>
-  new Option('--rate-limit <n>', 'the most requests a second to each endpoint').argParser(perSecond);
+  new Option('--rate-limit <n>', 'the most requests a second to each endpoint').argParser(applyRateLimit);
 
 export function addRpcFlags(command: Command): Command {
   return command
@@ -36,10 +37,6 @@ export function addRpcFlags(command: Command): Command {
       wholeNumber(0, 1e6),
     )
     .addOption(rateLimitOption());
-}
-
-export function applyRateLimit({ rateLimit }: RpcFlags): void {
-  if (rateLimit !== undefined) setRateLimit(rateLimit);
 }
 
 export const rpcUrl = (flags: Pick<RpcFlags, 'rpc'>): string | undefined => flags.rpc ?? variable('RPC_URL');

@@ -1,13 +1,14 @@
 import { setFlagsFromString } from 'node:v8';
 import { type Command, Option } from 'commander';
-import { resolveChain } from '../chain/chains.js';
-import type { IngestOptions } from '../runner/ingest.js';
-import type { RunMetrics } from '../runner/metrics.js';
-import { openSource, type SourceOptions } from '../sources/open.js';
-import { SOURCE_NAMES, type SourceName } from '../sources/source.js';
-import type { Context } from './action.js';
-import { addRpcFlags, applyRateLimit, type RpcFlags, rpcUrl } from './rpc-options.js';
-import { accountsOption, numberOr, readAccounts, wholeNumber } from './values.js';
+import { resolveChain } from '../../chain/chains.js';
+import type { IngestOptions } from '../../runner/ingest.js';
+import type { RunMetrics } from '../../runner/metrics.js';
+import { openSource } from '../../sources/open.js';
+import { SOURCE_NAMES, type SourceName } from '../../sources/source.js';
+import type { Context } from '../action.js';
+import { accountsOption, readAccounts } from './accounts.js';
+import { addRpcFlags, type RpcFlags, rpcUrl } from './rpc.js';
+import { numberOr, wholeNumber } from './values.js';
 
 export interface SourceFlags extends RpcFlags {
   endpoint?: string;
@@ -69,17 +70,12 @@ export function addRunFlags(command: Command): Command {
     .option('--adopt', 'move a stopped run to this state directory and host');
 }
 
-function sourceOptions(name: SourceName, flags: SourceFlags): SourceOptions {
-  const { endpoint, confirmations, parallelWorkers } = flags;
-  return { name, endpoint, rpc: rpcUrl(flags), confirmations, parallelWorkers };
-}
-
 /** Serves metrics until `until` is aborted, if a port is given. */
 export async function openMetrics(port: number | undefined, until: AbortSignal): Promise<RunMetrics | undefined> {
   if (port === undefined) return undefined;
   const [{ runMetrics }, { serveMetrics }] = await Promise.all([
-    import('../runner/metrics.js'),
-    import('../runner/metrics-server.js'),
+    import('../../runner/metrics.js'),
+    import('../../runner/metrics-server.js'),
   ]);
   const metrics = runMetrics();
   await serveMetrics(metrics.registry, port, until);
@@ -88,15 +84,14 @@ export async function openMetrics(port: number | undefined, until: AbortSignal):
 
 export async function ingestOptions(context: Context<RunFlags>): Promise<IngestOptions> {
   const { options, progress, finished } = context;
-  const { startBlock, stopBlock, stateDir, partitionBlocks, adopt, reorgLookback, metricsPort } = options;
+  const { startBlock, stopBlock, stateDir, partitionBlocks, adopt, reorgLookback } = options;
   const { database, checkpointDatabase } = (await context.store()).connection.settings;
   const chain = resolveChain(options.chain, options.cancunTime);
   const accounts = await readAccounts(options.accounts, () => chain.id);
-  applyRateLimit(options);
   // With Substreams the heap is small and the buffers many, so V8 would otherwise mark it all several times a second.
   // A source that parses JSON has a large heap, which must not be allowed to grow like that.
   if (options.source === 'substreams') setFlagsFromString('--heap-growing-percent=600');
-  const metrics = await openMetrics(metricsPort, finished);
+  const metrics = await openMetrics(options.metricsPort, finished);
   return {
     chain,
     accounts,
@@ -108,7 +103,7 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
     reorgLookback,
     checkpointDatabase,
     progress,
-    source: await openSource(sourceOptions(options.source, options), chain),
+    source: await openSource({ ...options, name: options.source, rpc: rpcUrl(options) }, chain),
     packagePath: options.package,
     onBatch: (activity, blocks) => metrics?.observe(database, activity, blocks),
     signal: context.stopSignal(),

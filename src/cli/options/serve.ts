@@ -1,10 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import ms, { type StringValue } from 'ms';
-import type { ListenOptions } from '../library/start-server.js';
-import { SERVE_DEFAULTS } from '../serve/defaults.js';
-import { forkOption } from './fork-option.js';
+import type { ListenOptions } from '../../library/start-server.js';
+import { SERVE_DEFAULTS } from '../../serve/defaults.js';
+import { forkOption, upstreamOption } from './calls.js';
 import { ListOption } from './repeats.js';
-import { httpUrl, wholeNumber } from './values.js';
+import { wholeNumber } from './values.js';
 
 export interface ServeFlags {
   port: number;
@@ -41,7 +41,7 @@ export function addServeFlags(command: Command): Command {
         .default(SERVE_DEFAULTS.leaseMs, ms(SERVE_DEFAULTS.leaseMs)),
     )
     .option('--max-lag <duration>', 'fail /healthz once the served block is older than this', duration)
-    .option('--upstream <url>', 'a JSON-RPC endpoint that proves untracked accounts and slots', httpUrl('--upstream'))
+    .addOption(upstreamOption())
     .addOption(forkOption());
 }
 

@@ -1,16 +1,16 @@
 import { dirname, resolve } from 'node:path';
 import { Command } from 'commander';
 import * as z from 'zod';
-import { MAX_ACCOUNTS } from '../chain/accounts.js';
-import { InputError, messageOf } from '../chain/errors.js';
-import { parseInput } from '../chain/schemas.js';
-import { describeEndpoint } from '../chain/secrets.js';
-import { variable } from '../disk/environment.js';
-import { readJsonFile } from '../disk/input-file.js';
+import { MAX_ACCOUNTS } from '../../chain/accounts.js';
+import { InputError, messageOf } from '../../chain/errors.js';
+import { parseInput } from '../../chain/schemas.js';
+import { describeEndpoint } from '../../chain/secrets.js';
+import { variable } from '../../disk/environment.js';
+import { readJsonFile } from '../../disk/input-file.js';
 import { ListOption, refuseRepeats } from './repeats.js';
-import { addSyncFlags, type SyncFlags } from './sync-options.js';
+import { addSyncFlags, type SyncFlags } from './sync.js';
 
-export type ChainFlags = SyncFlags & { database: string; checkpointDatabase?: string };
+type ChainFlags = SyncFlags & { database: string; checkpointDatabase?: string };
 
 const MAX_CHAINS = 64;
 /** These hold for the whole process, so they are flags and not fields. */

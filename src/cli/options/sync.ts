@@ -1,18 +1,19 @@
 import { type Command, Option } from 'commander';
-import { InputError } from '../chain/errors.js';
-import { DEFAULT_KEEP_LATEST } from '../checkpoint/prune/retention.js';
-import { openRpc } from '../net/rpc/client.js';
-import { readChainId } from '../net/rpc/rpc.js';
-import { METHODS, type Method } from '../onboard/storage-fetcher.js';
-import type { SourceName } from '../sources/source.js';
-import type { Every } from '../sync/follow-policy.js';
-import type { FollowOptions } from '../sync/follower.js';
-import { noExtrasOption, trustProviderOption } from './proof-options.js';
-import { keepBlocksOption } from './retention-options.js';
-import { confirmRpcOption, requiredRpcUrl } from './rpc-options.js';
-import { addSourceFlags, partitionBlocksOption, type SourceFlags, sourceOption } from './run-options.js';
-import { addServeFlags, duration, type ServeFlags } from './serve-options.js';
-import { accountsOption, readAccounts, wholeNumber } from './values.js';
+import { InputError } from '../../chain/errors.js';
+import { DEFAULT_KEEP_LATEST } from '../../checkpoint/prune/retention.js';
+import { openRpc } from '../../net/rpc/client.js';
+import { readChainId } from '../../net/rpc/rpc.js';
+import { METHODS, type Method } from '../../onboard/storage-fetcher.js';
+import type { SourceName } from '../../sources/source.js';
+import type { Every } from '../../sync/follow-policy.js';
+import type { FollowOptions } from '../../sync/follower.js';
+import { accountsOption, readAccounts } from './accounts.js';
+import { noExtrasOption, trustProviderOption } from './proofs.js';
+import { keepBlocksOption } from './retention.js';
+import { confirmRpcOption, requiredRpcUrl } from './rpc.js';
+import { addSourceFlags, partitionBlocksOption, type SourceFlags, sourceOption } from './run.js';
+import { addServeFlags, duration, type ServeFlags } from './serve.js';
+import { wholeNumber } from './values.js';
 
 export interface SyncFlags extends SourceFlags, ServeFlags {
   accounts?: string[];
