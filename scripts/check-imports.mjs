@@ -1,32 +1,113 @@
-// Checks that imports under src/ point down the list of folders, never up: node scripts/check-imports.mjs [SRC]
-import { readdirSync, readFileSync } from 'node:fs';
+// Checks that each folder of src/ and sql/ keeps to the folders and tables that are its to use. Run it in the project's root.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
 
-/** From the top. `index` and `library` are the library's entry point, two files in src/. */
-const LAYERS = 'cli index library sync serve export checkpoint runner sources proofs store mapper trie chain'.split(
-  ' ',
-);
+/** What each folder may import. A folder names only those below it, so there is no cycle. `index` is src/index.ts. */
+const IMPORTS = {
+  cli: 'library sync onboard serve export checkpoint runner catalog evm state events sources proofs store net disk chain',
+  index: 'library sync serve export checkpoint runner catalog evm state events sources proofs store chain',
+  library: 'sync serve export checkpoint runner catalog state events sources proofs store net chain',
+  sync: 'onboard serve checkpoint runner catalog sources proofs store net chain',
+  onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
+  serve: 'checkpoint runner catalog evm state proofs store net disk chain',
+  export: 'checkpoint catalog state proofs store net trie disk chain',
+  checkpoint: 'runner catalog state proofs store trie disk chain',
+  runner: 'catalog sources store net mapper disk chain',
+  catalog: 'state proofs store chain',
+  evm: 'state proofs disk chain',
+  state: 'proofs net trie chain',
+  events: 'sources net chain',
+  sources: 'net mapper disk chain',
+  proofs: 'net trie disk chain',
+  store: 'disk chain',
+  net: 'chain',
+  mapper: 'disk chain',
+  trie: 'disk chain',
+  disk: 'chain',
+  chain: '',
+};
+
+/** The folder that owns each table and view. sql/schema, which is the store's, defines them all. */
+const OWNERS = {
+  checkpoints: 'catalog',
+  live_checkpoints: 'catalog',
+  orphans: 'catalog',
+  pins: 'catalog',
+  prune_marks: 'catalog',
+  state_blocks: 'runner',
+  layers: 'checkpoint',
+  subtrees: 'checkpoint',
+  checkpoint_storage: 'checkpoint',
+  meta: 'store',
+};
+
+/** The files of other folders that may read a table, though not change it. */
+const READERS = {
+  state_blocks: [
+    'sql/checkpoint/fold.sql',
+    'sql/checkpoint/last-observations.sql',
+    'src/checkpoint/build/observations.ts',
+    'src/checkpoint/layers/layer.ts',
+    // The example in its help.
+    'src/cli/commands/sql.ts',
+  ],
+};
 
 /** The relative path after `from`, `import`, `import(` or `require(`, which covers types and re-exports too. */
 const IMPORT = /\b(?:from|import|require)\s*\(?\s*(?:\/\*.*?\*\/\s*)?['"`](\.\.?\/[^'"`]*)/g;
-const SOURCE = /\.[cm]?[jt]s$/;
+/** A name where SQL has a table, with or without its database, or where `dropPartitions` takes one. */
+const TABLE =
+  /\b((?:DELETE\s+)?FROM|JOIN|INTO|TABLE|VIEW|EXISTS|UPDATE|dropPartitions\([^,]*,)\s+(?:\S+\.)?['"`]?(\w+)/g;
+const DEFINITION = /\bCREATE (?:TABLE|VIEW) (?:IF NOT EXISTS )?(\w+)/g;
+const STATEMENT = /\bstatement\(\s*['"`](\w+)\//g;
+const CHECKED = /\.([cm]?[jt]s|sql)$/;
 
-const layerOf = (path) => path.split(sep)[0].replace(SOURCE, '');
+const folderOf = (path) => path.split(sep)[1].replace(CHECKED, '');
+const sqlOwner = (folder) => (folder === 'schema' ? 'store' : folder);
 
-function problemsOf(root, file) {
-  const own = layerOf(file);
-  if (!LAYERS.includes(own)) return [`${join(root, file)}: ${own} has no place in scripts/check-imports.mjs`];
-  const text = readFileSync(join(root, file), 'utf8');
-  return [...text.matchAll(IMPORT)].flatMap(({ 1: specifier, index }) => {
-    const target = layerOf(relative(root, join(root, dirname(file), specifier)));
-    if (!LAYERS.slice(0, LAYERS.indexOf(own)).includes(target)) return [];
-    const line = text.slice(0, index).split('\n').length;
-    return [`${join(root, file)}:${line}: ${own} may not import from ${target}, which is above it`];
-  });
+function importProblem(file, specifier) {
+  const path = relative('.', join(dirname(file), specifier));
+  const [own, target] = [folderOf(file), path.startsWith(`src${sep}`) && folderOf(path)];
+  return (
+    target && target !== own && !IMPORTS[own].split(' ').includes(target) && `${own} may not import from ${target}`
+  );
 }
 
-const root = process.argv[2] ?? 'src';
-const files = readdirSync(root, { recursive: true }).filter((file) => SOURCE.test(file));
-const problems = files.sort().flatMap((file) => problemsOf(root, file));
+function tableProblem(file, verb, table) {
+  const [own, owner] = [folderOf(file), OWNERS[table]];
+  if (!Object.hasOwn(OWNERS, table) || own === owner || own === 'schema') return false;
+  if (!READERS[table]?.includes(file)) return `${own} may not name ${table}: ask ${owner}, which owns it`;
+  return verb !== 'FROM' && verb !== 'JOIN' && `${own} may only read ${table}: ask ${owner}, which owns it`;
+}
+
+function problemsOf(file) {
+  const own = folderOf(file);
+  if (!(sqlOwner(own) in IMPORTS)) return [`${file}: ${own} has no place in scripts/check-imports.mjs`];
+  const text = readFileSync(file, 'utf8');
+  const check = (pattern, problemOf) =>
+    [...text.matchAll(pattern)].flatMap((match) => {
+      const problem = problemOf(...match.slice(1));
+      return problem ? [`${file}:${text.slice(0, match.index).split('\n').length}: ${problem}`] : [];
+    });
+  return [
+    ...check(IMPORT, (specifier) => importProblem(file, specifier)),
+    ...check(TABLE, (verb, table) => tableProblem(file, verb, table)),
+    ...check(DEFINITION, (table) => !OWNERS[table] && `${table} has no owner in scripts/check-imports.mjs`),
+    ...check(STATEMENT, (folder) => sqlOwner(folder) !== own && `${own} may not load a statement of sql/${folder}`),
+  ];
+}
+
+const folders = Object.keys(IMPORTS);
+const upward = folders.flatMap((folder, at) =>
+  IMPORTS[folder]
+    .split(' ')
+    .filter((target) => target && folders.indexOf(target) <= at)
+    .map((target) => `scripts/check-imports.mjs: ${folder} lists ${target}, which is not a folder below it`),
+);
+const files = ['src', 'sql']
+  .filter((root) => existsSync(root))
+  .flatMap((root) => readdirSync(root, { recursive: true }).map((file) => join(root, file)))
+  .filter((file) => CHECKED.test(file));
+const problems = [...upward, ...files.sort().flatMap(problemsOf)];
 for (const problem of problems) console.error(problem);
 process.exitCode = problems.length > 0 ? 1 : 0;

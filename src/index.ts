@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 export { eachCheckpoint, findCheckpoint, listCheckpoints } from './catalog/catalog.js';
 export type { Checkpoint } from './catalog/manifest.js';
-export { listPins, type Pin, pinCheckpoint, unpin } from './catalog/pin.js';
+export { listPins, type Pin, unpin } from './catalog/pin.js';
 export { normalizeAccounts } from './chain/accounts.js';
 export { type Chain, resolveChain } from './chain/chains.js';
 export {
@@ -16,6 +16,7 @@ export { type Address, type Hash, type Hex, parseAddress, parseHash } from './ch
 export type { Progress } from './chain/progress.js';
 export type { BootstrapOptions } from './checkpoint/build/bootstrap.js';
 export type { CheckpointOptions } from './checkpoint/build/create-checkpoint.js';
+export { pinCheckpoint } from './checkpoint/read/hold.js';
 export type { Page } from './checkpoint/read/page.js';
 export { verifyCheckpoint } from './checkpoint/read/verify.js';
 export type { Discovered, DiscoverOptions } from './events/discover.js';

@@ -1,24 +1,24 @@
-import { InputError, RefusedError, VerificationError } from '../chain/errors.js';
+import { InputError, RefusedError } from '../chain/errors.js';
 import { quote } from '../chain/hex.js';
 import type { BundleJson } from '../proofs/bundle.js';
 import { hasSchema } from '../store/schema.js';
 import { inPieces } from '../store/statement.js';
 import type { Params, Store } from '../store/store.js';
-import { BY_KEY, entryQuery, listEntries, NEWEST_FIRST } from './entries.js';
-import { type Checkpoint, type LayerRef, MANIFEST_VERSION, type Manifest } from './manifest.js';
+import { BY_KEY, type CheckpointRef, entryQuery, listEntries, NEWEST_FIRST } from './entries.js';
+import { type Checkpoint, MANIFEST_VERSION, type Manifest } from './manifest.js';
 
 /** With the most accounts that a checkpoint can have, a reply still fits in one string. */
 const MANIFESTS_PER_READ = 32;
 
 /** The newest live checkpoints that meet a condition on the fields of `Entry`. */
-export async function selectCheckpoints(
-  store: Store,
-  where: string,
-  params?: Params,
-  limit = 1e9,
-): Promise<Checkpoint[]> {
+async function selectCheckpoints(store: Store, where: string, params?: Params, limit = 1e9): Promise<Checkpoint[]> {
   const chosen = `${entryQuery('snapshot_id', `NOT retired AND (${where})`)} ${NEWEST_FIRST} LIMIT ${limit}`;
   return readManifests(store, `(${chosen})`, params);
+}
+
+/** Those of these checkpoints that are live, newest first. */
+export function readCheckpoints(store: Store, ids: readonly string[]): Promise<Checkpoint[]> {
+  return selectCheckpoints(store, 'snapshot_id IN {ids:Array(String)}', { ids });
 }
 
 /** `ids` is SQL for a set of them. */
@@ -64,6 +64,13 @@ export async function followersCheckpoints(store: Store): Promise<Set<string>> {
   return new Set((await store.rows<{ snapshot_id: string }>(query, {}, BY_KEY)).map((row) => row.snapshot_id));
 }
 
+/** The highest live checkpoint that took blocks from a run. An orphaned one no longer counts. */
+export async function highestOfRun(store: Store, runId: string): Promise<CheckpointRef | undefined> {
+  const query = `SELECT snapshot_id, number FROM live_checkpoints
+    WHERE has(run_ids, {runId:String}) AND NOT orphaned ORDER BY number DESC LIMIT 1`;
+  return (await hasSchema(store)) ? (await store.rows<CheckpointRef>(query, { runId }))[0] : undefined;
+}
+
 /** Resolves a snapshot id, a unique prefix of one, or `latest`. */
 export async function findCheckpoint(store: Store, id: string): Promise<Checkpoint> {
   const prefix = id.trim().toLowerCase();
@@ -106,35 +113,6 @@ export async function readProofs(store: Store, id: string): Promise<BundleJson> 
   return JSON.parse(proofs.toString()) as BundleJson;
 }
 
-export async function countLayerRows(store: Store, layers: string[]): Promise<Record<string, number>> {
-  const query = 'SELECT layer, count() AS rows FROM layers WHERE layer IN {layers:Array(String)} GROUP BY layer';
-  const counts = layers.length > 0 ? await store.rows<{ layer: string; rows: number }>(query, { layers }) : [];
-  return Object.fromEntries(counts.map(({ layer, rows }) => [layer, rows]));
-}
-
-async function isLive(store: Store, id: string): Promise<boolean> {
+export async function isLive(store: Store, id: string): Promise<boolean> {
   return (await store.rows(entryQuery('1', 'NOT retired AND snapshot_id = {id:String}'), { id }, BY_KEY)).length > 0;
-}
-
-/**
- * A dropped partition gives no rows and no error, so a read counts only once this has passed after it.
- * Layers never change, so one that is whole now was whole during the read. `read` narrows the check to some layers.
- */
-export async function assertWhole(store: Store, manifest: Manifest, read?: readonly LayerRef[]): Promise<void> {
-  const id = manifest.snapshot_id;
-  const layers = read?.map((layer) => layer.id) ?? Object.keys(manifest.layer_rows);
-  const counts = await countLayerRows(store, layers);
-  const damaged = layers.find((layer) => counts[layer] !== manifest.layer_rows[layer]);
-  if (!damaged) return;
-  if (!(await isLive(store, id))) throw prunedError(id);
-  throw new VerificationError(
-    'damaged_layer',
-    `The checkpoint ${id} is damaged: its layer ${damaged} holds ${counts[damaged] ?? 0} rows instead of ${manifest.layer_rows[damaged]}. Restore it from an export, or build it again.`,
-  );
-}
-
-/** As `assertWhole`, and the checkpoint must also still be kept. */
-export async function assertLive(store: Store, manifest: Manifest, read?: readonly LayerRef[]): Promise<void> {
-  const [live] = await Promise.all([isLive(store, manifest.snapshot_id), assertWhole(store, manifest, read)]);
-  if (!live) throw prunedError(manifest.snapshot_id);
 }

@@ -4,11 +4,15 @@ import { hasSchema } from '../store/schema.js';
 import { inPieces, statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 
-/** What the database knows of a checkpoint without reading its row. */
-export interface Entry {
+/** A checkpoint by its id and block, or a build by those of the checkpoint that it publishes if it succeeds. */
+export interface CheckpointRef {
   snapshot_id: string;
-  chain_id: number;
   number: number;
+}
+
+/** What the database knows of a checkpoint without reading its row. */
+export interface Entry extends CheckpointRef {
+  chain_id: number;
   hash: Hash;
   /** The order of publication among the checkpoints of one block. */
   sequence: number;

@@ -1,10 +1,10 @@
 import { dirname, resolve } from 'node:path';
-import { withLease } from '../catalog/pin.js';
 import { RefusedError } from '../chain/errors.js';
 import { type Address, asBuffer } from '../chain/hex.js';
 import { SILENT } from '../chain/progress.js';
 import { rulesOf } from '../chain/rules/fork-rules.js';
 import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
+import { withLease } from '../checkpoint/read/hold.js';
 import { leafCounter, verified } from '../checkpoint/read/verify.js';
 import { addToLedger } from '../disk/ledger.js';
 import { writeOutputFile } from '../disk/output-file.js';

@@ -3,11 +3,11 @@ import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { constants, gzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
-import { assertLive } from '../catalog/catalog.js';
 import type { Manifest } from '../catalog/manifest.js';
-import { withLease } from '../catalog/pin.js';
 import { type Progress, SILENT } from '../chain/progress.js';
+import { assertLive } from '../checkpoint/layers/integrity.js';
 import { readLeaves } from '../checkpoint/layers/read-leaves.js';
+import { withLease } from '../checkpoint/read/hold.js';
 import {
   assertStorage,
   DAMAGED,

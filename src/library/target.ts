@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { findCheckpoint } from '../catalog/catalog.js';
-import { lease } from '../catalog/pin.js';
 import type { Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { CheckpointProvider, type ProviderOptions } from '../checkpoint/read/checkpoint-provider.js';
 import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
+import { lease } from '../checkpoint/read/hold.js';
 import { MANIFEST_FILE } from '../export/export-manifest.js';
 import { viewOfExport } from '../export/export-view.js';
 import { openExport } from '../export/read-export.js';

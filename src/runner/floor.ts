@@ -1,6 +1,6 @@
 import pRetry from 'p-retry';
 import { RefusedError } from '../chain/errors.js';
-import { serverErrorType } from '../store/database-error.js';
+import { serverErrorType, WAIT_FOR_QUERY_ID } from '../store/database-error.js';
 import type { Lock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
 import { type PrunedHistory, readFloor } from './history.js';
@@ -8,20 +8,18 @@ import { type PrunedHistory, readFloor } from './history.js';
 const CLAIM = 'floor_claim';
 const claimed = new WeakSet<Lock>();
 
-/** Writes a record of `meta` if `condition` holds. These writes share a query id, so none overlaps another. */
-async function writeIf(store: Store, lock: Lock, key: string, value: unknown, condition: string): Promise<void> {
-  const query = `INSERT INTO meta
-    SELECT {key:String}, value, (SELECT max(version) + 1 FROM meta WHERE key = {key:String})
-    FROM input('value String') WHERE ${condition} FORMAT RawBLOB`;
+/** These writes share a query id, so none overlaps another. */
+function writeInTurn(
+  store: Store,
+  lock: Lock,
+  ...[key, value, options]: Parameters<Store['writeRecord']>
+): Promise<void> {
   const write = async (): Promise<void> => {
     await lock.assertHeld();
-    const params = { key, claim: JSON.stringify(lock.token) };
-    await store.insert(query, Buffer.from(JSON.stringify(value)), params, { id: `evm-state-floor-${store.database}` });
+    await store.writeRecord(key, value, { ...options, id: `evm-state-floor-${store.database}` });
   };
-  await pRetry(write, {
-    retries: 12,
-    minTimeout: 50,
-    maxTimeout: 10_000,
+  return pRetry(write, {
+    ...WAIT_FOR_QUERY_ID,
     shouldRetry: ({ error }) => serverErrorType(error.cause) === 'QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING',
   });
 }
@@ -31,14 +29,13 @@ async function writeIf(store: Store, lock: Lock, key: string, value: unknown, co
  * that are dropped by then. Call it before reading a floor in order to replace it, or to drop what it does not name.
  */
 export async function claimFloor(store: Store, lock: Lock): Promise<void> {
-  if (!claimed.has(lock)) await writeIf(store, lock, CLAIM, lock.token, 'true');
+  if (!claimed.has(lock)) await writeInTurn(store, lock, CLAIM, lock.token);
   claimed.add(lock);
 }
 
 /** Replaces the floor, unless another process has claimed it since this one did. */
 export async function writeFloor(store: Store, lock: Lock, floor: PrunedHistory): Promise<void> {
-  const isClaimant = `(SELECT argMax(value, version) FROM meta WHERE key = '${CLAIM}') = {claim:String}`;
-  await writeIf(store, lock, 'floor', floor, isClaimant);
+  await writeInTurn(store, lock, 'floor', floor, { onlyIf: { key: CLAIM, value: lock.token } });
   if (JSON.stringify(await readFloor(store)) === JSON.stringify(floor)) return;
   throw new RefusedError(
     'lock_lost',

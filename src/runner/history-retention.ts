@@ -1,3 +1,5 @@
+import type { Lock } from '../store/lock.js';
+import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
 
 /** One partition of `state_blocks`. */
@@ -11,6 +13,11 @@ export function historyPartitions(store: Store): Promise<HistoryPartition[]> {
   return store.rows(
     'SELECT range_start, min(number) AS first_block, max(number) AS last_block FROM state_blocks GROUP BY 1 ORDER BY 1',
   );
+}
+
+export function dropHistory(store: Store, partitions: readonly HistoryPartition[], lock: Lock): Promise<void> {
+  const starts = partitions.map(({ range_start }) => range_start);
+  return dropPartitions(store, 'state_blocks', starts, lock);
 }
 
 /** The first block that must stay: the last one and `keepBlocks` in all, and those after each of the checkpoints. */

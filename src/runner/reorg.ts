@@ -1,11 +1,10 @@
+import { listUnorphaned, orphanAndStop } from '../catalog/orphans.js';
 import type { BlockRef } from '../chain/block-state.js';
 import { VerificationError } from '../chain/errors.js';
-import type { Finality } from '../chain/finality.js';
+import type { Hash } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 import type { Source } from '../sources/source.js';
 import { BUILD_WAIT_MS, withLock } from '../store/lock.js';
-import { hasSchema } from '../store/schema.js';
-import type { Store } from '../store/store.js';
 import { highestBlock, storedBlocks } from './history.js';
 import { dropAbove } from './rewind.js';
 import type { Writer } from './writer.js';
@@ -18,25 +17,33 @@ interface ReorgOptions {
   progress: Progress;
 }
 
+/** Walks down blocks, newest first, to the first that the node's chain still has. Those above it are `dead`. */
+export async function findFork<Block extends BlockRef>(
+  blocks: Iterable<Block> | AsyncIterable<Block>,
+  canonicalHash: (block: Block) => Promise<Hash | undefined> | undefined,
+): Promise<{ dead: Block[]; ancestor?: Block }> {
+  const dead: Block[] = [];
+  for await (const block of blocks) {
+    const canonical = await canonicalHash(block);
+    if (canonical === block.hash) return { dead, ancestor: block };
+    // A node that lacks a block may only be lagging, which says nothing against it.
+    if (canonical === undefined && dead.length === 0) break;
+    dead.push(block);
+  }
+  return { dead };
+}
+
 /** Rolls a run without finality back to the last block that the source's chain still has. */
 export async function rollBack(writer: Writer, source: Source, options: ReorgOptions): Promise<void> {
   const { store, run } = writer;
   const { lookback = DEFAULT_REORG_LOOKBACK, signal, progress } = options;
   const top = (await highestBlock(store))?.number ?? 0;
-  const stored = (await storedBlocks(store, Math.max(top - lookback, 0), top)).reverse();
-  const lowest = stored.at(-1);
-  const belowAll = lowest &&
-    lowest.number > Math.max(top - lookback, 0) && { number: lowest.number - 1, hash: lowest.parentHash };
-  const dead: BlockRef[] = [];
-  let ancestor: BlockRef | undefined;
-  for (const block of [...stored, ...(belowAll ? [belowAll] : [])]) {
-    const canonical = await source.canonicalHash?.(block.number, signal);
-    if (canonical === block.hash) ancestor = block;
-    if (ancestor) break;
-    // A node that lacks a block may only be lagging, which says nothing against it.
-    if (canonical === undefined && dead.length === 0) return;
-    dead.push(block);
-  }
+  const first = Math.max(top - lookback, 0);
+  const stored = await storedBlocks(store, first, top);
+  const [lowest] = stored;
+  const parent = lowest && lowest.number > first ? [{ number: lowest.number - 1, hash: lowest.parentHash }] : [];
+  const blocks = [...parent, ...stored].reverse();
+  const { dead, ancestor } = await findFork(blocks, ({ number }) => source.canonicalHash?.(number, signal));
   if (dead.length === 0) return;
 
   await withLock(
@@ -50,48 +57,14 @@ export async function rollBack(writer: Writer, source: Source, options: ReorgOpt
         );
       }
       await assertUnfinalized(writer, ancestor.number);
-      // A prune removes orphans, so none is marked while the node may be on the wrong fork itself.
-      const orphans = await orphanAt(writer, dead);
-      if (orphans.length > 0) throw orphanedError(orphans);
+      const destination = store.sibling(run.checkpoint_database);
+      const above = await listUnorphaned(destination, ancestor.number, top);
+      const dropped = above.filter(({ hash }) => dead.some((block) => block.hash === hash));
+      await orphanAndStop(destination, dropped);
       await dropAbove(store, run, ancestor.number, lock);
       progress.note(`The chain reorganized: blocks ${ancestor.number + 1} to ${top} were rolled back.`);
     },
     BUILD_WAIT_MS,
-  );
-}
-
-/** Marks the checkpoints at dead blocks, and returns those that were not marked before. */
-async function orphanAt({ store, run }: Writer, dead: readonly BlockRef[]): Promise<string[]> {
-  const destination = store.sibling(run.checkpoint_database);
-  if (!(await hasSchema(destination))) return [];
-  const above = await destination.rows<{ snapshot_id: string; number: number; hash: string; finality: Finality }>(
-    `SELECT snapshot_id, number, hash, JSONExtractString(manifest, 'finality') AS finality
-      FROM live_checkpoints WHERE number >= {lowest:UInt64} AND NOT orphaned`,
-    { lowest: dead.at(-1)?.number },
-  );
-  const found = above.filter(({ hash }) => dead.some((block) => block.hash === hash));
-  const final = found.find(({ finality }) => finality === 'finalized');
-  if (final) throw finalizedReorgError(final.snapshot_id, final.number);
-  const ids = found.map((row) => row.snapshot_id);
-  if (ids.length > 0) await markOrphans(destination, ids);
-  return ids;
-}
-
-export function markOrphans(destination: Store, ids: readonly string[]): Promise<void> {
-  return destination.run('INSERT INTO orphans SELECT arrayJoin({ids:Array(String)})', { ids });
-}
-
-export function finalizedReorgError(id: string, number: number): VerificationError {
-  return new VerificationError(
-    'finalized_reorg',
-    `The node's chain lacks block ${number} of the checkpoint ${id}, which was published as finalized. Check the block with a second provider.`,
-  );
-}
-
-export function orphanedError(ids: readonly string[]): VerificationError {
-  return new VerificationError(
-    'orphaned_checkpoint',
-    `The chain reorganized and dropped the block of the published checkpoint ${ids.join(', ')}. That is marked orphaned now, and the run has stopped. Discard what was computed from it, then run the command again, with more --confirmations.`,
   );
 }
 

@@ -1,26 +1,18 @@
 import pRetry from 'p-retry';
-import type { BlockRef } from '../chain/block-state.js';
+import { highestOfRun } from '../catalog/catalog.js';
 import { RefusedError } from '../chain/errors.js';
-import { isOutage } from '../store/database-error.js';
+import { isOutage, WAIT_FOR_QUERY_ID } from '../store/database-error.js';
 import { type Lock, withLock } from '../store/lock.js';
-import { hasSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { blockWriteId } from './block-rows.js';
 import { readFloor, runPosition } from './history.js';
 import { requireRun } from './run.js';
 import type { RunRecord } from './run-record.js';
 
-/** The live checkpoints that took blocks from a run, highest first. An orphaned one no longer counts. */
-async function publishedFrom(store: Store, run: RunRecord): Promise<(BlockRef & { snapshot_id: string })[]> {
-  const destination = store.sibling(run.checkpoint_database);
-  const query = `SELECT snapshot_id, number, hash FROM live_checkpoints
-    WHERE has(run_ids, {id:String}) AND NOT orphaned ORDER BY number DESC`;
-  return (await hasSchema(destination)) ? destination.rows(query, { id: run.run_id }) : [];
-}
-
 /** Deletes a run's blocks above `number`. The caller holds the writer lock, and passes the history lock. */
 export async function dropAbove(store: Store, run: RunRecord, number: number, lock: Lock): Promise<void> {
-  const [[published], floor] = await Promise.all([publishedFrom(store, run), readFloor(store)]);
+  const destination = store.sibling(run.checkpoint_database);
+  const [published, floor] = await Promise.all([highestOfRun(destination, run.run_id), readFloor(store)]);
   if (published && published.number > number) {
     throw new RefusedError(
       'below_checkpoint',
@@ -37,7 +29,7 @@ export async function dropAbove(store: Store, run: RunRecord, number: number, lo
   const query = 'SELECT range_start FROM state_blocks WHERE number > {number:UInt64} GROUP BY 1 ORDER BY 1 DESC';
   const partitions = await pRetry(
     () => store.rows<{ range_start: number }>(query, { number }, { id: blockWriteId(store) }),
-    { retries: 12, minTimeout: 50, maxTimeout: 10_000, shouldRetry: ({ error }) => isOutage(error) },
+    { ...WAIT_FOR_QUERY_ID, shouldRetry: ({ error }) => isOutage(error) },
   );
   // From the top down, so that an interrupted rewind leaves an unbroken chain.
   for (const { range_start } of partitions) {

@@ -3,6 +3,7 @@ import { isOutage } from './database-error.js';
 
 export type Params = Record<string, unknown>;
 type RequestOptions = Pick<Request, 'id' | 'into' | 'long' | 'settings' | 'signal'>;
+type RecordOptions = Pick<Request, 'id'> & { onlyIf?: { key: string; value: unknown } };
 
 /** One database. Values reach a statement only as bound parameters or as row data. */
 export class Store {
@@ -65,11 +66,13 @@ export class Store {
     return (await this.readRecords([key]))[0] as Value | undefined;
   }
 
-  /** Writing null removes the record. */
-  async writeRecord(key: string, value: unknown): Promise<void> {
+  /** Writing null removes the record. With `onlyIf`, nothing is written unless that other record has that value. */
+  async writeRecord(key: string, value: unknown, { onlyIf, id }: RecordOptions = {}): Promise<void> {
+    const guard = 'WHERE (SELECT argMax(value, version) FROM meta WHERE key = {other:String}) = {expected:String}';
     const query = `INSERT INTO meta
       SELECT {key:String}, value, (SELECT max(version) + 1 FROM meta WHERE key = {key:String})
-      FROM input('value String') FORMAT RawBLOB`;
-    await this.insert(query, Buffer.from(JSON.stringify(value)), { key });
+      FROM input('value String') ${onlyIf ? guard : ''} FORMAT RawBLOB`;
+    const params = { key, ...(onlyIf && { other: onlyIf.key, expected: JSON.stringify(onlyIf.value) }) };
+    await this.insert(query, Buffer.from(JSON.stringify(value)), params, { id });
   }
 }

@@ -1,11 +1,9 @@
-import { selectCheckpoints } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
+import { assertNoneFinalized, listUnorphaned, orphanAndStop, type Unorphaned } from '../catalog/orphans.js';
 import { VerificationError } from '../chain/errors.js';
 import { readCanonicalHash } from '../net/rpc/rpc.js';
-import { DEFAULT_REORG_LOOKBACK, finalizedReorgError, markOrphans, orphanedError } from '../runner/reorg.js';
+import { DEFAULT_REORG_LOOKBACK, findFork } from '../runner/reorg.js';
 import type { SyncContext } from './context.js';
-
-const NEXT_OLDER = 'NOT orphaned AND number <= {top:UInt64} AND snapshot_id NOT IN {dead:Array(String)}';
 
 /**
  * Throws if the node's chain has dropped a base without finality, after marking it and its dead predecessors orphaned.
@@ -14,25 +12,25 @@ const NEXT_OLDER = 'NOT orphaned AND number <= {top:UInt64} AND snapshot_id NOT 
 export async function assertCanonical(context: SyncContext, base: Checkpoint): Promise<void> {
   if (base.finality === 'finalized') return;
   const { destination, rpc, signal, reorgLookback = DEFAULT_REORG_LOOKBACK } = context;
-  const top = base.header.number;
-  const dead: string[] = [];
-  for (let next: Checkpoint | undefined = base; next; ) {
-    const { snapshot_id, header, finality } = next;
-    const canonical = await readCanonicalHash(rpc, header.number, signal);
-    // A node that lacks a block may only be lagging, which says nothing against it.
-    if (canonical === undefined || canonical === header.hash) break;
-    // A prune removes orphans, so none is marked on the word of a node that may be on the wrong fork itself.
-    if (finality === 'finalized') throw finalizedReorgError(snapshot_id, header.number);
-    if (top - header.number >= reorgLookback) {
-      throw new VerificationError(
-        'deep_reorg',
-        `The node's chain lacks block ${header.number} of the checkpoint ${snapshot_id}, and those of the later ones up to block ${top}. Check the endpoint; then raise --reorg-lookback.`,
-      );
+  const { number: top, hash } = base.header;
+  const isTooDeep = ({ number }: Unorphaned): boolean => top - number >= reorgLookback;
+  async function* baseAndOlder(): AsyncGenerator<Unorphaned> {
+    yield { snapshot_id: base.snapshot_id, number: top, hash, finality: base.finality };
+    for (const older of await listUnorphaned(destination, 0, top)) {
+      if (older.snapshot_id !== base.snapshot_id) yield older;
+      if (isTooDeep(older)) return;
     }
-    dead.push(snapshot_id);
-    [next] = await selectCheckpoints(destination, NEXT_OLDER, { top, dead }, 1);
   }
-  if (dead.length === 0) return;
-  await markOrphans(destination, dead);
-  throw orphanedError(dead);
+  // Only another hash counts against a checkpoint, so a block that the node lacks ends the walk.
+  const { dead } = await findFork(
+    baseAndOlder(),
+    async (block) => (await readCanonicalHash(rpc, block.number, signal)) ?? block.hash,
+  );
+  const deep = dead.find(isTooDeep);
+  if (!deep) return orphanAndStop(destination, dead);
+  assertNoneFinalized(dead);
+  throw new VerificationError(
+    'deep_reorg',
+    `The node's chain lacks block ${deep.number} of the checkpoint ${deep.snapshot_id}, and those of the later ones up to block ${top}. Check the endpoint; then raise --reorg-lookback.`,
+  );
 }

@@ -1,13 +1,13 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { listCheckpoints } from '../../src/catalog/catalog.js';
-import { pinCheckpoint } from '../../src/catalog/pin.js';
+import { dropCheckpointRows } from '../../src/catalog/removal.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { pruneSource } from '../../src/checkpoint/prune/prune-source.js';
 import { readAccount } from '../../src/checkpoint/read/account.js';
+import { pinCheckpoint } from '../../src/checkpoint/read/hold.js';
 import { readStatus } from '../../src/checkpoint/read/status.js';
-import { dropCheckpointRows } from '../../src/store/partitions.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 

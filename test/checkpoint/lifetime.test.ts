@@ -1,11 +1,12 @@
 import { expect, test } from 'vitest';
 import { listCheckpoints } from '../../src/catalog/catalog.js';
-import { pinCheckpoint, unpin } from '../../src/catalog/pin.js';
+import { unpin } from '../../src/catalog/pin.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { MAX_LAYERS } from '../../src/checkpoint/layers/merge-plan.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { pruneSource } from '../../src/checkpoint/prune/prune-source.js';
+import { pinCheckpoint } from '../../src/checkpoint/read/hold.js';
 import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { importExport } from '../../src/export/import-export.js';
 import { writeExport } from '../../src/export/write-export.js';

@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { findCheckpoint } from '../../src/catalog/catalog.js';
-import { listPins, pinCheckpoint, unpin, withLease } from '../../src/catalog/pin.js';
+import { listPins, unpin } from '../../src/catalog/pin.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { pinCheckpoint, withLease } from '../../src/checkpoint/read/hold.js';
 import { pageOf, readPage } from '../../src/checkpoint/read/page.js';
 import { address, hashedSlot, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { testWorkspace, workspace } from '../support/workspace.js';

@@ -1,17 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { findCheckpoint, listCheckpoints } from '../../src/catalog/catalog.js';
-import { pinCheckpoint, unpin, withLease } from '../../src/catalog/pin.js';
+import { unpin } from '../../src/catalog/pin.js';
+import { dropCheckpointRows } from '../../src/catalog/removal.js';
 import { writeManifest } from '../../src/catalog/write-manifest.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { publish } from '../../src/checkpoint/build/publish.js';
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { pruneSource } from '../../src/checkpoint/prune/prune-source.js';
+import { pinCheckpoint, withLease } from '../../src/checkpoint/read/hold.js';
 import { pageOf, readPage } from '../../src/checkpoint/read/page.js';
 import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { rewind } from '../../src/runner/rewind.js';
-import { dropCheckpointRows } from '../../src/store/partitions.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { countLayerRows } from '../../src/catalog/catalog.js';
+import { countLayerRows } from '../../src/checkpoint/layers/integrity.js';
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { readStatus } from '../../src/checkpoint/read/status.js';
 import { assetPath } from '../../src/disk/assets.js';

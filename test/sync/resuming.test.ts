@@ -2,11 +2,11 @@ import { cpSync, existsSync, realpathSync, rmSync, writeFileSync } from 'node:fs
 import { join } from 'node:path';
 import { afterAll, describe, expect, test, vi } from 'vitest';
 import { findCheckpoint } from '../../src/catalog/catalog.js';
-import { pinCheckpoint } from '../../src/catalog/pin.js';
 import { bootstrapReplay } from '../../src/checkpoint/build/bootstrap.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
+import { pinCheckpoint } from '../../src/checkpoint/read/hold.js';
 import { followAndServe } from '../../src/library/follow-and-serve.js';
 import { startServer } from '../../src/library/start-server.js';
 import { readFloor } from '../../src/runner/history.js';

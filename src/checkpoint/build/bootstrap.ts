@@ -3,14 +3,13 @@ import { InputError, RefusedError } from '../../chain/errors.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import { claimFloor, writeFloor } from '../../runner/floor.js';
 import { assertStored, readFloor, unbrokenTop } from '../../runner/history.js';
-import { historyPartitions } from '../../runner/history-retention.js';
+import { dropHistory, historyPartitions } from '../../runner/history-retention.js';
 import { advance, assertRange, type IngestOptions, type IngestResult } from '../../runner/ingest.js';
 import { requireRun } from '../../runner/run.js';
 import type { RunRecord } from '../../runner/run-record.js';
 import { withWriter } from '../../runner/writer.js';
 import { isOutage } from '../../store/database-error.js';
 import { BUILD_WAIT_MS, type Lock, withLock } from '../../store/lock.js';
-import { dropPartitions } from '../../store/partitions.js';
 import type { Store } from '../../store/store.js';
 import { totalRows } from '../layers/merge-plan.js';
 import { dropPrivateLayers, foldPrivately, mergePrivately, type PrivateState } from './private-state.js';
@@ -60,12 +59,7 @@ function compact(store: Store, run: RunRecord, last: number, waitMs = 0): Promis
 async function reclaim(store: Store, lock: Lock): Promise<void> {
   const floor = (await readFloor(store))?.number ?? -1;
   const covered = (await historyPartitions(store)).filter(({ last_block }) => last_block <= floor);
-  await dropPartitions(
-    store,
-    'state_blocks',
-    covered.map(({ range_start }) => range_start),
-    lock,
-  );
+  await dropHistory(store, covered, lock);
   await dropPrivateLayers(store, lock);
 }
 

@@ -1,6 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { latestCheckpoint, selectCheckpoints } from '../../catalog/catalog.js';
+import { latestCheckpoint, readCheckpoints } from '../../catalog/catalog.js';
+import { listEntries } from '../../catalog/entries.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { addressesOf } from '../../chain/addresses.js';
 import type { BlockRef } from '../../chain/block-state.js';
@@ -84,9 +85,11 @@ async function missedBase(
 ): Promise<Checkpoint | undefined> {
   const starts = new Map(runs.flatMap((run) => run.accounts.map((address) => [address, run.start_block] as const)));
   const failed = new Set(addressesOf(mismatches));
-  const where = 'NOT orphaned AND (number < {number:UInt64} OR hash = {hash:String})';
-  const kept = await selectCheckpoints(store, where, { number: target.number, hash: target.hash }, BASES_SEARCHED);
-  return kept.find(
+  const earlier = (await listEntries(store)).filter(
+    ({ orphaned, number, hash }) => !orphaned && (number < target.number || hash === target.hash),
+  );
+  const ids = earlier.slice(0, BASES_SEARCHED).map(({ snapshot_id }) => snapshot_id);
+  return (await readCheckpoints(store, ids)).find(
     ({ accounts, header }) =>
       accounts.some(({ address }) => failed.has(address)) &&
       accounts.every(({ address }) => (starts.get(address) ?? Number.POSITIVE_INFINITY) <= header.number + 1),

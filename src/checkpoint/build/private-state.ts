@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { countLayerRows } from '../../catalog/catalog.js';
 import type { LayerRef } from '../../catalog/manifest.js';
 import type { Address } from '../../chain/hex.js';
 import { claimFloor } from '../../runner/floor.js';
@@ -8,6 +7,7 @@ import { measureCapacity } from '../../store/capacity.js';
 import type { Lock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import { LEAF_BYTES } from '../../trie/leaves.js';
+import { countLayerRows } from '../layers/integrity.js';
 import { dropLayers, foldBlocks, layerShares, mergeLayers, storedLayers } from '../layers/layer.js';
 import { layersToKeep, mostlyDeadLayers, totalRows } from '../layers/merge-plan.js';
 import { PRIVATE_PREFIX } from '../prune/retention.js';

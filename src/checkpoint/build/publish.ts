@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { assertLive, assertWhole, countLayerRows, findCheckpoint } from '../../catalog/catalog.js';
+import { findCheckpoint } from '../../catalog/catalog.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest, summarizeHeader } from '../../catalog/manifest.js';
+import { dropCheckpointRows } from '../../catalog/removal.js';
 import { assertSameChain, writeManifest } from '../../catalog/write-manifest.js';
 import { knownChain } from '../../chain/chains.js';
 import { RefusedError, VerificationError } from '../../chain/errors.js';
@@ -12,9 +13,9 @@ import { encodeBundle, type ProofBundle, stateChecksum } from '../../proofs/bund
 import { roomIn, withinBudget } from '../../store/budget.js';
 import { measureCapacity } from '../../store/capacity.js';
 import { withLock } from '../../store/lock.js';
-import { dropCheckpointRows } from '../../store/partitions.js';
 import { ensureSchema } from '../../store/schema.js';
 import type { Store } from '../../store/store.js';
+import { assertLive, assertWhole, countLayerRows } from '../layers/integrity.js';
 import { dropLayers, layerName } from '../layers/layer.js';
 import { insertSubtreeRows } from '../layers/subtree-table.js';
 import type { Build, Staged, StagedAccount } from './build.js';

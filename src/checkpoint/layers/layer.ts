@@ -1,3 +1,4 @@
+import type { CheckpointRef } from '../../catalog/entries.js';
 import type { LayerRef } from '../../catalog/manifest.js';
 import type { Address } from '../../chain/hex.js';
 import type { Lock } from '../../store/lock.js';
@@ -9,17 +10,11 @@ import { prefixRanges } from './read-leaves.js';
 
 const digits = (address: Address): string => address.slice(2);
 
-/** A build, by the id and block of the checkpoint that it publishes if it succeeds. */
-export interface BuildRef {
-  snapshot_id: string;
-  number: number;
-}
-
 /** The name says whose the layer is, since a failed build leaves no other trace. */
-export const layerName = ({ snapshot_id, number }: BuildRef, place: number): string =>
+export const layerName = ({ snapshot_id, number }: CheckpointRef, place: number): string =>
   `${snapshot_id}-${number}-${place}`;
 
-export function buildOf(layer: string): BuildRef {
+export function buildOf(layer: string): CheckpointRef {
   const [snapshot_id = '', number] = layer.split('-');
   return { snapshot_id, number: Number(number) || 0 };
 }

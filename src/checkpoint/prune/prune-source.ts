@@ -1,17 +1,22 @@
-import { assertLive, findCheckpoint } from '../../catalog/catalog.js';
+import { findCheckpoint } from '../../catalog/catalog.js';
 import { continuableBy, type Entry, listEntries } from '../../catalog/entries.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { addressesOf, listAddresses, without } from '../../chain/addresses.js';
 import { RefusedError } from '../../chain/errors.js';
 import { claimFloor, writeFloor } from '../../runner/floor.js';
 import { readFloor, runPosition, storedBlocks } from '../../runner/history.js';
-import { firstKeptBlock, type HistoryPartition, historyPartitions } from '../../runner/history-retention.js';
+import {
+  dropHistory,
+  firstKeptBlock,
+  type HistoryPartition,
+  historyPartitions,
+} from '../../runner/history-retention.js';
 import { requireRun } from '../../runner/run.js';
 import type { RunRecord } from '../../runner/run-record.js';
 import { withLock } from '../../store/lock.js';
-import { dropPartitions } from '../../store/partitions.js';
 import type { Store } from '../../store/store.js';
 import { dropPrivateLayers } from '../build/private-state.js';
+import { assertLive } from '../layers/integrity.js';
 
 export const DEFAULT_KEEP_BLOCKS = 10_000;
 
@@ -103,8 +108,7 @@ export async function pruneSource(
     const [raised] = last > (old?.number ?? -1) ? await storedBlocks(store, last, last) : [];
     const floor = raised ?? (plan.remove_private_layers ? old : undefined);
     if (floor) await writeFloor(store, lock, { number: floor.number, hash: floor.hash });
-    const ranges = plan.remove.map((partition) => partition.range_start);
-    await dropPartitions(store, 'state_blocks', ranges, lock);
+    await dropHistory(store, plan.remove, lock);
     await dropPrivateLayers(store, lock);
     return plan;
   });

@@ -1,9 +1,9 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { findCheckpoint, prunedError, selectCheckpoints } from '../../catalog/catalog.js';
-import { type Kept, KeptIndex, readIndex, readStamp } from '../../catalog/kept-index.js';
-import { Leases } from '../../catalog/leases.js';
+import { findCheckpoint, prunedError, readCheckpoints } from '../../catalog/catalog.js';
+import type { Entry } from '../../catalog/entries.js';
+import { EntryIndex, readIndex, readStamp } from '../../catalog/entry-index.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { addressesOf } from '../../chain/addresses.js';
 import { codeOf, messageOf, RefusedError, UnreachableError, VerificationError } from '../../chain/errors.js';
@@ -14,6 +14,7 @@ import { type Served, type StateProvider, unknownBlock } from '../../state/provi
 import type { StateView } from '../../state/state-view.js';
 import type { Store } from '../../store/store.js';
 import { openCheckpointView } from './checkpoint-view.js';
+import { ReadLeases } from './read-leases.js';
 
 const POLL_MS = 100;
 const OUTAGE_POLL_MS = 1000;
@@ -33,19 +34,19 @@ export interface ProviderOptions {
 
 interface Head extends Served {
   checkpoint: Checkpoint;
-  kept: Omit<Kept, 'sequence'>;
+  kept: Omit<Entry, 'sequence'>;
 }
 
 /** The kept checkpoints of a database. It emits `move` when `latest` has become another. */
 export class CheckpointProvider extends EventEmitter implements StateProvider {
   readonly store: Store;
-  index = new KeptIndex();
+  index = new EntryIndex();
   head: Head | undefined;
   /** Why the served checkpoint's own continuation was passed over. Checkpoints of other account sets do not count. */
   stuck: string | undefined;
 
   readonly #options: ProviderOptions;
-  readonly #leases: Leases;
+  readonly #leases: ReadLeases;
   readonly #closed = new AbortController();
   /** Views that were asked for by block. One that was only ever `latest` does not push these out. */
   readonly #views = new LRUCache<string, Promise<StateView>>({ max: OPEN_VIEWS });
@@ -63,7 +64,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
     setMaxListeners(0, this, this.#closed.signal);
     this.store = store.until(this.#closed.signal);
     this.#options = options;
-    this.#leases = new Leases(store, options.leaseMs);
+    this.#leases = new ReadLeases(store, options.leaseMs);
   }
 
   async start(): Promise<void> {
@@ -118,7 +119,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   }
 
   async at(block: number | Hash, canonical = false): Promise<StateView> {
-    const find = (): Kept[] => this.index.ofBlock(block, canonical, this.#requireHead().kept);
+    const find = (): Entry[] => this.index.ofBlock(block, canonical, this.#requireHead().kept);
     let found = find();
     if (found.length === 0) {
       await this.refresh();
@@ -148,7 +149,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   async #cover(ids: string[]): Promise<string[]> {
     const known = this.#covers.get(ids.join());
     if (known) return known;
-    const checkpoints = await selectCheckpoints(this.store, 'snapshot_id IN {ids:Array(String)}', { ids });
+    const checkpoints = await readCheckpoints(this.store, ids);
     const needed = cover(checkpoints).map((checkpoint) => checkpoint.snapshot_id);
     this.#covers.set(ids.join(), needed);
     return needed;
@@ -170,7 +171,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   }
 
   async #manifest(id: string): Promise<Checkpoint> {
-    const [checkpoint] = await selectCheckpoints(this.store, 'snapshot_id = {id:String}', { id });
+    const [checkpoint] = await readCheckpoints(this.store, [id]);
     if (!checkpoint) throw prunedError(id);
     return checkpoint;
   }

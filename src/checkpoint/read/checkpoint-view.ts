@@ -1,5 +1,4 @@
 import { LRUCache } from 'lru-cache';
-import { assertLive } from '../../catalog/catalog.js';
 import type { Manifest, ManifestAccount } from '../../catalog/manifest.js';
 import { VerificationError } from '../../chain/errors.js';
 import { Coalescer } from '../../state/coalescer.js';
@@ -9,6 +8,7 @@ import type { StateView } from '../../state/state-view.js';
 import type { StorageSource } from '../../state/storage-trie.js';
 import type { Store } from '../../store/store.js';
 import { hashStored } from '../build/hash-stack.js';
+import { assertLive } from '../layers/integrity.js';
 import { readBuckets } from '../layers/read-buckets.js';
 import { readSubtreeTable } from '../layers/subtree-table.js';
 import { DAMAGED, provenBundle } from './verify.js';

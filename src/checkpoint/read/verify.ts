@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { assertLive, readProofs } from '../../catalog/catalog.js';
+import { readProofs } from '../../catalog/catalog.js';
 import { type HeaderSummary, type Manifest, summarizeHeader } from '../../catalog/manifest.js';
-import { withLease } from '../../catalog/pin.js';
 import { addressesOf } from '../../chain/addresses.js';
 import { VerificationError } from '../../chain/errors.js';
 import type { Hash } from '../../chain/hex.js';
@@ -12,7 +11,9 @@ import type { Store } from '../../store/store.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { hashStored } from '../build/hash-stack.js';
 import { compareWithProof, MismatchError, provenState } from '../build/mismatch.js';
+import { assertLive } from '../layers/integrity.js';
 import { readSubtreeTable, tableDigest } from '../layers/subtree-table.js';
+import { withLease } from './hold.js';
 
 export interface Verified {
   header: HeaderSummary;

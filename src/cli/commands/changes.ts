@@ -1,8 +1,8 @@
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { withLease } from '../../catalog/pin.js';
 import { openCheckpointView } from '../../checkpoint/read/checkpoint-view.js';
+import { withLease } from '../../checkpoint/read/hold.js';
 import { type Change, changesBetween } from '../../state/changes.js';
 import { action, ID_HELP } from '../action.js';
 

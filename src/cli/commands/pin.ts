@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { pinCheckpoint } from '../../catalog/pin.js';
+import { pinCheckpoint } from '../../checkpoint/read/hold.js';
 import { action, ID_HELP } from '../action.js';
 
 export function define(command: Command): void {

@@ -3,40 +3,38 @@ import type { Hash } from '../chain/hex.js';
 import { hasSchema } from '../store/schema.js';
 import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
-import { type Entry as Kept, listEntries } from './entries.js';
-
-export type { Kept };
+import { type Entry, listEntries } from './entries.js';
 
 /** The live checkpoints without their manifests, small enough to hold thousands in memory. */
-export class KeptIndex {
+export class EntryIndex {
   /** Newest first. */
-  readonly all: readonly Kept[];
-  readonly #byKey = new Map<number | string, Kept[]>();
+  readonly all: readonly Entry[];
+  readonly #byKey = new Map<number | string, Entry[]>();
 
-  constructor(all: readonly Kept[] = []) {
+  constructor(all: readonly Entry[] = []) {
     this.all = all;
-    for (const kept of all) {
-      for (const key of [kept.number, kept.hash, kept.snapshot_id]) {
+    for (const entry of all) {
+      for (const key of [entry.number, entry.hash, entry.snapshot_id]) {
         const list = this.#byKey.get(key);
-        if (list) list.push(kept);
-        else this.#byKey.set(key, [kept]);
+        if (list) list.push(entry);
+        else this.#byKey.set(key, [entry]);
       }
     }
   }
 
-  get(snapshotId: string): Kept | undefined {
+  get(snapshotId: string): Entry | undefined {
     return this.#byKey.get(snapshotId)?.[0];
   }
 
   /** The checkpoints of one block on the served chain. Where a number has rival blocks, only `served` can settle it. */
-  ofBlock(block: number | Hash, canonical: boolean, served: Pick<Kept, 'chain_id' | 'hash'>): Kept[] {
+  ofBlock(block: number | Hash, canonical: boolean, served: Pick<Entry, 'chain_id' | 'hash'>): Entry[] {
     const orphansCount = typeof block === 'string' && !canonical;
     const found = (this.#byKey.get(block) ?? []).filter(
-      (kept) => kept.chain_id === served.chain_id && (orphansCount || !kept.orphaned),
+      (entry) => entry.chain_id === served.chain_id && (orphansCount || !entry.orphaned),
     );
-    const rival = found.find((kept) => kept.hash !== found[0]?.hash);
+    const rival = found.find((entry) => entry.hash !== found[0]?.hash);
     if (!rival) return found;
-    const own = found.filter((kept) => kept.hash === served.hash);
+    const own = found.filter((entry) => entry.hash === served.hash);
     if (own.length > 0) return own;
     throw new InputError(
       'ambiguous_block',
@@ -52,7 +50,7 @@ export async function readStamp(store: Store, signal: AbortSignal): Promise<stri
 }
 
 /** A database that does not exist is empty at first, and an error once checkpoints are `known`. */
-export async function readIndex(store: Store, known: KeptIndex): Promise<KeptIndex> {
+export async function readIndex(store: Store, known: EntryIndex): Promise<EntryIndex> {
   if (known.all.length === 0 && !(await hasSchema(store))) return known;
-  return new KeptIndex(await listEntries(store));
+  return new EntryIndex(await listEntries(store));
 }

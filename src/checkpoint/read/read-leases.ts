@@ -1,7 +1,9 @@
+import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Store } from '../store/store.js';
-import type { Checkpoint } from './manifest.js';
-import { type LeaseHolder, leaseHolder, type TimedLease } from './pin.js';
+import type { Checkpoint } from '../../catalog/manifest.js';
+import { type Lease, releaseLeases } from '../../catalog/pin.js';
+import type { Store } from '../../store/store.js';
+import { hold } from './hold.js';
 
 /** A lease that is forgotten still runs to its end, and a later read takes another. */
 const REMEMBERED = 100_000;
@@ -10,7 +12,7 @@ const UNREAD_MS = 60_000;
 const RETRY_MS = 1000;
 
 interface Held {
-  lease: TimedLease;
+  lease: Lease;
   /** On this process's clock, and never later than the database has it. */
   endsAt: number;
   /** When the last read stops counting. */
@@ -19,8 +21,9 @@ interface Held {
 }
 
 /** Keeps checkpoints for a fixed time after each read. Only `take` waits for the database. */
-export class Leases {
-  readonly #holder: LeaseHolder;
+export class ReadLeases {
+  readonly #store: Store;
+  readonly #holder = randomBytes(8).toString('hex');
   readonly #durationMs: number;
   readonly #held = new LRUCache<string, Held>({ max: REMEMBERED });
   /** Leases whose last write has failed or is on its way. */
@@ -28,7 +31,7 @@ export class Leases {
   #retryAt = 0;
 
   constructor(store: Store, durationMs: number) {
-    this.#holder = leaseHolder(store, 'serve');
+    this.#store = store;
     this.#durationMs = durationMs;
   }
 
@@ -40,7 +43,7 @@ export class Leases {
   async take(checkpoint: Checkpoint): Promise<void> {
     if (!this.lapse(checkpoint.snapshot_id) && this.#held.has(checkpoint.snapshot_id)) return;
     const [now, seconds] = [Date.now(), padded(Math.min(UNREAD_MS, this.#durationMs))];
-    const lease = await this.#holder.take(checkpoint, seconds);
+    const lease = await hold(this.#store, checkpoint, { purpose: 'serve', seconds, holder: this.#holder });
     this.#held.set(checkpoint.snapshot_id, { lease, endsAt: endOf(now, seconds), wantedUntil: 0, writing: false });
   }
 
@@ -76,7 +79,7 @@ export class Leases {
     const any = this.#held.size > 0;
     this.#held.clear();
     this.#behind.clear();
-    if (any) await this.#holder.releaseAll();
+    if (any) await releaseLeases(this.#store, this.#holder);
   }
 
   #extend(held: Held, until: number): void {
