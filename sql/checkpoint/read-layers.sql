@@ -7,6 +7,7 @@ WHERE layer IN {layers:Array(String)}
     AND address = toFixedString(unhex({address:String}), 20)
     AND prefix BETWEEN {low:UInt16} AND {high:UInt16}
     AND (empty({prefixes:Array(UInt16)}) OR prefix IN {prefixes:Array(UInt16)})
+    AND (empty({buckets:Array(UInt16)}) OR has({buckets:Array(UInt16)}, intDiv(prefix, {width:UInt32})))
 ORDER BY address, prefix, hashed_slot
 -- Choosing a PREWHERE would look at every layer of the table.
 SETTINGS optimize_move_to_prewhere = 0

@@ -1,12 +1,9 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { InputError, VerificationError } from '../chain/errors.js';
-import type { Finality } from '../chain/finality.js';
 import type { Address } from '../chain/hex.js';
 import { addressSchema, countSchema, finalitySchema, firstIssue, hashSchema, parseInput } from '../chain/schemas.js';
-import type { StateClaim } from '../checkpoint/read/verify.js';
 import { listOf } from '../proofs/list-schema.js';
-import type { AccountState } from '../state/account-state.js';
 import { PAGE_SLOTS } from './page-format.js';
 
 export const EXPORT_FORMAT = 'evm-state-export';
@@ -14,29 +11,10 @@ export const EXPORT_VERSION = 1;
 export const MANIFEST_FILE = 'manifest.json';
 export const PROOFS_FILE = 'proofs.json';
 
-export interface FileEntry {
-  path: string;
-  bytes: number;
-  sha256: string;
-}
-
-export interface PageEntry extends FileEntry {
-  slot_count: number;
-}
-
-export interface ExportedAccount extends AccountState {
-  pages: PageEntry[];
-}
-
-export interface ExportManifest extends StateClaim {
-  format: typeof EXPORT_FORMAT;
-  version: number;
-  snapshot_id: string;
-  cancun_time?: number | null;
-  finality: Finality;
-  proofs: FileEntry;
-  accounts: ExportedAccount[];
-}
+export type ExportManifest = z.infer<typeof manifestSchema>;
+export type ExportedAccount = ExportManifest['accounts'][number];
+export type PageEntry = ExportedAccount['pages'][number];
+export type FileEntry = ExportManifest['proofs'];
 
 export const pagePath = (address: Address, index: number): string =>
   `storage/${address}-${String(index).padStart(6, '0')}.bin.gz`;
@@ -47,7 +25,7 @@ export function fileEntry(path: string, content: Uint8Array): FileEntry {
 
 const file = { path: z.string(), bytes: countSchema, sha256: z.string() };
 
-const manifestSchema: z.ZodType<ExportManifest> = z.strictObject({
+const manifestSchema = z.strictObject({
   format: z.literal(EXPORT_FORMAT),
   version: z.literal(EXPORT_VERSION),
   snapshot_id: z.string().regex(/^[0-9a-f]{32}$/),

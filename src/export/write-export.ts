@@ -100,13 +100,7 @@ async function writeContents(
   }
   await syncDirectory(join(directory, 'storage'));
   const described = { snapshot_id, chain_id, cancun_time, header, finality, state_checksum };
-  return {
-    format: EXPORT_FORMAT,
-    version: EXPORT_VERSION,
-    ...described,
-    proofs: proofsEntry,
-    accounts,
-  };
+  return { format: EXPORT_FORMAT, version: EXPORT_VERSION, ...described, proofs: proofsEntry, accounts };
 }
 
 /** Slots are hashes, in which searching for repeats costs time and finds nothing. */

@@ -1,6 +1,6 @@
 import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
-import { LRUCache } from 'lru-cache';
+import { Cache } from '../chain/cache.js';
 import { RefusedError, VerificationError } from '../chain/errors.js';
 import {
   type Address,
@@ -68,7 +68,7 @@ function decodeAccount(leaf: Uint8Array): typeof ABSENT {
 }
 
 /** Code by its hash, so that each block's proofs need not hash it, or hold it, again. */
-const codes = new LRUCache<Hash, Hex>({ maxSize: 32 * 2 ** 20, sizeCalculation: (code) => code.length + 200 });
+const codes = new Cache<Hex>((code) => code.length + 200, 32);
 
 /** Code with this hash, if the process has checked some lately. */
 export const knownCode = (hash: Hash): Hex | undefined => (hash === EMPTY_CODE_HASH ? '0x' : codes.get(hash));

@@ -1,7 +1,7 @@
-import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
 import { VerificationError } from '../chain/errors.js';
-import { type Hash, type Hex, toBigInt, toBytes, toWord, ZERO_HASH } from '../chain/hex.js';
+import { type Hash, type Hex, toBytes, ZERO_HASH } from '../chain/hex.js';
+import { storageWord } from '../trie/decode-node.js';
 import type { ProvenLeaf } from './account-proof.js';
 import type { NodeSet } from './node-set.js';
 
@@ -15,10 +15,7 @@ export interface ProvenSlot {
 export function proveSlot(account: ProvenLeaf, slot: Hash, nodes: NodeSet): ProvenSlot {
   try {
     const { value, proof } = nodes.lookUp(account.storageRoot, keccak_256(toBytes(slot)));
-    if (!value) return { value: ZERO_HASH, proof };
-    const word = RLP.decode(value);
-    if (Array.isArray(word) || word.length > 32) throw new Error('The leaf is not a storage value.');
-    return { value: toWord(toBigInt(word)), proof };
+    return { value: value ? storageWord(value) : ZERO_HASH, proof };
   } catch (cause) {
     throw new VerificationError(
       'bad_storage_proof',

@@ -1,6 +1,6 @@
 import type { BlockIdentity, BlockRef } from '../chain/block-state.js';
 
-export type Arrival = 'next' | 'repeat' | 'gap' | 'parent_mismatch';
+type Arrival = 'next' | 'repeat' | 'gap' | 'parent_mismatch';
 
 /** How a delivered block relates to the chain so far, whose top is `top` and which begins at `startBlock`. */
 export function classify(block: BlockIdentity, top: BlockRef | undefined, startBlock: number): Arrival {

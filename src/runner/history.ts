@@ -19,17 +19,20 @@ export interface StoredBlock extends BlockRef {
   parentHash: Hash;
 }
 
-const BLOCK_COLUMNS = `number, concat('0x', lower(hex(b.hash))) AS hash,
-  concat('0x', lower(hex(parent_hash))) AS parentHash FROM state_blocks AS b`;
+const BLOCKS = `number, concat('0x', lower(hex(b.hash))) AS hash, concat('0x', lower(hex(parent_hash))) AS parentHash
+  FROM state_blocks AS b WHERE number BETWEEN {first:UInt64} AND {last:UInt64}`;
 
 export function storedBlocks(store: Store, first: number, last: number): Promise<StoredBlock[]> {
-  const query = `SELECT DISTINCT ${BLOCK_COLUMNS} WHERE number BETWEEN {first:UInt64} AND {last:UInt64} ORDER BY number`;
-  return store.rows<StoredBlock>(query, { first, last });
+  return store.rows<StoredBlock>(`SELECT DISTINCT ${BLOCKS} ORDER BY number`, { first, last });
 }
 
-export async function highestBlock(store: Store): Promise<StoredBlock | undefined> {
-  const [block] = await store.rows<StoredBlock>(`SELECT ${BLOCK_COLUMNS} ORDER BY number DESC LIMIT 1`);
-  return block;
+/** The highest stored block, of all or of those in a range. */
+export async function highestBlock(
+  store: Store,
+  first = 0,
+  last = Number.MAX_SAFE_INTEGER,
+): Promise<StoredBlock | undefined> {
+  return (await store.rows<StoredBlock>(`SELECT ${BLOCKS} ORDER BY number DESC LIMIT 1`, { first, last }))[0];
 }
 
 interface Break {
@@ -60,10 +63,9 @@ export async function unbrokenTop(
   }
   for (let from = first; ; from += WINDOW_BLOCKS) {
     const range = { first: from, last: Math.min(from + WINDOW_BLOCKS, last) };
-    const query = `SELECT ${BLOCK_COLUMNS} WHERE number BETWEEN {first:UInt64} AND {last:UInt64} ORDER BY number DESC LIMIT 1`;
-    const [[found], [top]] = await Promise.all([
+    const [[found], top] = await Promise.all([
       store.rows<Break>(statement('runner/first-break'), range),
-      store.rows<StoredBlock>(query, range),
+      highestBlock(store, range.first, range.last),
     ]);
     if (found) return blockBeforeGap(store, found);
     if (!top || top.number < range.last || range.last === last) return top && { number: top.number, hash: top.hash };
@@ -105,11 +107,7 @@ export async function assertStored(store: Store, first: number, last: number): P
 /** Where a run stands: the top of its unbroken chain, or nothing before its first block. */
 export async function runPosition(store: Store, run: RunRecord): Promise<BlockRef | undefined> {
   const floor = await readFloor(store);
-  const top = await unbrokenTop(
-    store,
-    floor ? floor.number + 1 : run.start_block,
-    Number.MAX_SAFE_INTEGER,
-    floor?.hash,
-  );
+  const first = floor ? floor.number + 1 : run.start_block;
+  const top = await unbrokenTop(store, first, Number.MAX_SAFE_INTEGER, floor?.hash);
   return top ?? (floor && { number: floor.number, hash: floor.hash });
 }

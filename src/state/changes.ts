@@ -1,9 +1,9 @@
 import { addressesOf } from '../chain/addresses.js';
 import { InputError } from '../chain/errors.js';
-import { type Address, type Hash, type Hex, hashAt, ZERO_HASH } from '../chain/hex.js';
+import { type Address, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
 import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
 import type { StateView } from './state-view.js';
-import { storageEntries } from './storage-entries.js';
+import { type StorageEntry, storageEntries } from './storage-entries.js';
 
 export interface AccountFields {
   exists: boolean;
@@ -113,11 +113,9 @@ class LeafCursor {
     return this.chunk.compare(other.chunk, other.at, other.at + length, this.at, this.at + length);
   }
 
-  take(): { key: Hash; slot: Hash | null; value: Hash } {
-    const { chunk, at } = this;
+  take(): StorageEntry | undefined {
     this.at += LEAF_BYTES;
-    const slot = chunk[at + LEAF.known] ? hashAt(chunk, at + LEAF.slot) : null;
-    return { key: hashAt(chunk, at), slot, value: hashAt(chunk, at + LEAF.value) };
+    return storageEntries(this.chunk.subarray(this.at - LEAF_BYTES, this.at))[0];
   }
 }
 
@@ -136,7 +134,7 @@ async function* changedSlots(address: Address, from: LeafCursor, to: LeafCursor)
     yield {
       kind: 'slot',
       address,
-      hashed_slot: (old?.key ?? fresh?.key) as Hash,
+      hashed_slot: (old ?? fresh)?.hashed_slot as Hash,
       slot: old?.slot ?? fresh?.slot ?? null,
       from: old?.value ?? ZERO_HASH,
       to: fresh?.value ?? ZERO_HASH,

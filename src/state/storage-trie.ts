@@ -1,5 +1,5 @@
-import { LRUCache } from 'lru-cache';
 import { pMapIterable } from 'p-map';
+import { Cache } from '../chain/cache.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import { type Address, asBuffer, type Hash, type Hex, hashAt, quote, toBytes, ZERO_HASH } from '../chain/hex.js';
 import { threadKernel } from '../trie/kernel.js';
@@ -18,17 +18,12 @@ export interface StorageSource {
   explain(cause?: unknown): Promise<never>;
 }
 
-const CACHE_BYTES = 256 * 2 ** 20;
-const ENTRY_OVERHEAD_BYTES = 400;
 /** A scan begins small, for a caller that wants one page, and grows to reads of about 65,000 leaves. */
 const BUCKETS_PER_READ = { first: 4, most: 256 };
 const NO_LEAVES = Buffer.alloc(0);
 
 /** Checked leaves, under keys that name their content, so that all views in the process share them. */
-export const leafCache = new LRUCache<string, Buffer>({
-  maxSize: CACHE_BYTES,
-  sizeCalculation: (leaves) => leaves.length + ENTRY_OVERHEAD_BYTES,
-});
+export const leafCache = new Cache<Buffer>((leaves) => leaves.length + 400, 256);
 
 const slotLeaf = Buffer.alloc(LEAF_BYTES).fill(1, LEAF.known);
 

@@ -1,4 +1,4 @@
-import { LRUCache } from 'lru-cache';
+import { Cache } from '../chain/cache.js';
 import { codeOf, UnreachableError, VerificationError } from '../chain/errors.js';
 import { type Address, EMPTY_ROOT, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
 import { type Rpc, RpcError } from '../net/rpc/rpc.js';
@@ -10,21 +10,14 @@ import { Coalescer } from './coalescer.js';
 import type { StateView } from './state-view.js';
 import { UntrackedError } from './untracked.js';
 
-const MIB = 2 ** 20;
 const ENTRY_BYTES = 400;
 const bytesOf = (proof: readonly Hex[]): number => proof.reduce((sum, node) => sum + node.length, ENTRY_BYTES);
 
 // What was fetched is kept under the root that proves it, for all views of the process. Nothing expires: an entry
-// leaves only when its cache is full and it is the least recently read. Values are apart from their far larger proofs.
-const accounts = new LRUCache<string, ProvenAccount>({
-  maxSize: 256 * MIB,
-  sizeCalculation: ({ proof, code }) => bytesOf(proof) + code.length,
-});
-const values = new LRUCache<string, Hash>({ maxSize: 192 * MIB, sizeCalculation: () => ENTRY_BYTES });
-const slotProofs = new LRUCache<string, ProvenSlot>({
-  maxSize: 64 * MIB,
-  sizeCalculation: ({ proof }) => bytesOf(proof),
-});
+// leaves only when memory runs short and it is the least recently read. Values are apart from their far larger proofs.
+const accounts = new Cache<ProvenAccount>(({ proof, code }) => bytesOf(proof) + code.length);
+const values = new Cache<Hash>(() => ENTRY_BYTES);
+const slotProofs = new Cache<ProvenSlot>(({ proof }) => bytesOf(proof), 64);
 
 /**
  * A view that fetches what `view` does not hold from a node, with its proof, and checks it against the view's state
@@ -76,11 +69,8 @@ export function withUpstream(view: StateView, rpc: Rpc): StateView {
     const key = owner.storageRoot + slot;
     const load = async () => {
       try {
-        const proven = proveSlot(
-          owner,
-          slot,
-          new NodeSet(await requestStorageNodes(rpc, header, owner.address, [slot])),
-        );
+        const nodes = new NodeSet(await requestStorageNodes(rpc, header, owner.address, [slot]));
+        const proven = proveSlot(owner, slot, nodes);
         values.set(key, proven.value);
         slotProofs.set(key, proven);
         return proven;

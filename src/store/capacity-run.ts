@@ -7,7 +7,7 @@ import { roomIn } from './budget.js';
 import { type Capacity, measureCapacity } from './capacity.js';
 import type { Store } from './store.js';
 
-export interface CapacityRun {
+interface CapacityRun {
   /** The program alone, since its arguments may hold keys. */
   program: string;
   exit_code: number;

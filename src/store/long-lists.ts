@@ -6,7 +6,7 @@ const URL_LIST_BYTES = 1000;
 /** ClickHouse refuses a parameter above 128 KiB, and no request can raise that. */
 const FIELD_BYTES = 120_000;
 
-export interface Bound {
+interface Bound {
   query: string;
   params?: Record<string, unknown>;
   body?: Uint8Array;

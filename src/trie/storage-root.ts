@@ -12,7 +12,7 @@ import {
 } from './leaves.js';
 import { JOB_BYTES, JobQueue } from './pool.js';
 
-export interface HashOptions {
+interface HashOptions {
   /** How many leading nibbles name a bucket, from 0 to 4. See `subtreeDepth`. */
   depth: number;
   /** Whether every known slot is hashed and compared with its key. */

@@ -4,7 +4,7 @@ import type { Address, Hash } from '../../chain/hex.js';
 import type { Store } from '../../store/store.js';
 import { subtreeDepth } from '../../trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../../trie/storage-root.js';
-import { PREFIXES, readLeaves, type Stack } from '../layers/read-leaves.js';
+import { PREFIXES, prefixesOf, readLeaves, type Stack } from '../layers/read-leaves.js';
 import { spliceTable, subtreeRows, tableDigest } from '../layers/subtree-table.js';
 
 /** Layers that an earlier checkpoint verified, with their subtree table unless `depth` is 0. */
@@ -58,9 +58,7 @@ export async function hashStack(
     ? await touchedBuckets(store, address, top, width)
     : Array.from({ length: buckets }, (_, bucket) => bucket);
   const sparse = touched.length < buckets * DENSE;
-  const prefixes = sparse
-    ? touched.flatMap((bucket) => Array.from({ length: width }, (_, at) => bucket * width + at))
-    : undefined;
+  const prefixes = sparse ? prefixesOf(touched, width) : undefined;
   const kept = beneath?.layers ?? [];
   const fresh = await hashStored(store, { address, layers: [...kept, top] }, { depth, prefixes, onLeaves });
   const table = sparse && beneath?.table ? spliceTable(beneath.table, fresh, touched, depth) : fresh;

@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import type { LayerRef, ManifestAccount } from '../../catalog/manifest.js';
 import { EMPTY_ROOT } from '../../chain/hex.js';
-import { layerShares, mergeLayers } from '../layers/layer.js';
+import { mergeLayers } from '../layers/layer.js';
 import { layersToKeep, mostlyDeadLayers, totalRows } from '../layers/merge-plan.js';
 import { readSubtreeTable } from '../layers/subtree-table.js';
 import type { Build, StagedAccount } from './build.js';
@@ -15,7 +15,7 @@ interface Plan {
   pending: LayerRef[];
 }
 
-export interface Hashed {
+interface Hashed {
   /** In the order of the staged accounts. */
   stacks: HashedStack[];
   hashedLeaves: number;
@@ -93,8 +93,7 @@ async function mergePending(build: Build, plans: readonly Plan[]): Promise<void>
     layers: plan.pending,
     inherits: !!plan.beneath,
   }));
-  await mergeLayers(store, id, store.database, merges);
-  const shares = await layerShares(store, id);
+  const shares = await mergeLayers(store, id, store.database, merges);
   for (const plan of merging) {
     const share = shares.get(plan.staged.address);
     // A delta that came out empty is still hashed, so that its loss shows as a wrong root.

@@ -18,7 +18,7 @@ export interface Stream {
 }
 
 /** What an interval of blocks says besides storage. */
-export interface Observations {
+interface Observations {
   /** By address and KIND bit. */
   last: Map<string, LastWord>;
   /** The sources that delivered the blocks, each with the kinds that it reports completely and its last block. */

@@ -8,11 +8,12 @@ import type { Lock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import { LEAF_BYTES } from '../../trie/leaves.js';
 import { countLayerRows } from '../layers/integrity.js';
-import { dropLayers, foldBlocks, layerShares, mergeLayers, storedLayers } from '../layers/layer.js';
+import { dropLayers, mergeLayers, storedLayers } from '../layers/layer.js';
 import { layersToKeep, mostlyDeadLayers, totalRows } from '../layers/merge-plan.js';
 import { PRIVATE_PREFIX } from '../prune/retention.js';
 import type { Observed } from './build.js';
-import { observedAfter, readObservations, type Stream, wasDeleted } from './observations.js';
+import { foldInterval } from './fold.js';
+import type { Stream } from './observations.js';
 
 /** History that a bootstrap has folded. It is unverified, and nothing reads it but the build that proves it. */
 export interface PrivateState {
@@ -30,21 +31,19 @@ export async function foldPrivately(
   first: number,
   last: number,
 ): Promise<PrivateState> {
-  const layer = newPrivateLayer();
-  await foldBlocks(store, layer, { source: store.database, accounts, first, last, inherits: before !== undefined });
-  const [observations, shares] = await Promise.all([readObservations(store, first, last), layerShares(store, layer)]);
   const earlier = new Map(before?.accounts.map((account) => [account.address, account]));
-  const streams = [...(before?.streams ?? []), ...observations.streams];
+  const fold = { source: store.database, accounts, first, last, inherits: before !== undefined };
+  const folded = await foldInterval(store, newPrivateLayer(), fold, (address) => earlier.get(address)?.observed);
+  const streams = new Map<string, Stream>();
+  for (const { source, finality } of [...(before?.streams ?? []), ...folded.streams]) {
+    streams.set(`${source} ${finality}`, { source, finality });
+  }
   return {
-    accounts: accounts.map((address) => {
-      const share = shares.get(address);
-      const beneath = wasDeleted(observations, address) ? [] : (earlier.get(address)?.layers ?? []);
-      const observed = observedAfter(observations, address, earlier.get(address)?.observed);
-      return { address, layers: share ? [...beneath, share] : beneath, observed };
+    accounts: folded.accounts.map(({ address, inherits, layer, observed }) => {
+      const beneath = inherits ? (earlier.get(address)?.layers ?? []) : [];
+      return { address, layers: beneath.concat(layer ?? []), observed };
     }),
-    streams: [
-      ...new Map(streams.map(({ source, finality }) => [`${source} ${finality}`, { source, finality }])).values(),
-    ],
+    streams: [...streams.values()],
   };
 }
 
@@ -52,27 +51,19 @@ export async function foldPrivately(
 export async function mergePrivately(store: Store, state: PrivateState): Promise<PrivateState> {
   const stacks = state.accounts.map(({ layers }) => layers);
   const dead = mostlyDeadLayers(stacks, await countLayerRows(store, [...new Set(stacks.flat().map(({ id }) => id))]));
-  const plans = state.accounts.map((account) => ({ account, keep: layersToKeep(account.layers, dead) }));
-  const merges = plans.map(({ account, keep }) => ({
-    ...account,
-    layers: account.layers.slice(keep),
-    inherits: keep > 0,
-  }));
+  const merges = state.accounts.map(({ address, layers, observed }) => {
+    const keep = layersToKeep(layers, dead);
+    return { address, observed, kept: layers.slice(0, keep), layers: layers.slice(keep), inherits: keep > 0 };
+  });
   const needed = totalRows(merges.flatMap(({ layers }) => layers)) * LEAF_BYTES;
   const { available_bytes, free_disk_bytes } = await measureCapacity(store);
   if (needed === 0 || needed > Math.min(available_bytes, free_disk_bytes)) return state;
-  const layer = newPrivateLayer();
-  await mergeLayers(
-    store,
-    layer,
-    store.database,
-    merges.filter(({ layers }) => layers.length > 0),
-  );
-  const shares = await layerShares(store, layer);
-  const accounts = plans.map(({ account, keep }) => {
-    const share = shares.get(account.address);
-    return { ...account, layers: [...account.layers.slice(0, keep), ...(share ? [share] : [])] };
-  });
+  const shares = await mergeLayers(store, newPrivateLayer(), store.database, merges);
+  const accounts = merges.map(({ address, observed, kept }) => ({
+    address,
+    layers: kept.concat(shares.get(address) ?? []),
+    observed,
+  }));
   return { ...state, accounts };
 }
 
@@ -83,9 +74,6 @@ export async function dropPrivateLayers(store: Store, lock: Lock): Promise<void>
   await claimFloor(store, lock);
   const accounts = (await readFloor<PrivateState>(store))?.folded?.accounts ?? [];
   const named = new Set(accounts.flatMap(({ layers }) => layers.map(({ id }) => id)));
-  await dropLayers(
-    store,
-    stored.filter((layer) => !named.has(layer)),
-    lock,
-  );
+  const unnamed = stored.filter((layer) => !named.has(layer));
+  await dropLayers(store, unnamed, lock);
 }

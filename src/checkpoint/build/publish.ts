@@ -104,10 +104,7 @@ async function verifyStaged(build: Build, id: string, staged: Staged[], full: bo
     const subject = `The state at block ${bundle.header.number} does not match its proofs, so nothing was published.`;
     throw new MismatchError(subject, mismatches);
   }
-  await insertSubtreeRows(
-    store,
-    stacks.map((stack) => stack.subtreeRows),
-  );
+  await insertSubtreeRows(store, Buffer.concat(stacks.map((stack) => stack.subtreeRows)));
   const accounts = stacks.map(({ slotCount, unknownSlotCount, depth, layers }, at) => ({
     ...provenState(bundle.accounts[at] as ProvenAccount),
     slot_count: slotCount,

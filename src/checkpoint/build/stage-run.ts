@@ -5,10 +5,11 @@ import { type PrunedHistory, readFloor } from '../../runner/history.js';
 import type { RunRecord } from '../../runner/run-record.js';
 import type { Lock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
-import { foldBlocks, layerShares, mergeLayers } from '../layers/layer.js';
-import type { Build, Staged, StagedAccount } from './build.js';
+import { mergeLayers } from '../layers/layer.js';
+import type { Build, Staged } from './build.js';
+import { type Folded, foldInterval } from './fold.js';
 import { assertInterval } from './interval.js';
-import { observedAfter, readObservations, type Stream, wasDeleted } from './observations.js';
+import type { Stream } from './observations.js';
 import { dropPrivateLayers, foldPrivately, type PrivateState } from './private-state.js';
 
 /** A run whose identity has been checked, with its database and that database's history lock. */
@@ -16,11 +17,6 @@ export interface Cohort {
   store: Store;
   run: RunRecord;
   lock: Lock;
-}
-
-interface Folded {
-  accounts: Omit<StagedAccount, 'suspects'>[];
-  streams: Stream[];
 }
 
 /** Folds a run into the build: from the base's block on for the base's accounts, and from its start for the others. */
@@ -51,22 +47,8 @@ async function foldHistory(
   const first = base ? base.header.number + 1 : run.start_block;
   await assertInterval(store, run, first, base?.header.hash, target);
   build.progress.step({ task: 'Folding', unit: 'blocks', done: 0, total: target.number + 1 - first });
-  const layer = build.newLayer();
   const fold = { source: store.database, accounts, first, last: target.number, inherits: base !== undefined };
-  await foldBlocks(build.store, layer, fold);
-  const [observations, shares] = await Promise.all([
-    readObservations(store, first, target.number),
-    layerShares(build.store, layer),
-  ]);
-  return {
-    streams: observations.streams,
-    accounts: accounts.map((address) => ({
-      address,
-      inherits: base !== undefined && !wasDeleted(observations, address),
-      layer: shares.get(address),
-      observed: observedAfter(observations, address, base && trackedAccount(base, address)),
-    })),
-  };
+  return foldInterval(build.store, build.newLayer(), fold, (address) => base && trackedAccount(base, address));
 }
 
 /** Merges a bootstrap's private layers, and the blocks after them, into one layer of the build. */
@@ -82,20 +64,11 @@ async function foldBootstrap(
   build.progress.step({ task: 'Merging private layers', unit: 'accounts', done: 0, total: accounts.length });
   await dropPrivateLayers(store, lock);
   const state = await foldPrivately(store, accounts, floor.folded, floor.number + 1, target.number);
-  const layer = build.newLayer();
   const merges = state.accounts.map((account) => ({ ...account, inherits: false }));
-  await mergeLayers(build.store, layer, store.database, merges);
+  const shares = await mergeLayers(build.store, build.newLayer(), store.database, merges);
   await dropPrivateLayers(store, lock);
-  const shares = await layerShares(build.store, layer);
-  return {
-    streams: state.streams,
-    accounts: state.accounts.map(({ address, observed }) => ({
-      address,
-      inherits: false,
-      layer: shares.get(address),
-      observed,
-    })),
-  };
+  const merged = merges.map(({ layers: _private, ...account }) => ({ ...account, layer: shares.get(account.address) }));
+  return { accounts: merged, streams: state.streams };
 }
 
 function describe(build: Build, run: RunRecord, { accounts, streams }: Folded, base?: Manifest): Staged {

@@ -70,7 +70,7 @@ async function foldPasses(store: Store, interval: Omit<Fold, 'accounts'>): Promi
   return Math.min(Math.ceil(slots / PASS_SLOTS), MOST_FOLD_PASSES);
 }
 
-export interface Merge {
+interface Merge {
   address: Address;
   /** Oldest first. */
   layers: readonly LayerRef[];
@@ -83,10 +83,10 @@ export async function mergeLayers(
   layer: string,
   source: string,
   merges: readonly Merge[],
-): Promise<void> {
-  for (const piece of inPieces(merges, 100)) {
+): Promise<Shares> {
+  const stacked = merges.filter(({ layers }) => layers.length > 0);
+  for (const piece of inPieces(stacked, 100)) {
     const parts = piece.flatMap(({ address, layers }) => layers.map(({ id }) => [digits(address), id]));
-    if (parts.length === 0) continue;
     const params = {
       layer,
       source,
@@ -98,10 +98,13 @@ export async function mergeLayers(
       await store.run(statement('checkpoint/merge-layers'), { ...params, ...range }, WRITE);
     }
   }
+  return layerShares(store, layer);
 }
 
 /** Each account's share of a layer. An account without rows is left out. */
-export async function layerShares(store: Store, id: string): Promise<Map<Address, LayerRef>> {
+export type Shares = Map<Address, LayerRef>;
+
+export async function layerShares(store: Store, id: string): Promise<Shares> {
   const query = `SELECT concat('0x', lower(hex(address))) AS account, count() AS rows
     FROM layers WHERE layer = {id:String} GROUP BY address`;
   const shares = await store.rows<{ account: Address; rows: number }>(query, { id }, { long: true });

@@ -2,7 +2,7 @@ import { pMapIterable } from 'p-map';
 import type { LayerRef } from '../../catalog/manifest.js';
 import type { Address } from '../../chain/hex.js';
 import { inPieces, statement } from '../../store/statement.js';
-import type { Store } from '../../store/store.js';
+import type { Params, Store } from '../../store/store.js';
 import { totalRows } from './merge-plan.js';
 import { overlay, ROW_BYTES } from './overlay.js';
 
@@ -17,22 +17,44 @@ export const PREFIXES = 65_536;
 const ROWS_PER_READ = 100_000;
 const PREFIXES_PER_READ = 8192;
 
+/** The rows that meet all of these. A bucket is `width` prefixes wide. */
 interface Selection {
   low?: number;
   high?: number;
-  prefixes?: number[];
+  prefixes?: readonly number[];
+  buckets?: readonly number[];
+  width?: number;
 }
 
-async function readRows(
+const EVERYTHING: Selection = { low: 0, high: PREFIXES - 1, prefixes: [], buckets: [], width: 1 };
+
+async function readSelection(store: Store, stack: Stack, selection: Selection, into?: Buffer): Promise<Buffer> {
+  if (stack.layers.length === 0) return Buffer.alloc(0);
+  const params = { ...stackParams(stack), ...EVERYTHING, ...selection };
+  return overlay(await store.bytes(statement('checkpoint/read-layers'), params, { into }));
+}
+
+export const stackParams = ({ address, layers }: Stack): Params => ({
+  layers: layers.map(({ id }) => id),
+  address: address.slice(2),
+});
+
+export const prefixesOf = (buckets: readonly number[], width: number): number[] =>
+  buckets.flatMap((bucket) => Array.from({ length: width }, (_, at) => bucket * width + at));
+
+/** The leaves of some ascending buckets, in one query. They are not checked. */
+export async function readBuckets(
   store: Store,
-  { address, layers }: Stack,
-  selection: Selection,
-  into?: Buffer,
+  stack: Stack,
+  buckets: readonly number[],
+  depth: number,
 ): Promise<Buffer> {
-  if (layers.length === 0) return Buffer.alloc(0);
-  const { low = 0, high = PREFIXES - 1, prefixes = [] } = selection;
-  const params = { layers: layers.map(({ id }) => id), address: address.slice(2) };
-  return store.bytes(statement('checkpoint/read-layers'), { ...params, low, high, prefixes }, { into });
+  const [first, last] = [buckets[0], buckets.at(-1)];
+  if (first === undefined || last === undefined) return Buffer.alloc(0);
+  const width = PREFIXES / 16 ** depth;
+  // A list of prefixes lets the index skip the gaps. Wide buckets would make it long, and their accounts are small.
+  const prefixes = last - first >= buckets.length && width <= 16 ? prefixesOf(buckets, width) : [];
+  return readSelection(store, stack, { low: first * width, high: (last + 1) * width - 1, prefixes, buckets, width });
 }
 
 /** How many prefixes hold `most` of so many rows, given that hashed slots spread evenly. */
@@ -62,7 +84,7 @@ export async function* readLeaves(store: Store, stack: Stack, prefixes?: readonl
   const read = async (selection: Selection): Promise<{ memory?: Buffer; leaves: Buffer }> => {
     const memory =
       selections.length > 4 ? (spare.pop() ?? Buffer.allocUnsafeSlow(1.05 * ROWS_PER_READ * ROW_BYTES)) : undefined;
-    return { memory, leaves: overlay(await readRows(store, stack, selection, memory)) };
+    return { memory, leaves: await readSelection(store, stack, selection, memory) };
   };
   for await (const { memory, leaves } of pMapIterable(selections, read, { concurrency: 2 })) {
     yield leaves;

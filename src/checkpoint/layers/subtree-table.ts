@@ -4,6 +4,7 @@ import { type Address, asBuffer, toBytes } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { bucketOf, SUBTREE_BYTES } from '../../trie/leaves.js';
+import { stackParams } from './read-leaves.js';
 
 export const tableDigest = (table: Uint8Array): string => createHash('sha256').update(table).digest('hex');
 
@@ -13,8 +14,7 @@ export async function readSubtreeTable(
   address: Address,
   layers: readonly HashedLayer[],
 ): Promise<Buffer | undefined> {
-  const params = { layers: layers.map(({ id }) => id), address: address.slice(2) };
-  const table = await store.bytes(statement('checkpoint/read-subtrees'), params);
+  const table = await store.bytes(statement('checkpoint/read-subtrees'), stackParams({ address, layers }));
   return tableDigest(table) === layers.at(-1)?.subtrees ? table : undefined;
 }
 
@@ -55,7 +55,6 @@ export function subtreeRows(
   return rows.subarray(0, size);
 }
 
-export async function insertSubtreeRows(store: Store, rows: readonly Buffer[]): Promise<void> {
-  const body = Buffer.concat(rows);
-  if (body.length > 0) await store.insert('INSERT INTO subtrees FORMAT RowBinary', body);
+export async function insertSubtreeRows(store: Store, rows: Buffer): Promise<void> {
+  if (rows.length > 0) await store.insert('INSERT INTO subtrees FORMAT RowBinary', rows);
 }

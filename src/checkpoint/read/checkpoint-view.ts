@@ -1,5 +1,5 @@
-import { LRUCache } from 'lru-cache';
 import type { Manifest, ManifestAccount } from '../../catalog/manifest.js';
+import { Cache } from '../../chain/cache.js';
 import { VerificationError } from '../../chain/errors.js';
 import { Coalescer } from '../../state/coalescer.js';
 import { ProvenTable } from '../../state/proven-table.js';
@@ -9,16 +9,15 @@ import type { StorageSource } from '../../state/storage-trie.js';
 import type { Store } from '../../store/store.js';
 import { hashStored } from '../build/hash-stack.js';
 import { assertLive } from '../layers/integrity.js';
-import { readBuckets } from '../layers/read-buckets.js';
+import { readBuckets } from '../layers/read-leaves.js';
 import { readSubtreeTable } from '../layers/subtree-table.js';
 import { DAMAGED, provenBundle } from './verify.js';
 
-/** Shared, so that an account which did not change costs the next checkpoint no read, and an idle view no memory. */
-const tables = new LRUCache<string, ProvenTable>({
-  maxSize: 128 * 2 ** 20,
-  // The branches above the buckets, once proofs have asked for them, take about three times the records' room.
-  sizeCalculation: ({ records }) => 4 * records.length + 1000,
-});
+/**
+ * Shared, so that an account which did not change costs the next checkpoint no read, and an idle view no memory.
+ * The branches above the buckets, once proofs have asked for them, take about three times the records' room.
+ */
+const tables = new Cache<ProvenTable>(({ records }) => 4 * records.length + 1000, 128);
 
 /**
  * Opens a checkpoint for reading. Only its proofs are read now. The caller holds a lease on it; if it is pruned all the

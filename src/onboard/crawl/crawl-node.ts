@@ -1,7 +1,7 @@
-import { type NestedUint8Array, RLP } from '@ethereumjs/rlp';
 import { VerificationError } from '../../chain/errors.js';
-import { type Address, type Hash, type Hex, toBigInt, toBytes, toHex, toWord } from '../../chain/hex.js';
-import { KEY_NIBBLES, referenceOf, shortNode, type TrieNode } from '../../trie/trie-node.js';
+import { type Address, type Hash, type Hex, toBytes, toHex } from '../../chain/hex.js';
+import { type DecodedNode, decodeTrieNode, storageWord } from '../../trie/decode-node.js';
+import { DIGITS, KEY_NIBBLES, referenceOf, shortNode, type TrieNode } from '../../trie/trie-node.js';
 
 /** A storage trie node at its place, without its encoding. */
 export interface CrawlNode {
@@ -14,44 +14,25 @@ export interface CrawlNode {
   value?: Hash;
 }
 
-export const isInline = (reference: Hex): boolean => reference.length < 66;
 export const referenceTo = (rlp: Hex): Hex => toHex(referenceOf(toBytes(rlp)));
 
-type Item = Uint8Array | NestedUint8Array;
-
-function childAt(path: string, item: Item | undefined): TrieNode['children'][number] {
-  const reference = Array.isArray(item) ? RLP.encode(item) : item;
-  const fits = reference && (Array.isArray(item) ? reference.length < 32 : reference.length === 32);
-  if (!fits || path.length > KEY_NIBBLES) throw new Error('A child is neither a hash nor a short node.');
-  return { path, reference: toHex(reference) };
-}
-
-/** Yellow Paper, appendices C and D. */
-function decode(path: string, reference: Hex, rlp: Hex): CrawlNode {
-  const items = RLP.decode(toBytes(rlp));
-  if (!Array.isArray(items)) throw new Error('The node is not a list.');
-  if (items.length === 17) {
-    const children = items
-      .slice(0, 16)
-      .flatMap((item, digit) => (item.length === 0 ? [] : [childAt(path + digit.toString(16), item)]));
-    return { reference, children };
+function place(path: string, node: DecodedNode): Omit<CrawlNode, 'reference'> {
+  const end = path + (node.kind === 'branch' ? '0' : node.path);
+  if (node.kind === 'leaf' ? end.length !== KEY_NIBBLES : end.length > KEY_NIBBLES) {
+    throw new Error('The node does not fit a key of 64 nibbles.');
   }
-  const [head, tail] = items;
-  const digits = items.length === 2 && head instanceof Uint8Array ? toHex(head).slice(2) : '';
-  if (!/^([02]0|[13].)/.test(digits)) throw new Error('The node is no branch, extension or leaf.');
-  const flags = Number(digits[0]);
-  const end = path + digits.slice(flags & 1 ? 1 : 2);
-  if (flags < 2 && end !== path) return { reference, end, children: [childAt(end, tail)] };
-  const word = flags >= 2 && end.length === KEY_NIBBLES && tail instanceof Uint8Array && RLP.decode(tail);
-  if (!(word instanceof Uint8Array) || word.length > 32) throw new Error('The leaf is not a storage value.');
-  return { reference, end, children: [], value: toWord(toBigInt(word)) };
+  if (node.kind === 'leaf') return { end, children: [], value: storageWord(toBytes(node.value)) };
+  if (node.kind === 'extension') return { end, children: [{ path: end, reference: node.child }] };
+  return {
+    children: node.children.flatMap((reference, at) => (reference ? { path: path + DIGITS[at], reference } : [])),
+  };
 }
 
 /** Decodes the node that `reference` has been found to name. */
 export function decodeNode(address: Address, path: string, reference: Hex, rlp: Hex): CrawlNode {
   let node: CrawlNode;
   try {
-    node = decode(path, reference, rlp);
+    node = { reference, ...place(path, decodeTrieNode(rlp)) };
   } catch (cause) {
     const message = `The storage trie of ${address} has a malformed node at path "${path}". Check that the chain keeps Ethereum's trie.`;
     throw new VerificationError('bad_trie_node', message, { cause });

@@ -1,6 +1,7 @@
 import { type Address, EMPTY_ROOT, type Hash, type Hex } from '../../chain/hex.js';
+import { isInline } from '../../trie/decode-node.js';
 import type { BaseTrie } from './base-trie.js';
-import { type CrawlNode, decodeNode, isInline, pushedDown, referenceTo } from './crawl-node.js';
+import { type CrawlNode, decodeNode, pushedDown, referenceTo } from './crawl-node.js';
 
 /** Leaves and unseen nodes that one crawl holds, over all its accounts. */
 export const MAX_CRAWL_SLOTS = 200_000;

@@ -7,7 +7,7 @@ import { CONFIG_FILE, engineConfig, LAUNCHER_QUERY, PORT_FILE } from './config.j
 import { LOOPBACK } from './control.js';
 import type { LaunchOrder } from './launch.js';
 
-export interface ClickHouseProcess {
+interface ClickHouseProcess {
   pid: number;
   port: number;
   /** Resolves when the process is gone, to its last words. */

@@ -3,7 +3,7 @@ import { keepSecret } from '../../chain/secrets.js';
 import { ask, LOOPBACK, type Reply } from './control.js';
 import { type EngineRecord, engineDirectory, USERNAME } from './record.js';
 
-export interface EngineConnection {
+interface EngineConnection {
   url: string;
   username: string;
   password: string;

@@ -1,0 +1,28 @@
+import { LRUCache } from 'lru-cache';
+
+const MIB = 2 ** 20;
+/** What all caches of the process may hold together. */
+export const CACHE_BUDGET_BYTES = 384 * MIB;
+
+const caches: { calculatedSize: number; pop(): unknown }[] = [];
+
+export const cachedBytes = (): number => caches.reduce((sum, cache) => sum + cache.calculatedSize, 0);
+
+/**
+ * A cache for the life of the process, within the one budget. When that is spent, the largest cache gives up its least
+ * recently read entry. `mostMib` also bounds this cache alone, for entries that each new block makes stale.
+ */
+export class Cache<Value extends object | string> extends LRUCache<string, Value> {
+  constructor(bytesOf: (value: Value) => number, mostMib = CACHE_BUDGET_BYTES / MIB) {
+    super({ maxSize: mostMib * MIB, sizeCalculation: bytesOf });
+    caches.push(this);
+  }
+
+  override set(key: string, value: Value): this {
+    super.set(key, value);
+    while (cachedBytes() > CACHE_BUDGET_BYTES) {
+      caches.reduce((largest, cache) => (cache.calculatedSize > largest.calculatedSize ? cache : largest)).pop();
+    }
+    return this;
+  }
+}
