@@ -3,7 +3,6 @@ import { addressesOf } from '../chain/addresses.js';
 import { SILENT } from '../chain/progress.js';
 import type { Build, Staged } from '../checkpoint/build/build.js';
 import { publish } from '../checkpoint/build/publish.js';
-import { layerShares } from '../checkpoint/layers/layer.js';
 import { writeLayer } from '../checkpoint/layers/layer-writer.js';
 import type { Store } from '../store/store.js';
 import { assertUnchanged, type OpenExport, openExport } from './read-export.js';
@@ -27,10 +26,8 @@ export async function importExport(
 
 async function stageExport({ store, progress, newLayer }: Build, open: OpenExport): Promise<Staged> {
   const { manifest } = open;
-  const layer = newLayer();
-  await writeLayer(store, layer, (add) => verifyOpenExport(open, progress, add));
+  const shares = await writeLayer(store, newLayer(), (add) => verifyOpenExport(open, progress, add));
   await assertUnchanged(open);
-  const shares = await layerShares(store, layer);
   const suspects = ['The database did not keep the rows as they were sent. Check its disk, then import again.'];
   const accounts = addressesOf(manifest.accounts);
   return {

@@ -4,6 +4,7 @@ import { assertRoom } from '../../store/budget.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { LEAF_BYTES } from '../../trie/leaves.js';
+import { layerShares, type Shares } from './layer.js';
 
 const INSERT_BYTES = 32 << 20;
 /** An address and the longest count. */
@@ -12,7 +13,11 @@ const HEADER_BYTES = 25;
 export type AddLeaves = (address: Address, leaves: Uint8Array) => Promise<void>;
 
 /** Writes the leaf records that `fill` adds into a layer, in large inserts. One is gathered while another is in flight. */
-export async function writeLayer(store: Store, layer: string, fill: (add: AddLeaves) => Promise<void>): Promise<void> {
+export async function writeLayer(
+  store: Store,
+  layer: string,
+  fill: (add: AddLeaves) => Promise<void>,
+): Promise<Shares> {
   let [gathering, inFlight] = [Buffer.allocUnsafeSlow(INSERT_BYTES), Buffer.allocUnsafeSlow(INSERT_BYTES)];
   let size = 0;
   let inserting: Promise<void> = Promise.resolve();
@@ -45,4 +50,5 @@ export async function writeLayer(store: Store, layer: string, fill: (add: AddLea
   } finally {
     await inserting;
   }
+  return layerShares(store, layer);
 }

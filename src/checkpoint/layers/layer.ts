@@ -53,11 +53,8 @@ export async function foldBlocks(
   const passes = given ?? (await foldPasses(store, fold));
   for (const piece of inPieces(accounts, 2000)) {
     for (let pass = 0; pass < passes; pass++) {
-      await store.run(
-        statement('checkpoint/fold'),
-        { ...fold, layer, accounts: piece.map(digits), pass, passes },
-        WRITE,
-      );
+      const params = { ...fold, layer, accounts: piece.map(digits), pass, passes };
+      await store.run(statement('checkpoint/fold'), params, WRITE);
     }
   }
 }

@@ -22,7 +22,7 @@ const OUTAGE_POLL_MS = 1000;
 const SILENCE_MS = 15_000;
 const OPEN_VIEWS = 32;
 
-interface ProviderOptions {
+export interface ProviderOptions {
   /** Stay on this checkpoint. Without it, move to each new one. */
   id?: string;
   /** The accounts that a move must not lose. Default: all that are served. */

@@ -1,18 +1,15 @@
-import type { LayerRef } from '../../catalog/manifest.js';
 import { addressesOf, listAddresses } from '../../chain/addresses.js';
 import { InputError, UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build/build.js';
-import { layerShares } from '../../checkpoint/layers/layer.js';
-import { writeLayer } from '../../checkpoint/layers/layer-writer.js';
+import { type AddLeaves, writeLayer } from '../../checkpoint/layers/layer-writer.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import type { StateView } from '../../state/state-view.js';
 import { LEAF } from '../../trie/leaves.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
 import { sourceAdvice } from '../traces.js';
-import type { CrawlContext } from './crawler.js';
-import { Crawler, OutOfReach } from './crawler.js';
+import { type CrawlContext, Crawler, OutOfReach } from './crawler.js';
 import type { TrieWalk } from './trie-walk.js';
 import { rowsOf } from './walk-rows.js';
 
@@ -57,21 +54,17 @@ async function withUnknownSlots(crawler: Crawler): Promise<TrieWalk[]> {
 
 async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise<Staged> {
   const { walks } = crawler;
-  let shares = new Map<Address, LayerRef>();
-  if (walks.some(({ nodes }) => nodes.size > 0)) {
-    const layer = newLayer();
-    await writeLayer(store, layer, async (add) => {
-      for (const walk of walks) {
-        const rows: Buffer[] = [];
-        const flush = (): Promise<void> => add(walk.address, Buffer.concat(rows.splice(0)));
-        for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) {
-          if (rows.push(row) === ROWS_PER_CHUNK) await flush();
-        }
-        await flush();
+  async function fill(add: AddLeaves): Promise<void> {
+    for (const walk of walks) {
+      const rows: Buffer[] = [];
+      const flush = (): Promise<void> => add(walk.address, Buffer.concat(rows.splice(0)));
+      for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) {
+        if (rows.push(row) === ROWS_PER_CHUNK) await flush();
       }
-    });
-    shares = await layerShares(store, layer);
+      await flush();
+    }
   }
+  const shares = walks.some(({ nodes }) => nodes.size > 0) ? await writeLayer(store, newLayer(), fill) : undefined;
   const accounts = addressesOf(walks);
   return {
     source: { kind: 'proofs', hashes: crawler.miner.hashes, requests: crawler.prober.requests, accounts },
@@ -79,7 +72,7 @@ async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise
       address,
       // Storage that has become empty starts anew, as after a deletion, and needs no zero for each slot.
       inherits: base !== undefined && (root !== EMPTY_ROOT || base.root === EMPTY_ROOT),
-      layer: shares.get(address),
+      layer: shares?.get(address),
       observed: {},
       suspects: SUSPECTS,
     })),

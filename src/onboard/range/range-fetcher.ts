@@ -6,7 +6,7 @@ import { codeOf, messageOf, UnreachableError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build/build.js';
-import { layerShares, mergeLayers } from '../../checkpoint/layers/layer.js';
+import { mergeLayers } from '../../checkpoint/layers/layer.js';
 import { writeLayer } from '../../checkpoint/layers/layer-writer.js';
 import { isUnanswered } from '../../net/gate/retry.js';
 import { isUnoffered, type Rpc, RpcError } from '../../net/rpc/rpc.js';
@@ -154,26 +154,22 @@ class RangeFetcher implements StorageFetcher {
     async function write(
       leavesOf: (address: Address) => AsyncIterable<Uint8Array> | Uint8Array[],
     ): Promise<Map<Address, LayerRef>> {
-      const layer = newLayer();
-      await writeLayer(store, layer, async (add) => {
+      return writeLayer(store, newLayer(), async (add) => {
         for (const address of accounts) {
           for await (const leaves of leavesOf(address)) if (leaves.length > 0) await add(address, leaves);
         }
       });
-      return layerShares(store, layer);
     }
     const dumped = await write((address) => this.#spool.read(address));
     const written = await write((address) => [toLeaves(address, writesOf(address))]);
 
     // The merge applies the writes, and drops the zeros and the repeats that a node may send.
-    const layer = newLayer();
     const merges = accounts.map((address) => ({
       address,
       layers: [dumped, written].flatMap((shares) => shares.get(address) ?? []),
       inherits: false,
     }));
-    await mergeLayers(store, layer, store.database, merges);
-    const shares = await layerShares(store, layer);
+    const shares = await mergeLayers(store, newLayer(), store.database, merges);
     const staged: Staged = {
       source: { kind: 'range', requests: this.#requests, accounts },
       accounts: accounts.map((address) => ({
