@@ -50,7 +50,7 @@ export function action<Options = object, Result extends object = object>(
       return opened;
     };
     const checkpoints = async (): Promise<Store> =>
-      (await import('../checkpoint/read/locate.js')).checkpointStore(await store());
+      (await import('../checkpoint/read/checkpoint-store.js')).checkpointStore(await store());
     const ended = new AbortController();
     const stopSignal = handleInterrupts(async () => (await opened)?.connection.cancel());
     const context = {

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { messageOf, RefusedError } from '../chain/errors.js';
-import { checkpointStore } from '../checkpoint/read/locate.js';
+import { checkpointStore } from '../checkpoint/read/checkpoint-store.js';
 import type { RunMetrics } from '../runner/metrics.js';
 import type { Store } from '../store/store.js';
 import { type FollowOptions, follow } from '../sync/follower.js';

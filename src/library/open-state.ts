@@ -3,7 +3,7 @@ import { InputError, RefusedError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
 import { type Hash, parseAddress, parseHash, quote, toWord } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
-import { checkpointStore } from '../checkpoint/read/locate.js';
+import { checkpointStore } from '../checkpoint/read/checkpoint-store.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import { callMethod, failureOf } from '../serve/json-rpc.js';
 import { RequestScope } from '../serve/methods.js';

@@ -3,17 +3,8 @@ import { VerificationError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
 import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
+import { readPrunedHistory } from './pruned-history.js';
 import type { RunRecord } from './run-record.js';
-
-/** The last block whose history is gone. Continuity is checked from here; rows at or below it no longer count. */
-export interface PrunedHistory<Folded = unknown> extends BlockRef {
-  /** What a bootstrap folded the history into. Absent after a prune. */
-  folded?: Folded;
-}
-
-export function readFloor<Folded>(store: Store): Promise<PrunedHistory<Folded> | undefined> {
-  return store.readRecord<PrunedHistory<Folded>>('floor');
-}
 
 export interface StoredBlock extends BlockRef {
   parentHash: Hash;
@@ -96,7 +87,7 @@ export async function assertStored(store: Store, first: number, last: number): P
   const holds = async (from: number): Promise<boolean> =>
     from > last || (await store.rows<{ count: number }>(query, { from, last }))[0]?.count === last + 1 - from;
   if (await holds(first)) return;
-  const floor = await readFloor(store);
+  const floor = await readPrunedHistory(store);
   if (floor && (await holds(Math.max(first, floor.number + 1)))) return;
   throw new VerificationError(
     'lost_blocks',
@@ -106,7 +97,7 @@ export async function assertStored(store: Store, first: number, last: number): P
 
 /** Where a run stands: the top of its unbroken chain, or nothing before its first block. */
 export async function runPosition(store: Store, run: RunRecord): Promise<BlockRef | undefined> {
-  const floor = await readFloor(store);
+  const floor = await readPrunedHistory(store);
   const first = floor ? floor.number + 1 : run.start_block;
   const top = await unbrokenTop(store, first, Number.MAX_SAFE_INTEGER, floor?.hash);
   return top ?? (floor && { number: floor.number, hash: floor.hash });

@@ -6,11 +6,11 @@ import { isOutage, serverErrorType } from '../store/database-error.js';
 import type { Store } from '../store/store.js';
 import { runPosition } from './history.js';
 import type { RunOptions } from './open-run.js';
-import { type PumpOptions, pump } from './pump.js';
 import { rollBack } from './reorg.js';
+import { type StreamOptions, streamBlocks } from './stream-blocks.js';
 import { type Writer, withWriter } from './writer.js';
 
-export interface AdvanceOptions extends Omit<PumpOptions, 'progress'> {
+export interface AdvanceOptions extends Omit<StreamOptions, 'progress'> {
   /** How far back a source without finality is searched for the common ancestor of a fork. */
   reorgLookback?: number;
   progress?: Progress;
@@ -55,7 +55,7 @@ export async function advance(writer: Writer, options: AdvanceOptions): Promise<
   let highest = -1;
   let setbacks = 0;
   let downSince: number | undefined;
-  const onBatch: PumpOptions['onBatch'] = (activity, blocks) => {
+  const onBatch: StreamOptions['onBatch'] = (activity, blocks) => {
     written += blocks;
     downSince = undefined;
     if (activity.last_block > highest) [highest, setbacks] = [activity.last_block, 0];
@@ -68,7 +68,7 @@ export async function advance(writer: Writer, options: AdvanceOptions): Promise<
         if (!signal?.aborted) throw error;
       });
     }
-    return pump(writer, await runPosition(store, run), { ...options, progress, onBatch });
+    return streamBlocks(writer, await runPosition(store, run), { ...options, progress, onBatch });
   };
   for (let forked = false; ; ) {
     try {

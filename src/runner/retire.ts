@@ -3,9 +3,9 @@ import { type Lock, withLock } from '../store/lock.js';
 import { databaseUuid } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { blockWriteId } from './block-rows.js';
-import { claimFloor } from './floor.js';
 import { highestBlock } from './history.js';
 import { findStateDir } from './open-run.js';
+import { claimPrunedHistory } from './pruned-history.js';
 import { defaultStateDir, findRun, frozenPackagePath, readRunFile, runFilePath } from './run.js';
 import type { RunRecord } from './run-record.js';
 
@@ -30,7 +30,7 @@ export function retireRun(
 ): Promise<void> {
   return withLock(store, 'writer', () =>
     withLock(store, 'history', async (lock) => {
-      await claimFloor(store, lock);
+      await claimPrunedHistory(store, lock);
       await store.run(
         'TRUNCATE TABLE state_blocks',
         {},

@@ -5,14 +5,15 @@ import { isOutage, WAIT_FOR_QUERY_ID } from '../store/database-error.js';
 import { type Lock, withLock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
 import { blockWriteId } from './block-rows.js';
-import { readFloor, runPosition } from './history.js';
+import { runPosition } from './history.js';
+import { readPrunedHistory } from './pruned-history.js';
 import { requireRun } from './run.js';
 import type { RunRecord } from './run-record.js';
 
 /** Deletes a run's blocks above `number`. The caller holds the writer lock, and passes the history lock. */
 export async function dropAbove(store: Store, run: RunRecord, number: number, lock: Lock): Promise<void> {
   const destination = store.sibling(run.checkpoint_database);
-  const [published, floor] = await Promise.all([highestOfRun(destination, run.run_id), readFloor(store)]);
+  const [published, floor] = await Promise.all([highestOfRun(destination, run.run_id), readPrunedHistory(store)]);
   if (published && published.number > number) {
     throw new RefusedError(
       'below_checkpoint',

@@ -6,7 +6,8 @@ import { messageOf } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
 import type { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';
 import { type Activity, readActivity } from '../runner/activity.js';
-import { highestBlock, readFloor } from '../runner/history.js';
+import { highestBlock } from '../runner/history.js';
+import { readPrunedHistory } from '../runner/pruned-history.js';
 import { findRun } from '../runner/run.js';
 import type { Served } from '../state/provider.js';
 import type { Store } from '../store/store.js';
@@ -74,7 +75,7 @@ async function readRun(store: Store): Promise<RunReport[]> {
       database: store.database,
       run_id: run.run_id,
       account_count: run.accounts.length,
-      last_block: ((await highestBlock(store)) ?? (await readFloor(store)))?.number ?? null,
+      last_block: ((await highestBlock(store)) ?? (await readPrunedHistory(store)))?.number ?? null,
       activity: activity ? { ...activity, lag_seconds: Math.round(ageOf(activity.last_block_time)) } : null,
     },
   ];

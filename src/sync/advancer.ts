@@ -10,9 +10,10 @@ import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
 import { crawlFetcher } from '../onboard/crawl/crawl-fetcher.js';
 import type { StorageFetcher } from '../onboard/storage-fetcher.js';
 import { blockSource, TracesUnusable, tracesFrom } from '../onboard/traces.js';
-import { readFloor, runPosition, storedBlocks } from '../runner/history.js';
+import { runPosition, storedBlocks } from '../runner/history.js';
 import type { IngestOptions } from '../runner/ingest.js';
 import { relocateRun } from '../runner/open-run.js';
+import { readPrunedHistory } from '../runner/pruned-history.js';
 import { interruptedRun, retireRun } from '../runner/retire.js';
 import { findRun } from '../runner/run.js';
 import type { RunRecord } from '../runner/run-record.js';
@@ -209,7 +210,7 @@ async function positionFrom({ store }: SyncContext, run: RunRecord, base: Checkp
   const { number, hash } = base.header;
   const [top, floor, near] = await Promise.all([
     runPosition(store, run),
-    readFloor(store),
+    readPrunedHistory(store),
     storedBlocks(store, number, number + 1),
   ]);
   if (near.some((block) => (block.number === number ? block.hash : block.parentHash) !== hash)) return undefined;

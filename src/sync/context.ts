@@ -9,7 +9,7 @@ import { RefusedError, UnreachableError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
 import { SILENT } from '../chain/progress.js';
 import { assertProvable } from '../chain/rules/unprovable.js';
-import { checkpointStore } from '../checkpoint/read/locate.js';
+import { checkpointStore } from '../checkpoint/read/checkpoint-store.js';
 import { headerFromBlock } from '../net/rpc/block-header.js';
 import { openRpc } from '../net/rpc/client.js';
 import { type Rpc, readChainId, readFinalized, readHeight } from '../net/rpc/rpc.js';

@@ -1,6 +1,6 @@
 import type { Progress } from '../chain/progress.js';
 import type { Method } from '../onboard/storage-fetcher.js';
-import type { PumpOptions } from '../runner/pump.js';
+import type { StreamOptions } from '../runner/stream-blocks.js';
 import type { SourceName } from '../sources/source.js';
 
 export interface SyncOptions {
@@ -36,7 +36,7 @@ export interface SyncOptions {
   partitionBlocks?: number;
   signal?: AbortSignal;
   progress?: Progress;
-  onBatch?: PumpOptions['onBatch'];
+  onBatch?: StreamOptions['onBatch'];
   /** Called when the run that `onBatch` told of has been dropped. */
   onRetire?(): void;
 }

@@ -5,7 +5,7 @@ import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.j
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { pruneSource } from '../../src/checkpoint/prune/prune-source.js';
-import { readFloor } from '../../src/runner/history.js';
+import { readPrunedHistory } from '../../src/runner/pruned-history.js';
 import { address, CHAIN, ModelChain, pageOut, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 
@@ -42,7 +42,7 @@ const prove = async (store, number = 29) => createCheckpoint(store, { bundle: aw
 test('chunks leave no history and no checkpoint, never rewrite the large base, and prove out at the end', async (context) => {
   const { store } = testWorkspace(context);
   await replay(store, { stopBlock: 2, chunkBlocks: 2 });
-  const baseOfA = async () => (await readFloor(store)).folded.accounts[0].layers[0].id;
+  const baseOfA = async () => (await readPrunedHistory(store)).folded.accounts[0].layers[0].id;
   const base = await baseOfA();
   expect(await replay(store, { chunkBlocks: 2 })).toMatchObject({
     last_block: 29,

@@ -7,7 +7,7 @@ import { dropLayers, storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { pinCheckpoint } from '../../src/checkpoint/read/hold.js';
 import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
-import { readFloor } from '../../src/runner/history.js';
+import { readPrunedHistory } from '../../src/runner/pruned-history.js';
 import { stopEngine } from '../../src/store/engine/engine.js';
 import { ageLocks, expectAllVerify, expectRecovery, inSpace, openSite, round } from '../support/crash-round.js';
 import { chain, ingestTo, openChain, prove, SCENARIOS } from '../support/crash-scenarios.js';
@@ -75,7 +75,7 @@ describe('a process that is frozen past its lock', () => {
 
   test("does not undo its successor's compaction", () =>
     frozen('compaction', '^write floor ', overtaken(SCENARIOS.compaction.repeat), async (store, ending) => {
-      expect((await readFloor(store)).number).toBe(11);
+      expect((await readPrunedHistory(store)).number).toBe(11);
       await prove(store, 11);
       expect(ending).toEqual(LOST);
     }));
@@ -101,7 +101,7 @@ describe('a process that is frozen past its lock', () => {
       'compaction',
       'INSERT INTO layers',
       ({ store }) => store.run('ALTER TABLE state_blocks DROP PARTITION 8'),
-      async (store, { end }) => expect([end, (await readFloor(store)).number]).toEqual([3, 3]),
+      async (store, { end }) => expect([end, (await readPrunedHistory(store)).number]).toEqual([3, 3]),
     ));
 });
 

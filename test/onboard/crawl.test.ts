@@ -275,8 +275,7 @@ describe('costly probes', () => {
     const kept = JSON.parse(readFileSync(space.path('work/probes.json'), 'utf8')).probes.map(([, slot]) => slot);
     expect(kept.length).toBeGreaterThan(0);
 
-    const options = { accounts: [A], source: 'portal' };
-    const resumed = crawlFetcher(contextOf(space, second, [A], { options }), [A]);
+    const resumed = crawlFetcher(contextOf(space, second, [A], { source: { name: 'portal' } }), [A]);
     await resumed.reach(bundle);
     expect(second.keys()).toEqual(expect.arrayContaining(kept));
     await resumed.close(true);

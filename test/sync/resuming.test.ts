@@ -9,8 +9,8 @@ import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { pinCheckpoint } from '../../src/checkpoint/read/hold.js';
 import { followAndServe } from '../../src/library/follow-and-serve.js';
 import { startServer } from '../../src/library/start-server.js';
-import { readFloor } from '../../src/runner/history.js';
 import { runMetrics } from '../../src/runner/metrics.js';
+import { readPrunedHistory } from '../../src/runner/pruned-history.js';
 import { findRun, requireRun, runFilePath } from '../../src/runner/run.js';
 import { openStore } from '../../src/store/open.js';
 import { adoptDatabase } from '../../src/store/owner.js';
@@ -188,7 +188,7 @@ describe('on a node with traces', async () => {
     const state_dir = realpathSync(join(moved.home, 'runs', database));
     expect(await requireRun(moved)).toMatchObject({ run_id: first.run_id, state_dir });
     expect(existsSync(runFilePath(first.state_dir))).toBe(true);
-    expect(await readFloor(moved)).toMatchObject({ number: 3 });
+    expect(await readPrunedHistory(moved)).toMatchObject({ number: 3 });
 
     rmSync(state_dir, { recursive: true });
     await run([B], {}, moved);

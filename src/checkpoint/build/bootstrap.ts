@@ -1,10 +1,10 @@
 import { continuableBy } from '../../catalog/entries.js';
 import { InputError, RefusedError } from '../../chain/errors.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
-import { claimFloor, writeFloor } from '../../runner/floor.js';
-import { assertStored, readFloor, unbrokenTop } from '../../runner/history.js';
-import { dropHistory, historyPartitions } from '../../runner/history-retention.js';
+import { assertStored, unbrokenTop } from '../../runner/history.js';
+import { dropHistory, historyPartitions } from '../../runner/history-partitions.js';
 import { advance, assertRange, type IngestOptions, type IngestResult } from '../../runner/ingest.js';
+import { claimPrunedHistory, readPrunedHistory, writePrunedHistory } from '../../runner/pruned-history.js';
 import { requireRun } from '../../runner/run.js';
 import type { RunRecord } from '../../runner/run-record.js';
 import { withWriter } from '../../runner/writer.js';
@@ -26,9 +26,9 @@ export interface Compacted {
 /** Folds a run's blocks up to `last` into private layers and drops them. The caller holds the writer lock. */
 function compact(store: Store, run: RunRecord, last: number, waitMs = 0): Promise<Compacted> {
   const work = async (lock: Lock): Promise<Compacted> => {
-    await claimFloor(store, lock);
+    await claimPrunedHistory(store, lock);
     await reclaim(store, lock);
-    let floor = await readFloor<PrivateState>(store);
+    let floor = await readPrunedHistory<PrivateState>(store);
     const first = floor ? floor.number + 1 : run.start_block;
     const top = await unbrokenTop(store, first, last, floor?.hash);
     if (top) {
@@ -41,7 +41,7 @@ function compact(store: Store, run: RunRecord, last: number, waitMs = 0): Promis
         // Nothing verifies a private layer until the replay ends, so a fold that lost blocks must not count.
         await assertStored(store, first, top.number);
         floor = { ...top, folded };
-        await writeFloor(store, lock, floor);
+        await writePrunedHistory(store, lock, floor);
       } catch (error) {
         // A floor whose write failed in transit may still land, so only a failure that ClickHouse reported is tidied now.
         if (!isOutage(error)) await reclaim(store, lock).catch(() => {});
@@ -57,7 +57,7 @@ function compact(store: Store, run: RunRecord, last: number, waitMs = 0): Promis
 
 /** Drops the history below the floor, and the private layers that the floor does not name. */
 async function reclaim(store: Store, lock: Lock): Promise<void> {
-  const floor = (await readFloor(store))?.number ?? -1;
+  const floor = (await readPrunedHistory(store))?.number ?? -1;
   const covered = (await historyPartitions(store)).filter(({ last_block }) => last_block <= floor);
   await dropHistory(store, covered, lock);
   await dropPrivateLayers(store, lock);
@@ -65,7 +65,7 @@ async function reclaim(store: Store, lock: Lock): Promise<void> {
 
 /** Compaction gives up the blocks that a continuation needs, so it is refused where a checkpoint could be continued. */
 async function assertFirstReplay(store: Store, run: RunRecord): Promise<void> {
-  const floor = await readFloor(store);
+  const floor = await readPrunedHistory(store);
   const continuable = (await continuableBy(store, run)).length > 0;
   if (continuable || (floor && !floor.folded)) {
     throw new RefusedError(

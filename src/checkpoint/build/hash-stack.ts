@@ -8,7 +8,7 @@ import { PREFIXES, prefixesOf, readLeaves, type Stack } from '../layers/read-lea
 import { spliceTable, subtreeRows, tableDigest } from '../layers/subtree-table.js';
 
 /** Layers that an earlier checkpoint verified, with their subtree table unless `depth` is 0. */
-export interface Foundation {
+export interface VerifiedLayers {
   layers: HashedLayer[];
   depth: number;
   table?: Buffer;
@@ -47,7 +47,7 @@ export async function hashStored(
 export async function hashStack(
   store: Store,
   address: Address,
-  beneath: Foundation | undefined,
+  beneath: VerifiedLayers | undefined,
   top: LayerRef,
   onLeaves: (count: number) => void,
 ): Promise<HashedStack> {

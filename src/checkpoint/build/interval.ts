@@ -1,7 +1,8 @@
 import type { BlockRef } from '../../chain/block-state.js';
 import { RefusedError, VerificationError } from '../../chain/errors.js';
 import type { Hash } from '../../chain/hex.js';
-import { readFloor, storedBlocks, unbrokenTop } from '../../runner/history.js';
+import { storedBlocks, unbrokenTop } from '../../runner/history.js';
+import { readPrunedHistory } from '../../runner/pruned-history.js';
 import type { RunRecord } from '../../runner/run-record.js';
 import type { Store } from '../../store/store.js';
 
@@ -20,7 +21,7 @@ export async function assertInterval(
       `The checkpoint needs block ${Math.min(first, target.number)}, but ${where} starts at block ${run.start_block}. Use a run that starts early enough, or a later base and proofs.`,
     );
   }
-  const floor = await readFloor(store);
+  const floor = await readPrunedHistory(store);
   if (floor && Math.min(first - 1, target.number) < floor.number) {
     throw new RefusedError(
       'history_gone',

@@ -5,13 +5,13 @@ import { mergeLayers } from '../layers/layer.js';
 import { layersToKeep, mostlyDeadLayers, totalRows } from '../layers/merge-plan.js';
 import { readSubtreeTable } from '../layers/subtree-table.js';
 import type { Build, StagedAccount } from './build.js';
-import { type Foundation, type HashedStack, hashStack } from './hash-stack.js';
+import { type HashedStack, hashStack, type VerifiedLayers } from './hash-stack.js';
 
 /** An account's verified lower layers, and the layers that are to become its one new layer. */
 interface Plan {
   staged: StagedAccount;
   inherited?: ManifestAccount;
-  beneath?: Foundation;
+  beneath?: VerifiedLayers;
   pending: LayerRef[];
 }
 

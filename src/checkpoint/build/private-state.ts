@@ -1,8 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { LayerRef } from '../../catalog/manifest.js';
 import type { Address } from '../../chain/hex.js';
-import { claimFloor } from '../../runner/floor.js';
-import { readFloor } from '../../runner/history.js';
+import { claimPrunedHistory, readPrunedHistory } from '../../runner/pruned-history.js';
 import { measureCapacity } from '../../store/capacity.js';
 import type { Lock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
@@ -71,8 +70,8 @@ export async function mergePrivately(store: Store, state: PrivateState): Promise
 export async function dropPrivateLayers(store: Store, lock: Lock): Promise<void> {
   const stored = (await storedLayers(store)).filter((layer) => layer.startsWith(PRIVATE_PREFIX));
   if (stored.length === 0) return;
-  await claimFloor(store, lock);
-  const accounts = (await readFloor<PrivateState>(store))?.folded?.accounts ?? [];
+  await claimPrunedHistory(store, lock);
+  const accounts = (await readPrunedHistory<PrivateState>(store))?.folded?.accounts ?? [];
   const named = new Set(accounts.flatMap(({ layers }) => layers.map(({ id }) => id)));
   const unnamed = stored.filter((layer) => !named.has(layer));
   await dropLayers(store, unnamed, lock);

@@ -20,9 +20,9 @@ import { dropLayers, layerName } from '../layers/layer.js';
 import { insertSubtreeRows } from '../layers/subtree-table.js';
 import type { Build, Staged, StagedAccount } from './build.js';
 import type { HashedStack } from './hash-stack.js';
+import { inheritFork } from './inherit-fork.js';
 import { mergeAndHash } from './merge-and-hash.js';
 import { compareWithProof, MismatchError, provenState } from './mismatch.js';
-import { inheritFork } from './told-fork.js';
 
 export interface PublishOptions {
   bundle: ProofBundle;

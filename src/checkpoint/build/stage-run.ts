@@ -1,7 +1,7 @@
 import { type Manifest, trackedAccount } from '../../catalog/manifest.js';
 import { addressesOf, without } from '../../chain/addresses.js';
 import type { Address } from '../../chain/hex.js';
-import { type PrunedHistory, readFloor } from '../../runner/history.js';
+import { type PrunedHistory, readPrunedHistory } from '../../runner/pruned-history.js';
 import type { RunRecord } from '../../runner/run-record.js';
 import type { Lock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
@@ -28,7 +28,7 @@ export async function stageRun(build: Build, cohort: Cohort, accounts = cohort.r
   if (continued.length > 0)
     staged.push(describe(build, cohort.run, await foldHistory(build, cohort, continued, base), base));
   if (added.length > 0) {
-    const floor = await readFloor<PrivateState>(cohort.store);
+    const floor = await readPrunedHistory<PrivateState>(cohort.store);
     const folded = await (floor?.folded
       ? foldBootstrap(build, cohort, added, floor)
       : foldHistory(build, cohort, added));

@@ -3,14 +3,14 @@ import { continuableBy, type Entry, listEntries } from '../../catalog/entries.js
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { addressesOf, listAddresses, without } from '../../chain/addresses.js';
 import { RefusedError } from '../../chain/errors.js';
-import { claimFloor, writeFloor } from '../../runner/floor.js';
-import { readFloor, runPosition, storedBlocks } from '../../runner/history.js';
+import { runPosition, storedBlocks } from '../../runner/history.js';
 import {
   dropHistory,
   firstKeptBlock,
   type HistoryPartition,
   historyPartitions,
-} from '../../runner/history-retention.js';
+} from '../../runner/history-partitions.js';
+import { claimPrunedHistory, readPrunedHistory, writePrunedHistory } from '../../runner/pruned-history.js';
 import { requireRun } from '../../runner/run.js';
 import type { RunRecord } from '../../runner/run-record.js';
 import { withLock } from '../../store/lock.js';
@@ -44,7 +44,7 @@ export async function sourceRetentionPlan(
   const covering = await findCheckpoint(destination, id);
   const [top, floor, partitions] = await Promise.all([
     runPosition(store, run),
-    readFloor(store),
+    readPrunedHistory(store),
     historyPartitions(store),
   ]);
   await assertCovers(store, run, covering);
@@ -102,12 +102,12 @@ export async function pruneSource(
   await requireRun(store);
   return withLock(store, 'history', async (lock) => {
     const plan = await sourceRetentionPlan(store, id, keepBlocks, newest);
-    if (plan.remove.length > 0 || plan.remove_private_layers) await claimFloor(store, lock);
-    const old = await readFloor(store);
+    if (plan.remove.length > 0 || plan.remove_private_layers) await claimPrunedHistory(store, lock);
+    const old = await readPrunedHistory(store);
     const last = plan.remove.at(-1)?.last_block ?? -1;
     const [raised] = last > (old?.number ?? -1) ? await storedBlocks(store, last, last) : [];
     const floor = raised ?? (plan.remove_private_layers ? old : undefined);
-    if (floor) await writeFloor(store, lock, { number: floor.number, hash: floor.hash });
+    if (floor) await writePrunedHistory(store, lock, { number: floor.number, hash: floor.hash });
     await dropHistory(store, plan.remove, lock);
     await dropPrivateLayers(store, lock);
     return plan;

@@ -3,7 +3,8 @@ import { countCheckpoints } from '../../catalog/entries.js';
 import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { listPins } from '../../catalog/pin.js';
 import { type Activity, readActivity } from '../../runner/activity.js';
-import { highestBlock, readFloor, runPosition } from '../../runner/history.js';
+import { highestBlock, runPosition } from '../../runner/history.js';
+import { readPrunedHistory } from '../../runner/pruned-history.js';
 import { findRun } from '../../runner/run.js';
 import type { RunRecord } from '../../runner/run-record.js';
 import { hasSchema } from '../../store/schema.js';
@@ -35,7 +36,7 @@ export async function readStatus(store: Store, published: Store): Promise<Status
   const [position, highest, floor, count, latest, pins] = await Promise.all([
     run && runPosition(store, run),
     run && highestBlock(store),
-    run && readFloor(store),
+    run && readPrunedHistory(store),
     countCheckpoints(published),
     latestCheckpoint(published),
     listPins(published),

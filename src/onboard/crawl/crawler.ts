@@ -39,7 +39,7 @@ export class OutOfReach extends Error {
 }
 
 /** An unseen node, and a slot whose proof shows it. */
-interface Errand {
+interface NodeRequest {
   path: string;
   slot: Hash;
 }
@@ -114,11 +114,11 @@ export class Crawler {
       this.#assertFits();
       const active = this.walks.filter(isOpen).slice(0, ACCOUNTS_AT_ONCE);
       for (const walk of active) await this.#takeProbesFromBase(walk);
-      const { errands, unprobed } = this.#plan(active);
+      const { requests, unprobed } = this.#plan(active);
       const searchable = unprobed.filter((path) => path.length <= MAX_PROBE_NIBBLES);
       this.miner.want(searchable);
       this.#report(searchable);
-      if (errands.size > 0) await this.#fetch(header, errands, accountOf);
+      if (requests.size > 0) await this.#fetch(header, requests, accountOf);
       else if (searchable.length === unprobed.length) await this.miner.nextSlice();
       else if (searchable.some((path) => path.length < SLOW_PROBE_NIBBLES)) await this.miner.nextSlice();
       else throw this.#tooDeep(active);
@@ -132,29 +132,29 @@ export class Crawler {
     for (const probe of (await base?.probesFor(paths))?.values() ?? []) this.#found.add(probe);
   }
 
-  #plan(walks: readonly TrieWalk[]): { errands: Map<TrieWalk, Errand[]>; unprobed: string[] } {
-    const errands = new Map<TrieWalk, Errand[]>();
+  #plan(walks: readonly TrieWalk[]): { requests: Map<TrieWalk, NodeRequest[]>; unprobed: string[] } {
+    const requests = new Map<TrieWalk, NodeRequest[]>();
     const unprobed: string[] = [];
     for (const walk of walks) {
-      const own: Errand[] = [];
+      const own: NodeRequest[] = [];
       for (const path of walk.open.keys()) {
         const slot = this.slotFor(path);
         if (slot) own.push({ path, slot });
         else unprobed.push(path);
       }
-      if (own.length > 0) errands.set(walk, own);
+      if (own.length > 0) requests.set(walk, own);
     }
-    return { errands, unprobed };
+    return { requests, unprobed };
   }
 
   /** Every request has ended when this does, so that none changes a walk that has moved to another root. */
   async #fetch(
     header: Header,
-    errands: ReadonlyMap<TrieWalk, Errand[]>,
+    requests: ReadonlyMap<TrieWalk, NodeRequest[]>,
     accountOf: (address: Address) => ProvenAccount,
   ): Promise<void> {
     const { prober } = this;
-    const batches = [...errands].flatMap(([walk, own]) =>
+    const batches = [...requests].flatMap(([walk, own]) =>
       inPieces(own, prober.keysPerRequest).map((batch) => ({ walk, batch })),
     );
     const failures: unknown[] = [];

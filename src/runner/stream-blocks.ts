@@ -10,7 +10,7 @@ import { classify } from './continuity.js';
 import { assertStored, forkError, storedBlocks } from './history.js';
 import type { Writer } from './writer.js';
 
-export interface PumpOptions {
+export interface StreamOptions {
   source: Source;
   /** Exclusive. Without it the run follows the chain, or ends with its files. */
   stopBlock?: number;
@@ -28,10 +28,10 @@ const HEAD_SECONDS = 1800;
 const CHECK_IN_MS = 3000;
 
 /** Moves blocks from one stream of the source into the database, after `from`. Returns the last one written. */
-export async function pump(
+export async function streamBlocks(
   writer: Writer,
   from: BlockRef | undefined,
-  options: PumpOptions,
+  options: StreamOptions,
 ): Promise<BlockRef | undefined> {
   const { run, lock, packageBytes } = writer;
   const { source, stopBlock, signal, progress } = options;
@@ -90,7 +90,7 @@ function blockSink(
   writer: Writer,
   meter: Meter,
   confirm: (last: number) => Promise<void>,
-  { source, progress, onBatch }: PumpOptions,
+  { source, progress, onBatch }: StreamOptions,
 ): Omit<BatchSink, 'onError'> {
   const { store, run, lock } = writer;
   let checkedIn = Number.NEGATIVE_INFINITY;

@@ -1,9 +1,19 @@
 import pRetry from 'p-retry';
+import type { BlockRef } from '../chain/block-state.js';
 import { RefusedError } from '../chain/errors.js';
 import { serverErrorType, WAIT_FOR_QUERY_ID } from '../store/database-error.js';
 import type { Lock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
-import { type PrunedHistory, readFloor } from './history.js';
+
+/** The floor: the last block whose history is gone. Continuity is checked from here; rows up to it no longer count. */
+export interface PrunedHistory<Folded = unknown> extends BlockRef {
+  /** What a bootstrap folded the history into. Absent after a prune. */
+  folded?: Folded;
+}
+
+export function readPrunedHistory<Folded>(store: Store): Promise<PrunedHistory<Folded> | undefined> {
+  return store.readRecord<PrunedHistory<Folded>>('floor');
+}
 
 const CLAIM = 'floor_claim';
 const claimed = new WeakSet<Lock>();
@@ -28,15 +38,15 @@ function writeInTurn(
  * Voids any floor that a frozen or killed holder of the history lock has yet to deliver, which could name private layers
  * that are dropped by then. Call it before reading a floor in order to replace it, or to drop what it does not name.
  */
-export async function claimFloor(store: Store, lock: Lock): Promise<void> {
+export async function claimPrunedHistory(store: Store, lock: Lock): Promise<void> {
   if (!claimed.has(lock)) await writeInTurn(store, lock, CLAIM, lock.token);
   claimed.add(lock);
 }
 
 /** Replaces the floor, unless another process has claimed it since this one did. */
-export async function writeFloor(store: Store, lock: Lock, floor: PrunedHistory): Promise<void> {
+export async function writePrunedHistory(store: Store, lock: Lock, floor: PrunedHistory): Promise<void> {
   await writeInTurn(store, lock, 'floor', floor, { onlyIf: { key: CLAIM, value: lock.token } });
-  if (JSON.stringify(await readFloor(store)) === JSON.stringify(floor)) return;
+  if (JSON.stringify(await readPrunedHistory(store)) === JSON.stringify(floor)) return;
   throw new RefusedError(
     'lock_lost',
     `Another process has begun to trim the block history of the database ${store.database}, so this one has stopped. Run the command again.`,
