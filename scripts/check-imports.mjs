@@ -5,11 +5,11 @@ import { dirname, join, relative, sep } from 'node:path';
 /** What each folder may import. A folder names only those below it, so there is no cycle. `index` is src/index.ts. */
 const IMPORTS = {
   cli: 'library sync onboard serve export checkpoint runner catalog evm state events sources proofs store net disk chain',
-  index: 'library sync serve export checkpoint runner catalog evm state events sources proofs store chain',
+  index: 'library sync export checkpoint runner catalog evm state events sources proofs store chain',
   library: 'sync serve export checkpoint runner catalog state events sources proofs store net chain',
-  sync: 'onboard serve checkpoint runner catalog sources proofs store net chain',
+  sync: 'onboard checkpoint runner catalog sources proofs store net chain',
   onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
-  serve: 'checkpoint runner catalog evm state proofs store net disk chain',
+  serve: 'checkpoint runner catalog evm state store net disk chain',
   export: 'checkpoint catalog state proofs store net trie disk chain',
   checkpoint: 'runner catalog state proofs store trie disk chain',
   runner: 'catalog sources store net mapper disk chain',

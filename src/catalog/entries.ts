@@ -59,20 +59,15 @@ export async function listOutlines(store: Store): Promise<Outline[]> {
   const entries = (await hasSchema(store)) ? await listEntries(store) : [];
   const databases = remembered.get(store.connection) ?? new Map<string, Map<string, Contents>>();
   const known = databases.get(store.database);
-  const added = await readContents(
-    store,
-    entries.map(({ snapshot_id }) => snapshot_id).filter((id) => !known?.has(id)),
-  );
-  const current = new Map<string, Contents>();
-  const outlines: Outline[] = [];
-  for (const entry of entries) {
+  const unread = entries.map(({ snapshot_id }) => snapshot_id).filter((id) => !known?.has(id));
+  const added = await readContents(store, unread);
+  const outlines = entries.flatMap((entry) => {
     const contents = known?.get(entry.snapshot_id) ?? added.get(entry.snapshot_id);
-    // Its row was dropped after the listing.
-    if (!contents) continue;
-    current.set(entry.snapshot_id, contents);
-    outlines.push(Object.assign(entry, contents));
-  }
-  remembered.set(store.connection, databases.set(store.database, current));
+    // It has none if its row was dropped after the listing.
+    return contents ? Object.assign(entry, { accounts: contents.accounts, layers: contents.layers }) : [];
+  });
+  databases.set(store.database, new Map(outlines.map((outline) => [outline.snapshot_id, outline])));
+  remembered.set(store.connection, databases);
   return outlines;
 }
 

@@ -32,13 +32,7 @@ async function stageExport({ store, progress, newLayer }: Build, open: OpenExpor
   const accounts = addressesOf(manifest.accounts);
   return {
     source: { kind: 'import', exported_snapshot_id: manifest.snapshot_id, accounts },
-    accounts: accounts.map((address) => ({
-      address,
-      inherits: false,
-      layer: shares.get(address),
-      observed: {},
-      suspects,
-    })),
+    accounts: accounts.map((address) => ({ address, inherits: false, layer: shares.get(address), suspects })),
     finality: [manifest.finality],
     cancunTime: manifest.cancun_time,
   };

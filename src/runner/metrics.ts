@@ -51,16 +51,9 @@ export function runMetrics(): RunMetrics {
     field: field as keyof typeof GAUGES,
     gauge: new Gauge({ name: `evm_state_run_${field}`, help, ...common }),
   }));
-  const written = new Counter({
-    name: 'evm_state_blocks_written_total',
-    help: 'Blocks written by this process',
-    ...common,
-  });
-  const batches = new Counter({
-    name: 'evm_state_batches_written_total',
-    help: 'Inserts made by this process',
-    ...common,
-  });
+  const counter = (name: string, help: string): Counter => new Counter({ name, help, ...common });
+  const written = counter('evm_state_blocks_written_total', 'Blocks written by this process');
+  const batches = counter('evm_state_batches_written_total', 'Inserts made by this process');
   return {
     registry,
     observe(database, activity, blocks) {

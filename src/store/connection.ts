@@ -66,6 +66,11 @@ export class Connection {
     return start && chunks.length === 0 ? start : Buffer.concat(start ? [start, ...chunks] : chunks);
   }
 
+  /** As `send`, for a statement that is safe to repeat: one outage is retried. */
+  sendRepeatable(request: Request): Promise<Buffer> {
+    return this.send(request).catch((error) => (isOutage(error) ? this.send(request) : Promise.reject(error)));
+  }
+
   async *stream(request: Request): AsyncGenerator<Buffer> {
     this.#session ??= this.#connect();
     const session = this.#session;
@@ -116,9 +121,8 @@ export class Connection {
   async cancel(ids = [...this.#longQueries], waitMs = CANCEL_MS.interrupted): Promise<void> {
     if (ids.length === 0) return;
     const query = 'KILL QUERY WHERE query_id IN {ids:Array(String)} SYNC';
-    const request = { query, params: { ids }, signal: AbortSignal.timeout(waitMs) };
     // Whatever cut the statement's connection may have taken the pooled ones with it.
-    await this.send(request).catch((error) => (isOutage(error) ? this.send(request) : Promise.reject(error)));
+    await this.sendRepeatable({ query, params: { ids }, signal: AbortSignal.timeout(waitMs) });
   }
 
   async close(): Promise<void> {

@@ -1,5 +1,4 @@
 import type { Connection, Request } from './connection.js';
-import { isOutage } from './database-error.js';
 
 export type Params = Record<string, unknown>;
 type RequestOptions = Pick<Request, 'id' | 'into' | 'long' | 'settings' | 'signal'>;
@@ -34,11 +33,7 @@ export class Store {
 
   /** The reply to a query that names its own format. A read is safe to repeat, so one outage is retried. */
   async bytes(query: string, params?: Params, options?: RequestOptions): Promise<Buffer> {
-    const request = { query, params, database: this.database, signal: this.#signal, ...options };
-    return this.connection.send(request).catch((error) => {
-      if (!isOutage(error)) throw error;
-      return this.connection.send(request);
-    });
+    return this.connection.sendRepeatable({ query, params, database: this.database, signal: this.#signal, ...options });
   }
 
   async rows<Row>(query: string, params?: Params, options?: RequestOptions): Promise<Row[]> {

@@ -13,15 +13,13 @@ export async function* userQuery(
   const exists = await connection.send({ query: 'EXISTS DATABASE {database:Identifier}', params: { database } });
   const request = {
     query,
+    database: exists.includes('1') ? database : undefined,
     long: true,
     settings: { default_format: format as DataFormat, output_format_pretty_color: 0 as const },
   };
   let silent = true;
   try {
-    for await (const chunk of connection.stream({
-      ...request,
-      database: exists.includes('1') ? database : undefined,
-    })) {
+    for await (const chunk of connection.stream(request)) {
       silent = false;
       yield chunk;
     }

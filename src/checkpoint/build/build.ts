@@ -29,7 +29,7 @@ export interface StagedAccount {
   inherits: boolean;
   /** Absent when the source wrote no rows. */
   layer?: LayerRef;
-  observed: Observed;
+  observed?: Observed;
   /** What would explain a mismatch with the proof, likeliest first. */
   suspects: string[];
 }

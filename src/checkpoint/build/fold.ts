@@ -5,7 +5,7 @@ import type { Observed, StagedAccount } from './build.js';
 import { observedAfter, readObservations, type Stream, wasDeleted } from './observations.js';
 
 export interface Folded {
-  accounts: Omit<StagedAccount, 'suspects'>[];
+  accounts: (Omit<StagedAccount, 'suspects'> & { observed: Observed })[];
   streams: Stream[];
 }
 

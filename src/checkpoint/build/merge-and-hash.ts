@@ -29,10 +29,8 @@ export async function mergeAndHash(build: Build, accounts: readonly StagedAccoun
   const { store, base, progress } = build;
   const inBase = new Map(base?.accounts.map((account) => [account.address, account]));
   const inherited = accounts.map((account) => (account.inherits ? inBase.get(account.address) : undefined));
-  const dead = mostlyDeadLayers(
-    inherited.map((account) => account?.layers ?? []),
-    base?.layer_rows ?? {},
-  );
+  const oldStacks = inherited.map((account) => account?.layers ?? []);
+  const dead = mostlyDeadLayers(oldStacks, base?.layer_rows ?? {});
   const plans = await pMap(accounts, (staged, at) => planAccount(build, staged, inherited[at], full, dead), {
     concurrency: SMALL_ACCOUNTS_AT_ONCE,
   });
@@ -52,11 +50,8 @@ export async function mergeAndHash(build: Build, accounts: readonly StagedAccoun
   };
   // A large account keeps every core busy by itself, and several at once would only multiply the memory.
   const isLarge = (plan: Plan): boolean => totalRows([...(plan.beneath?.layers ?? []), ...plan.pending]) > LARGE_ROWS;
-  await pMap(
-    plans.filter((plan) => !isLarge(plan)),
-    hash,
-    { concurrency: SMALL_ACCOUNTS_AT_ONCE },
-  );
+  const small = plans.filter((plan) => !isLarge(plan));
+  await pMap(small, hash, { concurrency: SMALL_ACCOUNTS_AT_ONCE });
   for (const plan of plans.filter(isLarge)) await hash(plan);
   return { stacks: plans.map((plan) => stacks.get(plan) as HashedStack), hashedLeaves };
 }

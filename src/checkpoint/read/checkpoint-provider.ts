@@ -34,7 +34,7 @@ export interface ProviderOptions {
 
 interface Head extends Served {
   checkpoint: Checkpoint;
-  kept: Omit<Entry, 'sequence'>;
+  entry: Omit<Entry, 'sequence'>;
 }
 
 /** The kept checkpoints of a database. It emits `move` when `latest` has become another. */
@@ -103,7 +103,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   /** As `latest`, but it does not count as a read. */
   peek(): Head {
     const head = this.#requireHead();
-    const { snapshot_id, number } = head.kept;
+    const { snapshot_id, number } = head.entry;
     // One that was named by its id, and was orphaned already then, is what the user asked for.
     if (this.index.get(snapshot_id)?.orphaned && !head.checkpoint.orphaned) {
       const next = this.#options.id === undefined ? 'Wait for the next checkpoint' : 'Serve another checkpoint';
@@ -114,19 +114,19 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
 
   latest(): Served {
     const head = this.peek();
-    this.#leases.read(head.kept.snapshot_id);
+    this.#leases.read(head.entry.snapshot_id);
     return head;
   }
 
   async at(block: number | Hash, canonical = false): Promise<StateView> {
-    const find = (): Entry[] => this.index.ofBlock(block, canonical, this.#requireHead().kept);
+    const find = (): Entry[] => this.index.ofBlock(block, canonical, this.#requireHead().entry);
     let found = find();
     if (found.length === 0) {
       await this.refresh();
       found = find();
     }
-    if (found.length === 0) throw unknownBlock(block, this.#requireHead().kept.number);
-    const ids = found.map((kept) => kept.snapshot_id);
+    if (found.length === 0) throw unknownBlock(block, this.#requireHead().entry.number);
+    const ids = found.map((entry) => entry.snapshot_id);
     if (ids.length === 1) return this.#read(ids[0] as string);
     const [first, ...others] = await Promise.all((await this.#cover(ids)).map((id) => this.#read(id)));
     if (!first) throw prunedError(ids[0] as string);
@@ -156,7 +156,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   }
 
   async #read(id: string): Promise<StateView> {
-    const served = id === this.head?.kept.snapshot_id ? this.head.view : undefined;
+    const served = id === this.head?.entry.snapshot_id ? this.head.view : undefined;
     // Once a lease has run out, a pruner may be at work, so the view is opened anew with the full handshake.
     if (!served && this.#leases.lapse(id)) this.#views.delete(id);
     this.#leases.read(id);
@@ -184,9 +184,9 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   async #moveTo(checkpoint: Checkpoint): Promise<void> {
     const { snapshot_id, chain_id, header, finality, orphaned } = checkpoint;
     const view = await this.#open(checkpoint);
-    const left = this.head?.kept.snapshot_id;
-    const kept = { snapshot_id, chain_id, number: header.number, hash: header.hash, orphaned };
-    this.head = { view, finality, checkpoint, kept };
+    const left = this.head?.entry.snapshot_id;
+    const entry = { snapshot_id, chain_id, number: header.number, hash: header.hash, orphaned };
+    this.head = { view, finality, checkpoint, entry };
     this.stuck = undefined;
     this.emit('move');
     if (!left || this.#leases.isWanted(left)) return;
@@ -197,7 +197,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   async #look(): Promise<void> {
     const stamp = await readStamp(this.store, this.#closed.signal);
     this.#answeredAt = Date.now();
-    if (this.head) this.#leases.tend(this.head.kept.snapshot_id);
+    if (this.head) this.#leases.tend(this.head.entry.snapshot_id);
     if (stamp === this.#stamp) return;
     this.index = await readIndex(this.store, this.index);
     this.#passedOver = new Set([...this.#passedOver].filter((id) => this.index.get(id)));
@@ -209,8 +209,8 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   async #follow(): Promise<void> {
     const from = this.head;
     for (const { snapshot_id: id, chain_id, number, orphaned } of this.index.all) {
-      if (from && (number < from.kept.number || (id === from.kept.snapshot_id && !orphaned))) return;
-      if (orphaned || this.#passedOver.has(id) || (from && chain_id !== from.kept.chain_id)) continue;
+      if (from && (number < from.entry.number || (id === from.entry.snapshot_id && !orphaned))) return;
+      if (orphaned || this.#passedOver.has(id) || (from && chain_id !== from.entry.chain_id)) continue;
       let checkpoint: Checkpoint | undefined;
       try {
         checkpoint = await this.#manifest(id);
@@ -235,7 +235,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
 
   #passOver({ snapshot_id: id, base }: Checkpoint, reason: string): void {
     this.#passedOver.add(id);
-    if (base === this.head?.kept.snapshot_id) {
+    if (base === this.head?.entry.snapshot_id) {
       this.stuck = `The server cannot move to ${id}, which continues the served checkpoint. ${reason}`;
     }
     this.#options.progress.note(`Not moving to the checkpoint ${id}. ${reason}`);

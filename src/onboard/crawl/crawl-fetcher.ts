@@ -73,7 +73,6 @@ async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise
       // Storage that has become empty starts anew, as after a deletion, and needs no zero for each slot.
       inherits: base !== undefined && (root !== EMPTY_ROOT || base.root === EMPTY_ROOT),
       layer: shares?.get(address),
-      observed: {},
       suspects: SUSPECTS,
     })),
   };

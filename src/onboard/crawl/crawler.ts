@@ -88,10 +88,8 @@ export class Crawler {
 
   static async open(context: CrawlContext, accounts: readonly Address[], view?: StateView): Promise<Crawler> {
     const { book, listed, common } = sharedBy(context);
-    const likely = new LikelySlots(
-      common,
-      accounts.filter((address) => !listed.has(address)),
-    );
+    const unlisted = accounts.filter((address) => !listed.has(address));
+    const likely = new LikelySlots(common, unlisted);
     const crawler = new Crawler(context, await book, likely);
     for (const address of accounts) {
       const base = view && (await BaseTrie.open(view, address));
@@ -163,10 +161,8 @@ export class Crawler {
       if (failures.length > 0 || batch.length > prober.keysPerRequest) return;
       const slots = batch.map(({ slot }) => slot);
       const { nodes } = await prober.prove(header, accountOf(walk.address), slots);
-      await walk.absorb(
-        batch.map(({ path }) => path),
-        nodes,
-      );
+      const paths = batch.map(({ path }) => path);
+      await walk.absorb(paths, nodes);
       this.#assertFits();
     };
     const largest = batches.reduce((most, { batch }) => Math.max(most, batch.length), 1);

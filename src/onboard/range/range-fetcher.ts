@@ -176,7 +176,6 @@ class RangeFetcher implements StorageFetcher {
         address,
         inherits: false,
         layer: shares.get(address),
-        observed: {},
         suspects: written.has(address) ? [...SUSPECTS, TRACE_SUSPECT] : SUSPECTS,
       })),
       cancunTime: this.#context.chain.cancunTime,
