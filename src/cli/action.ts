@@ -26,6 +26,8 @@ export interface Context<Options> {
 }
 
 interface Action<Options, Result> {
+  /** Adds the command's arguments and flags. */
+  flags?(command: Command): Command;
   example: string;
   /** Returns the result to print, or nothing if it has printed its own. */
   run(context: Context<Options>): Promise<Result | undefined>;
@@ -33,44 +35,49 @@ interface Action<Options, Result> {
   brief?(result: Result): object;
 }
 
-export function action<Options = object, Result extends object = object>(
-  command: Command,
-  { example, run, brief }: Action<Options, Result>,
-): void {
-  command.addHelpText('after', `\nExample:\n  evm-state ${example}`).action(async () => {
-    const options = command.optsWithGlobals() as Options & StoreOptions & { json?: boolean };
-    const json = options.json === true || !process.stdout.isTTY;
-    const progress = progressDisplay();
-    let opened: Promise<Store> | undefined;
-    const store = (): Promise<Store> => {
-      const { database, checkpointDatabase, budgetBytes } = options;
-      opened ??= import('../store/open.js').then(({ openStore }) =>
-        openStore({ database, checkpointDatabase, budgetBytes }),
-      );
-      return opened;
-    };
-    const checkpoints = async (): Promise<Store> =>
-      (await import('../checkpoint/read/checkpoint-store.js')).checkpointStore(await store());
-    const ended = new AbortController();
-    const stopSignal = handleInterrupts(async () => (await opened)?.connection.cancel());
-    const context = {
-      options,
-      args: command.args,
-      json,
-      progress,
-      store,
-      checkpoints,
-      finished: ended.signal,
-      stopSignal,
-    };
-    try {
-      const result = await run(context);
-      progress.close();
-      if (result) process.stdout.write(json ? toJson(result) : `${toLines(brief?.(result) ?? result).join('\n')}\n`);
-    } finally {
-      ended.abort();
-      progress.close();
-      await (await opened?.catch(() => undefined))?.connection.close();
-    }
-  });
+/** Gives the function that defines a command. */
+export function action<Options = object, Result extends object = object>(definition: Action<Options, Result>) {
+  return (command: Command): void => {
+    definition.flags?.(command);
+    command
+      .addHelpText('after', `\nExample:\n  evm-state ${definition.example}`)
+      .action(() => perform(command, definition));
+  };
+}
+
+async function perform<Options, Result extends object>(command: Command, { run, brief }: Action<Options, Result>) {
+  const options = command.optsWithGlobals() as Options & StoreOptions & { json?: boolean };
+  const json = options.json === true || !process.stdout.isTTY;
+  const progress = progressDisplay();
+  let opened: Promise<Store> | undefined;
+  const store = (): Promise<Store> => {
+    const { database, checkpointDatabase, budgetBytes } = options;
+    opened ??= import('../store/open.js').then(({ openStore }) =>
+      openStore({ database, checkpointDatabase, budgetBytes }),
+    );
+    return opened;
+  };
+  const checkpoints = async (): Promise<Store> =>
+    (await import('../checkpoint/read/checkpoint-store.js')).checkpointStore(await store());
+  const ended = new AbortController();
+  const stopSignal = handleInterrupts(async () => (await opened)?.connection.cancel());
+  const context = {
+    options,
+    args: command.args,
+    json,
+    progress,
+    store,
+    checkpoints,
+    finished: ended.signal,
+    stopSignal,
+  };
+  try {
+    const result = await run(context);
+    progress.close();
+    if (result) process.stdout.write(json ? toJson(result) : `${toLines(brief?.(result) ?? result).join('\n')}\n`);
+  } finally {
+    ended.abort();
+    progress.close();
+    await (await opened?.catch(() => undefined))?.connection.close();
+  }
 }

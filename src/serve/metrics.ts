@@ -2,13 +2,8 @@ import { Counter, Gauge, Registry } from 'prom-client';
 import type { Observer } from './json-rpc.js';
 import type { Health } from './report.js';
 
-interface ServerMetrics {
-  observe: Observer;
-  text(health: Health, streams: number): Promise<string>;
-}
-
 /** A registry for each server, since several may share one process and its run metrics. */
-export function serverMetrics(): ServerMetrics {
+export function serverMetrics(): { observe: Observer; text(health: Health, streams: number): Promise<string> } {
   const registry = new Registry();
   const registers = [registry];
   const counter = (name: string, help: string, labelNames: string[]) =>

@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import { InvalidArgumentError } from 'commander';
 import { summarizeHeader } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
 import { type Address, type Hex, parseAddress } from '../../chain/hex.js';
@@ -29,34 +29,33 @@ function explainRevert(error: unknown): never {
   throw new InputError(error.code, inert(error.message) + (error.reason === undefined ? data : ''));
 }
 
-export function define(command: Command): void {
-  command
-    .argument('<id>', 'a snapshot id, a unique prefix of one, "latest", or an export directory')
-    .argument('<to>', 'the contract')
-    .argument('<signature>', "such as 'balanceOf(address)(uint256)', or raw 0x calldata")
-    .argument('[args...]', 'arrays as [1,2], tuples as (1,2)')
-    .option('--from <address>', 'the sender (default: the zero address)', parseAddress)
-    .option('--value <wei>', 'the amount to send', wei)
-    .addOption(upstreamOption())
-    .addOption(forkOption())
-    .addOption(expectedHashOption());
-  action<Flags, { result: unknown; data: Hex }>(command, {
-    example: "call latest 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c 'balanceOf(address)(uint256)' 0x...",
-    async run({ args: [id = '', to = '', signature = '', ...args], options, checkpoints, progress }) {
-      const { data, decode } = abiCall(signature, args);
-      const call = { to: parseAddress(to), from: options.from, value: options.value, data };
-      const target = namesExport(id) ? { directory: id } : { checkpoints: await checkpoints(), id, purpose: 'call' };
-      const { provider, close } = await openTarget(target, { ...options, progress });
-      const { view } = provider.latest();
-      const output = await ethCall(view, call).catch(explainRevert).finally(close);
-      return {
-        snapshot_id: view.snapshotId,
-        header: summarizeHeader(view.header),
-        result: decode(output),
-        data: output,
-      };
-    },
-    brief: ({ result, data }) =>
-      result === null ? { data } : { result: Array.isArray(result) ? JSON.stringify(result) : result, data },
-  });
-}
+export const define = action<Flags, { result: unknown; data: Hex }>({
+  flags: (command) =>
+    command
+      .argument('<id>', 'a snapshot id, a unique prefix of one, "latest", or an export directory')
+      .argument('<to>', 'the contract')
+      .argument('<signature>', "such as 'balanceOf(address)(uint256)', or raw 0x calldata")
+      .argument('[args...]', 'arrays as [1,2], tuples as (1,2)')
+      .option('--from <address>', 'the sender (default: the zero address)', parseAddress)
+      .option('--value <wei>', 'the amount to send', wei)
+      .addOption(upstreamOption())
+      .addOption(forkOption())
+      .addOption(expectedHashOption()),
+  example: "call latest 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c 'balanceOf(address)(uint256)' 0x...",
+  async run({ args: [id = '', to = '', signature = '', ...args], options, checkpoints, progress }) {
+    const { data, decode } = abiCall(signature, args);
+    const call = { to: parseAddress(to), from: options.from, value: options.value, data };
+    const target = namesExport(id) ? { directory: id } : { checkpoints: await checkpoints(), id, purpose: 'call' };
+    const { provider, close } = await openTarget(target, { ...options, progress });
+    const { view } = provider.latest();
+    const output = await ethCall(view, call).catch(explainRevert).finally(close);
+    return {
+      snapshot_id: view.snapshotId,
+      header: summarizeHeader(view.header),
+      result: decode(output),
+      data: output,
+    };
+  },
+  brief: ({ result, data }) =>
+    result === null ? { data } : { result: Array.isArray(result) ? JSON.stringify(result) : result, data },
+});

@@ -1,11 +1,9 @@
-import type { Command } from 'commander';
 import { summarizeHeader } from '../../catalog/manifest.js';
-import type { Hash } from '../../chain/hex.js';
 import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
 import { openRpc } from '../../net/rpc/client.js';
 import { readChainId } from '../../net/rpc/rpc.js';
 import { encodeBundle } from '../../proofs/bundle.js';
-import { captureProofs } from '../../proofs/capture.js';
+import { type CaptureOptions, captureProofs } from '../../proofs/capture.js';
 import { describeMissingExtras } from '../../proofs/capture-extras.js';
 import { assertSecondProvider } from '../../proofs/confirm.js';
 import { action } from '../action.js';
@@ -16,49 +14,45 @@ import { addRpcFlags, confirmRpcOption, type RpcFlags, requiredRpcUrl } from '..
 import { numberOr } from '../options/values.js';
 import { toJson } from '../print.js';
 
-interface Flags extends RpcFlags {
+interface Flags extends Omit<CaptureOptions, 'accounts' | 'confirmRpc'>, RpcFlags {
   accounts: string[];
   output: string;
-  block: number | 'finalized';
-  expectedHash?: Hash;
   confirmRpc?: string;
-  extras: boolean;
-  fork?: string;
 }
 
-export function define(command: Command): void {
-  command
-    .addOption(accountsOption())
-    .requiredOption('--output <file>', 'the proof bundle to write')
-    .option('--block <block>', '"finalized", or a number at or below it', numberOr('finalized'), 'finalized')
-    .addOption(expectedHashOption())
-    .addOption(confirmRpcOption())
-    .addOption(noExtrasOption())
-    .addOption(forkOption());
-  action<Flags>(addRpcFlags(command), {
-    example: 'capture-proofs --accounts @accounts.txt --output proofs.json   # with the node in RPC_URL',
-    async run({ options, progress, finished }) {
-      const { output, extras } = options;
-      const url = requiredRpcUrl(options);
-      assertSecondProvider(url, options.confirmRpc);
-      const rpc = openRpc(url, { signal: finished });
-      const accounts = await readAccounts(options.accounts, () => readChainId(rpc));
-      const confirmRpc =
-        options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal: finished });
-      await prepareOutput(output);
-      const bundle = await captureProofs(rpc, { ...options, accounts, confirmRpc });
-      const missing = extras ? describeMissingExtras(bundle) : undefined;
-      if (missing) progress.note(missing);
-      await writeOutputFile(output, toJson(encodeBundle(bundle)));
-      const header = summarizeHeader(bundle.header);
-      return {
-        output,
-        chain_id: bundle.chainId,
-        header,
-        header_trust: bundle.headerTrust,
-        accounts,
-        extra_account_count: bundle.extras?.length ?? 0,
-      };
-    },
-  });
-}
+export const define = action<Flags>({
+  flags: (command) =>
+    addRpcFlags(
+      command
+        .addOption(accountsOption())
+        .requiredOption('--output <file>', 'the proof bundle to write')
+        .option('--block <block>', '"finalized", or a number at or below it', numberOr('finalized'), 'finalized')
+        .addOption(expectedHashOption())
+        .addOption(confirmRpcOption())
+        .addOption(noExtrasOption())
+        .addOption(forkOption()),
+    ),
+  example: 'capture-proofs --accounts @accounts.txt --output proofs.json   # with the node in RPC_URL',
+  async run({ options, progress, finished }) {
+    const { output, extras } = options;
+    const url = requiredRpcUrl(options);
+    assertSecondProvider(url, options.confirmRpc);
+    const rpc = openRpc(url, { signal: finished });
+    const accounts = await readAccounts(options.accounts, () => readChainId(rpc));
+    const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal: finished });
+    await prepareOutput(output);
+    const bundle = await captureProofs(rpc, { ...options, accounts, confirmRpc });
+    const missing = extras ? describeMissingExtras(bundle) : undefined;
+    if (missing) progress.note(missing);
+    await writeOutputFile(output, toJson(encodeBundle(bundle)));
+    const header = summarizeHeader(bundle.header);
+    return {
+      output,
+      chain_id: bundle.chainId,
+      header,
+      header_trust: bundle.headerTrust,
+      accounts,
+      extra_account_count: bundle.extras?.length ?? 0,
+    };
+  },
+});

@@ -1,5 +1,4 @@
 import { pipeline } from 'node:stream/promises';
-import type { Command } from 'commander';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { openCheckpointView } from '../../checkpoint/read/checkpoint-view.js';
 import { withLease } from '../../checkpoint/read/hold.js';
@@ -54,19 +53,17 @@ async function* render(layout: Layout, from: Checkpoint, to: Checkpoint, changes
   yield text + layout.closing(count);
 }
 
-export function define(command: Command): void {
-  command.argument('<from>', ID_HELP).argument('<to>', 'another');
-  action(command, {
-    example: 'changes 5f0c4e0b latest',
-    async run({ args: [fromId = '', toId = ''], checkpoints, json }) {
-      const store = await checkpoints();
-      await withLease(store, fromId, 'changes', (from) =>
-        withLease(store, toId, 'changes', async (to) => {
-          const changes = changesBetween(await openCheckpointView(store, from), await openCheckpointView(store, to));
-          await pipeline(render(json ? AS_JSON : AS_TEXT, from, to, changes), process.stdout, { end: false });
-        }),
-      );
-      return undefined;
-    },
-  });
-}
+export const define = action({
+  flags: (command) => command.argument('<from>', ID_HELP).argument('<to>', 'another'),
+  example: 'changes 5f0c4e0b latest',
+  async run({ args: [fromId = '', toId = ''], checkpoints, json }) {
+    const store = await checkpoints();
+    await withLease(store, fromId, 'changes', (from) =>
+      withLease(store, toId, 'changes', async (to) => {
+        const changes = changesBetween(await openCheckpointView(store, from), await openCheckpointView(store, to));
+        await pipeline(render(json ? AS_JSON : AS_TEXT, from, to, changes), process.stdout, { end: false });
+      }),
+    );
+    return undefined;
+  },
+});

@@ -1,7 +1,6 @@
-import type { Command } from 'commander';
 import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { readSourcesFile } from '../../checkpoint/build/cohorts.js';
-import { createCheckpoint } from '../../checkpoint/build/create-checkpoint.js';
+import { type CheckpointOptions, createCheckpoint } from '../../checkpoint/build/create-checkpoint.js';
 import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
 import { readBundleFile } from '../../proofs/bundle.js';
 import { action } from '../action.js';
@@ -9,41 +8,36 @@ import { briefCheckpoint } from '../brief.js';
 import { trustProviderOption } from '../options/proofs.js';
 import { toJson } from '../print.js';
 
-interface Flags {
+interface Flags extends Pick<CheckpointOptions, 'base' | 'full' | 'workDir' | 'trustProvider'> {
   proofs: string;
   sources?: string;
-  base?: string;
-  full?: boolean;
-  workDir?: string;
   output?: string;
-  trustProvider?: boolean;
 }
 
-export function define(command: Command): void {
-  command
-    .requiredOption('--proofs <file>', 'a bundle from capture-proofs')
-    .option('--sources <file>', 'a JSON array of the runs to join (default: the run in --database)')
-    .option('--base <id>', 'continue from this checkpoint, hashing only what changed')
-    .option('--full', "rewrite and rehash everything, trusting none of the base's subtree hashes")
-    .option(
-      '--work-dir <dir>',
-      'where a failed build leaves its full list of mismatches (default: work in EVM_STATE_HOME)',
-    )
-    .addOption(trustProviderOption())
-    .option('--output <file>', 'also write the result to this file');
-  action<Flags, CheckpointSummary>(command, {
-    example: 'checkpoint --proofs proofs.json --base latest',
-    brief: briefCheckpoint,
-    async run({ options, progress, store }) {
-      const { base, full, workDir, output, trustProvider } = options;
-      const bundle = await readBundleFile(options.proofs);
-      const sources = options.sources === undefined ? undefined : await readSourcesFile(options.sources);
-      if (output !== undefined) await prepareOutput(output);
-      const result = summarize(
-        await createCheckpoint(await store(), { bundle, sources, base, full, workDir, trustProvider, progress }),
-      );
-      if (output !== undefined) await writeOutputFile(output, toJson(result));
-      return result;
-    },
-  });
-}
+export const define = action<Flags, CheckpointSummary>({
+  flags: (command) =>
+    command
+      .requiredOption('--proofs <file>', 'a bundle from capture-proofs')
+      .option('--sources <file>', 'a JSON array of the runs to join (default: the run in --database)')
+      .option('--base <id>', 'continue from this checkpoint, hashing only what changed')
+      .option('--full', "rewrite and rehash everything, trusting none of the base's subtree hashes")
+      .option(
+        '--work-dir <dir>',
+        'where a failed build leaves its full list of mismatches (default: work in EVM_STATE_HOME)',
+      )
+      .addOption(trustProviderOption())
+      .option('--output <file>', 'also write the result to this file'),
+  example: 'checkpoint --proofs proofs.json --base latest',
+  brief: briefCheckpoint,
+  async run({ options, progress, store }) {
+    const { base, full, workDir, output, trustProvider } = options;
+    const bundle = await readBundleFile(options.proofs);
+    const sources = options.sources === undefined ? undefined : await readSourcesFile(options.sources);
+    if (output !== undefined) await prepareOutput(output);
+    const result = summarize(
+      await createCheckpoint(await store(), { bundle, sources, base, full, workDir, trustProvider, progress }),
+    );
+    if (output !== undefined) await writeOutputFile(output, toJson(result));
+    return result;
+  },
+});

@@ -1,12 +1,10 @@
-import type { Command } from 'commander';
 import { compactBootstrap } from '../../checkpoint/build/bootstrap.js';
 import { action } from '../action.js';
 import { wholeNumber } from '../options/values.js';
 
-export function define(command: Command): void {
-  command.option('--to-block <n>', "the last block to fold, at most the proofs' block (default: all)", wholeNumber());
-  action<{ toBlock?: number }>(command, {
-    example: 'compact-bootstrap --to-block 120140122',
-    run: async ({ options, store }) => compactBootstrap(await store(), options.toBlock),
-  });
-}
+export const define = action<{ toBlock?: number }>({
+  flags: (command) =>
+    command.option('--to-block <n>', "the last block to fold, at most the proofs' block (default: all)", wholeNumber()),
+  example: 'compact-bootstrap --to-block 120140122',
+  run: async ({ options, store }) => compactBootstrap(await store(), options.toBlock),
+});

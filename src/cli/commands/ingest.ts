@@ -1,11 +1,9 @@
-import type { Command } from 'commander';
 import { ingest } from '../../runner/ingest.js';
 import { action } from '../action.js';
 import { addRunFlags, ingestOptions, type RunFlags } from '../options/run.js';
 
-export function define(command: Command): void {
-  action<RunFlags>(addRunFlags(command), {
-    example: 'ingest --accounts @accounts.txt --start-block 120140091 --stop-block 120140123',
-    run: async (context) => ingest(await context.store(), await ingestOptions(context)),
-  });
-}
+export const define = action<RunFlags>({
+  flags: addRunFlags,
+  example: 'ingest --accounts @accounts.txt --start-block 120140091 --stop-block 120140123',
+  run: async (context) => ingest(await context.store(), await ingestOptions(context)),
+});

@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import type { Command } from 'commander';
 import { findCheckpoint } from '../../catalog/catalog.js';
 import type { Hash } from '../../chain/hex.js';
 import { startServer } from '../../library/start-server.js';
@@ -18,20 +17,19 @@ async function whatToServe({ args: [target], options: { expectedHash }, store, c
   return { checkpoints: published, id: target, expectedHash, runs: () => [database] };
 }
 
-export function define(command: Command): void {
-  addServeFlags(command)
-    .argument('[id]', 'a checkpoint to stay on, or an export directory (default: move to each new checkpoint)')
-    .addOption(expectedHashOption());
-  action<Flags>(command, {
-    example: 'serve --port 8545 --max-lag 1m',
-    async run(context) {
-      const { options, progress, json } = context;
-      const server = await startServer({ ...listenOptions(options), ...(await whatToServe(context)), progress });
-      const stopped = once(context.stopSignal(), 'abort');
-      process.stdout.write(json ? `${JSON.stringify({ url: server.url })}\n` : `Serving on ${server.url}\n`);
-      await stopped;
-      await server.close();
-      return undefined;
-    },
-  });
-}
+export const define = action<Flags>({
+  flags: (command) =>
+    addServeFlags(command)
+      .argument('[id]', 'a checkpoint to stay on, or an export directory (default: move to each new checkpoint)')
+      .addOption(expectedHashOption()),
+  example: 'serve --port 8545 --max-lag 1m',
+  async run(context) {
+    const { options, progress, json } = context;
+    const server = await startServer({ ...listenOptions(options), ...(await whatToServe(context)), progress });
+    const stopped = once(context.stopSignal(), 'abort');
+    process.stdout.write(json ? `${JSON.stringify({ url: server.url })}\n` : `Serving on ${server.url}\n`);
+    await stopped;
+    await server.close();
+    return undefined;
+  },
+});

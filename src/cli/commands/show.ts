@@ -1,4 +1,3 @@
-import type { Command } from 'commander';
 import { findCheckpoint } from '../../catalog/catalog.js';
 import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { type Address, parseAddress } from '../../chain/hex.js';
@@ -6,18 +5,17 @@ import type { AccountState } from '../../state/account-state.js';
 import { action, ID_HELP } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 
-export function define(command: Command): void {
-  command.argument('<id>', ID_HELP).option('--address <address>', 'show this account, with its code', parseAddress);
-  action<{ address?: Address }, CheckpointSummary | AccountState>(command, {
-    example: 'show latest --address 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c',
-    brief: (result) => ('address' in result ? result : briefCheckpoint(result)),
-    async run({ args: [id = ''], options: { address }, checkpoints }) {
-      const store = await checkpoints();
-      const checkpoint = await findCheckpoint(store, id);
-      if (address === undefined) return summarize(checkpoint);
-      // The proof checker is slow to load, and a summary has no use for it.
-      const { readAccount } = await import('../../checkpoint/read/account.js');
-      return { snapshot_id: checkpoint.snapshot_id, ...(await readAccount(store, checkpoint, address)) };
-    },
-  });
-}
+export const define = action<{ address?: Address }, CheckpointSummary | AccountState>({
+  flags: (command) =>
+    command.argument('<id>', ID_HELP).option('--address <address>', 'show this account, with its code', parseAddress),
+  example: 'show latest --address 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c',
+  brief: (result) => ('address' in result ? result : briefCheckpoint(result)),
+  async run({ args: [id = ''], options: { address }, checkpoints }) {
+    const store = await checkpoints();
+    const checkpoint = await findCheckpoint(store, id);
+    if (address === undefined) return summarize(checkpoint);
+    // The proof checker is slow to load, and a summary has no use for it.
+    const { readAccount } = await import('../../checkpoint/read/account.js');
+    return { snapshot_id: checkpoint.snapshot_id, ...(await readAccount(store, checkpoint, address)) };
+  },
+});

@@ -1,4 +1,3 @@
-import type { Command } from 'commander';
 import type { CheckpointSummary } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
 import { openStore } from '../../store/open.js';
@@ -56,14 +55,15 @@ async function syncAll({ options, finished, stopSignal }: Context<Flags>, config
   return { chains: await Promise.all(results) };
 }
 
-export function define(command: Command): void {
-  command.option('--config <file>', 'a JSON file that lists several chains; other flags are their defaults');
-  action<Flags>(addSyncFlags(command), {
-    example: 'sync --accounts 0x10ED43C718714eb63d5aA57B78B54704E256024E',
-    brief: (result) => ('sources' in result ? briefCheckpoint(result as CheckpointSummary) : result),
-    run(context) {
-      const { config } = context.options;
-      return config === undefined ? syncOne(context) : syncAll(context, config);
-    },
-  });
-}
+export const define = action<Flags>({
+  flags: (command) =>
+    addSyncFlags(
+      command.option('--config <file>', 'a JSON file that lists several chains; other flags are their defaults'),
+    ),
+  example: 'sync --accounts 0x10ED43C718714eb63d5aA57B78B54704E256024E',
+  brief: (result) => ('sources' in result ? briefCheckpoint(result as CheckpointSummary) : result),
+  run(context) {
+    const { config } = context.options;
+    return config === undefined ? syncOne(context) : syncAll(context, config);
+  },
+});

@@ -3,8 +3,7 @@ import { InputError } from '../../chain/errors.js';
 import { DEFAULT_KEEP_LATEST } from '../../checkpoint/prune/retention.js';
 import { openRpc } from '../../net/rpc/client.js';
 import { readChainId } from '../../net/rpc/rpc.js';
-import { METHODS, type Method } from '../../onboard/storage-fetcher.js';
-import type { SourceName } from '../../sources/source.js';
+import { METHODS } from '../../onboard/storage-fetcher.js';
 import type { Every } from '../../sync/follow-policy.js';
 import type { FollowOptions } from '../../sync/follower.js';
 import { accountsOption, readAccounts } from './accounts.js';
@@ -15,23 +14,9 @@ import { addSourceFlags, partitionBlocksOption, type SourceFlags, sourceOption }
 import { addServeFlags, duration, type ServeFlags } from './serve.js';
 import { wholeNumber } from './values.js';
 
-export interface SyncFlags extends SourceFlags, ServeFlags {
+export interface SyncFlags extends Omit<FollowOptions, 'accounts' | 'rpc'>, SourceFlags, ServeFlags {
   accounts?: string[];
-  dropUnlisted?: boolean;
-  confirmRpc?: string;
-  trustProvider?: boolean;
-  extras?: boolean;
-  chain?: string;
-  source?: SourceName;
-  bootstrap?: Method;
-  requireSlots?: boolean;
-  startBlock?: number;
-  chunkBlocks?: number;
-  partitionBlocks?: number;
   follow?: boolean;
-  every?: Every;
-  keepLatest?: number;
-  keepBlocks: number;
   serve?: boolean;
 }
 
