@@ -1,7 +1,7 @@
 import type { BlockState } from '../chain/block-state.js';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
-import { decodeBlockState, decodeStateChanges, type StateChanges } from './output.js';
+import { decodeBlockState } from './output.js';
 import { type ChainRules, findModule, type ModuleName, mapperParams, notOurPackage } from './package.js';
 import { findRefusal } from './refusal.js';
 
@@ -11,7 +11,6 @@ export const MAX_BLOCK_BYTES = 512 * 2 ** 20;
 /** Maps bare `sf.ethereum.type.v2.Block` messages. A refusal is a named InputError, and leaves the mapper usable. */
 export interface Mapper {
   blockState(block: Uint8Array): BlockState;
-  stateChanges(block: Uint8Array): StateChanges;
 }
 
 // Only the DOM library has these types.
@@ -33,14 +32,7 @@ type Entrypoint = (params: number, paramsLength: number, block: number, blockLen
 export function createMapper(packageBytes: Uint8Array, chain: ChainRules, accounts: readonly Address[]): Mapper {
   const params = Buffer.from(mapperParams(chain, accounts));
   const mapBlockState = instantiate(packageBytes, 'map_block_state', params);
-  let mapStateChanges: typeof mapBlockState | undefined;
-  return {
-    blockState: (block) => decodeBlockState(mapBlockState(block)),
-    stateChanges(block) {
-      mapStateChanges ??= instantiate(packageBytes, 'map_state_changes', params);
-      return decodeStateChanges(mapStateChanges(block));
-    },
-  };
+  return { blockState: (block) => decodeBlockState(mapBlockState(block)) };
 }
 
 export function blockTooLarge(bytes: number): InputError {
@@ -52,7 +44,7 @@ export function blockTooLarge(bytes: number): InputError {
 }
 
 /** One instance of a module, as a function from a block to the module's output. */
-function instantiate(
+export function instantiate(
   packageBytes: Uint8Array,
   name: ModuleName,
   params: Uint8Array,

@@ -1,28 +1,17 @@
-import { type DescMessage, fromBinary, type MessageShape } from '@bufbuild/protobuf';
+import { fromBinary } from '@bufbuild/protobuf';
 import { BinaryReader } from '@bufbuild/protobuf/wire';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { ALL_KINDS, type BlockIdentity, type BlockState, RECORD_BYTES } from '../chain/block-state.js';
 import { InputError } from '../chain/errors.js';
 import { addressAt, hashAt } from '../chain/hex.js';
-import {
-  type BlockState as BlockStateMessage,
-  BlockStateSchema,
-  type Change,
-  type StateChanges as StateChangesMessage,
-  StateChangesSchema,
-} from './gen/evm_state/v1/state_pb.js';
+import { BlockStateSchema, type BlockState as Message } from './gen/evm_state/v1/state_pb.js';
 
 const FORMAT_VERSION = 1;
 
-/** Every persisted change of a block, in the order of execution. */
-export interface StateChanges extends BlockIdentity {
-  changes: Change[];
-}
-
 /** Decodes the output of `map_block_state`, which may come from a provider. The lists are views of `bytes`. */
 export function decodeBlockState(bytes: Uint8Array): BlockState {
-  if (countCodes(bytes) > MAX_ACCOUNTS) throw badOutput(`it has code for more than ${MAX_ACCOUNTS} accounts`);
-  const message = decode(BlockStateSchema, bytes);
+  const message = decode(bytes);
+  if (!message) throw badOutput(`it has code for more than ${MAX_ACCOUNTS} accounts`);
   const { number, hash, parentHash, stateRoot, timestamp } = identityOf(message);
   for (const list of Object.keys(RECORD_BYTES) as (keyof typeof RECORD_BYTES)[]) {
     if (message[list].length % RECORD_BYTES[list] !== 0) throw badOutput(`its ${list} list ends inside a record`);
@@ -49,38 +38,22 @@ export function decodeBlockState(bytes: Uint8Array): BlockState {
   };
 }
 
-/** Decodes the output of `map_state_changes`. */
-export function decodeStateChanges(bytes: Uint8Array): StateChanges {
-  const message = decode(StateChangesSchema, bytes);
-  const identity = identityOf(message);
-  if (message.changes.some(({ address }) => address.length !== 20)) throw badOutput('a change has no 20-byte address');
-  return { ...identity, changes: message.changes };
-}
-
-/** Counted before they are decoded, because an entry of two bytes becomes an object of hundreds. */
-function countCodes(bytes: Uint8Array): number {
-  let count = 0;
+/** Gives nothing if there are too many codes. They are counted first, since two bytes decode to an object of hundreds. */
+function decode(bytes: Uint8Array): Message | undefined {
   try {
+    let codes = 0;
     for (const reader = new BinaryReader(bytes); reader.pos < reader.len; ) {
       const [field, type] = reader.tag();
-      if (field === BlockStateSchema.field.codes.number) count++;
+      if (field === BlockStateSchema.field.codes.number) codes++;
       reader.skip(type, field);
     }
+    return codes > MAX_ACCOUNTS ? undefined : fromBinary(BlockStateSchema, bytes, { readUnknownFields: false });
   } catch {
     throw badOutput(`it is not a ${BlockStateSchema.typeName} message`);
   }
-  return count;
 }
 
-function decode<Schema extends DescMessage>(schema: Schema, bytes: Uint8Array): MessageShape<Schema> {
-  try {
-    return fromBinary(schema, bytes, { readUnknownFields: false });
-  } catch {
-    throw badOutput(`it is not a ${schema.typeName} message`);
-  }
-}
-
-function identityOf(message: BlockStateMessage | StateChangesMessage): BlockIdentity {
+export function identityOf(message: Pick<Message, 'version' | keyof BlockIdentity>): BlockIdentity {
   const { version, hash, parentHash, stateRoot } = message;
   if (version !== FORMAT_VERSION) throw badOutput(`it has format version ${version}, not ${FORMAT_VERSION}`);
   if (hash.length !== 32 || parentHash.length !== 32 || stateRoot.length !== 32) {

@@ -6,11 +6,11 @@ import { resolveChain } from '../../src/chain/chains.js';
 import { keccak, toBigInt, toHex } from '../../src/chain/hex.js';
 import { Kind } from '../../src/mapper/gen/evm_state/v1/state_pb.js';
 import { BlockSchema, TransactionTraceSchema } from '../../src/mapper/gen/sf/ethereum/type/v2/type_pb.js';
-import { createMapper } from '../../src/mapper/host.js';
 import { readPackageFile } from '../../src/mapper/package.js';
 import { readBlockFile } from '../../src/sources/files/block-file.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
 import { address, buildBlock, encodeBlock } from '../support/firehose.js';
+import { createMapper } from '../support/state-changes.js';
 
 const packageBytes = await readPackageFile();
 const AFTER_CANCUN = resolveChain(1337, 0);

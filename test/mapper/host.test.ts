@@ -10,7 +10,7 @@ import { resolveChain } from '../../src/chain/chains.js';
 import { assetPath } from '../../src/disk/assets.js';
 import { BlockStateSchema } from '../../src/mapper/gen/evm_state/v1/state_pb.js';
 import { PackageSchema } from '../../src/mapper/gen/sf/substreams/v1/package_pb.js';
-import { createMapper, MAX_BLOCK_BYTES } from '../../src/mapper/host.js';
+import { MAX_BLOCK_BYTES } from '../../src/mapper/host.js';
 import { decodeBlockState } from '../../src/mapper/output.js';
 import {
   describePackage,
@@ -35,6 +35,7 @@ import {
   transaction,
   word,
 } from '../support/firehose.js';
+import { createMapper } from '../support/state-changes.js';
 
 const [A, B] = [0xa, 0xb].map(address);
 const BSC = resolveChain('bsc');

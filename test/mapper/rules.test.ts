@@ -5,7 +5,6 @@ import { resolveChain } from '../../src/chain/chains.js';
 import { toBigInt, toBytes, toHex } from '../../src/chain/hex.js';
 import { Kind, Origin } from '../../src/mapper/gen/evm_state/v1/state_pb.js';
 import { WithdrawalSchema } from '../../src/mapper/gen/sf/ethereum/type/v2/type_pb.js';
-import { createMapper } from '../../src/mapper/host.js';
 import { readPackageFile } from '../../src/mapper/package.js';
 import {
   address,
@@ -23,6 +22,7 @@ import {
   transaction,
   word,
 } from '../support/firehose.js';
+import { createMapper } from '../support/state-changes.js';
 
 const [A, B, USER, OTHER] = [0xa, 0xb, 0xc, 0xd].map(address);
 const POT = '0xfffffffffffffffffffffffffffffffffffffffe';

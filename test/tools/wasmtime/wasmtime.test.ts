@@ -3,12 +3,12 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { resolveChain } from '../../../src/chain/chains.js';
 import { assetPath } from '../../../src/disk/assets.js';
-import { createMapper } from '../../../src/mapper/host.js';
-import { decodeBlockState, decodeStateChanges } from '../../../src/mapper/output.js';
+import { decodeBlockState } from '../../../src/mapper/output.js';
 import { findModule, mapperParams, readPackageFile } from '../../../src/mapper/package.js';
 import { corpusJson, corpusPath, hasCorpus } from '../../support/corpus.js';
 import { TOKEN, tokenChain } from '../../support/grpc-sources.js';
 import { has } from '../../support/prerequisites.mjs';
+import { createMapper, decodeStateChanges } from '../../support/state-changes.js';
 
 const LIBRARY = assetPath('localdata/wasmtime');
 const spkg = await readPackageFile();
