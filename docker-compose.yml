@@ -1,4 +1,4 @@
-# A ClickHouse server to use in place of the embedded engine. See docs/server.md.
+# A ClickHouse server to use in place of the embedded engine. See docs/reference/server.md.
 #   make ch-up
 #   export CH_HTTP_URL=http://127.0.0.1:18123 CH_USER=evm_state CH_PASSWORD=local-only
 # That user is the administrator. CLICKHOUSE_USER and CLICKHOUSE_PASSWORD choose another login for it.

@@ -100,12 +100,11 @@ async function mainJob(folder, { url, token, block, holder, balance }, env) {
 async function documentedExample(folder) {
   const installed = JSON.parse(readFileSync(join(folder, 'node_modules/viem/package.json'), 'utf8')).version;
   assert.notEqual(installed, devDependencies.viem);
-  const blocks = read('docs/library.md').match(/(?<=```ts\n).*?(?=```)/gs);
+  const blocks = read('docs/guides/library.md').match(/(?<=```ts\n).*?(?=```)/gs);
   const example = blocks.find((code) => code.includes("from 'viem'"));
-  assert(example, 'docs/library.md has no example with viem');
+  assert(example, 'docs/guides/library.md has no example with viem');
   writeFileSync(join(folder, 'example.ts'), example);
-  writeFileSync(join(folder, 'given.d.ts'), "declare const token: import('viem').Address, holder: typeof token;\n");
-  await run(folder, [...TSC, '--noEmit', 'example.ts', 'given.d.ts']);
+  await run(folder, [...TSC, '--noEmit', 'example.ts']);
 }
 
 /** No project supplies viem here, so npm must. */

@@ -67,7 +67,7 @@ const bundleSchema = envelopeSchema.extend({
   eth_config: nodeForksSchema.optional(),
 });
 
-/** The stored form, as docs/proof-bundle.md describes it. */
+/** The stored form, as docs/reference/proof-bundle.md describes it. */
 export type BundleJson = z.output<typeof bundleSchema>;
 
 function encodeAccount(account: ProvenAccount): BundleJson['accounts'][number] {

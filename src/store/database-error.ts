@@ -50,12 +50,15 @@ export function explainDatabaseError(cause: unknown, where: string): Error {
     return new UnreachableError('database_login', `${where} refused the login. Check CH_USER and CH_PASSWORD.`);
   }
   if (type === 'ACCESS_DENIED') {
-    return new RefusedError('database_grant', `${where} denied the request: ${text} See the grants in docs/server.md.`);
+    return new RefusedError(
+      'database_grant',
+      `${where} denied the request: ${text} See the grants in docs/reference/server.md.`,
+    );
   }
   if (PROFILE.has(type ?? '')) {
     return new RefusedError(
       'database_limit',
-      `${where} stopped the request at one of its limits: ${text} See the profiles in docs/server.md.`,
+      `${where} stopped the request at one of its limits: ${text} See the profiles in docs/reference/server.md.`,
     );
   }
   if (type === 'NOT_ENOUGH_SPACE' || text.includes('No space left on device')) {

@@ -25,7 +25,7 @@ beforeAll(async () => {
 });
 afterAll(() => space.close());
 
-/** A second reader and writer of the format, from docs/export-format.md, that keeps all checksums right. */
+/** A second reader and writer of the format, from docs/reference/export-format.md, that keeps all checksums right. */
 function forge(name) {
   const directory = space.path(name);
   cpSync(original, directory, { recursive: true });

@@ -18,7 +18,7 @@ import { hasGeth } from '../support/geth.js';
 import { address, CHAIN, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 
-const MANUAL = readFileSync(assetPath('docs/server.md'), 'utf8');
+const MANUAL = readFileSync(assetPath('docs/reference/server.md'), 'utf8');
 /** Defaults that an administrator might choose, and that would each change a result or fail a statement. */
 const ODD_PROFILE = {
   async_insert: 1,
@@ -101,7 +101,7 @@ async function expectState(store, checkpoint) {
   }
 }
 
-describe('with the grants of docs/server.md, under an odd profile', () => {
+describe('with the grants of docs/reference/server.md, under an odd profile', () => {
   const published = [];
 
   test.skipIf(!hasGeth)('sync replays a new account, drops that database and replaces its run', async () => {

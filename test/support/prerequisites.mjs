@@ -22,6 +22,8 @@ const PREREQUISITES = {
   hardhat: madeBy('hardhat', inCheckout('test/tools/hardhat/node_modules')),
   'substreams-core': madeBy('substreams-core', inCheckout('test/tools/substreams-core/node_modules')),
   openssl: { isPresent: () => !spawnSync('openssl', ['version']).error, remedy: 'install it on the PATH' },
+  curl: { isPresent: () => !spawnSync('curl', ['--version']).error, remedy: 'install it on the PATH' },
+  jq: { isPresent: () => !spawnSync('jq', ['--version']).error, remedy: 'install it on the PATH' },
   corpus: { isPresent: () => existsSync(CORPUS), remedy: `put it at ${CORPUS}` },
 };
 
