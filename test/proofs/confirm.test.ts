@@ -89,7 +89,7 @@ describe.skipIf(!hasGeth)('a second provider', () => {
     expect(await space.fails(2, ...command('same.json', `${first.url}/`))).toContain('the same endpoint');
     const opening = openContext(
       space.store,
-      { accounts: [], rpc: first.url, confirmRpc: first.url },
+      { accounts: [`0x${'11'.repeat(20)}`], rpc: first.url, confirmRpc: first.url },
       AbortSignal.any([]),
     );
     await expect(opening).rejects.toMatchObject({ code: 'same_provider' });
