@@ -46,7 +46,7 @@ const READERS = {
   state_blocks: [
     'sql/checkpoint/fold.sql',
     'sql/checkpoint/last-observations.sql',
-    'src/checkpoint/build/observations.ts',
+    'src/checkpoint/build/fold.ts',
     'src/checkpoint/layers/layer.ts',
     // The example in its help.
     'src/cli/commands/sql.ts',

@@ -1,4 +1,4 @@
-import { addressesOf } from '../chain/addresses.js';
+import { addressesOf } from '../chain/accounts.js';
 import type { BlockIdentity } from '../chain/block-state.js';
 import type { Finality } from '../chain/finality.js';
 import type { Address, Hash } from '../chain/hex.js';

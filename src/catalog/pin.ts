@@ -1,6 +1,5 @@
-import { randomBytes } from 'node:crypto';
 import { InputError, RefusedError } from '../chain/errors.js';
-import { quote } from '../chain/hex.js';
+import { quote, randomId } from '../chain/hex.js';
 import { hasSchema } from '../store/schema.js';
 import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
@@ -73,7 +72,7 @@ export interface PinTerms {
 /** The pin keeps the checkpoint only if `assertUnmarked` passes afterwards. */
 export async function addPin(store: Store, snapshot_id: string, terms: PinTerms): Promise<Lease> {
   const { purpose, seconds, holder = '' } = terms;
-  const pin = { pin_id: holder + randomBytes(16).toString('hex').slice(holder.length), snapshot_id, purpose, seconds };
+  const pin = { pin_id: holder + randomId().slice(holder.length), snapshot_id, purpose, seconds };
   let version = 0;
   await writePin(store, pin, version);
   return {

@@ -1,6 +1,5 @@
-import { addressesOf } from '../chain/addresses.js';
-import { describeChain } from '../chain/chains.js';
-import { RefusedError } from '../chain/errors.js';
+import { addressesOf } from '../chain/accounts.js';
+import { wrongChain } from '../chain/chains.js';
 import type { BundleJson } from '../proofs/bundle.js';
 import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
@@ -12,10 +11,9 @@ export async function assertSameChain(store: Store, chainId: number, subject: st
   const chains = await store.rows<{ chain_id: number }>('SELECT chain_id FROM checkpoints GROUP BY chain_id');
   const other = chains.find(({ chain_id }) => chain_id !== chainId);
   if (other) {
-    throw new RefusedError(
-      'wrong_chain',
-      `${subject} chain ${describeChain(chainId)}, but the database ${store.database} holds checkpoints of chain ${describeChain(other.chain_id)}. Correct the endpoint, or give each chain its own --database.`,
-    );
+    const holds = `the database ${store.database} holds checkpoints of chain`;
+    const advice = 'Correct the endpoint, or give each chain its own --database.';
+    throw wrongChain(subject, chainId, holds, other.chain_id, advice);
   }
 }
 

@@ -1,4 +1,4 @@
-import { InputError } from './errors.js';
+import { InputError, RefusedError } from './errors.js';
 import { quote } from './hex.js';
 import { DESCRIPTIONS } from './rules/descriptions.js';
 import { forkTimeOf } from './rules/schedule.js';
@@ -48,4 +48,10 @@ export function resolveChain(nameOrId: string | number, cancunTime?: number | 'n
     );
   }
   return { id: Number(text), name: text, cancunTime: given, parlia: false };
+}
+
+/** "The node serves chain bsc (56), but --chain says ethereum (1).", then the advice. */
+export function wrongChain(subject: string, id: number, other: string, otherId: number, advice: string): RefusedError {
+  const conflict = `${subject} chain ${describeChain(id)}, but ${other} ${describeChain(otherId)}`;
+  return new RefusedError('wrong_chain', `${conflict}. ${advice}`);
 }

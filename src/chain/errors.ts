@@ -1,5 +1,7 @@
 import type { ErrorCode } from './error-codes.js';
 
+export type { ErrorCode };
+
 /** Exit codes of the CLI, by kind of failure. */
 export const EXIT_CODES = { unexpected: 1, input: 2, verification: 3, refused: 4, unreachable: 5, budget: 6 } as const;
 

@@ -1,3 +1,4 @@
+import { createHash, randomBytes } from 'node:crypto';
 import { keccak_256 } from '@noble/hashes/sha3.js';
 import { InputError } from './errors.js';
 import { hideSecrets } from './secrets.js';
@@ -53,6 +54,12 @@ export function toBigInt(bytes: Uint8Array): bigint {
 export function keccak(bytes: Uint8Array): Hash {
   return hashAt(keccak_256(bytes));
 }
+
+/** As hex digits without 0x, which is how stored records have it. */
+export const sha256 = (data: string | Uint8Array): string => createHash('sha256').update(data).digest('hex');
+
+/** 32 random hex digits. */
+export const randomId = (): string => randomBytes(16).toString('hex');
 
 export const ZERO_HASH: Hash = toWord(0n);
 export const EMPTY_CODE_HASH: Hash = keccak(new Uint8Array());

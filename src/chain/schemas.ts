@@ -43,6 +43,30 @@ export const finalitySchema: z.ZodType<Finality, string> = z
 
 export const countSchema: z.ZodType<number, number> = z.int().nonnegative();
 
+/**
+ * A list that is read only up to its first bad item. `z.array` describes every bad item before it looks at the length,
+ * which takes a thousand times the memory of the input.
+ */
+export function listOf<Item>(item: z.ZodType<Item>, max = Number.MAX_SAFE_INTEGER, min = 0): z.ZodType<Item[]> {
+  return z
+    .array(z.unknown())
+    .min(min)
+    .max(max)
+    .transform((values, context) => {
+      const items: Item[] = [];
+      for (const value of values) {
+        const result = item.safeParse(value);
+        if (!result.success) {
+          const [{ message, path }] = result.error.issues as [z.core.$ZodIssue];
+          context.addIssue({ code: 'custom', message, path: [items.length, ...path] });
+          return z.NEVER;
+        }
+        items.push(result.data);
+      }
+      return items;
+    });
+}
+
 /** The first thing wrong with a value, and where. */
 export function firstIssue(error: z.ZodError): string {
   const issue = error.issues[0];
@@ -50,9 +74,14 @@ export function firstIssue(error: z.ZodError): string {
   return `${path ? `${path}: ` : ''}${issue?.message}`.replace(/\.$/, '');
 }
 
+/** Checks a value, or throws the error that `failure` makes of the first issue. */
+export function parseOr<T>(schema: z.ZodType<T>, value: unknown, failure: (issue: string) => Error): T {
+  const result = schema.safeParse(value);
+  if (!result.success) throw failure(firstIssue(result.error));
+  return result.data;
+}
+
 /** Checks an outside value; `what` names it in the error. */
 export function parseInput<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
-  const result = schema.safeParse(value);
-  if (!result.success) throw new InputError('bad_input', `${what} is not valid: ${firstIssue(result.error)}.`);
-  return result.data;
+  return parseOr(schema, value, (issue) => new InputError('bad_input', `${what} is not valid: ${issue}.`));
 }

@@ -1,9 +1,7 @@
 import { createRequire } from 'node:module';
 import type { SingleBar } from 'cli-progress';
-import type { Progress } from '../chain/progress.js';
+import type { Progress, Step } from '../chain/progress.js';
 import { redact } from '../chain/secrets.js';
-
-type Step = Parameters<Progress['step']>[0];
 
 const LOG_EVERY_MS = 10_000;
 

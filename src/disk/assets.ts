@@ -9,3 +9,15 @@ export function assetPath(name: string): string {
 export function packageVersion(): string {
   return (JSON.parse(readFileSync(assetPath('package.json'), 'utf8')) as { version: string }).version;
 }
+
+// Node's types leave this global out.
+declare const WebAssembly: {
+  Module: new (code: Uint8Array) => object;
+  Instance: new (module: object, imports?: object) => { exports: object };
+};
+
+/** The exports of a new instance of WebAssembly code, or of the shipped file with this name. */
+export function startWasm<Exports>(code: Uint8Array | string, imports?: object) {
+  const module = new WebAssembly.Module(typeof code === 'string' ? readFileSync(assetPath(code)) : code);
+  return new WebAssembly.Instance(module, imports).exports as Exports;
+}

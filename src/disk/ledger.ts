@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import { lstat, mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import pMap from 'p-map';
 import { codeOf } from '../chain/errors.js';
+import { sha256 } from '../chain/hex.js';
 import { replaceFile } from './output-file.js';
 
 /** What a home has put outside itself, and so must be told about to count it. */
@@ -11,8 +11,7 @@ type Kind = 'databases' | 'exports';
 const FILES_AT_ONCE = { concurrency: 16 };
 
 /** One file for each entry, so that processes never overwrite each other's. */
-const entryFile = (home: string, kind: Kind, name: string): string =>
-  join(home, 'ledger', kind, createHash('sha256').update(name).digest('hex'));
+const entryFile = (home: string, kind: Kind, name: string): string => join(home, 'ledger', kind, sha256(name));
 
 export async function addToLedger(home: string, kind: Kind, name: string): Promise<void> {
   const file = entryFile(home, kind, name);

@@ -1,9 +1,10 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { lstatSync, rmSync } from 'node:fs';
 import { access, constants, mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { InputError, messageOf } from '../chain/errors.js';
+import { sha256 } from '../chain/hex.js';
 import { isRunning } from './pid.js';
 
 type Content = string | Uint8Array | AsyncIterable<string | Uint8Array>;
@@ -41,7 +42,7 @@ export async function prepareOutput(path: string): Promise<void> {
 }
 
 const TEMPORARY = /^\.evm-state\.(\w+)\.(\d+)\.\w+\.partial$/;
-const thisHost = (): string => createHash('sha256').update(hostname()).digest('hex').slice(0, 8);
+const thisHost = (): string => sha256(hostname()).slice(0, 8);
 
 /** Removes what killed processes of this host were writing in a folder. */
 async function removeAbandoned(parent: string): Promise<void> {

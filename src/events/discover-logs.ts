@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { type Chain, describeChain } from '../chain/chains.js';
-import { codeOf, RefusedError, UnreachableError } from '../chain/errors.js';
+import { type Chain, wrongChain } from '../chain/chains.js';
+import { codeOf, UnreachableError } from '../chain/errors.js';
 import type { Address, Hash } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 import { addressSchema, bytesSchema, hashSchema } from '../chain/schemas.js';
@@ -9,6 +9,7 @@ import { openRpc } from '../net/rpc/client.js';
 import {
   isUnoffered,
   isUnseen,
+  LAG_PATIENCE_MS,
   parseReply,
   RpcError,
   readChainId,
@@ -47,8 +48,8 @@ export interface LogSource {
 }
 
 const WINDOW_BLOCKS = { rpc: 100_000, portal: 1_000_000 };
-/** Backends of one provider have been seen about 25 blocks apart, which is 11 s on BSC. */
-const LAG = { blocks: 128, patienceMs: 15_000 };
+/** Well above how far apart the backends of one provider are. */
+const LAG_BLOCKS = 128;
 /** A provider that cuts its answer short does so at a round number of logs. */
 const ROUND_COUNT = 1000;
 
@@ -96,15 +97,12 @@ export async function nodeLogs(url: string, query: LogQuery): Promise<LogSource>
   const rpc = openRpc(url, { signal, progress });
   const id = await readChainId(rpc);
   if (chain && chain.id !== id) {
-    throw new RefusedError(
-      'wrong_chain',
-      `The node serves chain ${describeChain(id)}, but --chain says ${describeChain(chain.id)}. Correct one of them.`,
-    );
+    throw wrongChain('The node serves', id, '--chain says', chain.id, 'Correct one of them.');
   }
   const stop = (await readFinalized(rpc, { signal })).number + 1;
-  const singlyFrom = stop - LAG.blocks;
+  const singlyFrom = stop - LAG_BLOCKS;
   const patiently = (method: string, ...params: unknown[]) =>
-    requestPatiently(rpc, method, params, { patienceMs: LAG.patienceMs, signal });
+    requestPatiently(rpc, method, params, { patienceMs: LAG_PATIENCE_MS, signal });
 
   /** A lagging backend answers for a range with what it has, but must refuse a hash that it does not know. */
   async function blocksOf({ start, stop }: Range): Promise<object> {

@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import pMap from 'p-map';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { type Chain, knownChain, resolveChain } from '../chain/chains.js';
@@ -6,6 +5,7 @@ import { InputError } from '../chain/errors.js';
 import { type Address, parseAddress } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { countSchema, parseInput } from '../chain/schemas.js';
+import { abortScope } from '../chain/scope.js';
 import { publicDatasetUrl } from '../sources/portal/dataset.js';
 import type { Range } from '../sources/portal/query.js';
 import { creationEvent } from './discover-event.js';
@@ -57,9 +57,7 @@ export async function discover(options: DiscoverOptions): Promise<Discovered> {
     throw new InputError('bad_range', '--stop-block is exclusive, so it must be above --start-block.');
   }
   const name = options.source ?? (options.rpc !== undefined && options.endpoint === undefined ? 'rpc' : 'portal');
-  const ended = new AbortController();
-  const signal = AbortSignal.any([ended.signal, ...(options.signal ? [options.signal] : [])]);
-  setMaxListeners(0, signal);
+  const { signal, end } = abortScope(options.signal);
   const children = new Set<Address>();
   const onLog: LogQuery['onLog'] = (log, block) => children.add(event.childOf(log, block));
   try {
@@ -80,7 +78,7 @@ export async function discover(options: DiscoverOptions): Promise<Discovered> {
     const scanned = { start_block: range.start, stop_block: range.stop };
     return { factory, source: name, ...scanned, account_count: children.size, accounts: [...children].sort() };
   } finally {
-    ended.abort();
+    end();
   }
 }
 

@@ -1,9 +1,15 @@
-import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { InputError, VerificationError } from '../chain/errors.js';
-import type { Address } from '../chain/hex.js';
-import { addressSchema, countSchema, finalitySchema, firstIssue, hashSchema, parseInput } from '../chain/schemas.js';
-import { listOf } from '../proofs/list-schema.js';
+import { type Address, sha256 } from '../chain/hex.js';
+import {
+  addressSchema,
+  countSchema,
+  finalitySchema,
+  hashSchema,
+  listOf,
+  parseInput,
+  parseOr,
+} from '../chain/schemas.js';
 import { PAGE_SLOTS } from './page-format.js';
 
 export const EXPORT_FORMAT = 'evm-state-export';
@@ -20,7 +26,7 @@ export const pagePath = (address: Address, index: number): string =>
   `storage/${address}-${String(index).padStart(6, '0')}.bin.gz`;
 
 export function fileEntry(path: string, content: Uint8Array): FileEntry {
-  return { path, bytes: content.length, sha256: createHash('sha256').update(content).digest('hex') };
+  return { path, bytes: content.length, sha256: sha256(content) };
 }
 
 const file = { path: z.string(), bytes: countSchema, sha256: z.string() };
@@ -62,12 +68,7 @@ export function parseExportManifest(json: unknown, path: string): ExportManifest
   if (version > EXPORT_VERSION) {
     throw new InputError('newer_export', `${path} has format version ${version}, which needs a newer evm-state.`);
   }
-  const result = manifestSchema.safeParse(json);
-  if (!result.success) {
-    throw new VerificationError(
-      'bad_export',
-      `${path} is malformed: ${firstIssue(result.error)}. It was altered or damaged.`,
-    );
-  }
-  return result.data;
+  const malformed = (issue: string) =>
+    new VerificationError('bad_export', `${path} is malformed: ${issue}. It was altered or damaged.`);
+  return parseOr(manifestSchema, json, malformed);
 }

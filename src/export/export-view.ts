@@ -10,14 +10,10 @@ import type { StateView } from '../state/state-view.js';
 import { leafCache, type StorageSource } from '../state/storage-trie.js';
 import { LEAF_BYTES, SUBTREE, subtreeDepth } from '../trie/leaves.js';
 import type { ExportedAccount, PageEntry } from './export-manifest.js';
-import { type OpenExport, openExport, readExportPage } from './read-export.js';
-import { type VerifyExportOptions, verifyExportedAccount } from './verify-export.js';
+import { type OpenExport, readExportPage } from './read-export.js';
+import { verifyExportedAccount } from './verify-export.js';
 
 /** Verifies a portable export in full, then reads its pages on demand. A page that has changed since is an error. */
-export async function openExportView(directory: string, options: VerifyExportOptions = {}): Promise<StateView> {
-  return viewOfExport(await openExport(directory, options), options.progress);
-}
-
 export async function viewOfExport(open: OpenExport, progress = SILENT): Promise<StateView> {
   const onLeaves = leafCounter(progress, 'Verifying', open.manifest);
   const sources = new Map<Address, StorageSource>();

@@ -1,12 +1,12 @@
 import type { Checkpoint } from '../catalog/manifest.js';
-import { addressesOf } from '../chain/addresses.js';
+import { addressesOf } from '../chain/accounts.js';
 import { SILENT } from '../chain/progress.js';
 import type { Build, Staged } from '../checkpoint/build/build.js';
 import { publish } from '../checkpoint/build/publish.js';
 import { writeLayer } from '../checkpoint/layers/layer-writer.js';
 import type { Store } from '../store/store.js';
-import { assertUnchanged, type OpenExport, openExport } from './read-export.js';
-import { type VerifyExportOptions, verifyOpenExport } from './verify-export.js';
+import { assertUnchanged, type OpenExport, openExport, type VerifyExportOptions } from './read-export.js';
+import { verifyOpenExport } from './verify-export.js';
 
 /** Verifies a portable export as it stores it, verifies what was stored, and publishes that under a new id. */
 export async function importExport(

@@ -5,6 +5,7 @@ import { gunzip } from 'node:zlib';
 import pMap, { pMapIterable } from 'p-map';
 import { InputError, messageOf, VerificationError } from '../chain/errors.js';
 import { type Hash, quote } from '../chain/hex.js';
+import type { Progress } from '../chain/progress.js';
 import { assertMatchesProofs } from '../checkpoint/read/verify.js';
 import { readInputFile, readJsonFile } from '../disk/input-file.js';
 import { parseJsonText } from '../disk/json.js';
@@ -26,6 +27,14 @@ import { decodePage, MAX_RECORD_BYTES, PAGE_SLOTS } from './page-format.js';
 const MAX_MANIFEST_BYTES = 64 << 20;
 const MAX_PAGE_FILE_BYTES = 2 * PAGE_SLOTS * MAX_RECORD_BYTES;
 
+export interface VerifyExportOptions {
+  /** The block hash, from a source that the caller trusts. */
+  expectedHash?: Hash;
+  /** The state checksum. It alone shows that no whole account was left out. */
+  expectedChecksum?: Hash;
+  progress?: Progress;
+}
+
 /** An export whose manifest, proofs and file list have been checked, but not yet its storage. */
 export interface OpenExport {
   directory: string;
@@ -37,10 +46,7 @@ function altered(directory: string, problem: string, cause?: unknown): Verificat
   return new VerificationError('bad_export', `The export ${directory} was altered or damaged: ${problem}.`, { cause });
 }
 
-export async function openExport(
-  directory: string,
-  expected: { expectedHash?: Hash; expectedChecksum?: Hash } = {},
-): Promise<OpenExport> {
+export async function openExport(directory: string, expected: VerifyExportOptions = {}): Promise<OpenExport> {
   const path = join(directory, MANIFEST_FILE);
   const manifest = parseExportManifest(await readJsonFile(path, 'export manifest', MAX_MANIFEST_BYTES), path);
   await assertFileList(directory, manifest);

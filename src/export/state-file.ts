@@ -5,7 +5,7 @@ import { SILENT } from '../chain/progress.js';
 import { rulesOf } from '../chain/rules/fork-rules.js';
 import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
 import { withLease } from '../checkpoint/read/hold.js';
-import { leafCounter, verified } from '../checkpoint/read/verify.js';
+import { leafCounter } from '../checkpoint/read/verify.js';
 import { addToLedger } from '../disk/ledger.js';
 import { writeOutputFile } from '../disk/output-file.js';
 import type { StateView } from '../state/state-view.js';
@@ -13,7 +13,7 @@ import { outputBudget } from '../store/budget.js';
 import type { Store } from '../store/store.js';
 import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
 import { STATE_FORMATS, type StateFormat, type StateFormatName } from './state-file-formats.js';
-import type { Exported } from './write-export.js';
+import { type Exported, exported } from './write-export.js';
 
 const SLOTS_PER_PIECE = 8192;
 
@@ -87,6 +87,6 @@ export function writeStateFile(
       }
     }
     await writeOutputFile(output, withinBudget());
-    return { snapshot_id: checkpoint.snapshot_id, output, bytes, ...verified(checkpoint) };
+    return exported(checkpoint, output, bytes);
   });
 }

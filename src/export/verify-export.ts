@@ -1,20 +1,11 @@
 import { VerificationError } from '../chain/errors.js';
-import type { Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import type { AddLeaves } from '../checkpoint/layers/layer-writer.js';
 import { assertStorage, leafCounter, type Verified, verified } from '../checkpoint/read/verify.js';
 import { subtreeDepth } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
 import type { ExportedAccount } from './export-manifest.js';
-import { type OpenExport, openExport, readExportLeaves } from './read-export.js';
-
-export interface VerifyExportOptions {
-  /** The block hash, from a source that the caller trusts. */
-  expectedHash?: Hash;
-  /** The state checksum. It alone shows that no whole account was left out. */
-  expectedChecksum?: Hash;
-  progress?: Progress;
-}
+import { type OpenExport, openExport, readExportLeaves, type VerifyExportOptions } from './read-export.js';
 
 /** Rebuilds one account's trie from its pages and compares it with the proof. Returns its subtree table. */
 export async function verifyExportedAccount(
@@ -51,13 +42,9 @@ export async function verifyOpenExport(open: OpenExport, progress: Progress, cop
 /** Checks a portable export from its files alone: no database, network or credentials. */
 export async function verifyExport(
   directory: string,
-  { expectedHash, expectedChecksum, progress = SILENT }: VerifyExportOptions = {},
-): Promise<Verified & { snapshot_id: string; hash_checked: boolean }> {
-  const open = await openExport(directory, { expectedHash, expectedChecksum });
-  await verifyOpenExport(open, progress);
-  return {
-    snapshot_id: open.manifest.snapshot_id,
-    ...verified(open.manifest),
-    hash_checked: expectedHash !== undefined,
-  };
+  options: VerifyExportOptions = {},
+): Promise<Verified & { hash_checked: boolean }> {
+  const open = await openExport(directory, options);
+  await verifyOpenExport(open, options.progress ?? SILENT);
+  return { ...verified(open.manifest), hash_checked: options.expectedHash !== undefined };
 }

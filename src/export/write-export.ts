@@ -13,6 +13,7 @@ import {
   DAMAGED,
   leafCounter,
   provenBundle,
+  type StateClaim,
   type Verified,
   verified,
 } from '../checkpoint/read/verify.js';
@@ -42,9 +43,13 @@ import { encodePage } from './page-format.js';
 const WRITTEN_PAGE_SLOTS = 16_384;
 
 export interface Exported extends Verified {
-  snapshot_id: string;
   output: string;
   bytes: number;
+}
+
+export function exported(claim: StateClaim, output: string, bytes: number): Exported {
+  const { snapshot_id, ...state } = verified(claim);
+  return { snapshot_id, output, bytes, ...state };
 }
 
 /** Writes a portable export. Its slots are hashed on their way out, so a damaged checkpoint yields no export. */
@@ -57,7 +62,7 @@ export function writeExport(store: Store, id: string, output: string, progress =
       await writeDurably(join(directory, MANIFEST_FILE), text);
       const files = [manifest.proofs, ...manifest.accounts.flatMap((account) => account.pages)];
       const bytes = files.reduce((sum, entry) => sum + entry.bytes, text.length);
-      return { snapshot_id: checkpoint.snapshot_id, output, bytes, ...verified(manifest) };
+      return exported(manifest, output, bytes);
     }),
   );
 }

@@ -9,6 +9,7 @@ import * as trimming from '../checkpoint/prune/prune-source.js';
 import * as pages from '../checkpoint/read/page.js';
 import * as discovering from '../events/discover.js';
 import * as importing from '../export/import-export.js';
+import type { VerifyExportOptions } from '../export/read-export.js';
 import * as verifying from '../export/verify-export.js';
 import * as clients from '../net/rpc/client.js';
 import * as capturing from '../proofs/capture.js';
@@ -53,7 +54,7 @@ function count(value: number | undefined, name: string): number | undefined {
 
 const STORE: Names<StoreOptions> = names('home server database checkpointDatabase budgetBytes');
 const STATE: Names<states.OpenStateOptions> = names(...STORE.list, 'expectedHash upstream fork');
-const EXPORT: Names<verifying.VerifyExportOptions> = names('expectedHash expectedChecksum progress');
+const EXPORT: Names<VerifyExportOptions> = names('expectedHash expectedChecksum progress');
 const CAPTURE: Names<capturing.CaptureOptions> = names(
   'accounts block expectedHash confirmRpc confirmations extras fork',
 );

@@ -1,6 +1,7 @@
 import type { BlockState } from '../chain/block-state.js';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
+import { startWasm } from '../disk/assets.js';
 import { decodeBlockState } from './output.js';
 import { type ChainRules, findModule, type ModuleName, mapperParams, notOurPackage } from './package.js';
 import { findRefusal } from './refusal.js';
@@ -13,13 +14,7 @@ export interface Mapper {
   blockState(block: Uint8Array): BlockState;
 }
 
-// Only the DOM library has these types.
-declare const WebAssembly: {
-  Module: new (code: Uint8Array) => object;
-  Instance: new (module: object, imports: object) => { exports: Record<string, unknown> };
-};
-
-interface MapperExports {
+interface MapperExports extends Record<string, unknown> {
   memory: { buffer: ArrayBuffer };
   alloc(size: number): number;
   keep_params(start: number, length: number): void;
@@ -73,9 +68,8 @@ export function instantiate(
 
   let entrypoint: Entrypoint;
   try {
-    const { exports } = new WebAssembly.Instance(new WebAssembly.Module(binary.content), { env });
-    wasm = exports as unknown as MapperExports;
-    entrypoint = exports[module.binaryEntrypoint] as Entrypoint;
+    wasm = startWasm(binary.content, { env });
+    entrypoint = wasm[module.binaryEntrypoint] as Entrypoint;
     if (typeof entrypoint !== 'function') throw new Error(`${name} has no entrypoint`);
     paramsStart = write(params);
     wasm.keep_params(paramsStart, params.length);

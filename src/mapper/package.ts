@@ -3,7 +3,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { create, fromBinary } from '@bufbuild/protobuf';
 import type { Chain } from '../chain/chains.js';
 import { InputError, messageOf } from '../chain/errors.js';
-import type { Address } from '../chain/hex.js';
+import { type Address, sha256 } from '../chain/hex.js';
 import { assetPath, packageVersion } from '../disk/assets.js';
 import { BlockStateSchema, StateChangesSchema } from './gen/evm_state/v1/state_pb.js';
 import {
@@ -61,7 +61,7 @@ export function describePackage(
 ): { checksum: string; moduleHash: string } {
   const { module, binary } = findModule(packageBytes, 'map_block_state');
   return {
-    checksum: createHash('sha256').update(packageBytes).digest('hex'),
+    checksum: sha256(packageBytes),
     moduleHash: moduleHash(module, binary, mapperParams(chain, accounts)),
   };
 }

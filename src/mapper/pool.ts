@@ -14,17 +14,12 @@ const BLOCKS_PER_WORKER = 2;
 /** How many blocks at a time keep every worker busy. */
 export const POOL_DEPTH = WORKERS * BLOCKS_PER_WORKER;
 
-interface MapperPool {
-  blockState(block: Uint8Array): Promise<BlockState>;
-  close(): Promise<void>;
-}
-
 /** A mapper on worker threads, which start with the first large block. */
-export function createMapperPool(...setup: MapperSetup): MapperPool {
+export function createMapperPool(...setup: MapperSetup) {
   const mapper = createMapper(...setup);
   let pool: Tinypool | undefined;
   return {
-    async blockState(block) {
+    async blockState(block: Uint8Array): Promise<BlockState> {
       if (block.length < POOLED_BYTES) return mapper.blockState(block);
       pool ??= new Tinypool({
         filename: assetPath('dist/mapper/worker.js'),

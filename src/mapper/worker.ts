@@ -1,7 +1,6 @@
 import { Tinypool } from 'tinypool';
 import type { BlockState } from '../chain/block-state.js';
-import type { ErrorCode } from '../chain/error-codes.js';
-import { InputError } from '../chain/errors.js';
+import { type ErrorCode, InputError } from '../chain/errors.js';
 import { createMapper, type Mapper } from './host.js';
 
 export type MapperSetup = Parameters<typeof createMapper>;

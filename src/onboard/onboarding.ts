@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { addressesOf, listAddresses } from '../chain/addresses.js';
+import { addressesOf, listAddresses } from '../chain/accounts.js';
 import { describeChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT } from '../chain/hex.js';
 import type { ProofBundle } from '../proofs/bundle.js';
@@ -7,7 +7,7 @@ import { type Choice, chooseMethod, type Findings } from './choose-method.js';
 import type { OnboardContext } from './context.js';
 import { crawlFetcher } from './crawl/crawl-fetcher.js';
 import { estimateCrawl } from './crawl/estimate.js';
-import { probeRange, rangeFetcher } from './range/range-fetcher.js';
+import { probeRange, RangeFetcher } from './range/range-fetcher.js';
 import { type ReplayOptions, replayFetcher } from './replay/replay-fetcher.js';
 import { type Method, MethodFailed, type StorageFetcher, WindowMoved } from './storage-fetcher.js';
 
@@ -17,18 +17,15 @@ const LISTED_CHOICES = 20;
 
 /** New accounts on their way into a checkpoint. */
 export class Onboarding {
-  readonly accounts: Address[];
   choices: Choice[] = [];
   fetchers: StorageFetcher[] = [];
-  readonly #context: OnboardContext;
-  readonly #replay: ReplayOptions;
   readonly #failed = new Map<Address, Findings['failed']>();
 
-  constructor(context: OnboardContext, accounts: Address[], replay: ReplayOptions) {
-    this.accounts = accounts;
-    this.#context = context;
-    this.#replay = replay;
-  }
+  constructor(
+    private readonly context: OnboardContext,
+    readonly accounts: Address[],
+    private readonly replay: ReplayOptions,
+  ) {}
 
   /** Does the long part, which holds no lock of the checkpoints: afterwards each fetcher reaches a fresh block quickly. */
   async prepare(): Promise<void> {
@@ -56,22 +53,21 @@ export class Onboarding {
   }
 
   async #choose(): Promise<ProofBundle> {
-    const context = this.#context;
+    const context = this.context;
     const made = new Map<Address, Choice>();
     for (let stale = 0; ; ) {
       const bundle = await context.capture(this.accounts);
       const before = made.size;
       const choose = async (account: ProofBundle['accounts'][number]): Promise<void> => {
         const { address, storageRoot } = account;
-        const size = {
+        const found: Findings = {
+          address,
           isEmpty: storageRoot === EMPTY_ROOT,
           estimate: () => estimateCrawl(context, bundle.header, account),
+          range: () => probeRange(context, bundle.header, account),
+          failed: this.#failed.get(address) ?? {},
         };
-        const range: Findings['range'] = () => probeRange(context, bundle.header, account);
-        made.set(
-          address,
-          await chooseMethod({ address, ...size, range, failed: this.#failed.get(address) ?? {} }, context),
-        );
+        made.set(address, await chooseMethod(found, context));
       };
       try {
         await pMap(
@@ -101,15 +97,15 @@ export class Onboarding {
   }
 
   async #openFetchers(bundle: ProofBundle): Promise<void> {
-    const context = this.#context;
+    const context = this.context;
     const by = (method: Method): Address[] => addressesOf(this.choices.filter((choice) => choice.method === method));
-    if (by('replay').length > 0) this.fetchers.push(await replayFetcher(context, by('replay'), bundle, this.#replay));
+    if (by('replay').length > 0) this.fetchers.push(await replayFetcher(context, by('replay'), bundle, this.replay));
     if (by('proofs').length > 0) {
       const crawl = crawlFetcher(context, by('proofs'));
       this.fetchers.push(crawl);
       await reachFresh(() => context.capture(by('proofs')), [crawl]);
     }
-    if (by('range').length > 0) this.fetchers.push(rangeFetcher(context, by('range')));
+    if (by('range').length > 0) this.fetchers.push(new RangeFetcher(context, by('range')));
   }
 }
 

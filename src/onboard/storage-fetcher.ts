@@ -3,7 +3,7 @@ import type { Address } from '../chain/hex.js';
 import type { Build, Staged } from '../checkpoint/build/build.js';
 import type { Cohort } from '../checkpoint/build/stage-run.js';
 import type { ProofBundle } from '../proofs/bundle.js';
-import type { RunRecord } from '../runner/run-record.js';
+import type { RunRecord } from '../runner/run.js';
 
 export const METHODS = ['proofs', 'range', 'replay'] as const;
 /** A way to get an account's first complete storage. */
@@ -33,12 +33,12 @@ export class WindowMoved extends UnreachableError {
 
 /** A method turned out not to work for some accounts, and the next may be tried. */
 export class MethodFailed extends UnreachableError {
-  readonly method: Method;
-  readonly accounts: readonly Address[];
-
-  constructor(method: Method, accounts: readonly Address[], message: string, options?: ErrorOptions) {
+  constructor(
+    readonly method: Method,
+    readonly accounts: readonly Address[],
+    message: string,
+    options?: ErrorOptions,
+  ) {
     super('method_failed', message, options);
-    this.method = method;
-    this.accounts = accounts;
   }
 }

@@ -1,7 +1,7 @@
 import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
 import { Cache } from '../chain/cache.js';
-import { RefusedError, VerificationError } from '../chain/errors.js';
+import { type ErrorCode, RefusedError, VerificationError } from '../chain/errors.js';
 import {
   type Address,
   EMPTY_CODE_HASH,
@@ -12,8 +12,10 @@ import {
   keccak,
   toBigInt,
   toBytes,
+  ZERO_HASH,
 } from '../chain/hex.js';
 import { avalancheKin } from '../chain/rules/unprovable.js';
+import { storageWord } from '../trie/decode-node.js';
 import type { NodeSet } from './node-set.js';
 
 /** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */
@@ -37,6 +39,13 @@ export const MAX_PROOF_NODES = 65;
 
 const ABSENT = { exists: false, nonce: 0n, balance: 0n, codeHash: EMPTY_CODE_HASH, storageRoot: EMPTY_ROOT };
 
+const CAPTURE_AGAIN = 'Capture the proofs again, from another node if this repeats.';
+
+function unproven(code: ErrorCode, what: string, root: string, cause: unknown): VerificationError {
+  const problem = `The proof of ${what} does not verify against ${root}: it is altered, cut short, or from another block.`;
+  return new VerificationError(code, `${problem} ${CAPTURE_AGAIN}`, { cause });
+}
+
 /** Reads an account's leaf, or its absence, out of the nodes under a state root. It keeps only those on the path. */
 export function proveAccount(stateRoot: Hash, address: Address, nodes: NodeSet): ProvenLeaf {
   try {
@@ -44,12 +53,7 @@ export function proveAccount(stateRoot: Hash, address: Address, nodes: NodeSet):
     return { address, ...(value ? decodeAccount(value) : ABSENT), proof };
   } catch (cause) {
     if (cause instanceof RefusedError) throw cause;
-    throw new VerificationError(
-      'bad_account_proof',
-      `The proof of account ${address} does not verify against state root ${stateRoot}: it is altered, cut short, ` +
-        'or from another block. Capture the proofs again, from another node if this repeats.',
-      { cause },
-    );
+    throw unproven('bad_account_proof', `account ${address}`, `state root ${stateRoot}`, cause);
   }
 }
 
@@ -81,10 +85,30 @@ export function withCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
   if (hash !== leaf.codeHash) {
     throw new VerificationError(
       'code_mismatch',
-      `The code of account ${leaf.address} hashes to ${hash}, but its proof says ${leaf.codeHash}. ` +
-        'Capture the proofs again, from another node if this repeats.',
+      `The code of account ${leaf.address} hashes to ${hash}, but its proof says ${leaf.codeHash}. ${CAPTURE_AGAIN}`,
     );
   }
   codes.set(hash, code);
   return { ...leaf, code };
+}
+
+export interface ProvenSlot {
+  value: Hash;
+  /** The trie nodes from the storage root to the leaf, or to where the path ends. */
+  proof: Hex[];
+}
+
+/** Reads a slot's value, or its absence, out of the nodes under a proven account's storage root. */
+export function proveSlot(account: ProvenLeaf, slot: Hash, nodes: NodeSet): ProvenSlot {
+  try {
+    const { value, proof } = nodes.lookUp(account.storageRoot, keccak_256(toBytes(slot)));
+    return { value: value ? storageWord(value) : ZERO_HASH, proof };
+  } catch (cause) {
+    throw unproven(
+      'bad_storage_proof',
+      `slot ${slot} of ${account.address}`,
+      `storage root ${account.storageRoot}`,
+      cause,
+    );
+  }
 }

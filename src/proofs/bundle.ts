@@ -1,17 +1,23 @@
 import { RLP } from '@ethereumjs/rlp';
 import * as z from 'zod';
-import { MAX_ACCOUNTS } from '../chain/accounts.js';
-import { addressesOf } from '../chain/addresses.js';
+import { addressesOf, MAX_ACCOUNTS } from '../chain/accounts.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import type { Finality } from '../chain/finality.js';
 import { decodeHeader, type Header } from '../chain/header.js';
 import { type Hash, keccak, toBytes } from '../chain/hex.js';
 import type { NodeFork } from '../chain/rules/schedule.js';
-import { addressSchema, bytesSchema, countSchema, finalitySchema, hashSchema, parseInput } from '../chain/schemas.js';
+import {
+  addressSchema,
+  bytesSchema,
+  countSchema,
+  finalitySchema,
+  hashSchema,
+  listOf,
+  parseInput,
+} from '../chain/schemas.js';
 import { readJsonFile } from '../disk/input-file.js';
 import { MAX_PROOF_NODES, type ProvenAccount, proveAccount, withCode } from './account-proof.js';
 import { type ExtraAccount, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
-import { listOf } from './list-schema.js';
 import { nodeForksSchema } from './node-config.js';
 import { NodeSet } from './node-set.js';
 import { HEADER_TRUSTS, type HeaderTrust } from './trust.js';
@@ -70,17 +76,9 @@ const bundleSchema = envelopeSchema.extend({
 /** The stored form, as docs/reference/proof-bundle.md describes it. */
 export type BundleJson = z.output<typeof bundleSchema>;
 
-function encodeAccount(account: ProvenAccount): BundleJson['accounts'][number] {
-  return {
-    address: account.address,
-    exists: account.exists,
-    nonce: String(account.nonce),
-    balance: String(account.balance),
-    code_hash: account.codeHash,
-    storage_root: account.storageRoot,
-    code: account.code,
-    proof: account.proof,
-  };
+/** An account's proven fields, as bundles and manifests spell them. */
+export function provenState({ address, exists, nonce, balance, codeHash, storageRoot }: ProvenAccount) {
+  return { address, exists, nonce: `${nonce}`, balance: `${balance}`, code_hash: codeHash, storage_root: storageRoot };
 }
 
 export function encodeBundle(bundle: ProofBundle): BundleJson {
@@ -94,7 +92,7 @@ export function encodeBundle(bundle: ProofBundle): BundleJson {
     finality,
     ...(fork && { fork }),
     ...(nodeForks && { eth_config: nodeForks }),
-    accounts: accounts.map(encodeAccount),
+    accounts: accounts.map((account) => ({ ...provenState(account), code: account.code, proof: account.proof })),
     ...(extras && extras.length > 0 && { extras: encodeExtras(extras) }),
   };
 }
@@ -126,7 +124,7 @@ export function verifyBundle(json: unknown, what: string): ProofBundle {
     if (address <= (accounts.at(-1)?.address ?? '')) throw altered(`account ${address} is repeated or out of order`);
     const account = withCode(proveAccount(header.stateRoot, address, new NodeSet(given.proof)), given.code);
     if (given.proof.join() !== account.proof.join()) throw altered(`the proof of ${address} has a node out of place`);
-    const proven = encodeAccount(account);
+    const proven = provenState(account);
     for (const field of ['exists', 'nonce', 'balance', 'code_hash', 'storage_root'] as const) {
       compare(`"${field}" of ${address}`, given[field], proven[field]);
     }
@@ -169,10 +167,8 @@ export function assertExpectedHash(header: Pick<Header, 'number' | 'hash'>, expe
   );
 }
 
-type AccountState = Pick<ProvenAccount, 'address' | 'exists' | 'nonce' | 'balance' | 'codeHash' | 'storageRoot'>;
-
 /** Keccak-256 of the RLP list of [address, exists, nonce, balance, code hash, storage root], in address order. */
-export function stateChecksum(accounts: readonly AccountState[]): Hash {
+export function stateChecksum(accounts: readonly Omit<ProvenAccount, 'code' | 'proof'>[]): Hash {
   const rows = accounts
     .toSorted((a, b) => (a.address < b.address ? -1 : 1))
     .map(({ address, exists, nonce, balance, codeHash, storageRoot }) => [

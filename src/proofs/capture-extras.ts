@@ -1,14 +1,13 @@
-import { addressesOf, without } from '../chain/addresses.js';
+import { addressesOf, without } from '../chain/accounts.js';
 import type { Header } from '../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, type Hex } from '../chain/hex.js';
 import { forkReads, HISTORY, historySlots } from '../chain/rules/fork-reads.js';
 import type { Rpc } from '../net/rpc/rpc.js';
-import type { ProvenAccount } from './account-proof.js';
+import { type ProvenAccount, proveSlot } from './account-proof.js';
 import type { ProofBundle } from './bundle.js';
 import type { ExtraAccount } from './extras.js';
 import { NodeSet } from './node-set.js';
 import { requestAccount, requestStorageNodes } from './request-proof.js';
-import { proveSlot } from './storage-proof.js';
 
 /** The capture goes on without the rest after this long with no answer. A slow node or a rate limit is waited for. */
 const SILENCE_MS = 30_000;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describeChain } from '../chain/chains.js';
-import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
+import { wrongChain } from '../chain/chains.js';
+import { InputError, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
 import { type Rpc, readCanonicalHash, readChainId, readFinalized } from '../net/rpc/rpc.js';
 
@@ -32,10 +32,7 @@ export async function confirmHeader(
   const deadline = performance.now() + lagMs;
   const id = await readChainId(second).catch(blameSecond);
   if (id !== chainId) {
-    throw new RefusedError(
-      'wrong_chain',
-      `--confirm-rpc serves chain ${describeChain(id)}, but --rpc serves ${describeChain(chainId)}. Correct one of them.`,
-    );
+    throw wrongChain('--confirm-rpc serves', id, '--rpc serves', chainId, 'Correct one of them.');
   }
   for (; ; await sleep(POLL_MS, undefined, { signal })) {
     const hash = await readCanonicalHash(second, header.number, signal).catch(blameSecond);

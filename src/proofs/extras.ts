@@ -1,10 +1,8 @@
 import * as z from 'zod';
 import type { Hash } from '../chain/hex.js';
-import { addressSchema, bytesSchema, hashSchema } from '../chain/schemas.js';
-import { type ProvenAccount, proveAccount, withCode } from './account-proof.js';
-import { listOf } from './list-schema.js';
+import { addressSchema, bytesSchema, hashSchema, listOf } from '../chain/schemas.js';
+import { type ProvenAccount, type ProvenSlot, proveAccount, proveSlot, withCode } from './account-proof.js';
 import { NodeSet } from './node-set.js';
-import { type ProvenSlot, proveSlot } from './storage-proof.js';
 
 /** An account of which only the leaf, the code and perhaps some slots are proven. */
 export interface ExtraAccount {

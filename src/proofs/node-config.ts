@@ -2,9 +2,8 @@
 
 import * as z from 'zod';
 import type { NodeFork } from '../chain/rules/schedule.js';
-import { addressSchema, countSchema } from '../chain/schemas.js';
+import { addressSchema, countSchema, listOf } from '../chain/schemas.js';
 import { type Rpc, smallQuantitySchema } from '../net/rpc/rpc.js';
-import { listOf } from './list-schema.js';
 
 const MAX_PRECOMPILES = 1000;
 

@@ -12,7 +12,7 @@ import {
   toBytes,
   ZERO_HASH,
 } from '../chain/hex.js';
-import { bytesSchema, hashSchema, quantitySchema } from '../chain/schemas.js';
+import { bytesSchema, hashSchema, listOf, quantitySchema } from '../chain/schemas.js';
 import { isUnoffered, parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from '../net/rpc/rpc.js';
 import {
   knownCode,
@@ -22,7 +22,6 @@ import {
   proveAccount,
   withCode,
 } from './account-proof.js';
-import { listOf } from './list-schema.js';
 import { NodeSet } from './node-set.js';
 
 /** geth spells the hashes of an absent account as zeros, reth as the hashes of nothing. */
@@ -140,9 +139,13 @@ export async function requestCode(rpc: Rpc, header: Header, leaf: ProvenLeaf): P
   });
 }
 
+export async function requestLeaf(rpc: Rpc, header: Header, address: Address): Promise<ProvenLeaf> {
+  return checkReply(header, address, await requestProof(rpc, header, address));
+}
+
 /** One account's checked leaf and code. */
 export async function requestAccount(rpc: Rpc, header: Header, address: Address): Promise<ProvenAccount> {
-  const leaf = checkReply(header, address, await requestProof(rpc, header, address));
+  const leaf = await requestLeaf(rpc, header, address);
   return { ...leaf, code: knownCode(leaf.codeHash) ?? (await requestCode(rpc, header, leaf)) };
 }
 

@@ -26,19 +26,19 @@ const RATE_WINDOW_MS = 30_000;
 /** Turns a run's positions over time into its rate, lag and time left. */
 export class Meter {
   head: number | undefined;
-  readonly #source: string;
-  readonly #stopBlock: number | undefined;
   readonly #samples: { block: number; at: number; time?: number }[];
 
-  constructor(source: string, startBlock: number, stopBlock: number | undefined) {
-    this.#source = source;
-    this.#stopBlock = stopBlock;
+  constructor(
+    private readonly source: string,
+    startBlock: number,
+    private readonly stopBlock: number | undefined,
+  ) {
     this.#samples = [{ block: startBlock - 1, at: Date.now() }];
   }
 
   /** The last block that the run is making for. */
   get goal(): number | undefined {
-    return this.#stopBlock === undefined ? this.head : this.#stopBlock - 1;
+    return this.stopBlock === undefined ? this.head : this.stopBlock - 1;
   }
 
   measure({ number, timestamp }: { number: number; timestamp: number }, now = Date.now()): Activity {
@@ -52,7 +52,7 @@ export class Meter {
     const { head, goal } = this;
     const [remaining, pace] = goal === undefined ? [lag, gain] : [Math.max(goal - number, 0), rate];
     return {
-      source: this.#source,
+      source: this.source,
       last_block: number,
       last_block_time: timestamp,
       head: head ?? null,

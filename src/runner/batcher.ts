@@ -29,7 +29,6 @@ export interface BatchSink {
 
 /** Gathers blocks while the batch before is being written, so it never holds more than two batches. */
 export class Batcher {
-  readonly #sink: BatchSink;
   #batch: Batch | undefined;
   readonly #spareMemory: Buffer[] = [];
   #writing: Promise<void> = Promise.resolve();
@@ -38,15 +37,13 @@ export class Batcher {
   #due = Number.POSITIVE_INFINITY;
   #failure: { error: unknown } | undefined;
 
-  constructor(sink: BatchSink) {
-    this.#sink = sink;
-  }
+  constructor(private readonly sink: BatchSink) {}
 
   /** Takes the next block. When it returns a promise, the caller must wait for that before adding another. */
   add(block: BlockState): Promise<void> | undefined {
-    const rangeStart = this.#sink.partitionOf(block.number);
+    const rangeStart = this.sink.partitionOf(block.number);
     this.#batch ??= {
-      rows: new BlockRows({ ...this.#sink.labels, rangeStart }, this.#spareMemory.pop()),
+      rows: new BlockRows({ ...this.sink.labels, rangeStart }, this.#spareMemory.pop()),
       count: 0,
       bytes: 0,
       last: block,
@@ -56,9 +53,9 @@ export class Batcher {
     batch.count++;
     batch.bytes += blockBytes(block);
     batch.last = block;
-    const endsPartition = this.#sink.partitionOf(block.number + 1) !== rangeStart;
+    const endsPartition = this.sink.partitionOf(block.number + 1) !== rangeStart;
     if (endsPartition || batch.bytes >= FULL_BYTES) return this.#dispatch();
-    if (this.#sink.isAtHead(block)) this.#schedule(Math.max(GATHER_MS, this.#lastWrite + PAUSE_MS - performance.now()));
+    if (this.sink.isAtHead(block)) this.#schedule(Math.max(GATHER_MS, this.#lastWrite + PAUSE_MS - performance.now()));
     else if (batch.count === 1) this.#schedule(LINGER_MS);
     return undefined;
   }
@@ -90,11 +87,11 @@ export class Batcher {
     this.#batch = undefined;
     if (!batch || this.#failure) return;
     this.#lastWrite = performance.now();
-    this.#writing = this.#sink.write(batch).then(
+    this.#writing = this.sink.write(batch).then(
       () => void this.#spareMemory.push(batch.rows.memory),
       (error) => {
         this.#failure = { error };
-        this.#sink.onError(error);
+        this.sink.onError(error);
       },
     );
   }

@@ -14,14 +14,15 @@ const LONGEST_VARINT = 5;
 
 /** Rows of `state_blocks` as RowBinary. A block is encoded as it is added, so its own memory is freed while young. */
 export class BlockRows {
-  readonly #labels: RowLabels;
   readonly #names: Buffer;
   #memory: Buffer;
   #size = 0;
 
   /** `memory` is that of rows which have been sent. Touching new pages costs more than encoding into them. */
-  constructor(labels: RowLabels, memory: Buffer = Buffer.alloc(0)) {
-    this.#labels = labels;
+  constructor(
+    private readonly labels: RowLabels,
+    memory: Buffer = Buffer.alloc(0),
+  ) {
     this.#names = Buffer.concat(
       [labels.source, labels.finality].flatMap((name) => [Uint8Array.of(name.length), Buffer.from(name)]),
     );
@@ -39,7 +40,7 @@ export class BlockRows {
   /** Writes the columns in the table's order. */
   add(block: BlockState): void {
     this.#makeRoom(block);
-    this.#uint64(this.#labels.rangeStart);
+    this.#uint64(this.labels.rangeStart);
     this.#uint64(block.number);
     this.#hex(block.hash);
     this.#hex(block.parentHash);

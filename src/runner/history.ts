@@ -4,7 +4,7 @@ import type { Hash } from '../chain/hex.js';
 import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 import { readPrunedHistory } from './pruned-history.js';
-import type { RunRecord } from './run-record.js';
+import type { RunRecord } from './run.js';
 
 export interface StoredBlock extends BlockRef {
   parentHash: Hash;

@@ -1,4 +1,7 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import { InputError, messageOf } from '../chain/errors.js';
 import { gateStatistics } from '../net/gate/gate.js';
 import type { Activity } from './activity.js';
 
@@ -73,4 +76,18 @@ export function runMetrics(): RunMetrics {
       }
     },
   };
+}
+
+/** Serves GET /metrics on loopback until `signal` is aborted. */
+export async function serveMetrics(registry: Registry, port: number, signal: AbortSignal): Promise<void> {
+  const server = createServer(async (request, response) => {
+    if (request.url?.split('?')[0] !== '/metrics') response.writeHead(404).end();
+    else response.writeHead(200, { 'content-type': registry.contentType }).end(await registry.metrics());
+  });
+  signal.addEventListener('abort', () => server.close().closeAllConnections());
+  await once(server.listen(port, '127.0.0.1'), 'listening').catch((cause) => {
+    throw new InputError('port_taken', `Cannot serve metrics: ${messageOf(cause)}. Choose another --metrics-port.`, {
+      cause,
+    });
+  });
 }

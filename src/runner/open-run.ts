@@ -1,17 +1,25 @@
-import { randomBytes } from 'node:crypto';
 import { mkdir, realpath } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
 import type { Chain } from '../chain/chains.js';
 import { InputError, messageOf, RefusedError } from '../chain/errors.js';
-import type { Address } from '../chain/hex.js';
+import { type Address, randomId } from '../chain/hex.js';
 import { replaceFile } from '../disk/output-file.js';
 import { describePackage, readPackageFile } from '../mapper/package.js';
 import { withLock } from '../store/lock.js';
 import { databaseUuid } from '../store/schema.js';
 import type { Store } from '../store/store.js';
-import { defaultStateDir, findRun, frozenPackagePath, readRunFile, replacedDatabase, runFilePath } from './run.js';
-import { differences, RUN_VERSION, type RunRecord } from './run-record.js';
+import {
+  defaultStateDir,
+  differences,
+  findRun,
+  frozenPackagePath,
+  RUN_VERSION,
+  type RunRecord,
+  readRunFile,
+  replacedDatabase,
+  runFilePath,
+} from './run.js';
 
 export const DEFAULT_PARTITION_BLOCKS = 100_000;
 
@@ -66,7 +74,7 @@ export async function planRun(store: Store, options: RunOptions): Promise<OpenRu
     partition_blocks: options.partitionBlocks ?? known?.partition_blocks ?? DEFAULT_PARTITION_BLOCKS,
   };
   if (!known) {
-    const identity = { version: RUN_VERSION, run_id: randomBytes(16).toString('hex'), module_hash: moduleHash };
+    const identity = { version: RUN_VERSION, run_id: randomId(), module_hash: moduleHash };
     return { run: { ...identity, ...asked, ...place }, packageBytes, unsaved: true };
   }
   const changed = differences(known, asked);

@@ -3,6 +3,7 @@ import type { BlockRef } from '../chain/block-state.js';
 import { RefusedError } from '../chain/errors.js';
 import { serverErrorType, WAIT_FOR_QUERY_ID } from '../store/database-error.js';
 import type { Lock } from '../store/lock.js';
+import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
 
 /** The floor: the last block whose history is gone. Continuity is checked from here; rows up to it no longer count. */
@@ -50,5 +51,31 @@ export async function writePrunedHistory(store: Store, lock: Lock, floor: Pruned
   throw new RefusedError(
     'lock_lost',
     `Another process has begun to trim the block history of the database ${store.database}, so this one has stopped. Run the command again.`,
+  );
+}
+
+/** One partition of `state_blocks`. */
+export interface HistoryPartition {
+  range_start: number;
+  first_block: number;
+  last_block: number;
+}
+
+export function historyPartitions(store: Store): Promise<HistoryPartition[]> {
+  return store.rows(
+    'SELECT range_start, min(number) AS first_block, max(number) AS last_block FROM state_blocks GROUP BY 1 ORDER BY 1',
+  );
+}
+
+export function dropHistory(store: Store, partitions: readonly HistoryPartition[], lock: Lock): Promise<void> {
+  const starts = partitions.map(({ range_start }) => range_start);
+  return dropPartitions(store, 'state_blocks', starts, lock);
+}
+
+/** The first block that must stay: the last one and `keepBlocks` in all, and those after each of the checkpoints. */
+export function firstKeptBlock(lastBlock: number, keepBlocks: number, checkpointBlocks: readonly number[]): number {
+  return checkpointBlocks.reduce(
+    (first, number) => Math.min(first, number + 1),
+    lastBlock + 1 - Math.max(keepBlocks, 1),
   );
 }

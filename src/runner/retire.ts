@@ -6,8 +6,7 @@ import { blockWriteId } from './block-rows.js';
 import { highestBlock } from './history.js';
 import { findStateDir } from './open-run.js';
 import { claimPrunedHistory } from './pruned-history.js';
-import { defaultStateDir, findRun, frozenPackagePath, readRunFile, runFilePath } from './run.js';
-import type { RunRecord } from './run-record.js';
+import { defaultStateDir, findRun, frozenPackagePath, type RunRecord, readRunFile, runFilePath } from './run.js';
 
 /** A run that a kill left half recorded or half retired: it has no blocks, and only one of its two records. */
 export async function interruptedRun(store: Store): Promise<RunRecord | undefined> {

@@ -7,8 +7,7 @@ import type { Store } from '../store/store.js';
 import { blockWriteId } from './block-rows.js';
 import { runPosition } from './history.js';
 import { readPrunedHistory } from './pruned-history.js';
-import { requireRun } from './run.js';
-import type { RunRecord } from './run-record.js';
+import { type RunRecord, requireRun } from './run.js';
 
 /** Deletes a run's blocks above `number`. The caller holds the writer lock, and passes the history lock. */
 export async function dropAbove(store: Store, run: RunRecord, number: number, lock: Lock): Promise<void> {

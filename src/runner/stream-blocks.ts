@@ -1,12 +1,12 @@
-import type { BlockRef, BlockState } from '../chain/block-state.js';
+import type { BlockIdentity, BlockRef, BlockState } from '../chain/block-state.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
+import { abortScope } from '../chain/scope.js';
 import type { Source } from '../sources/source.js';
 import { assertRoom } from '../store/budget.js';
 import { type Activity, Meter } from './activity.js';
 import { Batcher, type BatchSink } from './batcher.js';
 import { insertRows } from './block-rows.js';
-import { classify } from './continuity.js';
 import { assertStored, forkError, storedBlocks } from './history.js';
 import type { Writer } from './writer.js';
 
@@ -38,8 +38,7 @@ export async function streamBlocks(
   const startBlock = from ? from.number + 1 : run.start_block;
   if (signal?.aborted || (stopBlock !== undefined && startBlock >= stopBlock)) return from;
 
-  const ended = new AbortController();
-  const stop = AbortSignal.any([ended.signal, lock.signal, ...(signal ? [signal] : [])]);
+  const { signal: stop, end } = abortScope(lock.signal, signal);
   const meter = new Meter(source.name, startBlock, stopBlock);
   let confirmed = from?.number ?? startBlock;
   // A database that is put back to an older copy between two batches fails no request.
@@ -47,7 +46,7 @@ export async function streamBlocks(
     await assertStored(writer.store, confirmed, last);
     confirmed = last;
   };
-  const batcher = new Batcher({ ...blockSink(writer, meter, confirm, options), onError: () => ended.abort() });
+  const batcher = new Batcher({ ...blockSink(writer, meter, confirm, options), onError: () => end() });
   const onHead = (number: number): void => {
     meter.head = Math.max(meter.head ?? 0, number);
   };
@@ -72,7 +71,7 @@ export async function streamBlocks(
   } catch (error) {
     if (!stop.aborted) throw error;
   } finally {
-    ended.abort();
+    end();
     await batcher.finish();
   }
   lock.signal.throwIfAborted();
@@ -84,6 +83,16 @@ export async function streamBlocks(
     );
   }
   return top && { number: top.number, hash: top.hash };
+}
+
+type Arrival = 'next' | 'repeat' | 'gap' | 'parent_mismatch';
+
+/** How a delivered block relates to the chain so far, whose top is `top` and which begins at `startBlock`. */
+function classify(block: BlockIdentity, top: BlockRef | undefined, startBlock: number): Arrival {
+  const expected = top ? top.number + 1 : startBlock;
+  if (block.number < expected) return 'repeat';
+  if (block.number > expected) return 'gap';
+  return !top || block.parentHash === top.hash ? 'next' : 'parent_mismatch';
 }
 
 function blockSink(

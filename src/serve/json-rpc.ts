@@ -72,11 +72,13 @@ const invalid = (message: string): string => failed(null, { code: CODES.request,
 /** The room that is left for one request's replies. Once a reply has not fitted, no more calls are run. */
 class ReplyRoom {
   refusal: RpcFailure | undefined;
-  readonly #memory: RequestMemory;
   #left: number;
 
-  constructor(memory: RequestMemory, body: string, calls: number) {
-    this.#memory = memory;
+  constructor(
+    private readonly memory: RequestMemory,
+    body: string,
+    calls: number,
+  ) {
     // Each call may yet need an error, whose id is no longer than it was in the body.
     this.#left = MAX_REPLY_BYTES - Buffer.byteLength(body) - calls * REFUSAL_BYTES;
     if (!memory.take(calls * REFUSAL_BYTES)) throw busy();
@@ -90,7 +92,7 @@ class ReplyRoom {
     if (this.#left < 0) {
       const message = `The batch's replies are over ${MAX_REPLY_BYTES} bytes. Send smaller batches.`;
       this.refusal = failureOf(new InputError('reply_too_large', message));
-    } else if (!this.#memory.take(bytes)) {
+    } else if (!this.memory.take(bytes)) {
       this.refusal = failureOf(busy());
     }
     return this.refusal;

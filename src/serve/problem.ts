@@ -1,15 +1,22 @@
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
-import type { ErrorCode } from '../chain/error-codes.js';
-import { EvmStateError, InputError, messageOf, RefusedError, UnreachableError } from '../chain/errors.js';
+import {
+  type ErrorCode,
+  EvmStateError,
+  InputError,
+  messageOf,
+  RefusedError,
+  UnreachableError,
+} from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
 
 /** A request that is turned away with this HTTP status. */
 export class HttpError extends InputError {
-  readonly status: ContentfulStatusCode;
-
-  constructor(status: ContentfulStatusCode, code: ErrorCode, message: string) {
+  constructor(
+    readonly status: ContentfulStatusCode,
+    code: ErrorCode,
+    message: string,
+  ) {
     super(code, message);
-    this.status = status;
   }
 }
 

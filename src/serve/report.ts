@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { summarizeHeader } from '../catalog/manifest.js';
 import { listPins } from '../catalog/pin.js';
-import { addressesOf } from '../chain/addresses.js';
+import { addressesOf } from '../chain/accounts.js';
 import { messageOf } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
 import type { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';

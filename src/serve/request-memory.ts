@@ -16,13 +16,10 @@ export const busy = (): HttpError =>
  * a part could wait for one another for ever.
  */
 export class RequestMemory {
-  readonly #socket: Socket;
   #held = 0;
   #released = false;
 
-  constructor(socket: Socket) {
-    this.#socket = socket;
-  }
+  constructor(private readonly socket: Socket) {}
 
   /** Whether it has gone beyond its own bytes. */
   get isLarge(): boolean {
@@ -36,16 +33,16 @@ export class RequestMemory {
   /** False if there is no room for so many more bytes, or nobody is left to answer. */
   take(bytes: number): boolean {
     const more = Math.max(this.#held + bytes - OWN_BYTES, 0) - this.#shared;
-    if (this.#released || this.#socket.destroyed || sharedInUse + more > SHARED_BYTES) return false;
+    if (this.#released || this.socket.destroyed || sharedInUse + more > SHARED_BYTES) return false;
     // A pipelined request that is still waiting for its turn learns of a lost connection only from the socket.
-    if (more > 0 && !this.isLarge) this.#socket.once('close', this.release);
+    if (more > 0 && !this.isLarge) this.socket.once('close', this.release);
     sharedInUse += more;
     this.#held += bytes;
     return true;
   }
 
   readonly release = (): void => {
-    this.#socket.off('close', this.release);
+    this.socket.off('close', this.release);
     sharedInUse -= this.#shared;
     this.#held = 0;
     this.#released = true;

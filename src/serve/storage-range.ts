@@ -1,5 +1,4 @@
-import type { ErrorCode } from '../chain/error-codes.js';
-import { InputError } from '../chain/errors.js';
+import { type ErrorCode, InputError } from '../chain/errors.js';
 import type { Address, Hash } from '../chain/hex.js';
 import { toQuantity } from '../net/rpc/rpc.js';
 import type { StateView } from '../state/state-view.js';

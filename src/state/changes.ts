@@ -1,4 +1,4 @@
-import { addressesOf } from '../chain/addresses.js';
+import { addressesOf } from '../chain/accounts.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
 import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
@@ -89,11 +89,8 @@ class LeafCursor {
   chunk: Buffer = Buffer.alloc(0);
   at = 0;
   ended = false;
-  readonly #chunks: AsyncIterator<Buffer>;
 
-  constructor(chunks: AsyncIterator<Buffer>) {
-    this.#chunks = chunks;
-  }
+  constructor(private readonly chunks: AsyncIterator<Buffer>) {}
 
   get dry(): boolean {
     return !this.ended && this.at === this.chunk.length;
@@ -101,7 +98,7 @@ class LeafCursor {
 
   async refill(): Promise<void> {
     while (this.dry) {
-      const next = await this.#chunks.next();
+      const next = await this.chunks.next();
       if (next.done) this.ended = true;
       else [this.chunk, this.at] = [next.value, 0];
     }

@@ -12,20 +12,16 @@ import {
 
 /** An account's subtree table that hashes to its proven storage root. A bucket without a record is empty. */
 export class ProvenTable {
-  readonly records: Buffer;
-  readonly depth: number;
-  /** No root commits to a record's counts: they are checked when its bucket is read. */
-  readonly summary: StorageSummary;
-  /** For each bucket, its record's place in the table counted from 1, or 0. */
-  readonly #places: Uint32Array;
   readonly #branches = new Map<string, { node: TrieNode; reference: Uint8Array }>();
 
-  private constructor(records: Buffer, depth: number, summary: StorageSummary, places: Uint32Array) {
-    this.records = records;
-    this.depth = depth;
-    this.summary = summary;
-    this.#places = places;
-  }
+  private constructor(
+    readonly records: Buffer,
+    readonly depth: number,
+    /** No root commits to a record's counts: they are checked when its bucket is read. */
+    readonly summary: StorageSummary,
+    /** For each bucket, its record's place in the table counted from 1, or 0. */
+    private readonly places: Uint32Array,
+  ) {}
 
   /** Nothing, if the records are not one to a bucket or have another root. */
   static check(table: Uint8Array, depth: number, root: Hash): ProvenTable | undefined {
@@ -43,21 +39,21 @@ export class ProvenTable {
   }
 
   record(bucket: number): Buffer | undefined {
-    const end = (this.#places[bucket] ?? 0) * SUBTREE_BYTES;
+    const end = (this.places[bucket] ?? 0) * SUBTREE_BYTES;
     return end === 0 ? undefined : this.records.subarray(end - SUBTREE_BYTES, end);
   }
 
   /** The buckets that have leaves, from `first` up to but not including `end`. */
-  buckets(first = 0, end = this.#places.length): number[] {
+  buckets(first = 0, end = this.places.length): number[] {
     const present: number[] = [];
-    for (let bucket = first; bucket < end; bucket++) if (this.#places[bucket]) present.push(bucket);
+    for (let bucket = first; bucket < end; bucket++) if (this.places[bucket]) present.push(bucket);
     return present;
   }
 
   /** The buckets from `first` on that hold `count` leaves, even if none of the first bucket's are wanted. */
   bucketsHolding(first: number, count: number): number[] {
     const present: number[] = [];
-    for (let bucket = first, found = 0; bucket < this.#places.length && found < count; bucket++) {
+    for (let bucket = first, found = 0; bucket < this.places.length && found < count; bucket++) {
       const record = this.record(bucket);
       if (!record) continue;
       present.push(bucket);

@@ -5,7 +5,7 @@ import { type ClickHouseClient, ClickHouseLogLevel, type ClickHouseSettings, cre
 import { InputError } from '../chain/errors.js';
 import { describeEndpoint, keepSecret } from '../chain/secrets.js';
 import { explainDatabaseError, isOutage, serverErrorType } from './database-error.js';
-import { connectEngine } from './engine/engine.js';
+import { connectEngine, type EngineConnection } from './engine/engine.js';
 import { withLongListsInBody } from './long-lists.js';
 import { HEARTBEAT, QUERY_SETTINGS } from './query-settings.js';
 import type { ServerSettings, StoreSettings } from './settings.js';
@@ -34,8 +34,7 @@ export interface Request {
   signal?: AbortSignal;
 }
 
-interface Session extends ServerSettings {
-  release(): void;
+interface Session extends EngineConnection {
   clients: Map<string | undefined, ClickHouseClient>;
 }
 

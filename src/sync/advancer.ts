@@ -1,8 +1,7 @@
 import { eachCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
-import { addressesOf, without } from '../chain/addresses.js';
-import type { ErrorCode } from '../chain/error-codes.js';
-import { codeOf, hasCode, RefusedError } from '../chain/errors.js';
+import { addressesOf, without } from '../chain/accounts.js';
+import { codeOf, type ErrorCode, hasCode, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { dropPrivateLayers } from '../checkpoint/build/private-state.js';
 import { type Cohort, stageRun } from '../checkpoint/build/stage-run.js';
@@ -15,8 +14,7 @@ import type { IngestOptions } from '../runner/ingest.js';
 import { relocateRun } from '../runner/open-run.js';
 import { readPrunedHistory } from '../runner/pruned-history.js';
 import { interruptedRun, retireRun } from '../runner/retire.js';
-import { findRun } from '../runner/run.js';
-import type { RunRecord } from '../runner/run-record.js';
+import { findRun, type RunRecord } from '../runner/run.js';
 import { withWriter } from '../runner/writer.js';
 import { Unserved } from '../sources/rpc/traced-block.js';
 import type { SyncContext } from './context.js';
@@ -44,18 +42,15 @@ interface Current {
 
 /** Carries published accounts forward: by the database's one run where blocks can be had, else by refetching trie nodes. */
 export class Advancer {
-  readonly #context: SyncContext;
-  readonly #memory: SyncMemory;
-  readonly #options: AdvancerOptions;
   #current: Current | undefined;
   #probeAfter = 0;
   #refetches = false;
 
-  constructor(context: SyncContext, memory: SyncMemory, options: AdvancerOptions) {
-    this.#memory = memory;
-    this.#context = context;
-    this.#options = options;
-  }
+  constructor(
+    private readonly context: SyncContext,
+    private readonly memory: SyncMemory,
+    private readonly options: AdvancerOptions,
+  ) {}
 
   /** Whether the accounts now advance by a run. */
   get hasRun(): boolean {
@@ -64,9 +59,9 @@ export class Advancer {
 
   /** Sync replaces the database's run when it needs another, so it never touches one whose work is unpublished. */
   async assertReplaceable(): Promise<void> {
-    const { store, destination } = this.#context;
+    const { store, destination } = this.context;
     const run = await findRun(store);
-    if (!run || run.run_id === this.#memory.record.run_id) return;
+    if (!run || run.run_id === this.memory.record.run_id) return;
     const covers = (checkpoint: Checkpoint): boolean =>
       without(run.accounts, addressesOf(checkpoint.accounts)).length === 0;
     for await (const checkpoint of eachCheckpoint(destination)) if (covers(checkpoint)) return;
@@ -85,8 +80,7 @@ export class Advancer {
     if (ended || without(accounts, this.#current?.run.accounts ?? accounts).length > 0) await this.stop();
     if (!this.#current && !this.#refetches) await this.#start(base, accounts, false);
     const current = this.#current;
-    if (!current)
-      return crawlFetcher(this.#context, accounts, await openCheckpointView(this.#context.destination, base));
+    if (!current) return crawlFetcher(this.context, accounts, await openCheckpointView(this.context.destination, base));
     return {
       run: current.run,
       reach: async ({ header: { number } }) => {
@@ -107,7 +101,7 @@ export class Advancer {
 
   /** Whether the accounts advance by the node's traces, for which a refetch can stand in. */
   get mayRefetch(): boolean {
-    return this.hasRun && !this.#context.source;
+    return this.hasRun && !this.context.source;
   }
 
   /** Gives up on the node's traces while `publish` runs. */
@@ -127,17 +121,17 @@ export class Advancer {
   }
 
   async #start(base: Checkpoint, accounts: Address[], exactly: boolean): Promise<void> {
-    const { store, destination, chain, signal, progress, reorgLookback } = this.#context;
-    const { follows, partitionBlocks, onBatch } = this.#options;
+    const { store, destination, chain, signal, progress, reorgLookback } = this.context;
+    const { follows, partitionBlocks, onBatch } = this.options;
     if (Date.now() < this.#probeAfter) return;
     const existing = await this.#claimRun();
     const fits =
       existing?.chain.cancunTime === chain.cancunTime &&
       without(accounts, existing.accounts).length === 0 &&
       (!exactly || existing.accounts.length === accounts.length);
-    const position = fits ? await positionFrom(this.#context, existing, base) : undefined;
+    const position = fits ? await positionFrom(this.context, existing, base) : undefined;
     const kept = position === undefined ? undefined : existing;
-    const source = await blockSource(this.#context, kept?.accounts ?? accounts, (position ?? base.header.number) + 1);
+    const source = await blockSource(this.context, kept?.accounts ?? accounts, (position ?? base.header.number) + 1);
     if (existing && !kept) await this.#retire(existing);
     if (!source) {
       // Traces may have been refused only because the base is old, so they are tried once more from a fresh checkpoint.
@@ -157,7 +151,7 @@ export class Advancer {
       progress,
     };
     const record = await withWriter(store, run, async (writer) => {
-      if (!kept) await this.#memory.update(() => ({ run_id: writer.run.run_id }));
+      if (!kept) await this.memory.update(() => ({ run_id: writer.run.run_id }));
       await writer.save();
       return writer.run;
     });
@@ -166,7 +160,7 @@ export class Advancer {
 
   /** The database's run, moved to this host and home. One that cannot be resumed is retired. */
   async #claimRun(): Promise<RunRecord | undefined> {
-    const { store } = this.#context;
+    const { store } = this.context;
     const leftover = await interruptedRun(store);
     if (leftover) return this.#retire(leftover);
     const run = await findRun(store);
@@ -178,18 +172,18 @@ export class Advancer {
   }
 
   async #retire(run: RunRecord): Promise<undefined> {
-    await retireRun(this.#context.store, run, dropPrivateLayers);
-    this.#options.onRetire?.();
+    await retireRun(this.context.store, run, dropPrivateLayers);
+    this.options.onRetire?.();
   }
 
   /** Waits until the run has stored a block. Whatever keeps the node's traces from getting there is `TracesUnusable`. */
   async #reach({ options, live }: Current, number: number): Promise<void> {
-    const { store, progress, signal } = this.#context;
-    const byTraces = !this.#context.source;
+    const { store, progress, signal } = this.context;
+    const byTraces = !this.context.source;
     const running = live ?? new LiveRun(store, { ...options, stopBlock: number + 1 });
     const onStall = async (next: number, waitedMs: number): Promise<void> => {
       // The source would try for minutes, and after an outage the node may no longer trace what was missed.
-      if (byTraces && !(await tracesFrom(this.#context, next))) throw new TracesUnusable(next);
+      if (byTraces && !(await tracesFrom(this.context, next))) throw new TracesUnusable(next);
       if (waitedMs > BLOCKED_MS)
         progress.blocked?.(`The ${options.source.name} source has not sent block ${next} yet.`);
     };

@@ -1,15 +1,14 @@
 import { latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
-import { normalizeAccounts } from '../chain/accounts.js';
-import { addressesOf, listAddresses, without } from '../chain/addresses.js';
+import { addressesOf, listAddresses, normalizeAccounts, without } from '../chain/accounts.js';
 import { messageOf, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
+import { abortScope } from '../chain/scope.js';
 import type { Staged } from '../checkpoint/build/build.js';
 import { withCohorts } from '../checkpoint/build/create-checkpoint.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
 import { publish } from '../checkpoint/build/publish.js';
-import { assertTrustKept } from '../checkpoint/build/trust.js';
 import { Onboarding, reachFresh } from '../onboard/onboarding.js';
 import { dropReplay } from '../onboard/replay/replay-fetcher.js';
 import type { StorageFetcher } from '../onboard/storage-fetcher.js';
@@ -17,6 +16,7 @@ import { TracesUnusable } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { captureExtras, describeMissingExtras } from '../proofs/capture-extras.js';
 import { hasLeftWindow } from '../proofs/proof-window.js';
+import { assertTrustKept } from '../proofs/trust.js';
 import { withLock } from '../store/lock.js';
 import { ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
@@ -30,20 +30,18 @@ type ChainSyncOptions = AdvancerOptions & Pick<SyncOptions, 'extras' | 'fork' | 
 
 /** One chain's sync: the newest checkpoint, and the steps to the next. One step runs at a time. */
 export class ChainSync {
-  readonly context: SyncContext;
-  readonly memory: SyncMemory;
   readonly advancer: Advancer;
-  readonly #options: ChainSyncOptions;
   #lacksExtras = false;
   /** The user's `fork`, until a checkpoint has it. Later ones inherit it from there, but not past a fork of the chain. */
   #fork: string | undefined;
   latest: Checkpoint | undefined;
 
-  constructor(context: SyncContext, memory: SyncMemory, options: ChainSyncOptions) {
-    this.context = context;
-    this.memory = memory;
+  constructor(
+    readonly context: SyncContext,
+    readonly memory: SyncMemory,
+    private readonly options: ChainSyncOptions,
+  ) {
     this.advancer = new Advancer(context, memory, options);
-    this.#options = options;
     this.#fork = options.fork === undefined ? undefined : parseFork(options.fork, context.chain.id);
   }
 
@@ -78,7 +76,7 @@ export class ChainSync {
   }
 
   /** The onboarding of those of `accounts` that are not published yet, if there are any. */
-  onboarding(accounts: readonly Address[], startBlock = this.#options.startBlock): Onboarding | undefined {
+  onboarding(accounts: readonly Address[], startBlock = this.options.startBlock): Onboarding | undefined {
     const missing = without(accounts, this.published);
     const onDatabase = (name: string) =>
       this.memory.update((record) => ({ replay_databases: [...new Set([...record.replay_databases, name])] }));
@@ -139,7 +137,7 @@ export class ChainSync {
 
   /** The extras come last, so that they cannot use up the node's proof window. If the fetchers have, they go on once more. */
   async #withExtras(reached: ProofBundle, reachAgain: () => Promise<ProofBundle>): Promise<ProofBundle> {
-    if (this.#options.extras === false) return reached;
+    if (this.options.extras === false) return reached;
     const { rpc, progress } = this.context;
     const complete = async (bundle: ProofBundle) => ({
       ...bundle,
@@ -167,7 +165,7 @@ export class ChainSync {
   ): Promise<Checkpoint> {
     const { store, destination, progress } = this.context;
     const runs = fetchers.flatMap((fetcher) => (fetcher.run ? [fetcher.run] : []));
-    const options = { bundle, base: base?.snapshot_id, byFollower: this.#options.follows, progress };
+    const options = { bundle, base: base?.snapshot_id, byFollower: this.options.follows, progress };
     return withCohorts(store, runs, (cohorts) =>
       publish(destination, options, async (build) => {
         const staged: Staged[] = [];
@@ -188,14 +186,12 @@ export async function withChainSync<T>(
   follows: boolean,
   work: (chainSync: ChainSync) => Promise<T>,
 ): Promise<T> {
-  const ended = new AbortController();
-  const end = (): void => ended.abort();
-  const signal = AbortSignal.any([ended.signal, ...(options.signal ? [options.signal] : [])]);
+  const { signal, end } = abortScope(options.signal);
   const context = await openContext(store, options, signal, follows);
   const locked = async (own: Store, inner: () => Promise<T>): Promise<T> => {
     await ensureSchema(own);
     return withLock(own, 'sync', (lock) => {
-      lock.signal.addEventListener('abort', () => ended.abort(lock.signal.reason));
+      lock.signal.addEventListener('abort', () => end(lock.signal.reason));
       return inner();
     });
   };

@@ -3,20 +3,19 @@ import { latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { assertSameChain } from '../catalog/write-manifest.js';
 import { normalizeAccounts } from '../chain/accounts.js';
-import { type Chain, describeChain, knownChain, resolveChain } from '../chain/chains.js';
-import type { ErrorCode } from '../chain/error-codes.js';
-import { RefusedError, UnreachableError } from '../chain/errors.js';
+import { type Chain, knownChain, resolveChain, wrongChain } from '../chain/chains.js';
+import { type ErrorCode, UnreachableError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
 import { SILENT } from '../chain/progress.js';
 import { assertProvable } from '../chain/rules/unprovable.js';
 import { checkpointStore } from '../checkpoint/read/checkpoint-store.js';
 import { headerFromBlock } from '../net/rpc/block-header.js';
 import { openRpc } from '../net/rpc/client.js';
-import { type Rpc, readChainId, readFinalized, readHeight } from '../net/rpc/rpc.js';
+import { type Rpc, readChainId, readFinal } from '../net/rpc/rpc.js';
 import type { OnboardContext } from '../onboard/context.js';
 import { captureProofs } from '../proofs/capture.js';
 import { assertSecondProvider } from '../proofs/confirm.js';
-import { findRun } from '../runner/run.js';
+import { findRun, type RunRecord } from '../runner/run.js';
 import { openSource } from '../sources/open.js';
 import type { Store } from '../store/store.js';
 import type { SyncOptions } from './options.js';
@@ -56,7 +55,8 @@ export async function openContext(
   let unchecked = false;
   const chain = await askNode().catch(async (error) => {
     const isDown = error instanceof UnreachableError && !WRONG_URL.includes(error.code);
-    const recorded = mayWait && latest && isDown && (await recordedChain(store, latest, options));
+    const recorded =
+      mayWait && latest && isDown && recordedChain(latest.chain_id, await findRun(store), latest, options);
     if (!recorded) throw error;
     unchecked = true;
     return recorded;
@@ -79,21 +79,16 @@ export async function openContext(
       unchecked = false;
     },
     capture: (accounts) => captureProofs(rpc, { accounts, confirmations, confirmRpc, extras: false }),
-    finalHeight: async () =>
-      confirmations === undefined
-        ? (await readFinalized(rpc, { signal })).number
-        : (await readHeight(rpc)) - confirmations,
+    finalHeight: async () => (await readFinal(rpc, confirmations, signal)).number,
   };
 }
 
-/** What `chainOf` gives for a node on the checkpoint's chain, if the flags and the records are enough to tell. */
-async function recordedChain(store: Store, latest: Checkpoint, options: SyncOptions): Promise<Chain | undefined> {
-  const { chain = latest.chain_id, cancunTime } = options;
-  if (options.chain !== undefined || knownChain(latest.chain_id) || cancunTime !== undefined)
-    return resolveChain(chain, cancunTime);
-  const run = await findRun(store);
-  if (run || latest.cancun_time === undefined) return run?.chain;
-  return resolveChain(chain, latest.cancun_time ?? 'never');
+/** The chain of a node with this id, if the flags and the records are enough to tell. */
+function recordedChain(id: number, run: RunRecord | undefined, latest: Checkpoint | undefined, options: SyncOptions) {
+  const { chain, cancunTime } = options;
+  if (chain !== undefined || knownChain(id) || cancunTime !== undefined) return resolveChain(chain ?? id, cancunTime);
+  if (run || latest?.cancun_time === undefined) return run?.chain;
+  return resolveChain(id, latest.cancun_time ?? 'never');
 }
 
 async function chainOf(store: Store, rpc: Rpc, latest: Checkpoint | undefined, options: SyncOptions): Promise<Chain> {
@@ -103,15 +98,11 @@ async function chainOf(store: Store, rpc: Rpc, latest: Checkpoint | undefined, o
   assertProvable(id);
   const expected = named ?? run?.chain;
   if (expected && expected.id !== id) {
-    throw new RefusedError(
-      'wrong_chain',
-      `The node serves chain ${describeChain(id)}, but ${named ? '--chain says' : `the database ${store.database} is for`} ${describeChain(expected.id)}. Correct the endpoint, or use another --database.`,
-    );
+    const whose = named ? '--chain says' : `the database ${store.database} is for`;
+    throw wrongChain('The node serves', id, whose, expected.id, 'Correct the endpoint, or use another --database.');
   }
-  if (named) return named;
-  if (knownChain(id) || cancunTime !== undefined) return resolveChain(id, cancunTime);
-  if (run) return run.chain;
-  if (latest?.cancun_time !== undefined) return resolveChain(id, latest.cancun_time ?? 'never');
+  const recorded = recordedChain(id, run, latest, options);
+  if (recorded) return recorded;
   // The head's fields tell the rules from here on. Were they wrong for a replay, its proof would fail.
   const head = headerFromBlock(await rpc.request('eth_getBlockByNumber', ['latest', false]));
   return resolveChain(id, 'excessBlobGas' in headerFields(head.rlp) ? 0 : 'never');

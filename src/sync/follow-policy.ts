@@ -1,6 +1,13 @@
 // What a follower does next, and how it takes each outcome. It reads no clock, node or database.
-import type { ErrorCode } from '../chain/error-codes.js';
-import { BudgetError, codeOf, EvmStateError, hasCode, messageOf, UnreachableError } from '../chain/errors.js';
+import {
+  BudgetError,
+  codeOf,
+  type ErrorCode,
+  EvmStateError,
+  hasCode,
+  messageOf,
+  UnreachableError,
+} from '../chain/errors.js';
 
 export type Every = { blocks: number } | { milliseconds: number };
 

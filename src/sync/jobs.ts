@@ -1,7 +1,7 @@
-import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
 import { MAX_ACCOUNTS, normalizeAccounts } from '../chain/accounts.js';
 import { RefusedError } from '../chain/errors.js';
+import { randomId } from '../chain/hex.js';
 import { addressSchema, countSchema, parseInput } from '../chain/schemas.js';
 import { redact } from '../chain/secrets.js';
 import type { ChainSync } from './chain-sync.js';
@@ -24,7 +24,7 @@ export async function submitJob(chainSync: ChainSync, body: unknown): Promise<Jo
   const { accounts, start_block = null } = parseInput(requestSchema, body, 'The request');
   normalizeAccounts([...chainSync.wanted, ...accounts]);
   const job: Job = {
-    job_id: randomBytes(16).toString('hex'),
+    job_id: randomId(),
     accounts: normalizeAccounts(accounts),
     start_block,
     state: 'running',

@@ -1,9 +1,10 @@
 import type { Checkpoint } from '../catalog/manifest.js';
+import { assertNoneFinalized, listUnorphaned, orphanAndStop, type Unorphaned } from '../catalog/orphans.js';
 import { UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
 import { type Rpc, RpcError, readCanonicalHash } from '../net/rpc/rpc.js';
+import { DEFAULT_REORG_LOOKBACK, findFork } from '../runner/reorg.js';
 import type { SyncContext } from './context.js';
-import { assertCanonical } from './orphans.js';
 
 /** Backends of one provider can be a few blocks apart. */
 const LAG_PATIENCE_MS = 1500;
@@ -34,6 +35,36 @@ export async function assertSameHistory(context: SyncContext, base: Checkpoint, 
   throw new UnreachableError(
     'missing_block',
     `The node does not have block ${header.number} of the checkpoint ${snapshot_id}, so its chain may be another history. Add --confirm-rpc with a provider that still has that block, or start afresh in another --database.`,
+  );
+}
+
+/**
+ * Throws if the node's chain has dropped a base without finality, after marking it and its dead predecessors orphaned.
+ * A run notices this only for blocks that it stored. Call it after a capture, so that no reorganization before is missed.
+ */
+async function assertCanonical(context: SyncContext, base: Checkpoint): Promise<void> {
+  if (base.finality === 'finalized') return;
+  const { destination, rpc, signal, reorgLookback = DEFAULT_REORG_LOOKBACK } = context;
+  const { number: top, hash } = base.header;
+  const isTooDeep = ({ number }: Unorphaned): boolean => top - number >= reorgLookback;
+  async function* baseAndOlder(): AsyncGenerator<Unorphaned> {
+    yield { snapshot_id: base.snapshot_id, number: top, hash, finality: base.finality };
+    for (const older of await listUnorphaned(destination, 0, top)) {
+      if (older.snapshot_id !== base.snapshot_id) yield older;
+      if (isTooDeep(older)) return;
+    }
+  }
+  // Only another hash counts against a checkpoint, so a block that the node lacks ends the walk.
+  const { dead } = await findFork(
+    baseAndOlder(),
+    async (block) => (await readCanonicalHash(rpc, block.number, signal)) ?? block.hash,
+  );
+  const deep = dead.find(isTooDeep);
+  if (!deep) return orphanAndStop(destination, dead);
+  assertNoneFinalized(dead);
+  throw new VerificationError(
+    'deep_reorg',
+    `The node's chain lacks block ${deep.number} of the checkpoint ${deep.snapshot_id}, and those of the later ones up to block ${top}. Check the endpoint; then raise --reorg-lookback.`,
   );
 }
 

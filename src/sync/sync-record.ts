@@ -30,12 +30,13 @@ export interface SyncRecord {
 
 /** The record, kept in memory by the one process that may change it. Changes are written in order. */
 export class SyncMemory {
-  readonly #store: Store;
   #record: SyncRecord;
   readonly #writes = new PQueue({ concurrency: 1 });
 
-  private constructor(store: Store, record: SyncRecord) {
-    this.#store = store;
+  private constructor(
+    private readonly store: Store,
+    record: SyncRecord,
+  ) {
     this.#record = record;
   }
 
@@ -52,7 +53,7 @@ export class SyncMemory {
   update(change: (record: Readonly<SyncRecord>) => Partial<SyncRecord>): Promise<void> {
     return this.#writes.add(async () => {
       const next = { ...this.#record, ...change(this.#record) };
-      await this.#store.writeRecord('sync', next);
+      await this.store.writeRecord('sync', next);
       this.#record = next;
     });
   }

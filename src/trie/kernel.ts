@@ -1,5 +1,4 @@
-import { readFileSync } from 'node:fs';
-import { assetPath } from '../disk/assets.js';
+import { startWasm } from '../disk/assets.js';
 
 /** With no fault, `bytes` is the result; with one, it is the key at fault. */
 export interface Outcome {
@@ -19,20 +18,13 @@ interface Exports extends Record<Operation['entry'], (start: number, end: number
   setPaired(on: boolean): void;
 }
 
-// Node's types leave this global out.
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new (module: object) => { exports: Exports };
-};
-
 /** One instance of the WebAssembly kernel, for one thread. */
 export class Kernel {
   readonly #wasm: Exports;
 
   /** `paired` computes two hashes at once with 128-bit SIMD, which is faster on x64 and slower on arm64. */
   constructor(paired = process.arch === 'x64') {
-    const module = new WebAssembly.Module(readFileSync(assetPath('dist/trie/kernel.wasm')));
-    this.#wasm = new WebAssembly.Instance(module).exports;
+    this.#wasm = startWasm('dist/trie/kernel.wasm');
     this.#wasm.setPaired(paired);
   }
 

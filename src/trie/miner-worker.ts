@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { type Hash, hashAt } from '../chain/hex.js';
-import { assetPath } from '../disk/assets.js';
+import { startWasm } from '../disk/assets.js';
 
 /** A bounded piece of a search. */
 export interface Slice {
@@ -23,12 +22,6 @@ interface Exports {
   search(seed: number, targets: number, hashes: number, paired: boolean): number;
 }
 
-// Node's types leave this global out.
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new (module: object) => { exports: Exports };
-};
-
 // The layouts of assembly/miner.ts.
 const TARGET = { bytes: 16, counter: 8 };
 const SLOT_COUNTER = 28;
@@ -37,7 +30,7 @@ let wasm: Exports | undefined;
 
 /** The pool's entry. Every slice has a random seed, so no two threads or processes repeat each other's work. */
 export default function searchSlice({ prefixes, hashes, paired = process.arch === 'x64' }: Slice): SliceOutcome {
-  wasm ??= new WebAssembly.Instance(new WebAssembly.Module(readFileSync(assetPath('dist/trie/miner.wasm')))).exports;
+  wasm ??= startWasm<Exports>('dist/trie/miner.wasm');
   const start = wasm.reserve(prefixes.length);
   const seed = randomBytes(32);
   const targets = Buffer.from(wasm.memory.buffer, start + 32, prefixes.length * TARGET.bytes).fill(0);

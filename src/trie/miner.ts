@@ -30,16 +30,14 @@ function runSlice(slice: Slice): Promise<SliceOutcome> {
 export class Miner {
   /** Computed so far. */
   hashes = 0;
-  readonly #signal: AbortSignal;
-  readonly #onFound: (prefix: string, slot: Hash) => void;
   readonly #slices = new Set<Promise<void>>();
   #wanted = new Set<string>();
   #failure: Error | undefined;
 
-  constructor(signal: AbortSignal, onFound: (prefix: string, slot: Hash) => void) {
-    this.#signal = signal;
-    this.#onFound = onFound;
-  }
+  constructor(
+    private readonly signal: AbortSignal,
+    private readonly onFound: (prefix: string, slot: Hash) => void,
+  ) {}
 
   get isSearching(): boolean {
     return this.#wanted.size > 0;
@@ -58,7 +56,7 @@ export class Miner {
   /** Waits for a thread to report. Throws if the search was aborted or has failed. */
   async nextSlice(): Promise<void> {
     if (this.#slices.size > 0) await Promise.race(this.#slices);
-    this.#signal.throwIfAborted();
+    this.signal.throwIfAborted();
     if (this.#failure) throw this.#failure;
   }
 
@@ -68,7 +66,7 @@ export class Miner {
   }
 
   #fill(): void {
-    while (this.isSearching && this.#slices.size < THREADS && !this.#signal.aborted && !this.#failure) {
+    while (this.isSearching && this.#slices.size < THREADS && !this.signal.aborted && !this.#failure) {
       const prefixes = [...this.#wanted];
       // A slice ends soon after its easiest prefixes are likely hit, so that they do not wait for the hard ones.
       const shortest = prefixes.reduce((least, { length }) => Math.min(least, length), Number.POSITIVE_INFINITY);
@@ -76,7 +74,7 @@ export class Miner {
       const slice: Promise<void> = runSlice({ prefixes, hashes })
         .then((outcome) => {
           this.hashes += outcome.hashes;
-          for (const [prefix, slot] of outcome.found) if (this.#wanted.delete(prefix)) this.#onFound(prefix, slot);
+          for (const [prefix, slot] of outcome.found) if (this.#wanted.delete(prefix)) this.onFound(prefix, slot);
         })
         .catch((error: Error) => {
           this.#failure = error;

@@ -33,17 +33,15 @@ function runOnPool(job: Job): Promise<Outcome> {
 
 /** Runs one operation over a series of inputs, a bounded number at a time, and delivers the results in order. */
 export class JobQueue {
-  readonly #operation: Operation;
-  readonly #deliver: (result: Uint8Array, leafCount: number) => void;
   readonly #running: { outcome: Promise<Outcome>; leafCount: number }[] = [];
   readonly #spare: ArrayBuffer[] = [];
   #bytes = 0;
 
   /** `deliver` must copy what it keeps, since the memory goes to a later job. */
-  constructor(operation: Operation, deliver: (result: Uint8Array, leafCount: number) => void) {
-    this.#operation = operation;
-    this.#deliver = deliver;
-  }
+  constructor(
+    private readonly operation: Operation,
+    private readonly deliver: (result: Uint8Array, leafCount: number) => void,
+  ) {}
 
   /** Memory for an input, with arbitrary content. */
   allocate(bytes = JOB_BYTES): Uint8Array<ArrayBuffer> {
@@ -53,7 +51,7 @@ export class JobQueue {
   /** Takes over the input's memory, and waits while too many jobs are in flight. */
   async add(input: Uint8Array<ArrayBuffer>): Promise<void> {
     const leafCount = input.length / LEAF_BYTES;
-    const job = { operation: this.#operation, input };
+    const job = { operation: this.operation, input };
     this.#bytes += input.length;
     const isShort = !pool && this.#bytes <= JOBS_BEFORE_WORKERS * JOB_BYTES;
     const outcome = isShort ? Promise.resolve(runJob(job)) : runOnPool(job);
@@ -68,7 +66,7 @@ export class JobQueue {
     if (input.length >= JOB_BYTES) {
       await this.add(input);
     } else if (input.length > 0) {
-      const outcome = Promise.resolve(runJob({ operation: this.#operation, input }));
+      const outcome = Promise.resolve(runJob({ operation: this.operation, input }));
       this.#running.push({ outcome, leafCount: input.length / LEAF_BYTES });
     }
     await this.#deliverUntil(0);
@@ -77,7 +75,7 @@ export class JobQueue {
   async #deliverUntil(remaining: number): Promise<void> {
     for (const { outcome, leafCount } of this.#running.splice(0, this.#running.length - remaining)) {
       const result = resultOf(await outcome);
-      this.#deliver(result, leafCount);
+      this.deliver(result, leafCount);
       if (result.buffer.byteLength === JOB_BYTES) this.#spare.push(result.buffer as ArrayBuffer);
     }
   }

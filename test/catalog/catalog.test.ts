@@ -5,9 +5,9 @@ import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.j
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { pruneSource } from '../../src/checkpoint/prune/prune-source.js';
-import { readAccount } from '../../src/checkpoint/read/account.js';
 import { pinCheckpoint } from '../../src/checkpoint/read/hold.js';
 import { readStatus } from '../../src/checkpoint/read/status.js';
+import { readAccount } from '../../src/checkpoint/read/verify.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 

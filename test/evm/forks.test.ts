@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { rulesOf } from '../../src/chain/rules/fork-rules.js';
-import { inheritFork } from '../../src/checkpoint/build/inherit-fork.js';
+import { inheritFork } from '../../src/checkpoint/build/publish.js';
 import { ethCall } from '../../src/evm/eth-call.js';
 import { jointView } from '../../src/state/joint-view.js';
 import { withFork } from '../../src/state/state-view.js';

@@ -4,10 +4,9 @@ import { decodeHeader, headerFields } from '../../src/chain/header.js';
 import { keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
 import { headerFromBlock } from '../../src/net/rpc/block-header.js';
 import { decodeNode } from '../../src/onboard/crawl/crawl-node.js';
-import { proveAccount } from '../../src/proofs/account-proof.js';
+import { proveAccount, proveSlot } from '../../src/proofs/account-proof.js';
 import { encodeBundle, verifyBundle } from '../../src/proofs/bundle.js';
 import { NodeSet } from '../../src/proofs/node-set.js';
-import { proveSlot } from '../../src/proofs/storage-proof.js';
 import { address, hashedSlot, ModelChain, slots, word } from '../support/model-chain.js';
 import { attempt, damaged, damagedJson, fuzz } from './fuzz.js';
 

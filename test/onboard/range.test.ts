@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { toWord } from '../../src/chain/hex.js';
 import { publish } from '../../src/checkpoint/build/publish.js';
-import { probeRange, rangeFetcher } from '../../src/onboard/range/range-fetcher.js';
+import { probeRange, RangeFetcher } from '../../src/onboard/range/range-fetcher.js';
 import { MethodFailed, WindowMoved } from '../../src/onboard/storage-fetcher.js';
 import { openContext } from '../../src/sync/context.js';
 import { hasGeth, startFinalProxy, startGeth } from '../support/geth.js';
@@ -42,7 +42,7 @@ describe.skipIf(!hasGeth)('range dumps', () => {
       },
     });
     const context = await openContext(space.store, { accounts, rpc: proxy.url, ...options }, AbortSignal.any([]));
-    const fetcher = rangeFetcher(context, accounts);
+    const fetcher = new RangeFetcher(context, accounts);
     onTestFinished(() => Promise.all([fetcher.close(false), proxy.close()]));
     const bundle = await context.capture(accounts);
     return {

@@ -6,7 +6,6 @@ import { listPins } from '../../src/catalog/pin.js';
 import { keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { openCheckpointView } from '../../src/checkpoint/read/checkpoint-view.js';
-import { openExportView } from '../../src/export/export-view.js';
 import { writeExport } from '../../src/export/write-export.js';
 import { NodeSet } from '../../src/proofs/node-set.js';
 import { changesBetween } from '../../src/state/changes.js';
@@ -15,6 +14,7 @@ import { storageEntries } from '../../src/state/storage-entries.js';
 import { leafCache, StorageTrie } from '../../src/state/storage-trie.js';
 import { bucketOf } from '../../src/trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../../src/trie/storage-root.js';
+import { openExportView } from '../support/export-view.js';
 import { address, hashedSlot, ModelChain, slots, word } from '../support/model-chain.js';
 import { testWorkspace, workspace } from '../support/workspace.js';
 

@@ -11,7 +11,7 @@ import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { pruneSource } from '../../src/checkpoint/prune/prune-source.js';
 import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { stateChecksum } from '../../src/proofs/bundle.js';
-import { historyPartitions } from '../../src/runner/history-partitions.js';
+import { historyPartitions } from '../../src/runner/pruned-history.js';
 import { stopEngine } from '../../src/store/engine/engine.js';
 import { openStore } from '../../src/store/open.js';
 import { cuttingProxy } from './crash-proxy.js';

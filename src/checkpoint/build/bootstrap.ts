@@ -2,11 +2,15 @@ import { continuableBy } from '../../catalog/entries.js';
 import { InputError, RefusedError } from '../../chain/errors.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import { assertStored, unbrokenTop } from '../../runner/history.js';
-import { dropHistory, historyPartitions } from '../../runner/history-partitions.js';
 import { advance, assertRange, type IngestOptions, type IngestResult } from '../../runner/ingest.js';
-import { claimPrunedHistory, readPrunedHistory, writePrunedHistory } from '../../runner/pruned-history.js';
-import { requireRun } from '../../runner/run.js';
-import type { RunRecord } from '../../runner/run-record.js';
+import {
+  claimPrunedHistory,
+  dropHistory,
+  historyPartitions,
+  readPrunedHistory,
+  writePrunedHistory,
+} from '../../runner/pruned-history.js';
+import { type RunRecord, requireRun } from '../../runner/run.js';
 import { withWriter } from '../../runner/writer.js';
 import { isOutage } from '../../store/database-error.js';
 import { BUILD_WAIT_MS, type Lock, withLock } from '../../store/lock.js';

@@ -1,12 +1,11 @@
 import * as z from 'zod';
-import { MAX_ACCOUNTS } from '../../chain/accounts.js';
-import { addressesOf, listAddresses, without } from '../../chain/addresses.js';
+import { addressesOf, listAddresses, MAX_ACCOUNTS, without } from '../../chain/accounts.js';
 import { describeChain } from '../../chain/chains.js';
 import { RefusedError } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
 import { addressSchema, countSchema, parseInput } from '../../chain/schemas.js';
 import { readJsonFile } from '../../disk/input-file.js';
-import { differences, type RunRecord } from '../../runner/run-record.js';
+import { differences, type RunRecord } from '../../runner/run.js';
 import { parseDatabaseName } from '../../store/settings.js';
 import type { Build } from './build.js';
 

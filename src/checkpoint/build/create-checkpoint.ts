@@ -3,12 +3,12 @@ import { join } from 'node:path';
 import { latestCheckpoint, readCheckpoints } from '../../catalog/catalog.js';
 import { listEntries } from '../../catalog/entries.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { addressesOf } from '../../chain/addresses.js';
+import { addressesOf } from '../../chain/accounts.js';
 import type { BlockRef } from '../../chain/block-state.js';
 import { messageOf, RefusedError } from '../../chain/errors.js';
 import { replaceFile } from '../../disk/output-file.js';
-import { requireRun } from '../../runner/run.js';
-import type { RunRecord } from '../../runner/run-record.js';
+import { assertTrustKept } from '../../proofs/trust.js';
+import { type RunRecord, requireRun } from '../../runner/run.js';
 import { withLock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import type { Staged } from './build.js';
@@ -23,7 +23,6 @@ import {
 import { MismatchError } from './mismatch.js';
 import { type PublishOptions, publish } from './publish.js';
 import { type Cohort, stageRun } from './stage-run.js';
-import { assertTrustKept } from './trust.js';
 
 export interface CheckpointOptions extends PublishOptions {
   /** Default: the run in the given database. */

@@ -1,11 +1,11 @@
 import type { HashedLayer, LayerRef } from '../../catalog/manifest.js';
 import { VerificationError } from '../../chain/errors.js';
-import type { Address, Hash } from '../../chain/hex.js';
+import { type Address, type Hash, sha256 } from '../../chain/hex.js';
 import type { Store } from '../../store/store.js';
 import { subtreeDepth } from '../../trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../../trie/storage-root.js';
 import { PREFIXES, prefixesOf, readLeaves, type Stack } from '../layers/read-leaves.js';
-import { spliceTable, subtreeRows, tableDigest } from '../layers/subtree-table.js';
+import { spliceTable, subtreeRows } from '../layers/subtree-table.js';
 
 /** Layers that an earlier checkpoint verified, with their subtree table unless `depth` is 0. */
 export interface VerifiedLayers {
@@ -66,7 +66,7 @@ export async function hashStack(
   return {
     ...summarizeSubtrees(table),
     depth,
-    layers: [...kept, { ...top, subtrees: tableDigest(table) }],
+    layers: [...kept, { ...top, subtrees: sha256(table) }],
     subtreeRows: subtreeRows(top.id, address, fresh, written, depth),
   };
 }

@@ -3,7 +3,7 @@ import { RefusedError, VerificationError } from '../../chain/errors.js';
 import type { Hash } from '../../chain/hex.js';
 import { storedBlocks, unbrokenTop } from '../../runner/history.js';
 import { readPrunedHistory } from '../../runner/pruned-history.js';
-import type { RunRecord } from '../../runner/run-record.js';
+import type { RunRecord } from '../../runner/run.js';
 import type { Store } from '../../store/store.js';
 
 /** Checks that a run holds one parent-linked chain from `first` to the proven block. `parent` is the hash before it. */

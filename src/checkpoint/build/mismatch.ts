@@ -1,7 +1,7 @@
 import { VerificationError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
-import type { AccountState } from '../../state/account-state.js';
+import { provenState } from '../../proofs/bundle.js';
 import type { Observed } from './build.js';
 
 export interface Mismatch {
@@ -10,18 +10,6 @@ export interface Mismatch {
   rebuilt: string;
   proven: string;
   suspects: string[];
-}
-
-/** An account's proven fields in the manifest's spelling. */
-export function provenState(account: ProvenAccount): Omit<AccountState, 'slot_count' | 'unknown_slot_count'> {
-  return {
-    address: account.address,
-    exists: account.exists,
-    nonce: account.nonce.toString(),
-    balance: account.balance.toString(),
-    code_hash: account.codeHash,
-    storage_root: account.storageRoot,
-  };
 }
 
 /** Compares each field that is known with the proof. */
@@ -46,9 +34,10 @@ const SHOWN = 5;
 
 /** State that disagrees with its proofs. The message shows the first few mismatches; `mismatches` has them all. */
 export class MismatchError extends VerificationError {
-  readonly mismatches: Mismatch[];
-
-  constructor(subject: string, mismatches: Mismatch[]) {
+  constructor(
+    subject: string,
+    readonly mismatches: Mismatch[],
+  ) {
     const shown = mismatches.slice(0, SHOWN);
     const lines = shown.map(
       ({ address, field, rebuilt, proven }) =>
@@ -57,6 +46,5 @@ export class MismatchError extends VerificationError {
     if (mismatches.length > SHOWN) lines.push(`  and ${mismatches.length - SHOWN} more`);
     const suspects = [...new Set(shown.flatMap((mismatch) => mismatch.suspects))];
     super('state_mismatch', [subject, ...lines, 'Likely causes:', ...suspects.map((text) => `  - ${text}`)].join('\n'));
-    this.mismatches = mismatches;
   }
 }

@@ -1,6 +1,5 @@
-import { randomBytes } from 'node:crypto';
 import type { LayerRef } from '../../catalog/manifest.js';
-import type { Address } from '../../chain/hex.js';
+import { type Address, randomId } from '../../chain/hex.js';
 import { claimPrunedHistory, readPrunedHistory } from '../../runner/pruned-history.js';
 import { measureCapacity } from '../../store/capacity.js';
 import type { Lock } from '../../store/lock.js';
@@ -11,8 +10,7 @@ import { dropLayers, mergeLayers, storedLayers } from '../layers/layer.js';
 import { layersToKeep, mostlyDeadLayers, totalRows } from '../layers/merge-plan.js';
 import { PRIVATE_PREFIX } from '../prune/retention.js';
 import type { Observed } from './build.js';
-import { foldInterval } from './fold.js';
-import type { Stream } from './observations.js';
+import { foldInterval, type Stream } from './fold.js';
 
 /** History that a bootstrap has folded. It is unverified, and nothing reads it but the build that proves it. */
 export interface PrivateState {
@@ -20,7 +18,7 @@ export interface PrivateState {
   streams: Stream[];
 }
 
-const newPrivateLayer = (): string => PRIVATE_PREFIX + randomBytes(16).toString('hex');
+const newPrivateLayer = (): string => PRIVATE_PREFIX + randomId();
 
 /** Folds the blocks from `first` to `last` into a private layer on top of `before`. Its cost is that of those blocks. */
 export async function foldPrivately(

@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { findCheckpoint } from '../../catalog/catalog.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest, summarizeHeader } from '../../catalog/manifest.js';
 import { dropCheckpointRows } from '../../catalog/removal.js';
@@ -7,9 +6,11 @@ import { knownChain } from '../../chain/chains.js';
 import { RefusedError, VerificationError } from '../../chain/errors.js';
 import { weakestFinality } from '../../chain/finality.js';
 import type { Header } from '../../chain/header.js';
+import { randomId } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
+import { descriptionOf, nodeForkAt, upgradesAt } from '../../chain/rules/schedule.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
-import { encodeBundle, type ProofBundle, stateChecksum } from '../../proofs/bundle.js';
+import { encodeBundle, type ProofBundle, provenState, stateChecksum } from '../../proofs/bundle.js';
 import { roomIn, withinBudget } from '../../store/budget.js';
 import { measureCapacity } from '../../store/capacity.js';
 import { withLock } from '../../store/lock.js';
@@ -20,9 +21,8 @@ import { dropLayers, layerName } from '../layers/layer.js';
 import { insertSubtreeRows } from '../layers/subtree-table.js';
 import type { Build, Staged, StagedAccount } from './build.js';
 import type { HashedStack } from './hash-stack.js';
-import { inheritFork } from './inherit-fork.js';
 import { mergeAndHash } from './merge-and-hash.js';
-import { compareWithProof, MismatchError, provenState } from './mismatch.js';
+import { compareWithProof, MismatchError } from './mismatch.js';
 
 export interface PublishOptions {
   bundle: ProofBundle;
@@ -45,7 +45,7 @@ export async function publish(
     await assertSameChain(store, options.bundle.chainId, 'The proofs are of');
     const base = options.base === undefined ? undefined : await usableBase(store, options.base, options.bundle.header);
     const bundle = inheritFork(options.bundle, base);
-    const id = randomBytes(16).toString('hex');
+    const id = randomId();
     const unclaimed = new Set<string>();
     const newLayer = (): string => {
       const layer = layerName({ snapshot_id: id, number: bundle.header.number }, unclaimed.size);
@@ -73,6 +73,16 @@ export async function publish(
       await dropLayers(store, [...unclaimed]).catch(() => {});
     }
   });
+}
+
+/** The bundle, with the fork that its base was told, unless it has its own or the chain has forked since. */
+export function inheritFork(bundle: ProofBundle, base: Manifest | undefined): ProofBundle {
+  if (bundle.fork !== undefined || base?.fork === undefined) return bundle;
+  const upgrades = descriptionOf(bundle.chainId)?.upgrades ?? [];
+  const forked =
+    upgradesAt(upgrades, bundle.header).length > upgradesAt(upgrades, base.header).length ||
+    (nodeForkAt(bundle.nodeForks, bundle.header.timestamp)?.activation_time ?? 0) > base.header.timestamp;
+  return forked ? bundle : { ...bundle, fork: base.fork };
 }
 
 async function usableBase(store: Store, id: string, target: Header): Promise<Manifest> {

@@ -1,15 +1,14 @@
 import { type Manifest, trackedAccount } from '../../catalog/manifest.js';
-import { addressesOf, without } from '../../chain/addresses.js';
+import { addressesOf, without } from '../../chain/accounts.js';
 import type { Address } from '../../chain/hex.js';
 import { type PrunedHistory, readPrunedHistory } from '../../runner/pruned-history.js';
-import type { RunRecord } from '../../runner/run-record.js';
+import type { RunRecord } from '../../runner/run.js';
 import type { Lock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import { mergeLayers } from '../layers/layer.js';
 import type { Build, Staged } from './build.js';
-import { type Folded, foldInterval } from './fold.js';
+import { type Folded, foldInterval, type Stream } from './fold.js';
 import { assertInterval } from './interval.js';
-import type { Stream } from './observations.js';
 import { dropPrivateLayers, foldPrivately, type PrivateState } from './private-state.js';
 
 /** A run whose identity has been checked, with its database and that database's history lock. */

@@ -1,12 +1,9 @@
-import { createHash } from 'node:crypto';
 import type { HashedLayer } from '../../catalog/manifest.js';
-import { type Address, asBuffer, toBytes } from '../../chain/hex.js';
+import { type Address, asBuffer, sha256, toBytes } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { bucketOf, SUBTREE_BYTES } from '../../trie/leaves.js';
 import { stackParams } from './read-leaves.js';
-
-export const tableDigest = (table: Uint8Array): string => createHash('sha256').update(table).digest('hex');
 
 /** An account's subtree table as of the top of `layers`, or nothing if it is not the table that was written. */
 export async function readSubtreeTable(
@@ -15,7 +12,7 @@ export async function readSubtreeTable(
   layers: readonly HashedLayer[],
 ): Promise<Buffer | undefined> {
   const table = await store.bytes(statement('checkpoint/read-subtrees'), stackParams({ address, layers }));
-  return tableDigest(table) === layers.at(-1)?.subtrees ? table : undefined;
+  return sha256(table) === layers.at(-1)?.subtrees ? table : undefined;
 }
 
 /** The table in which the `touched` buckets, in ascending order, have their `fresh` record or none. */

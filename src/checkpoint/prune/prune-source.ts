@@ -1,18 +1,19 @@
 import { findCheckpoint } from '../../catalog/catalog.js';
 import { continuableBy, type Entry, listEntries } from '../../catalog/entries.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { addressesOf, listAddresses, without } from '../../chain/addresses.js';
+import { addressesOf, listAddresses, without } from '../../chain/accounts.js';
 import { RefusedError } from '../../chain/errors.js';
 import { runPosition, storedBlocks } from '../../runner/history.js';
 import {
+  claimPrunedHistory,
   dropHistory,
   firstKeptBlock,
   type HistoryPartition,
   historyPartitions,
-} from '../../runner/history-partitions.js';
-import { claimPrunedHistory, readPrunedHistory, writePrunedHistory } from '../../runner/pruned-history.js';
-import { requireRun } from '../../runner/run.js';
-import type { RunRecord } from '../../runner/run-record.js';
+  readPrunedHistory,
+  writePrunedHistory,
+} from '../../runner/pruned-history.js';
+import { type RunRecord, requireRun } from '../../runner/run.js';
 import { withLock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import { dropPrivateLayers } from '../build/private-state.js';
@@ -96,7 +97,7 @@ async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint
 export async function pruneSource(
   store: Store,
   id: string,
-  keepBlocks = DEFAULT_KEEP_BLOCKS,
+  keepBlocks?: number,
   newest?: number,
 ): Promise<SourceRetentionPlan> {
   await requireRun(store);

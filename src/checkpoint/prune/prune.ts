@@ -29,7 +29,7 @@ export interface Pruned {
  */
 export async function pruneCheckpoints(
   store: Store,
-  keepLatest = DEFAULT_KEEP_LATEST,
+  keepLatest?: number,
   removable?: ReadonlySet<string>,
 ): Promise<Pruned> {
   if (!(await hasSchema(store))) return { kept: [], removed: [], removed_layers: [] };

@@ -5,7 +5,7 @@ import { findCheckpoint, prunedError, readCheckpoints } from '../../catalog/cata
 import type { Entry } from '../../catalog/entries.js';
 import { EntryIndex, readIndex, readStamp } from '../../catalog/entry-index.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { addressesOf } from '../../chain/addresses.js';
+import { addressesOf } from '../../chain/accounts.js';
 import { codeOf, messageOf, RefusedError, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { Progress } from '../../chain/progress.js';
@@ -45,7 +45,6 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   /** Why the served checkpoint's own continuation was passed over. Checkpoints of other account sets do not count. */
   stuck: string | undefined;
 
-  readonly #options: ProviderOptions;
   readonly #leases: ReadLeases;
   readonly #closed = new AbortController();
   /** Views that were asked for by block. One that was only ever `latest` does not push these out. */
@@ -59,16 +58,18 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   #failure: string | undefined;
   #answeredAt = Date.now();
 
-  constructor(store: Store, options: ProviderOptions) {
+  constructor(
+    store: Store,
+    private readonly options: ProviderOptions,
+  ) {
     super();
     setMaxListeners(0, this, this.#closed.signal);
     this.store = store.until(this.#closed.signal);
-    this.#options = options;
     this.#leases = new ReadLeases(store, options.leaseMs);
   }
 
   async start(): Promise<void> {
-    const { id } = this.#options;
+    const { id } = this.options;
     if (id !== undefined) await this.#moveTo(await findCheckpoint(this.store, id));
     await this.refresh();
     void this.#poll();
@@ -106,7 +107,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
     const { snapshot_id, number } = head.entry;
     // One that was named by its id, and was orphaned already then, is what the user asked for.
     if (this.index.get(snapshot_id)?.orphaned && !head.checkpoint.orphaned) {
-      const next = this.#options.id === undefined ? 'Wait for the next checkpoint' : 'Serve another checkpoint';
+      const next = this.options.id === undefined ? 'Wait for the next checkpoint' : 'Serve another checkpoint';
       throw new RefusedError('orphaned', `The chain has dropped the served block ${number}. ${next}.`);
     }
     return head;
@@ -178,7 +179,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
 
   async #open(checkpoint: Checkpoint): Promise<StateView> {
     const [view] = await Promise.all([openCheckpointView(this.store, checkpoint), this.#leases.take(checkpoint)]);
-    return this.#options.wrap(view);
+    return this.options.wrap(view);
   }
 
   async #moveTo(checkpoint: Checkpoint): Promise<void> {
@@ -202,7 +203,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
     this.index = await readIndex(this.store, this.index);
     this.#passedOver = new Set([...this.#passedOver].filter((id) => this.index.get(id)));
     for (const id of [...this.#views.keys()]) if (!this.index.get(id)) this.#views.delete(id);
-    if (this.#options.id === undefined) await this.#follow();
+    if (this.options.id === undefined) await this.#follow();
     this.#stamp = stamp;
   }
 
@@ -228,7 +229,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
 
   #lackedBy({ accounts }: Checkpoint): Address | undefined {
     const held = new Set(addressesOf(accounts));
-    const wanted = this.#options.wanted && new Set(this.#options.wanted());
+    const wanted = this.options.wanted && new Set(this.options.wanted());
     const served = addressesOf(this.head?.checkpoint.accounts ?? []);
     return served.find((address) => !held.has(address) && (wanted?.has(address) ?? true));
   }
@@ -238,7 +239,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
     if (base === this.head?.entry.snapshot_id) {
       this.stuck = `The server cannot move to ${id}, which continues the served checkpoint. ${reason}`;
     }
-    this.#options.progress.note(`Not moving to the checkpoint ${id}. ${reason}`);
+    this.options.progress.note(`Not moving to the checkpoint ${id}. ${reason}`);
   }
 
   async #poll(): Promise<void> {
@@ -246,8 +247,8 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
     while (await sleep(this.#failure ? OUTAGE_POLL_MS : POLL_MS, true, { signal }).catch(() => false)) {
       const failure = await this.refresh().then(() => undefined, messageOf);
       if (signal.aborted) return;
-      if (failure && !this.#failure) this.#options.progress.note(`Cannot look for new checkpoints. ${failure}`);
-      if (!failure && this.#failure) this.#options.progress.note('The database answers again.');
+      if (failure && !this.#failure) this.options.progress.note(`Cannot look for new checkpoints. ${failure}`);
+      if (!failure && this.#failure) this.options.progress.note('The database answers again.');
       this.#failure = failure;
     }
   }

@@ -1,11 +1,10 @@
-import { createHash } from 'node:crypto';
 import { InputError } from '../../chain/errors.js';
-import { type Address, addressAt, type Hash, hashAt, toBytes } from '../../chain/hex.js';
+import { type Address, addressAt, type Hash, hashAt, sha256, toBytes } from '../../chain/hex.js';
 
 /** A cursor is hex: the snapshot id (16 bytes), the address (20), the last hashed slot (32) and a check (4). */
 export function encodeCursor(snapshotId: string, address: Address, last: Hash): string {
   const body = snapshotId + address.slice(2) + last.slice(2);
-  return body + createHash('sha256').update(body).digest('hex').slice(0, 8);
+  return body + sha256(body).slice(0, 8);
 }
 
 /** The hashed slot that a page continues after. */

@@ -22,18 +22,16 @@ interface Held {
 
 /** Keeps checkpoints for a fixed time after each read. Only `take` waits for the database. */
 export class ReadLeases {
-  readonly #store: Store;
   readonly #holder = randomBytes(8).toString('hex');
-  readonly #durationMs: number;
   readonly #held = new LRUCache<string, Held>({ max: REMEMBERED });
   /** Leases whose last write has failed or is on its way. */
   readonly #behind = new Set<Held>();
   #retryAt = 0;
 
-  constructor(store: Store, durationMs: number) {
-    this.#store = store;
-    this.#durationMs = durationMs;
-  }
+  constructor(
+    private readonly store: Store,
+    private readonly durationMs: number,
+  ) {}
 
   /** Forgets a lease that has run out, and tells whether it did. */
   lapse(id: string): boolean {
@@ -42,22 +40,22 @@ export class ReadLeases {
 
   async take(checkpoint: Checkpoint): Promise<void> {
     if (!this.lapse(checkpoint.snapshot_id) && this.#held.has(checkpoint.snapshot_id)) return;
-    const [now, seconds] = [Date.now(), padded(Math.min(UNREAD_MS, this.#durationMs))];
-    const lease = await hold(this.#store, checkpoint, { purpose: 'serve', seconds, holder: this.#holder });
+    const [now, seconds] = [Date.now(), padded(Math.min(UNREAD_MS, this.durationMs))];
+    const lease = await hold(this.store, checkpoint, { purpose: 'serve', seconds, holder: this.#holder });
     this.#held.set(checkpoint.snapshot_id, { lease, endsAt: endOf(now, seconds), wantedUntil: 0, writing: false });
   }
 
   read(id: string): void {
     const held = this.#held.get(id);
     if (!held) return;
-    held.wantedUntil = Date.now() + this.#durationMs;
+    held.wantedUntil = Date.now() + this.durationMs;
     this.#extend(held, held.wantedUntil);
   }
 
   /** To be called now and then: keeps the served checkpoint, and repeats the writes that failed. */
   tend(servedId: string): void {
     const served = this.#held.get(servedId);
-    if (served) this.#extend(served, Date.now() + Math.min(UNREAD_MS, this.#durationMs));
+    if (served) this.#extend(served, Date.now() + Math.min(UNREAD_MS, this.durationMs));
     for (const held of this.#behind) {
       if (held.wantedUntil > Math.max(held.endsAt, Date.now())) this.#extend(held, held.wantedUntil);
       else this.#behind.delete(held);
@@ -79,7 +77,7 @@ export class ReadLeases {
     const any = this.#held.size > 0;
     this.#held.clear();
     this.#behind.clear();
-    if (any) await releaseLeases(this.#store, this.#holder);
+    if (any) await releaseLeases(this.store, this.#holder);
   }
 
   #extend(held: Held, until: number): void {

@@ -5,8 +5,7 @@ import { listPins } from '../../catalog/pin.js';
 import { type Activity, readActivity } from '../../runner/activity.js';
 import { highestBlock, runPosition } from '../../runner/history.js';
 import { readPrunedHistory } from '../../runner/pruned-history.js';
-import { findRun } from '../../runner/run.js';
-import type { RunRecord } from '../../runner/run-record.js';
+import { findRun, type RunRecord } from '../../runner/run.js';
 import { hasSchema } from '../../store/schema.js';
 import type { Store } from '../../store/store.js';
 

@@ -1,21 +1,23 @@
 import { isDeepStrictEqual } from 'node:util';
 import { readProofs } from '../../catalog/catalog.js';
-import { type HeaderSummary, type Manifest, summarizeHeader } from '../../catalog/manifest.js';
-import { addressesOf } from '../../chain/addresses.js';
+import { type HeaderSummary, type Manifest, summarizeHeader, trackedAccount } from '../../catalog/manifest.js';
+import { addressesOf } from '../../chain/accounts.js';
 import { VerificationError } from '../../chain/errors.js';
-import type { Hash } from '../../chain/hex.js';
+import { type Address, type Hash, type Hex, sha256 } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
-import { type ProofBundle, stateChecksum, verifyBundle } from '../../proofs/bundle.js';
+import type { ProvenAccount } from '../../proofs/account-proof.js';
+import { type ProofBundle, provenState, stateChecksum, verifyBundle } from '../../proofs/bundle.js';
 import { type AccountState, accountState } from '../../state/account-state.js';
 import type { Store } from '../../store/store.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { hashStored } from '../build/hash-stack.js';
-import { compareWithProof, MismatchError, provenState } from '../build/mismatch.js';
+import { compareWithProof, MismatchError } from '../build/mismatch.js';
 import { assertLive } from '../layers/integrity.js';
-import { readSubtreeTable, tableDigest } from '../layers/subtree-table.js';
+import { readSubtreeTable } from '../layers/subtree-table.js';
 import { withLease } from './hold.js';
 
 export interface Verified {
+  snapshot_id: string;
   header: HeaderSummary;
   state_checksum: Hash;
   accounts: string[];
@@ -23,7 +25,9 @@ export interface Verified {
 }
 
 /** What a manifest says of the state, whether it lies in the database or in an export. */
-export type StateClaim = Pick<Manifest, 'chain_id' | 'header' | 'state_checksum'> & { accounts: AccountState[] };
+export type StateClaim = Pick<Manifest, 'snapshot_id' | 'chain_id' | 'header' | 'state_checksum'> & {
+  accounts: AccountState[];
+};
 
 /** Checks everything that a manifest repeats from its proofs. `what` names the manifest. */
 export function assertMatchesProofs(claim: StateClaim, bundle: ProofBundle, what: string): void {
@@ -71,9 +75,9 @@ export function assertSlotCounts(found: StorageSummary, account: AccountState, w
   }
 }
 
-export function verified({ header, state_checksum, accounts }: StateClaim): Verified {
+export function verified({ snapshot_id, header, state_checksum, accounts }: StateClaim): Verified {
   const slot_count = accounts.reduce((sum, account) => sum + account.slot_count, 0);
-  return { header, state_checksum, accounts: addressesOf(accounts), slot_count };
+  return { snapshot_id, header, state_checksum, accounts: addressesOf(accounts), slot_count };
 }
 
 /** Reports hashed leaves against the manifest's total. */
@@ -94,15 +98,23 @@ export async function provenBundle(store: Store, manifest: Manifest): Promise<Pr
   return bundle;
 }
 
+/** A tracked account's fields and code, checked against the stored proofs. Only `verify` checks its slot counts. */
+export async function readAccount(
+  store: Store,
+  manifest: Manifest,
+  address: Address,
+): Promise<AccountState & { code: Hex }> {
+  const state = accountState(trackedAccount(manifest, address));
+  const { accounts } = await provenBundle(store, manifest);
+  const { code } = accounts.find((account) => account.address === address) as ProvenAccount;
+  return { ...state, code };
+}
+
 export const DAMAGED =
   'The stored rows were changed after publication. Restore the checkpoint from an export, or build it again.';
 
 /** Rehashes everything that a checkpoint stores, trusting none of its subtree hashes. */
-export function verifyCheckpoint(
-  store: Store,
-  id: string,
-  progress = SILENT,
-): Promise<Verified & { snapshot_id: string }> {
+export function verifyCheckpoint(store: Store, id: string, progress = SILENT): Promise<Verified> {
   return withLease(store, id, 'verify', async (checkpoint) => {
     const what = `The checkpoint ${checkpoint.snapshot_id}`;
     const bundle = await provenBundle(store, checkpoint);
@@ -113,13 +125,13 @@ export function verifyCheckpoint(
       const stored = depth === 0 ? table : await readSubtreeTable(store, address, layers);
       await assertLive(store, checkpoint, layers);
       assertStorage(table, account, bundle, what, DAMAGED);
-      if (!stored || tableDigest(stored) !== tableDigest(table)) {
+      if (!stored || sha256(stored) !== sha256(table)) {
         throw new VerificationError(
           'damaged_subtrees',
           `${what} has the right storage for ${address}, but its stored subtree hashes are damaged. Replace it with \`checkpoint --base ${checkpoint.snapshot_id} --full\`.`,
         );
       }
     }
-    return { snapshot_id: checkpoint.snapshot_id, ...verified(checkpoint) };
+    return verified(checkpoint);
   });
 }

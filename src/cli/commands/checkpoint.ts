@@ -30,13 +30,11 @@ export const define = action<Flags, CheckpointSummary>({
   example: 'checkpoint --proofs proofs.json --base latest',
   brief: briefCheckpoint,
   async run({ options, progress, store }) {
-    const { base, full, workDir, output, trustProvider } = options;
+    const { output } = options;
     const bundle = await readBundleFile(options.proofs);
     const sources = options.sources === undefined ? undefined : await readSourcesFile(options.sources);
     if (output !== undefined) await prepareOutput(output);
-    const result = summarize(
-      await createCheckpoint(await store(), { bundle, sources, base, full, workDir, trustProvider, progress }),
-    );
+    const result = summarize(await createCheckpoint(await store(), { ...options, bundle, sources, progress }));
     if (output !== undefined) await writeOutputFile(output, toJson(result));
     return result;
   },

@@ -1,6 +1,6 @@
 import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { importExport } from '../../export/import-export.js';
-import type { VerifyExportOptions } from '../../export/verify-export.js';
+import type { VerifyExportOptions } from '../../export/read-export.js';
 import { action } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 import { expectedChecksumOption, expectedHashOption } from '../options/proofs.js';

@@ -15,7 +15,7 @@ export const define = action<{ address?: Address }, CheckpointSummary | AccountS
     const checkpoint = await findCheckpoint(store, id);
     if (address === undefined) return summarize(checkpoint);
     // The proof checker is slow to load, and a summary has no use for it.
-    const { readAccount } = await import('../../checkpoint/read/account.js');
+    const { readAccount } = await import('../../checkpoint/read/verify.js');
     return { snapshot_id: checkpoint.snapshot_id, ...(await readAccount(store, checkpoint, address)) };
   },
 });

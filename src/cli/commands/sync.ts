@@ -1,25 +1,49 @@
-import type { CheckpointSummary } from '../../catalog/manifest.js';
+import { type Checkpoint, type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
+import type { RunMetrics } from '../../runner/metrics.js';
 import { openStore } from '../../store/open.js';
+import type { Store } from '../../store/store.js';
+import { type FollowOptions, follow } from '../../sync/follower.js';
+import { sync } from '../../sync/sync.js';
 import { action, type Context } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 import { explain } from '../failure.js';
 import { openMetrics } from '../options/run.js';
+import { listenOptions } from '../options/serve.js';
 import { addSyncFlags, type SyncFlags, syncOptions } from '../options/sync.js';
 import { readSyncConfig } from '../options/sync-config.js';
 import { progressDisplay } from '../progress-display.js';
-import { syncChain } from '../sync-chain.js';
 
 type Flags = SyncFlags & { config?: string };
+
+/** Runs one chain's sync as its flags say, and returns what to print. */
+async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics?: RunMetrics): Promise<object> {
+  const options: FollowOptions = {
+    ...flags,
+    onBatch: (activity, blocks) => metrics?.observe(store.database, activity, blocks),
+    onRetire: () => metrics?.forget(store.database),
+  };
+  if (!flags.follow) {
+    const { checkpoint, onboarded } = await sync(store, options);
+    return { ...summarize(checkpoint), onboarded };
+  }
+  let last: Checkpoint | undefined;
+  if (flags.serve) {
+    const { followAndServe } = await import('../../library/follow-and-serve.js');
+    const onListening = (url: string): void => flags.progress?.note(`Serving on ${url}`);
+    // The checkpoints keep the fork, and know when the chain has outgrown it.
+    const listen = listenOptions({ ...flags, fork: undefined });
+    last = await followAndServe(store, { ...options, listen, metrics, onListening });
+  } else {
+    last = await follow(store, options);
+  }
+  return last ? summarize(last) : { snapshot_id: null };
+}
 
 async function syncOne({ options, progress, finished, store, stopSignal }: Context<Flags>): Promise<object> {
   const parsed = await syncOptions(options);
   const metrics = await openMetrics(options.metricsPort, finished);
-  return syncChain(await store(), options, parsed, {
-    progress,
-    metrics,
-    signal: options.follow ? stopSignal() : undefined,
-  });
+  return syncChain(await store(), { ...parsed, progress, signal: options.follow ? stopSignal() : undefined }, metrics);
 }
 
 /** Every chain runs to its own end. The exit code is that of the first to fail. */
@@ -29,7 +53,7 @@ async function syncAll({ options, finished, stopSignal }: Context<Flags>, config
       const { database, checkpointDatabase = database } = flags;
       try {
         const store = openStore({ database, checkpointDatabase, budgetBytes: options.budgetBytes });
-        return { flags, store, parsed: await syncOptions(flags) };
+        return { store, flags: await syncOptions(flags) };
       } catch (cause) {
         if (!(cause instanceof InputError)) throw cause;
         throw new InputError(cause.code, `${config}, chains[${at}]: ${cause.message}`, { cause });
@@ -38,11 +62,11 @@ async function syncAll({ options, finished, stopSignal }: Context<Flags>, config
   );
   const metrics = await openMetrics(options.metricsPort, finished);
   const signal = chains.some(({ flags }) => flags.follow) ? stopSignal() : undefined;
-  const results = chains.map(async ({ flags, store, parsed }) => {
+  const results = chains.map(async ({ flags, store }) => {
     const { database } = store;
     const progress = progressDisplay(database);
     try {
-      return { database, ...(await syncChain(store, flags, parsed, { progress, metrics, signal })) };
+      return { database, ...(await syncChain(store, { ...flags, progress, signal }, metrics)) };
     } catch (error) {
       const { message, exitCode } = explain(error);
       progress.note(`error: ${message}`);

@@ -73,10 +73,7 @@ export function addRunFlags(command: Command): Command {
 /** Serves metrics until `until` is aborted, if a port is given. */
 export async function openMetrics(port: number | undefined, until: AbortSignal): Promise<RunMetrics | undefined> {
   if (port === undefined) return undefined;
-  const [{ runMetrics }, { serveMetrics }] = await Promise.all([
-    import('../../runner/metrics.js'),
-    import('../../runner/metrics-server.js'),
-  ]);
+  const { runMetrics, serveMetrics } = await import('../../runner/metrics.js');
   const metrics = runMetrics();
   await serveMetrics(metrics.registry, port, until);
   return metrics;
@@ -84,7 +81,6 @@ export async function openMetrics(port: number | undefined, until: AbortSignal):
 
 export async function ingestOptions(context: Context<RunFlags>): Promise<IngestOptions> {
   const { options, progress, finished } = context;
-  const { startBlock, stopBlock, stateDir, partitionBlocks, adopt, reorgLookback } = options;
   const { database, checkpointDatabase } = (await context.store()).connection.settings;
   const chain = resolveChain(options.chain, options.cancunTime);
   const accounts = await readAccounts(options.accounts, () => chain.id);
@@ -93,14 +89,9 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
   if (options.source === 'substreams') setFlagsFromString('--heap-growing-percent=600');
   const metrics = await openMetrics(options.metricsPort, finished);
   return {
+    ...options,
     chain,
     accounts,
-    startBlock,
-    stopBlock,
-    stateDir,
-    partitionBlocks,
-    adopt,
-    reorgLookback,
     checkpointDatabase,
     progress,
     source: await openSource({ ...options, name: options.source, rpc: rpcUrl(options) }, chain),

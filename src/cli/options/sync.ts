@@ -57,7 +57,7 @@ export function addSyncFlags(command: Command): Command {
   return addServeFlags(command);
 }
 
-export async function syncOptions(flags: SyncFlags): Promise<FollowOptions> {
+export async function syncOptions(flags: SyncFlags): Promise<SyncFlags & FollowOptions> {
   if (flags.accounts === undefined)
     throw new InputError('no_accounts', 'sync needs --accounts, or a --config that lists them.');
   if (flags.endpoint !== undefined && flags.source === undefined) {

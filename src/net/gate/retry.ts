@@ -1,6 +1,5 @@
 import pRetry from 'p-retry';
-import type { ErrorCode } from '../../chain/error-codes.js';
-import { EvmStateError, UnreachableError } from '../../chain/errors.js';
+import { type ErrorCode, EvmStateError, UnreachableError } from '../../chain/errors.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import type { Gate } from './gate.js';
 

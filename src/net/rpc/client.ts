@@ -1,6 +1,6 @@
-import { setMaxListeners } from 'node:events';
 import { codeOf } from '../../chain/errors.js';
 import type { Progress } from '../../chain/progress.js';
+import { abortScope } from '../../chain/scope.js';
 import { gateFor } from '../gate/gate.js';
 import { openHttp, readText } from '../gate/http.js';
 import { retrier } from '../gate/retry.js';
@@ -29,8 +29,7 @@ const isBatchable = (method: string) => !isHeavy(method) || method === 'debug_tr
 
 /** A JSON-RPC client over HTTP, behind the endpoint's gate. */
 export function openRpc(url: string, options: RpcOptions = {}): Rpc {
-  const signal = AbortSignal.any(options.signal ? [options.signal] : []);
-  setMaxListeners(0, signal);
+  const { signal } = abortScope(options.signal);
   const http = openHttp(url, 'rpc');
   const gate = gateFor(http.origin);
   const retrying = retrier(gate, { ...options, signal });

@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import type { ErrorCode } from '../../chain/error-codes.js';
-import { UnreachableError } from '../../chain/errors.js';
+import { type ErrorCode, UnreachableError } from '../../chain/errors.js';
 import { Setback } from '../gate/retry.js';
 import { nodeText, RpcError } from './rpc.js';
 

@@ -2,7 +2,7 @@ import pRetry from 'p-retry';
 import * as z from 'zod';
 import { UnreachableError } from '../../chain/errors.js';
 import type { Hash, Hex } from '../../chain/hex.js';
-import { countSchema, firstIssue, hashSchema, quantitySchema } from '../../chain/schemas.js';
+import { countSchema, hashSchema, parseOr, quantitySchema } from '../../chain/schemas.js';
 import { redact } from '../../chain/secrets.js';
 
 /** A JSON-RPC endpoint. Requests made together may travel together. */
@@ -13,22 +13,24 @@ export interface Rpc {
 
 /** A node's own error reply to one call. */
 export class RpcError extends UnreachableError {
-  readonly rpcCode: number | undefined;
   /** What the node said, without secrets. */
   readonly text: string;
 
-  constructor(method: string, rpcCode: number | undefined, said: string) {
+  constructor(
+    method: string,
+    readonly rpcCode: number | undefined,
+    said: string,
+  ) {
     const text = nodeText(said);
     const number = rpcCode === undefined ? '' : ` (code ${rpcCode})`;
     super('rpc_error', `The node refused ${method}${number}: "${text}". Try again, or use another endpoint.`);
-    this.rpcCode = rpcCode;
     this.text = text;
   }
 }
 
 /** A node's words as one short line. Secrets go first, since cutting could leave half of one unrecognised. */
-export function nodeText(said: string): string {
-  return redact(said).replace(/\s+/g, ' ').trim().slice(0, 300);
+export function nodeText(said: string, most = 300): string {
+  return redact(said).replace(/\s+/g, ' ').trim().slice(0, most);
 }
 
 export const toQuantity = (value: number | bigint): Hex => `0x${value.toString(16)}`;
@@ -38,10 +40,9 @@ export const smallQuantitySchema: z.ZodType<number, string> = quantitySchema.tra
 
 /** Checks a node's reply; `what` names it in the error. */
 export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, what: string): T {
-  const result = schema.safeParse(reply);
-  if (result.success) return result.data;
-  const issue = nodeText(firstIssue(result.error));
-  throw new UnreachableError('bad_reply', `The node sent a malformed ${what} (${issue}). Use another endpoint.`);
+  const malformed = (issue: string) =>
+    new UnreachableError('bad_reply', `The node sent a malformed ${what} (${nodeText(issue)}). Use another endpoint.`);
+  return parseOr(schema, reply, malformed);
 }
 
 const METHOD_NOT_FOUND = -32601;
@@ -60,6 +61,9 @@ const NOT_SEEN = /(header|block|resource)\b.*\bnot found|unknown block|not curre
 
 /** Whether the node says that it does not know the block. */
 export const isUnseen = (error: unknown): boolean => error instanceof RpcError && NOT_SEEN.test(error.text);
+
+/** Backends of one provider have been seen about 25 blocks apart, which is 11 s on BSC. */
+export const LAG_PATIENCE_MS = 15_000;
 
 /** For p-retry, where the next call may reach another backend of the same provider. */
 export const QUICK_BACKOFF = { retries: Number.POSITIVE_INFINITY, minTimeout: 100, maxTimeout: 2000 };
@@ -122,4 +126,10 @@ export async function readFinalized(
   });
   if (block === null) throw missing('');
   return { number: parseReply(z.object({ number: smallQuantitySchema }), block, 'block').number, block };
+}
+
+/** The newest block that counts as final: the finalized one, or the head less the confirmations. */
+export async function readFinal(rpc: Rpc, confirmations: number | undefined, signal: AbortSignal) {
+  if (confirmations === undefined) return readFinalized(rpc, { signal });
+  return { number: (await readHeight(rpc)) - confirmations, block: undefined };
 }

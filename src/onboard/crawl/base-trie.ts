@@ -10,27 +10,24 @@ const bucketAt = (path: string, depth: number, filler: string): number =>
 
 /** An account's storage in the checkpoint that a refetch starts from. Only the buckets asked about are read. */
 export class BaseTrie {
-  readonly root: Hash;
-  readonly #trie: StorageTrie;
-
-  private constructor(root: Hash, trie: StorageTrie) {
-    this.root = root;
-    this.#trie = trie;
-  }
+  private constructor(
+    readonly root: Hash,
+    private readonly trie: StorageTrie,
+  ) {}
 
   static async open(view: StateView, address: Address): Promise<BaseTrie> {
     return new BaseTrie((await view.account(address)).storageRoot, view.trieOf(address));
   }
 
   nodeAt(path: string): Promise<TrieNode | undefined> {
-    return this.#trie.nodeAt(path);
+    return this.trie.nodeAt(path);
   }
 
   /** The leaf records whose keys begin with `path`, in chunks that must not be changed. */
   async *leavesUnder(path: string): AsyncGenerator<Buffer> {
-    const table = await this.#trie.table();
+    const table = await this.trie.table();
     const buckets = table.buckets(bucketAt(path, table.depth, '0'), bucketAt(path, table.depth, 'f') + 1);
-    for await (const chunk of this.#trie.scan(buckets, buckets.length === 1)) {
+    for await (const chunk of this.trie.scan(buckets, buckets.length === 1)) {
       yield recordsUnder(chunk, LEAF_BYTES, path);
     }
   }
@@ -39,10 +36,10 @@ export class BaseTrie {
   async probesFor(paths: readonly string[]): Promise<Map<string, Probe>> {
     const probes = new Map<string, Probe>();
     if (paths.length === 0) return probes;
-    const { depth } = await this.#trie.table();
+    const { depth } = await this.trie.table();
     const deep = paths.filter((path) => path.length >= depth).sort();
     let next = 0;
-    for await (const chunk of this.#trie.scan([...new Set(deep.map((path) => bucketAt(path, depth, '0')))], true)) {
+    for await (const chunk of this.trie.scan([...new Set(deep.map((path) => bucketAt(path, depth, '0')))], true)) {
       if (chunk.length === 0) continue;
       const lastKey = chunk.toString('hex', chunk.length - LEAF_BYTES, chunk.length - LEAF_BYTES + 32);
       for (let path = deep[next]; path !== undefined && path <= lastKey; path = deep[++next]) {

@@ -1,4 +1,4 @@
-import { addressesOf, listAddresses } from '../../chain/addresses.js';
+import { addressesOf, listAddresses } from '../../chain/accounts.js';
 import { InputError, UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build/build.js';

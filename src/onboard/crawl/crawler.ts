@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { addressesOf } from '../../chain/addresses.js';
+import { addressesOf } from '../../chain/accounts.js';
 import type { Header } from '../../chain/header.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
@@ -64,19 +64,17 @@ const isOpen = (walk: TrieWalk): boolean => walk.open.size > 0;
 /** Completes some accounts' tries: finds a probe for each unseen node, and asks the node while the search goes on. */
 export class Crawler {
   readonly walks: TrieWalk[] = [];
-  readonly book: ProbeBook;
   readonly miner: Miner;
   readonly prober: Prober;
-  readonly #context: CrawlContext;
-  readonly #likely: LikelySlots;
   /** Probes that were searched for or came from the base. */
   readonly #found = new ProbeIndex();
   #notedNibbles = SLOW_PROBE_NIBBLES - 1;
 
-  private constructor(context: CrawlContext, book: ProbeBook, likely: LikelySlots) {
-    this.#context = context;
-    this.#likely = likely;
-    this.book = book;
+  private constructor(
+    private readonly context: CrawlContext,
+    readonly book: ProbeBook,
+    private readonly likely: LikelySlots,
+  ) {
     this.prober = new Prober(context.rpc);
     this.miner = new Miner(context.signal, (prefix, slot) => {
       for (const probe of probesOf([slot])) {
@@ -101,14 +99,14 @@ export class Crawler {
 
   /** A slot whose hash begins with the prefix. For a whole key, that is the key's own slot. */
   slotFor(prefix: string): Hash | undefined {
-    return (this.#likely.find(prefix) ?? this.#found.find(prefix) ?? this.book.find(prefix))?.slot;
+    return (this.likely.find(prefix) ?? this.#found.find(prefix) ?? this.book.find(prefix))?.slot;
   }
 
   /** Returns once no node under the accounts' roots is unseen. If it throws, the search goes on until it is stopped. */
   async complete(header: Header, accountOf: (address: Address) => ProvenAccount): Promise<void> {
     for (const walk of this.walks) await walk.moveTo(accountOf(walk.address).storageRoot);
     while (this.walks.some(isOpen)) {
-      this.#context.signal.throwIfAborted();
+      this.context.signal.throwIfAborted();
       this.#assertFits();
       const active = this.walks.filter(isOpen).slice(0, ACCOUNTS_AT_ONCE);
       for (const walk of active) await this.#takeProbesFromBase(walk);
@@ -189,7 +187,7 @@ export class Crawler {
   }
 
   #report(searched: readonly string[]): void {
-    const { progress } = this.#context;
+    const { progress } = this.context;
     const longest = searched.reduce((most, { length }) => Math.max(most, length), 0);
     if (longest > this.#notedNibbles) {
       progress.note(`A trie node lies ${longest} nibbles deep: its probe takes about ${count(16 ** longest)} hashes.`);

@@ -20,8 +20,6 @@ const bookSchema = z.object({
 
 /** The probes that took long to find, kept on disk. A probe is good for every account, block and chain. */
 export class ProbeBook {
-  readonly #path: string;
-  readonly #progress: Progress;
   /** By the prefix that was searched for, oldest first. */
   #probes = new Map<string, Probe>();
   #index = new ProbeIndex();
@@ -29,22 +27,22 @@ export class ProbeBook {
   #isSaveQueued = false;
   #hasWarned = false;
 
-  private constructor(path: string, progress: Progress) {
-    this.#path = path;
-    this.#progress = progress;
-  }
+  private constructor(
+    private readonly path: string,
+    private readonly progress: Progress,
+  ) {}
 
   /** Every slot is hashed again. A file that cannot be used costs only the search for what it held. */
   static async open(workDir: string, progress: Progress): Promise<ProbeBook> {
     const book = new ProbeBook(join(workDir, 'probes.json'), progress);
     try {
-      const { probes } = bookSchema.parse(JSON.parse(await readFile(book.#path, 'utf8')));
+      const { probes } = bookSchema.parse(JSON.parse(await readFile(book.path, 'utf8')));
       for (const [at, probe] of probesOf(probes.map(([, slot]) => slot)).entries()) {
         const [prefix] = probes[at] as [string, Hash];
         if (probe.key.startsWith(prefix)) book.#enter(prefix, probe);
       }
     } catch (error) {
-      if (codeOf(error) !== 'ENOENT') progress.note(`Ignoring ${book.#path}: it is unreadable or of another version.`);
+      if (codeOf(error) !== 'ENOENT') progress.note(`Ignoring ${book.path}: it is unreadable or of another version.`);
     }
     return book;
   }
@@ -71,7 +69,7 @@ export class ProbeBook {
   async discard(): Promise<void> {
     this.#reset([]);
     await this.#saving;
-    await rm(this.#path, { force: true });
+    await rm(this.path, { force: true });
   }
 
   #enter(prefix: string, probe: Probe): void {
@@ -93,10 +91,10 @@ export class ProbeBook {
     this.#isSaveQueued = false;
     const probes = [...this.#probes].map(([prefix, { slot }]) => [prefix, slot]);
     try {
-      await mkdir(dirname(this.#path), { recursive: true });
-      await replaceFile(this.#path, JSON.stringify({ version: 1, probes }));
+      await mkdir(dirname(this.path), { recursive: true });
+      await replaceFile(this.path, JSON.stringify({ version: 1, probes }));
     } catch (error) {
-      if (!this.#hasWarned) this.#progress.note(`A restart would repeat the search for probes: ${messageOf(error)}`);
+      if (!this.#hasWarned) this.progress.note(`A restart would repeat the search for probes: ${messageOf(error)}`);
       this.#hasWarned = true;
     }
   }

@@ -1,14 +1,12 @@
 import * as z from 'zod';
-import type { ErrorCode } from '../../chain/error-codes.js';
-import { codeOf, hasCode, UnreachableError, VerificationError } from '../../chain/errors.js';
+import { codeOf, type ErrorCode, hasCode, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Hash, type Hex, keccak, toBytes } from '../../chain/hex.js';
 import { bytesSchema, wordSchema } from '../../chain/schemas.js';
 import { isUnseen, parseReply, type Rpc, RpcError, readCanonicalHash } from '../../net/rpc/rpc.js';
-import { MAX_PROOF_NODES, type ProvenLeaf } from '../../proofs/account-proof.js';
+import { MAX_PROOF_NODES, type ProvenLeaf, proveSlot } from '../../proofs/account-proof.js';
 import { NodeSet } from '../../proofs/node-set.js';
 import { requestProof } from '../../proofs/request-proof.js';
-import { proveSlot } from '../../proofs/storage-proof.js';
 import { WindowMoved } from '../storage-fetcher.js';
 import type { NodesByHash } from './trie-walk.js';
 
@@ -32,12 +30,9 @@ export class Prober {
   /** Calls of eth_getProof so far. */
   requests = 0;
   keysPerRequest = MOST_KEYS;
-  readonly #rpc: Rpc;
   #fullBatches = 0;
 
-  constructor(rpc: Rpc) {
-    this.#rpc = rpc;
-  }
+  constructor(private readonly rpc: Rpc) {}
 
   /**
    * The nodes on the paths of the slots in `proven`. The other slots should be asked for again: `keysPerRequest` has
@@ -67,7 +62,7 @@ export class Prober {
       }
     } catch (cause) {
       // Proofs are asked for by height, and a block that has only confirmations can be replaced.
-      const hash = await readCanonicalHash(this.#rpc, header.number).catch(() => undefined);
+      const hash = await readCanonicalHash(this.rpc, header.number).catch(() => undefined);
       if (hash === undefined || hash === header.hash) throw cause;
       throw new WindowMoved(`The node has replaced block ${header.number}. Try again.`, { cause });
     }
@@ -95,7 +90,7 @@ export class Prober {
   async #request(header: Header, { address }: ProvenLeaf, slots: readonly Hash[]): Promise<unknown> {
     const ask = (keys: readonly Hash[]): Promise<unknown> => {
       this.requests++;
-      return requestProof(this.#rpc, header, address, keys);
+      return requestProof(this.rpc, header, address, keys);
     };
     const moved = (error: unknown): never => {
       throw codeOf(error) === 'proof_refused' ? new WindowMoved((error as Error).message, { cause: error }) : error;

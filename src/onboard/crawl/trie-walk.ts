@@ -20,7 +20,6 @@ const NO_NODES: NodesByHash = new Map();
 
 /** What is known of one account's storage trie. A node gets in only under the reference that its parent holds. */
 export class TrieWalk {
-  readonly address: Address;
   readonly base: BaseTrie | undefined;
   root: Hash | undefined;
   /** By path, the nodes under `root` that are known and differ from the base's. */
@@ -33,8 +32,10 @@ export class TrieWalk {
   #earlier = new Map<string, CrawlNode>();
   readonly #onLeaf: WalkOptions['onLeaf'];
 
-  constructor(address: Address, { base, onLeaf }: WalkOptions = {}) {
-    this.address = address;
+  constructor(
+    readonly address: Address,
+    { base, onLeaf }: WalkOptions = {},
+  ) {
     this.base = base;
     this.#onLeaf = onLeaf;
   }

@@ -1,17 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import { type Changes, unpackChanges } from '../../chain/block-state.js';
-import type { Chain } from '../../chain/chains.js';
 import type { Header } from '../../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, keccak, toBytes, ZERO_HASH } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
 import { hashSchema } from '../../chain/schemas.js';
 import { isRefusal } from '../../net/gate/retry.js';
 import { headerFromBlock } from '../../net/rpc/block-header.js';
-import { isUnseen, parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from '../../net/rpc/rpc.js';
+import { isUnseen, parseReply, RpcError, requestPatiently, toQuantity } from '../../net/rpc/rpc.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
-import { checkReply, requestProof } from '../../proofs/request-proof.js';
+import { requestLeaf } from '../../proofs/request-proof.js';
 import { fetchHeader, fetchTracedBlock } from '../../sources/rpc/traced-block.js';
+import type { ChainNode } from '../context.js';
 import { WindowMoved } from '../storage-fetcher.js';
 import { type Entry, type Page, requestPage, UselessRange } from './page.js';
 
@@ -49,20 +49,16 @@ function remembered<T>(compute: (number: number) => Promise<T>): (number: number
  * changed since, and otherwise with the traced writes from there on. The build's root check judges the result.
  */
 export class Anchors {
-  readonly #node: { rpc: Rpc; chain: Chain; signal: AbortSignal };
-  readonly #header: Header;
   readonly #accounts: ReadonlySet<Address>;
   readonly #childDeadline: number;
   #child: Promise<Hash | undefined> | undefined;
 
   constructor(
-    node: { rpc: Rpc; chain: Chain; signal: AbortSignal },
-    header: Header,
+    private readonly node: Pick<ChainNode, 'rpc' | 'chain' | 'signal'>,
+    private readonly header: Header,
     accounts: readonly Address[],
     childWaitMs: number,
   ) {
-    this.#node = node;
-    this.#header = header;
     this.#accounts = new Set(accounts);
     this.#childDeadline = performance.now() + childWaitMs;
   }
@@ -78,16 +74,16 @@ export class Anchors {
     const earlier = await this.#earlier(account);
     if (earlier) return earlier;
     while (performance.now() < this.#childDeadline) {
-      await sleep(POLL_MS, undefined, { signal: this.#node.signal });
+      await sleep(POLL_MS, undefined, { signal: this.node.signal });
       this.#child = this.#readChild();
       if (await this.#child) return this.find(account);
     }
-    throw new WindowMoved(`it needs a block after ${this.#header.number}, and the chain has made none`);
+    throw new WindowMoved(`it needs a block after ${this.header.number}, and the chain has made none`);
   }
 
   async #readChild(): Promise<Hash | undefined> {
-    const { number, hash } = this.#header;
-    const reply = await this.#node.rpc
+    const { number, hash } = this.header;
+    const reply = await this.node.rpc
       .request('eth_getBlockByNumber', [toQuantity(number + 1), false])
       .catch((error) => (isUnseen(error) ? null : Promise.reject(error)));
     const child = parseReply(childSchema, reply, `block ${number + 1}`);
@@ -95,14 +91,14 @@ export class Anchors {
   }
 
   async #atChild(block: Hash, { address, storageRoot }: ProvenLeaf): Promise<Anchor> {
-    const first = await requestPage(this.#node.rpc, block, address, ZERO_HASH, FIRST_PAGE);
+    const first = await requestPage(this.node.rpc, block, address, ZERO_HASH, FIRST_PAGE);
     assertFilled(first, storageRoot);
     return { block, first, writes: [] };
   }
 
   async #earlier({ address, storageRoot }: ProvenLeaf): Promise<Anchor | undefined> {
-    const { rpc } = this.#node;
-    const top = this.#header.number;
+    const { rpc } = this.node;
+    const top = this.header.number;
     for (let number = top; number > Math.max(top - LOOKBACK_BLOCKS, 0); number--) {
       const block = (await this.#headerAt(number)).hash;
       const first = await requestPage(rpc, block, address, ZERO_HASH, FIRST_PAGE).catch((error) =>
@@ -110,7 +106,7 @@ export class Anchors {
       );
       if (!first) continue;
       const parent = await this.#headerAt(number - 1);
-      const before = checkReply(parent, address, await requestProof(rpc, parent, address));
+      const before = await requestLeaf(rpc, parent, address);
       assertFilled(first, before.storageRoot);
       if (before.storageRoot === storageRoot) return { block, first, writes: [] };
       return this.#withWrites({ block, first, writes: [] }, address, number).catch((error) => {
@@ -122,10 +118,10 @@ export class Anchors {
   }
 
   async #withWrites({ block, first }: Anchor, address: Address, from: number): Promise<Anchor> {
-    assertTraceable(this.#node.chain, [address]);
+    assertTraceable(this.node.chain, [address]);
     const values = new Map<Hash, Hash>();
     let isWiped = false;
-    for (let number = from; number <= this.#header.number; number++) {
+    for (let number = from; number <= this.header.number; number++) {
       const { storage, deleted } = await this.#changesOf(number);
       if (deleted.includes(address)) {
         values.clear();
@@ -138,13 +134,13 @@ export class Anchors {
   }
 
   readonly #headerAt = remembered(async (number): Promise<Header> => {
-    if (number === this.#header.number) return this.#header;
+    if (number === this.header.number) return this.header;
     const params = [toQuantity(number), false];
-    return headerFromBlock(await requestPatiently(this.#node.rpc, 'eth_getBlockByNumber', params));
+    return headerFromBlock(await requestPatiently(this.node.rpc, 'eth_getBlockByNumber', params));
   });
 
   readonly #changesOf = remembered(async (number): Promise<Changes> => {
-    const tracing = { ...this.#node, accounts: this.#accounts, mayReorg: false };
+    const tracing = { ...this.node, accounts: this.#accounts, mayReorg: false };
     return unpackChanges(await fetchTracedBlock(tracing, await fetchHeader(tracing, number)));
   });
 }

@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import pMap from 'p-map';
-import type { LayerRef } from '../../catalog/manifest.js';
-import { addressesOf } from '../../chain/addresses.js';
+import { addressesOf } from '../../chain/accounts.js';
 import { codeOf, messageOf, UnreachableError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash } from '../../chain/hex.js';
@@ -12,6 +11,7 @@ import { isUnanswered } from '../../net/gate/retry.js';
 import { isUnoffered, type Rpc, RpcError } from '../../net/rpc/rpc.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
+import type { Findings } from '../choose-method.js';
 import type { ChainNode, OnboardContext } from '../context.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
 import { Anchors } from './anchor.js';
@@ -52,12 +52,11 @@ export async function probeRange(
   context: ChainNode,
   header: Header,
   account: ProvenAccount,
-): Promise<{ available: true; hasKeys: boolean } | { available: false; reason: string }> {
+): ReturnType<Findings['range']> {
   if (account.storageRoot === EMPTY_ROOT) return { available: true, hasKeys: true };
-  const { chain, signal } = context;
   const rpc = context.probe({ patienceMs: PROBE.patienceMs, timeoutMs: PROBE.timeoutMs });
   try {
-    const anchors = new Anchors({ rpc, chain, signal }, header, [account.address], PROBE.childWaitMs);
+    const anchors = new Anchors({ ...context, rpc }, header, [account.address], PROBE.childWaitMs);
     const { first } = await anchors.find(account);
     return { available: true, hasKeys: first.entries.every(({ slot }) => slot !== undefined) };
   } catch (error) {
@@ -67,13 +66,7 @@ export async function probeRange(
 }
 
 /** Gets whole storage from debug_storageRangeAt. */
-export function rangeFetcher(context: RangeContext, accounts: Address[]): StorageFetcher {
-  return new RangeFetcher(context, accounts);
-}
-
-class RangeFetcher implements StorageFetcher {
-  readonly #context: RangeContext;
-  readonly #accounts: Address[];
+export class RangeFetcher implements StorageFetcher {
   readonly #spool: Spool;
   /** The accounts whose dump in the spool is complete, with the root that it should have. */
   readonly #dumps = new Map<Address, { root: Hash; writes: Entry[] }>();
@@ -81,28 +74,28 @@ class RangeFetcher implements StorageFetcher {
   #slots = 0;
   #refusedBlocks = 0;
 
-  constructor(context: RangeContext, accounts: Address[]) {
-    this.#context = context;
-    this.#accounts = accounts;
+  constructor(
+    private readonly context: RangeContext,
+    private readonly accounts: Address[],
+  ) {
     this.#spool = new Spool(context.store, join(context.workDir, 'range'));
   }
 
   readonly #rpc: Rpc = {
     request: (method, params) => {
       this.#requests++;
-      return this.#context.rpc.request(method, params);
+      return this.context.rpc.request(method, params);
     },
   };
 
   async reach(bundle: ProofBundle): Promise<void> {
-    const { chain, signal } = this.#context;
     // A killed process may have left its spool.
     if (this.#dumps.size === 0) await this.#spool.remove();
-    const own = new Set(this.#accounts);
+    const own = new Set(this.accounts);
     const due = bundle.accounts.filter(
       ({ address, storageRoot }) => own.has(address) && this.#dumps.get(address)?.root !== storageRoot,
     );
-    const anchors = new Anchors({ rpc: this.#rpc, chain, signal }, bundle.header, this.#accounts, CHILD_WAIT_MS);
+    const anchors = new Anchors({ ...this.context, rpc: this.#rpc }, bundle.header, this.accounts, CHILD_WAIT_MS);
     const failures = new Map<Address, unknown>();
     const isBlockRefused = (): boolean => failures.size >= ACCOUNTS_AT_ONCE;
     const dump = async (account: ProvenAccount): Promise<void> => {
@@ -131,7 +124,7 @@ class RangeFetcher implements StorageFetcher {
 
   async #dump(anchors: Anchors, account: ProvenAccount): Promise<void> {
     const { address, storageRoot: root } = account;
-    const { requireSlots, progress } = this.#context;
+    const { requireSlots, progress } = this.context;
     this.#dumps.delete(address);
     await this.#spool.reset(address);
     const anchor = root === EMPTY_ROOT ? undefined : await anchors.find(account);
@@ -149,17 +142,14 @@ class RangeFetcher implements StorageFetcher {
   }
 
   async stage({ store, newLayer }: Build): Promise<Staged[]> {
-    const accounts = this.#accounts;
+    const accounts = this.accounts;
     const writesOf = (address: Address): Entry[] => this.#dumps.get(address)?.writes ?? [];
-    async function write(
-      leavesOf: (address: Address) => AsyncIterable<Uint8Array> | Uint8Array[],
-    ): Promise<Map<Address, LayerRef>> {
-      return writeLayer(store, newLayer(), async (add) => {
+    const write = (leavesOf: (address: Address) => AsyncIterable<Uint8Array> | Uint8Array[]) =>
+      writeLayer(store, newLayer(), async (add) => {
         for (const address of accounts) {
-          for await (const leaves of leavesOf(address)) if (leaves.length > 0) await add(address, leaves);
+          for await (const leaves of leavesOf(address)) await add(address, leaves);
         }
       });
-    }
     const dumped = await write((address) => this.#spool.read(address));
     const written = await write((address) => [toLeaves(address, writesOf(address))]);
 
@@ -178,7 +168,7 @@ class RangeFetcher implements StorageFetcher {
         layer: shares.get(address),
         suspects: written.has(address) ? [...SUSPECTS, TRACE_SUSPECT] : SUSPECTS,
       })),
-      cancunTime: this.#context.chain.cancunTime,
+      cancunTime: this.context.chain.cancunTime,
     };
     return [staged];
   }

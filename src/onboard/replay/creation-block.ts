@@ -7,7 +7,7 @@ import { isRefusal } from '../../net/gate/retry.js';
 import { headerFromBlock } from '../../net/rpc/block-header.js';
 import { parseReply, type Rpc, toQuantity } from '../../net/rpc/rpc.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
-import { checkReply, requestAccount, requestProof } from '../../proofs/request-proof.js';
+import { requestAccount, requestLeaf } from '../../proofs/request-proof.js';
 import { openPortal } from '../../sources/portal/client.js';
 import { assertDataset, defaultDatasetUrl } from '../../sources/portal/dataset.js';
 import { scanPortal } from '../../sources/portal/scan.js';
@@ -51,7 +51,7 @@ function unlessRefused<T>(answer: Promise<T>): Promise<T | undefined> {
 
 async function leafAt(rpc: Rpc, number: number, address: Address): Promise<ProvenLeaf> {
   const header = headerFromBlock(await rpc.request('eth_getBlockByNumber', [toQuantity(number), false]));
-  return checkReply(header, address, await requestProof(rpc, header, address));
+  return requestLeaf(rpc, header, address);
 }
 
 async function quantityAt(rpc: Rpc, method: string, address: Address, number: number): Promise<bigint> {

@@ -1,8 +1,7 @@
-import { createHash } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import pMap from 'p-map';
-import { listAddresses } from '../../chain/addresses.js';
-import type { Address } from '../../chain/hex.js';
+import { listAddresses } from '../../chain/accounts.js';
+import { type Address, sha256 } from '../../chain/hex.js';
 import { bootstrapReplay } from '../../checkpoint/build/bootstrap.js';
 import { type Cohort, stageRun } from '../../checkpoint/build/stage-run.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
@@ -33,7 +32,7 @@ export async function replayFetcher(
   { startBlock: givenStart, onDatabase }: ReplayOptions,
 ): Promise<StorageFetcher> {
   const { chain, signal, progress, chunkBlocks, reorgLookback } = context;
-  const name = `${context.store.database.slice(0, 80)}_replay_${createHash('sha256').update(accounts.join()).digest('hex').slice(0, 8)}`;
+  const name = `${context.store.database.slice(0, 80)}_replay_${sha256(accounts.join()).slice(0, 8)}`;
   const store = context.store.sibling(name);
   const earlier = await findRun(store);
   const startBlock = givenStart ?? earlier?.start_block ?? (await earliestCreation(context, accounts, bundle));

@@ -2,17 +2,14 @@ import { asBuffer } from '../../chain/hex.js';
 
 /** Cuts a stream of chunks into pieces of given lengths. */
 export class ChunkReader {
-  readonly #source: AsyncIterator<Uint8Array>;
   #chunks: Uint8Array[] = [];
   #length = 0;
 
-  constructor(source: AsyncIterator<Uint8Array>) {
-    this.#source = source;
-  }
+  constructor(private readonly source: AsyncIterator<Uint8Array>) {}
 
   async has(length: number): Promise<boolean> {
     while (this.#length < length) {
-      const next = await this.#source.next();
+      const next = await this.source.next();
       if (next.done) return false;
       this.#chunks.push(next.value);
       this.#length += next.value.length;

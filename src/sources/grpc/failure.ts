@@ -1,16 +1,16 @@
 import { Code, ConnectError } from '@connectrpc/connect';
 import { type EvmStateError, InputError, messageOf, UnreachableError, VerificationError } from '../../chain/errors.js';
-import { redact } from '../../chain/secrets.js';
 import { findRefusal } from '../../mapper/refusal.js';
 import { Setback } from '../../net/gate/retry.js';
+import { nodeText } from '../../net/rpc/rpc.js';
 
 /** A stream that the client gave up on, or that ended with status OK before its last block. */
 export class Interruption extends Error {
-  readonly kind: 'no_answer' | 'silent' | 'ended';
-
-  constructor(kind: Interruption['kind'], message: string) {
+  constructor(
+    readonly kind: 'no_answer' | 'silent' | 'ended',
+    message: string,
+  ) {
     super(message);
-    this.kind = kind;
   }
 }
 
@@ -32,7 +32,7 @@ export function isThrottled(error: unknown): boolean {
 
 /** A provider's text as one short line without secrets. */
 export function providerText(text: string): string {
-  return redact(text).replace(/\s+/g, ' ').trim().slice(0, 400).replace(/\.$/, '');
+  return nodeText(text, 400).replace(/\.$/, '');
 }
 
 function reasonOf(error: unknown): string {

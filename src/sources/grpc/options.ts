@@ -1,6 +1,7 @@
 import type { Chain } from '../../chain/chains.js';
 import { InputError } from '../../chain/errors.js';
 import { describeEndpoint, keepSecret } from '../../chain/secrets.js';
+import { variable } from '../../disk/environment.js';
 
 type GrpcSourceName = 'substreams' | 'firehose';
 
@@ -64,10 +65,10 @@ function parseEndpoint(name: GrpcSourceName, endpoint: string): URL {
   );
 }
 
-function readCredential(variable: string): string | undefined {
-  const value = process.env[variable]?.trim();
+function readCredential(name: string): string | undefined {
+  const value = variable(name);
   if (!value) return undefined;
   keepSecret(value);
   if (/^[!-~]+$/.test(value)) return value;
-  throw new InputError('bad_api_key', `${variable} holds a space or a character outside ASCII. Copy the value again.`);
+  throw new InputError('bad_api_key', `${name} holds a space or a character outside ASCII. Copy the value again.`);
 }

@@ -1,5 +1,6 @@
 import { ConnectError } from '@connectrpc/connect';
 import { type BlockState, blockBytes } from '../../chain/block-state.js';
+import { abortScope } from '../../chain/scope.js';
 import { keepSecret } from '../../chain/secrets.js';
 import { Budget } from '../../net/gate/budget.js';
 import { gateFor } from '../../net/gate/gate.js';
@@ -34,8 +35,7 @@ export async function* resumingBlocks(
   if ((options.apiKey || options.token) && !isConfidential(options.url)) {
     request.progress.note(`The key is not sent to ${options.url}, which is plain text. Use HOST:PORT for TLS.`);
   }
-  const ended = new AbortController();
-  const signal = AbortSignal.any([request.signal, ended.signal]);
+  const { signal, end } = abortScope(request.signal);
   const ahead = { width: 1, bytesOf, budget: new Budget(AHEAD_BYTES) };
   try {
     for await (const blocks of inOrder([batches({ ...request, signal }, options, protocol)], ahead)) {
@@ -46,7 +46,7 @@ export async function* resumingBlocks(
       }
     }
   } finally {
-    ended.abort();
+    end();
   }
 }
 

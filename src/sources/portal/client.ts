@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { BlockRef } from '../../chain/block-state.js';
 import { UnreachableError } from '../../chain/errors.js';
-import { countSchema, firstIssue, hashSchema } from '../../chain/schemas.js';
+import { countSchema, hashSchema, parseOr } from '../../chain/schemas.js';
 import { keepSecret } from '../../chain/secrets.js';
 import { variable } from '../../disk/environment.js';
 import { openEndpoint } from '../../net/gate/endpoint.js';
@@ -58,9 +58,7 @@ export function parsePortalReply<T>(schema: z.ZodType<T>, text: string, what: st
   } catch {
     throw malformed('not JSON');
   }
-  const result = schema.safeParse(value);
-  if (!result.success) throw malformed(firstIssue(result.error));
-  return result.data;
+  return parseOr(schema, value, malformed);
 }
 
 function refusal(origin: string, status: number, said: string): UnreachableError {

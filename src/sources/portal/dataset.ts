@@ -43,7 +43,7 @@ export function defaultDatasetUrl(chain: Chain): string {
 export function assertChain(chain: Chain, origin: string, names: readonly string[]): void {
   const named = DATASETS.find(({ name }) => names.includes(name));
   if (named ? named.chainId !== chain.id : origin === PUBLIC_PORTAL && datasetOf(chain)) {
-    throw wrongChain(
+    throw anotherChain(
       chain,
       `The Portal dataset holds ${named ? `chain ${describeChain(named.chainId)}` : 'another chain'}`,
     );
@@ -56,7 +56,7 @@ export function assertDataset(chain: Chain, origin: string, names: readonly stri
   if (origin === PUBLIC_PORTAL && datasetOf(chain)?.stateDiffs === false) throw noStateDiffs(chain);
 }
 
-export function wrongChain(chain: Chain, finding: string): RefusedError {
+export function anotherChain(chain: Chain, finding: string): RefusedError {
   return new RefusedError(
     'wrong_chain',
     `${finding}, but this run is for chain ${describeChain(chain.id)}. Correct --chain, --endpoint or --rpc.`,

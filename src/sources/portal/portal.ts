@@ -1,11 +1,10 @@
-import { setMaxListeners } from 'node:events';
 import * as z from 'zod';
 import { type BlockRef, type BlockState, blockBytes } from '../../chain/block-state.js';
 import { type Chain, describeChain } from '../../chain/chains.js';
-import type { ErrorCode } from '../../chain/error-codes.js';
-import { hasCode, InputError, messageOf } from '../../chain/errors.js';
+import { type ErrorCode, hasCode, InputError, messageOf } from '../../chain/errors.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
 import { hashSchema } from '../../chain/schemas.js';
+import { abortScope } from '../../chain/scope.js';
 import { openHttp } from '../../net/gate/http.js';
 import { inOrder } from '../../net/gate/in-order.js';
 import { patienceOf } from '../../net/gate/retry.js';
@@ -14,11 +13,11 @@ import { parseReply, RpcError, readChainId, toQuantity } from '../../net/rpc/rpc
 import { rpcBlocks } from '../rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { openPortal, PORTAL_TIMEOUT_MS, type PortalClient } from './client.js';
-import { assertDataset, defaultDatasetUrl, wrongChain } from './dataset.js';
+import { anotherChain, assertDataset, defaultDatasetUrl } from './dataset.js';
 import { joinStreams } from './join.js';
 import type { Quota } from './pace.js';
 import { type Range, splitAccounts, splitRange } from './query.js';
-import { readRange } from './range.js';
+import { readRange } from './state-diffs.js';
 
 interface PortalOptions {
   /** A dataset's URL. By default the public Portal's dataset for the chain. */
@@ -60,9 +59,7 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
     quota,
   } = options.limits ?? {};
   assertTraceable(chain, request.accounts);
-  const ended = new AbortController();
-  const signal = AbortSignal.any([request.signal, ended.signal]);
-  setMaxListeners(0, signal);
+  const { signal, end } = abortScope(request.signal);
   const url = options.url ?? defaultDatasetUrl(chain);
   const portal = openPortal(url, { signal, progress, onHead, timeoutMs, patienceMs, quota });
   const groups = splitAccounts(request.accounts);
@@ -127,7 +124,7 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
     }
     yield* fromPortal([{ start: next, stop }]);
   } finally {
-    ended.abort();
+    end();
   }
 }
 
@@ -146,13 +143,16 @@ async function assertServes(portal: PortalClient, { chain, startBlock }: BlockRe
 async function assertSameChain(url: string, chain: Chain, head: BlockRef | null, signal: AbortSignal): Promise<void> {
   const rpc = openRpc(url, { signal });
   const chainId = await readChainId(rpc);
-  if (chainId !== chain.id) throw wrongChain(chain, `The node serves chain ${describeChain(chainId)}`);
+  if (chainId !== chain.id) throw anotherChain(chain, `The node serves chain ${describeChain(chainId)}`);
   if (!head) return;
   const reply = await rpc
     .request('eth_getBlockByNumber', [toQuantity(head.number), false])
     .catch((error) => (error instanceof RpcError ? null : Promise.reject(error)));
   const block = parseReply(z.object({ hash: hashSchema }).nullable(), reply, `block ${head.number}`);
   if (block && block.hash !== head.hash) {
-    throw wrongChain(chain, `The Portal's block ${head.number} is not the node's, so the dataset holds another chain`);
+    throw anotherChain(
+      chain,
+      `The Portal's block ${head.number} is not the node's, so the dataset holds another chain`,
+    );
   }
 }

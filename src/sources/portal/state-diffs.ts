@@ -1,10 +1,14 @@
 import * as z from 'zod';
 import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
+import { VerificationError } from '../../chain/errors.js';
 import { type Address, type Hash, type Hex, padWord, ZERO_HASH } from '../../chain/hex.js';
-import { HISTORY_CONTRACT, historyWrites } from '../../chain/rules/system-accounts.js';
+import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../../chain/rules/system-accounts.js';
 import { countSchema, hashSchema } from '../../chain/schemas.js';
 import { parsePortalReply } from './client.js';
+import { portalFork } from './join.js';
+import { type Range, stateDiffQuery } from './query.js';
+import { type ReplyContext, readReplies } from './replies.js';
 
 /** The Portal converts traces, so it has their gaps, and most deletions leave no row at all. */
 const COMPLETE = KIND.storage;
@@ -43,8 +47,32 @@ const lineSchema = z.object({
   stateDiffs: z.array(rowSchema).nullish(),
 });
 
+/** Every block of a range, once and in order, for accounts that fit one query. */
+export function readRange(
+  { chain, ...context }: ReplyContext & { chain: Chain },
+  accounts: readonly Address[],
+  range: Range,
+): AsyncIterable<BlockState[]> {
+  const chosen = new Set(accounts);
+  const needsRequestsHash = chosen.has(HISTORY_CONTRACT) && !hasKnownHistory(chain);
+  const query = (start: number) => stateDiffQuery(accounts, { ...range, start }, needsRequestsHash);
+  let last: BlockState | undefined;
+  return readReplies(context, range, query, (line, next) => {
+    const block = parseLine(line, chain, chosen);
+    if (block.number === last?.number && block.hash !== last.hash) throw portalFork(last, block);
+    if (block.number > next) {
+      throw new VerificationError(
+        'gap',
+        `The Portal sent block ${block.number} where block ${next} was due. Use another --source for that block.`,
+      );
+    }
+    if (block.number === next) last = block;
+    return block;
+  });
+}
+
 /** One line of a stream as a block's net changes to the chosen accounts. */
-export function parseLine(line: string, chain: Chain, accounts: ReadonlySet<string>): BlockState {
+function parseLine(line: string, chain: Chain, accounts: ReadonlySet<string>): BlockState {
   const { header, stateDiffs } = parsePortalReply(lineSchema, line, 'block');
   const changes = netChanges(stateDiffs ?? [], accounts);
   if (accounts.has(HISTORY_CONTRACT)) changes.storage.push(...historyWrites(chain, header));

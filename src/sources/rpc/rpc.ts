@@ -1,14 +1,13 @@
-import { setMaxListeners } from 'node:events';
 import pRetry from 'p-retry';
 import { type BlockState, blockBytes } from '../../chain/block-state.js';
-import { describeChain } from '../../chain/chains.js';
-import { RefusedError } from '../../chain/errors.js';
+import { wrongChain } from '../../chain/chains.js';
 import type { Hash } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
+import { abortScope } from '../../chain/scope.js';
 import { inOrder } from '../../net/gate/in-order.js';
 import { DEFAULT_PATIENCE_MS, Outage, patienceOf } from '../../net/gate/retry.js';
 import { openRpc, type RpcOptions } from '../../net/rpc/client.js';
-import { QUICK_BACKOFF, readCanonicalHash, readChainId } from '../../net/rpc/rpc.js';
+import { LAG_PATIENCE_MS, QUICK_BACKOFF, readCanonicalHash, readChainId } from '../../net/rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { Tip } from './tip.js';
 import { fetchHeader, fetchTracedBlock, type TraceContext, Unserved } from './traced-block.js';
@@ -30,8 +29,6 @@ interface Fetcher extends TraceContext {
 }
 
 const WIDTH = 256;
-/** Backends of one provider have been seen about 25 blocks apart, which is 11 s on BSC. */
-const LAG_PATIENCE_MS = 15_000;
 /** Any other refusal gets a few tries, since the next may reach another backend. */
 const REFUSALS = 3;
 /** How long a bounded run waits for future blocks on a chain that stands still. */
@@ -42,18 +39,12 @@ export async function* rpcBlocks(request: BlockRequest, options: RpcSourceOption
   const { chain, accounts, progress } = request;
   const { url, confirmations, timeoutMs, patienceMs = patienceOf(request), width = WIDTH } = options;
   assertTraceable(chain, accounts);
-  const ended = new AbortController();
-  const signal = AbortSignal.any([request.signal, ended.signal]);
-  setMaxListeners(0, signal);
+  const { signal, end } = abortScope(request.signal);
   const rpc = openRpc(url, { signal, timeoutMs, patienceMs, progress, background: true });
   try {
-    const chainId = await readChainId(rpc);
-    if (chainId !== chain.id) {
-      throw new RefusedError(
-        'wrong_chain',
-        `The node serves chain ${describeChain(chainId)}, but this run is for chain ${describeChain(chain.id)}. ` +
-          'Correct --chain or the endpoint.',
-      );
+    const id = await readChainId(rpc);
+    if (id !== chain.id) {
+      throw wrongChain('The node serves', id, 'this run is for chain', chain.id, 'Correct --chain or the endpoint.');
     }
     const tip = new Tip(rpc, { ...request, signal }, confirmations);
     const mayReorg = confirmations !== undefined;
@@ -62,7 +53,7 @@ export async function* rpcBlocks(request: BlockRequest, options: RpcSourceOption
     async function* fetchOne(number: number): BlockStream {
       yield await fetchPatiently(fetcher, number).catch((error) => {
         // Otherwise each block before this one would wait out the same outage in its turn.
-        if (error instanceof Outage) ended.abort(error);
+        if (error instanceof Outage) end(error);
         throw error;
       });
     }
@@ -74,9 +65,9 @@ export async function* rpcBlocks(request: BlockRequest, options: RpcSourceOption
       yield block;
     }
   } catch (error) {
-    throw ended.signal.reason ?? error;
+    throw signal.reason instanceof Outage ? signal.reason : error;
   } finally {
-    ended.abort();
+    end();
   }
 }
 

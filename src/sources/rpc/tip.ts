@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ErrorCode } from '../../chain/error-codes.js';
-import { hasCode, UnreachableError } from '../../chain/errors.js';
-import { type Rpc, readFinalized, readHeight } from '../../net/rpc/rpc.js';
+import { type ErrorCode, hasCode, UnreachableError } from '../../chain/errors.js';
+import { type Rpc, readFinal } from '../../net/rpc/rpc.js';
 import type { BlockRequest } from '../source.js';
 
 /** Polls start quickly, for BSC's 450 ms blocks, and slow down the longer nothing comes. */
@@ -11,7 +10,7 @@ const STALL_NOTE_MS = 600_000;
 /** What a node that once named its tip may say while it restarts. */
 const NO_NEWS: ErrorCode[] = ['no_finalized_block', 'rpc_error', 'bad_reply'];
 
-/** The newest block that may be delivered: the finalized one, or the head less the confirmations. */
+/** The newest block that may be delivered. */
 export class Tip {
   /** A lagging backend or a reorg may lower the tip, but never this. */
   highest = -1;
@@ -65,13 +64,8 @@ export class Tip {
   }
 
   async #ask(): Promise<number> {
-    let tip: number;
-    if (this.confirmations === undefined) {
-      this.#finalized = await readFinalized(this.rpc, { signal: this.request.signal });
-      tip = this.#finalized.number;
-    } else {
-      tip = (await readHeight(this.rpc)) - this.confirmations;
-    }
+    this.#finalized = await readFinal(this.rpc, this.confirmations, this.request.signal);
+    const tip = this.#finalized.number;
     this.#hasRead = true;
     this.highest = Math.max(this.highest, tip);
     if (this.highest >= 0) this.request.onHead(this.highest);

@@ -1,8 +1,6 @@
-import type { Progress } from '../../chain/progress.js';
+import type { Step } from '../../chain/progress.js';
 import type * as v2 from '../../mapper/gen/sf/substreams/rpc/v2/service_pb.js';
 import type * as v4 from '../../mapper/gen/sf/substreams/rpc/v4/service_pb.js';
-
-type Step = Parameters<Progress['step']>[0];
 
 const count = (value: bigint): string => value.toLocaleString('en-US');
 const sum = (values: bigint[]): number => Number(values.reduce((total, value) => total + value, 0n));

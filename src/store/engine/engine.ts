@@ -1,12 +1,10 @@
 import { RefusedError } from '../../chain/errors.js';
 import { keepSecret } from '../../chain/secrets.js';
+import type { ServerSettings } from '../settings.js';
 import { ask, LOOPBACK, type Reply } from './control.js';
 import { type EngineRecord, engineDirectory, USERNAME } from './record.js';
 
-interface EngineConnection {
-  url: string;
-  username: string;
-  password: string;
+export interface EngineConnection extends ServerSettings {
   /** Lets the engine stop. The end of this process does the same. */
   release(): void;
 }
