@@ -12,7 +12,7 @@ export async function assertSameChain(store: Store, chainId: number, subject: st
   const other = chains.find(({ chain_id }) => chain_id !== chainId);
   if (other) {
     const holds = `the database ${store.database} holds checkpoints of chain`;
-    const advice = 'Correct the endpoint, or give each chain its own --database.';
+    const advice = 'Check which chain is meant, and give each chain a database of its own.';
     throw wrongChain(subject, chainId, holds, other.chain_id, advice);
   }
 }
