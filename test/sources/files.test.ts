@@ -1,6 +1,7 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { afterAll, describe, expect, test } from 'vitest';
 import { unpackChanges } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
@@ -153,8 +154,10 @@ describe('bad input', () => {
   });
 
   test('decompression stops at its limit', async () => {
-    expect(Buffer.concat(await collect(decompressed([zstdFrame(whole)], whole.length)))).toEqual(whole);
-    await expect(collect(decompressed([zstdFrame(whole)], whole.length - 1))).rejects.toThrow('more than the limit');
+    expect(Buffer.concat(await collect(decompressed(Readable.from([zstdFrame(whole)]), whole.length)))).toEqual(whole);
+    await expect(collect(decompressed(Readable.from([zstdFrame(whole)]), whole.length - 1))).rejects.toThrow(
+      'more than the limit',
+    );
   });
 });
 

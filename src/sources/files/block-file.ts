@@ -52,7 +52,12 @@ export async function* readBlockFile(path: string): AsyncGenerator<StoredBlock> 
       if (info.size > MAX_BLOCK_BYTES) throw blockTooLarge(info.size);
       yield bareBlock(await readFile(path));
     } else {
-      yield* dbinBlocks(path.endsWith('.zst') ? decompressed(chunksOf(path)) : chunksOf(path));
+      const file = createReadStream(path, { highWaterMark: 2 ** 20 });
+      try {
+        yield* dbinBlocks(path.endsWith('.zst') ? decompressed(file) : file);
+      } finally {
+        file.destroy();
+      }
     }
   } catch (error) {
     throw fileError(path, error);
@@ -63,10 +68,6 @@ export async function* readBlockFile(path: string): AsyncGenerator<StoredBlock> 
 export function fileError(path: string, cause: unknown): InputError {
   if (cause instanceof InputError) return new InputError(cause.code, `${path}: ${cause.message}`, { cause });
   return new InputError('bad_block_file', `Cannot read ${path}: ${messageOf(cause)}. Fetch the file again.`, { cause });
-}
-
-async function* chunksOf(path: string): AsyncGenerator<Uint8Array> {
-  yield* createReadStream(path, { highWaterMark: 2 ** 20 });
 }
 
 async function firstNumber(path: string): Promise<number | undefined> {

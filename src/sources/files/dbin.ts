@@ -12,22 +12,18 @@ export interface StoredBlock {
 }
 
 /** The blocks of a dbin stream, one in memory at a time. */
-export async function* dbinBlocks(chunks: AsyncGenerator<Uint8Array>): AsyncGenerator<StoredBlock> {
-  const reader = new ChunkReader(chunks);
-  try {
-    await readHeader(reader);
-    while (await reader.has(1)) {
-      const length = (await reader.take(4)).readUInt32BE();
-      if (length > MAX_BLOCK_BYTES) throw blockTooLarge(length);
-      const { number, payload, payloadBuffer } = fromBinary(BlockSchema, await reader.take(length), {
-        readUnknownFields: false,
-      });
-      const bytes = payload?.value ?? payloadBuffer;
-      if (bytes.length === 0) throw new Error('a record holds no block');
-      yield { number: Number(number), bytes };
-    }
-  } finally {
-    await chunks.return(undefined);
+export async function* dbinBlocks(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<StoredBlock> {
+  const reader = new ChunkReader(chunks[Symbol.asyncIterator]());
+  await readHeader(reader);
+  while (await reader.has(1)) {
+    const length = (await reader.take(4)).readUInt32BE();
+    if (length > MAX_BLOCK_BYTES) throw blockTooLarge(length);
+    const { number, payload, payloadBuffer } = fromBinary(BlockSchema, await reader.take(length), {
+      readUnknownFields: false,
+    });
+    const bytes = payload?.value ?? payloadBuffer;
+    if (bytes.length === 0) throw new Error('a record holds no block');
+    yield { number: Number(number), bytes };
   }
 }
 

@@ -32,33 +32,26 @@ export async function* decompressed(
   chunks: AsyncIterable<Uint8Array>,
   limit = MAX_DECOMPRESSED_BYTES,
 ): AsyncGenerator<Uint8Array> {
-  const source = (async function* () {
-    yield* chunks;
-  })();
-  const reader = new ChunkReader(source);
+  const reader = new ChunkReader(chunks[Symbol.asyncIterator]());
   let total = 0;
   let moved = 0;
-  try {
-    while (await reader.has(1)) {
-      const magic = await reader.take(4);
-      if (magic.readUInt32LE() >>> 4 === SKIPPABLE_MAGIC) {
-        await skip(reader, (await reader.take(4)).readUInt32LE());
-        continue;
-      }
-      if (magic.readUInt32LE() !== FRAME_MAGIC) throw new Error('it has an invalid zstd frame');
-      const frame = await readFrameHeader(reader, magic);
-      for await (const chunk of frameContent(reader, frame)) {
-        total += chunk.length;
-        if (chunk.length > 0) moved += frame.windowBytes;
-        if (moved > FREELY_MOVED_BYTES + MOST_MOVED_PER_BYTE * total) {
-          throw new Error('its zstd blocks are too small for their window, so only `zstd -d` can unpack it in time');
-        }
-        if (total > limit) throw new Error(`it decompresses to more than the limit of ${limit} bytes`);
-        yield chunk;
-      }
+  while (await reader.has(1)) {
+    const magic = await reader.take(4);
+    if (magic.readUInt32LE() >>> 4 === SKIPPABLE_MAGIC) {
+      await skip(reader, (await reader.take(4)).readUInt32LE());
+      continue;
     }
-  } finally {
-    await source.return(undefined);
+    if (magic.readUInt32LE() !== FRAME_MAGIC) throw new Error('it has an invalid zstd frame');
+    const frame = await readFrameHeader(reader, magic);
+    for await (const chunk of frameContent(reader, frame)) {
+      total += chunk.length;
+      if (chunk.length > 0) moved += frame.windowBytes;
+      if (moved > FREELY_MOVED_BYTES + MOST_MOVED_PER_BYTE * total) {
+        throw new Error('its zstd blocks are too small for their window, so only `zstd -d` can unpack it in time');
+      }
+      if (total > limit) throw new Error(`it decompresses to more than the limit of ${limit} bytes`);
+      yield chunk;
+    }
   }
 }
 
