@@ -2,7 +2,7 @@ import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isDeepStrictEqual, promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
-import pMap, { pMapIterable } from 'p-map';
+import pMap from 'p-map';
 import { InputError, messageOf, VerificationError } from '../chain/errors.js';
 import { type Hash, quote } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
@@ -12,7 +12,6 @@ import { parseJsonText } from '../disk/json.js';
 import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle, verifyBundle } from '../proofs/bundle.js';
 import { fillHashedSlots } from '../trie/storage-root.js';
 import {
-  type ExportedAccount,
   type ExportManifest,
   type FileEntry,
   fileEntry,
@@ -119,8 +118,4 @@ export async function assertUnchanged({ directory, manifest }: OpenExport): Prom
     throw altered(directory, `${MANIFEST_FILE} has changed`);
   const pages = manifest.accounts.flatMap((account) => account.pages);
   await pMap(pages, async (page) => void (await readChecked(directory, page, MAX_PAGE_FILE_BYTES)), { concurrency: 4 });
-}
-
-export function readExportLeaves(directory: string, account: ExportedAccount): AsyncIterable<Uint8Array> {
-  return pMapIterable(account.pages, (page) => readExportPage(directory, page), { concurrency: 6 });
 }

@@ -1,3 +1,4 @@
+import { pMapIterable } from 'p-map';
 import { VerificationError } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import type { AddLeaves } from '../checkpoint/layers/layer-writer.js';
@@ -5,7 +6,7 @@ import { assertStorage, leafCounter, type Verified, verified } from '../checkpoi
 import { subtreeDepth } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
 import type { ExportedAccount } from './export-manifest.js';
-import { type OpenExport, openExport, readExportLeaves, type VerifyExportOptions } from './read-export.js';
+import { type OpenExport, openExport, readExportPage, type VerifyExportOptions } from './read-export.js';
 
 /** Rebuilds one account's trie from its pages and compares it with the proof. Returns its subtree table. */
 export async function verifyExportedAccount(
@@ -15,7 +16,8 @@ export async function verifyExportedAccount(
   copyTo?: AddLeaves,
 ): Promise<Uint8Array> {
   async function* pages(): AsyncGenerator<Uint8Array> {
-    for await (const leaves of readExportLeaves(directory, account)) {
+    const read = pMapIterable(account.pages, (page) => readExportPage(directory, page), { concurrency: 6 });
+    for await (const leaves of read) {
       await copyTo?.(account.address, leaves);
       yield leaves;
     }

@@ -1,7 +1,7 @@
 import { type Chain, knownChain } from '../chain/chains.js';
-import { RefusedError, UnreachableError } from '../chain/errors.js';
+import { UnreachableError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
-import { assertTraceable } from '../chain/rules/system-accounts.js';
+import { findUntraceable } from '../chain/rules/system-accounts.js';
 import { Outage } from '../net/gate/retry.js';
 import { hasPublicStateDiffs } from '../sources/portal/dataset.js';
 import { PRESTATE_DIFF, parseBlockTrace } from '../sources/rpc/prestate.js';
@@ -38,21 +38,10 @@ export async function tracesFrom(context: ChainNode, block: number, mayRepeat = 
   }
 }
 
-/** Whether transaction traces show every write to these accounts. */
-function areTraceable(chain: Chain, accounts: readonly Address[]): boolean {
-  try {
-    assertTraceable(chain, accounts);
-    return true;
-  } catch (error) {
-    if (error instanceof RefusedError) return false;
-    throw error;
-  }
-}
-
 /** The sources that could give these accounts' old blocks, as advice that completes "Give ...". */
 export function sourceAdvice(chain: Chain, accounts: readonly Address[]): string {
   const substreams = `--source substreams${knownChain(chain.id) ? '' : " with a provider's --endpoint"}`;
-  if (!areTraceable(chain, accounts)) return substreams;
+  if (findUntraceable(chain, accounts)) return substreams;
   const portal = hasPublicStateDiffs(chain) ? '--source portal, which needs no key, ' : '';
   return `${portal}an archive node with the debug API as --rpc, or ${substreams}`;
 }
@@ -63,6 +52,6 @@ export async function blockSource(
   accounts: readonly Address[],
   block: number,
 ): Promise<Source | undefined> {
-  const isUsable = context.source || (areTraceable(context.chain, accounts) && (await tracesFrom(context, block)));
+  const isUsable = context.source || (!findUntraceable(context.chain, accounts) && (await tracesFrom(context, block)));
   return isUsable ? context.openSource() : undefined;
 }

@@ -11,9 +11,8 @@ const POLL_MS = 100;
 /** Refuses a second provider that is the first one again. Neither URL is repeated, since it may hold a key. */
 export function assertSecondProvider(rpc: string, confirmRpc: string | undefined): void {
   const place = (text: string): string => {
-    if (!URL.canParse(text)) return text;
-    const { origin, pathname, search } = new URL(text);
-    return `${origin}${pathname.replace(/\/+$/, '')}${search}`;
+    const url = URL.parse(text);
+    return url ? url.origin + url.pathname.replace(/\/+$/, '') + url.search : text;
   };
   if (confirmRpc === undefined || place(rpc) !== place(confirmRpc)) return;
   throw new InputError(

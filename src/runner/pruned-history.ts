@@ -71,11 +71,3 @@ export function dropHistory(store: Store, partitions: readonly HistoryPartition[
   const starts = partitions.map(({ range_start }) => range_start);
   return dropPartitions(store, 'state_blocks', starts, lock);
 }
-
-/** The first block that must stay: the last one and `keepBlocks` in all, and those after each of the checkpoints. */
-export function firstKeptBlock(lastBlock: number, keepBlocks: number, checkpointBlocks: readonly number[]): number {
-  return checkpointBlocks.reduce(
-    (first, number) => Math.min(first, number + 1),
-    lastBlock + 1 - Math.max(keepBlocks, 1),
-  );
-}

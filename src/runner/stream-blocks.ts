@@ -1,4 +1,4 @@
-import type { BlockIdentity, BlockRef, BlockState } from '../chain/block-state.js';
+import type { BlockRef, BlockState } from '../chain/block-state.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
 import { abortScope } from '../chain/scope.js';
@@ -52,21 +52,22 @@ export async function streamBlocks(
   };
   const request = { chain: run.chain, accounts: run.accounts, packageBytes, startBlock, stopBlock, progress, onHead };
   let top = from;
+  let next = startBlock;
   try {
     for await (const block of source.blocks({ ...request, signal: stop })) {
       if (stop.aborted) break;
-      const arrival = classify(block, top, startBlock);
-      if (arrival === 'gap') throw gapError(source, top ? top.number + 1 : startBlock, block.number);
-      if (arrival === 'parent_mismatch') throw parentMismatch(writer, block, top as BlockRef);
-      if (arrival === 'repeat') {
+      if (block.number > next) throw gapError(source, next, block.number);
+      if (block.number < next) {
         await batcher.finish();
         await assertSameBlock(writer, block);
         continue;
       }
+      if (top && block.parentHash !== top.hash) throw parentMismatch(writer, block, top);
       top = block;
+      next++;
       const full = batcher.add(block);
       if (full) await full;
-      if (block.number + 1 === stopBlock) break;
+      if (next === stopBlock) break;
     }
   } catch (error) {
     if (!stop.aborted) throw error;
@@ -76,23 +77,13 @@ export async function streamBlocks(
   }
   lock.signal.throwIfAborted();
   if (top && !signal?.aborted) await confirm(top.number);
-  if (!signal?.aborted && (stopBlock === undefined ? !top : top?.number !== stopBlock - 1)) {
+  if (!signal?.aborted && (stopBlock === undefined ? !top : next !== stopBlock)) {
     throw new InputError(
       'source_ended',
-      `The ${source.name} source ended before block ${top ? top.number + 1 : startBlock}. The blocks before it are stored. Check the range and the endpoint, then run the command again.`,
+      `The ${source.name} source ended before block ${next}. The blocks before it are stored. Check the range and the endpoint, then run the command again.`,
     );
   }
   return top && { number: top.number, hash: top.hash };
-}
-
-type Arrival = 'next' | 'repeat' | 'gap' | 'parent_mismatch';
-
-/** How a delivered block relates to the chain so far, whose top is `top` and which begins at `startBlock`. */
-function classify(block: BlockIdentity, top: BlockRef | undefined, startBlock: number): Arrival {
-  const expected = top ? top.number + 1 : startBlock;
-  if (block.number < expected) return 'repeat';
-  if (block.number > expected) return 'gap';
-  return !top || block.parentHash === top.hash ? 'next' : 'parent_mismatch';
 }
 
 function blockSink(

@@ -42,8 +42,8 @@ export async function runSampled(
   signal.addEventListener('abort', () => child.kill());
   const exited = once(child, 'exit') as Promise<[number | null, NodeJS.Signals | null]>;
   let [samples, overBudget] = [1, null as string | null];
-  for (let ending: Awaited<typeof exited> | undefined; ; ) {
-    ending = await Promise.race([exited, sleep(intervalMs, undefined, { ref: false })]);
+  for (;;) {
+    const ending = await Promise.race([exited, sleep(intervalMs, undefined, { ref: false })]);
     try {
       const sample = await measureCapacity(store);
       samples++;

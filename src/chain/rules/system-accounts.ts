@@ -8,14 +8,15 @@ import { forkTimeOf, systemAccountsOf } from './schedule.js';
 /** EIP-2935: before a block's transactions, a system call stores its parent's hash here. */
 export const HISTORY_CONTRACT = HISTORY.address;
 
+export const findUntraceable = (chain: Chain, accounts: readonly Address[]) =>
+  systemAccountsOf(chain.id).find(({ address, writes }) => writes === 'storage' && accounts.includes(address));
+
 /**
  * Refuses accounts whose storage cannot be rebuilt from transaction traces. BSC has none: its
  * fee pot and system contracts change balance and code outside traces, but a checkpoint takes those from the proof.
  */
 export function assertTraceable(chain: Chain, accounts: readonly Address[]): void {
-  const refused = systemAccountsOf(chain.id).find(
-    ({ address, writes }) => writes === 'storage' && accounts.includes(address),
-  );
+  const refused = findUntraceable(chain, accounts);
   if (refused === undefined) return;
   throw new RefusedError(
     'system_account',

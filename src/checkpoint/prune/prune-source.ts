@@ -7,7 +7,6 @@ import { runPosition, storedBlocks } from '../../runner/history.js';
 import {
   claimPrunedHistory,
   dropHistory,
-  firstKeptBlock,
   type HistoryPartition,
   historyPartitions,
   readPrunedHistory,
@@ -52,7 +51,8 @@ export async function sourceRetentionPlan(
   await assertLive(destination, covering);
   const bases = await (newest === undefined ? continuableBy(store, run) : newestSince(destination, run, newest));
   const oldest = bases.at(-1) ?? { snapshot_id: covering.snapshot_id, number: covering.header.number };
-  const first = firstKeptBlock(top?.number ?? 0, keepBlocks, [covering.header.number, oldest.number]);
+  // The last block stays in any case, and so do those after each of the two checkpoints.
+  const first = 1 + Math.min((top?.number ?? 0) - Math.max(keepBlocks, 1), covering.header.number, oldest.number);
   // The whole range must lie below, since the writer may still be adding to a partition that is not full.
   const isDropped = ({ range_start, last_block }: HistoryPartition): boolean =>
     range_start + run.partition_blocks <= first || last_block <= (floor?.number ?? -1);

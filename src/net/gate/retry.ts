@@ -21,8 +21,13 @@ export class Outage extends UnreachableError {}
 /** Whether an endpoint failed to serve, which says nothing of what it would have answered. */
 export const isUnanswered = (error: unknown): boolean => error instanceof Setback || error instanceof Outage;
 
-/** Whether an endpoint answered, but not with what was asked for. */
-export const isRefusal = (error: unknown): boolean => error instanceof EvmStateError && !isUnanswered(error);
+/** Gives nothing if an endpoint answered with something else. Nodes refuse in many ways, HTTP errors among them. */
+export function unlessRefused<T>(answer: Promise<T>): Promise<T | undefined> {
+  return answer.catch((error) => {
+    if (!(error instanceof EvmStateError) || isUnanswered(error)) throw error;
+    return undefined;
+  });
+}
 
 export interface RetryOptions {
   signal: AbortSignal;

@@ -5,7 +5,7 @@ import type { Header } from '../../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, keccak, toBytes, ZERO_HASH } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
 import { hashSchema } from '../../chain/schemas.js';
-import { isRefusal } from '../../net/gate/retry.js';
+import { unlessRefused } from '../../net/gate/retry.js';
 import { headerFromBlock } from '../../net/rpc/block-header.js';
 import { isUnseen, parseReply, RpcError, requestPatiently, toQuantity } from '../../net/rpc/rpc.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
@@ -109,15 +109,13 @@ export class Anchors {
       const before = await requestLeaf(rpc, parent, address);
       assertFilled(first, before.storageRoot);
       if (before.storageRoot === storageRoot) return { block, first, writes: [] };
-      return this.#withWrites({ block, first, writes: [] }, address, number).catch((error) => {
-        // Many nodes that dump storage refuse to trace.
-        return isRefusal(error) ? undefined : Promise.reject(error);
-      });
+      // Many nodes that dump storage refuse to trace.
+      return unlessRefused(this.#withWrites(block, first, address, number));
     }
     return undefined;
   }
 
-  async #withWrites({ block, first }: Anchor, address: Address, from: number): Promise<Anchor> {
+  async #withWrites(block: Hash, first: Page, address: Address, from: number): Promise<Anchor> {
     assertTraceable(this.node.chain, [address]);
     const values = new Map<Hash, Hash>();
     let isWiped = false;

@@ -3,7 +3,7 @@ import { messageOf, UnreachableError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Address, DELEGATION_PREFIX, EMPTY_CODE_HASH, EMPTY_ROOT } from '../../chain/hex.js';
 import { addressSchema, bytesSchema, quantitySchema } from '../../chain/schemas.js';
-import { isRefusal } from '../../net/gate/retry.js';
+import { unlessRefused } from '../../net/gate/retry.js';
 import { headerFromBlock } from '../../net/rpc/block-header.js';
 import { parseReply, type Rpc, toQuantity } from '../../net/rpc/rpc.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
@@ -43,11 +43,6 @@ export async function findCreationBlock(
 
 const isUnborn = ({ nonce, codeHash, storageRoot }: ProvenLeaf): boolean =>
   nonce === 0n && codeHash === EMPTY_CODE_HASH && storageRoot === EMPTY_ROOT;
-
-/** Nodes refuse old state in many ways, with HTTP errors among them. An outage says nothing about their history. */
-function unlessRefused<T>(answer: Promise<T>): Promise<T | undefined> {
-  return answer.catch((error) => (isRefusal(error) ? undefined : Promise.reject(error)));
-}
 
 async function leafAt(rpc: Rpc, number: number, address: Address): Promise<ProvenLeaf> {
   const header = headerFromBlock(await rpc.request('eth_getBlockByNumber', [toQuantity(number), false]));

@@ -16,7 +16,6 @@ export class Tip {
   highest = -1;
   #finalized: { number: number; block: unknown } | undefined;
   #reading: Promise<number> | undefined;
-  #hasRead = false;
 
   constructor(
     private readonly rpc: Rpc,
@@ -27,7 +26,7 @@ export class Tip {
   /** What the node says now. Callers at the same time share one request. */
   read(): Promise<number> {
     this.#reading ??= this.#ask()
-      .catch((error) => (this.#hasRead && hasCode(error, NO_NEWS) ? -1 : Promise.reject(error)))
+      .catch((error) => (this.#finalized && hasCode(error, NO_NEWS) ? -1 : Promise.reject(error)))
       .finally(() => {
         this.#reading = undefined;
       });
@@ -66,7 +65,6 @@ export class Tip {
   async #ask(): Promise<number> {
     this.#finalized = await readFinal(this.rpc, this.confirmations, this.request.signal);
     const tip = this.#finalized.number;
-    this.#hasRead = true;
     this.highest = Math.max(this.highest, tip);
     if (this.highest >= 0) this.request.onHead(this.highest);
     return tip;
