@@ -7,12 +7,10 @@ import { type Entry, listEntries } from './entries.js';
 
 /** The live checkpoints without their manifests, small enough to hold thousands in memory. */
 export class EntryIndex {
-  /** Newest first. */
-  readonly all: readonly Entry[];
   readonly #byKey = new Map<number | string, Entry[]>();
 
-  constructor(all: readonly Entry[] = []) {
-    this.all = all;
+  /** `all` are newest first. */
+  constructor(readonly all: readonly Entry[] = []) {
     for (const entry of all) {
       for (const key of [entry.number, entry.hash, entry.snapshot_id]) {
         const list = this.#byKey.get(key);

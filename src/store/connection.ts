@@ -40,14 +40,12 @@ interface Session extends EngineConnection {
 
 /** The way to one ClickHouse, embedded or not. It connects on first use, and again after an outage. */
 export class Connection {
-  readonly settings: StoreSettings;
   /** The engine as messages name it. */
   readonly name: string;
   #session: Promise<Session> | undefined;
   readonly #longQueries = new Set<string>();
 
-  constructor(settings: StoreSettings) {
-    this.settings = settings;
+  constructor(readonly settings: StoreSettings) {
     const { server } = settings;
     this.name = server ? `ClickHouse at ${describeEndpoint(serverUrl(server))}` : 'the embedded ClickHouse';
   }

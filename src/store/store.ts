@@ -6,16 +6,11 @@ type RecordOptions = Pick<Request, 'id'> & { onlyIf?: { key: string; value: unkn
 
 /** One database. Values reach a statement only as bound parameters or as row data. */
 export class Store {
-  readonly connection: Connection;
-  readonly database: string;
-
-  readonly #signal: AbortSignal | undefined;
-
-  constructor(connection: Connection, database: string, signal?: AbortSignal) {
-    this.#signal = signal;
-    this.connection = connection;
-    this.database = database;
-  }
+  constructor(
+    readonly connection: Connection,
+    readonly database: string,
+    private readonly signal?: AbortSignal,
+  ) {}
 
   get home(): string {
     return this.connection.settings.home;
@@ -23,7 +18,7 @@ export class Store {
 
   /** Another database of the same engine. */
   sibling(database: string): Store {
-    return database === this.database ? this : new Store(this.connection, database, this.#signal);
+    return database === this.database ? this : new Store(this.connection, database, this.signal);
   }
 
   /** The same database, through a handle whose statements fail, and stop running, once `signal` is aborted. */
@@ -33,7 +28,7 @@ export class Store {
 
   /** The reply to a query that names its own format. A read is safe to repeat, so one outage is retried. */
   async bytes(query: string, params?: Params, options?: RequestOptions): Promise<Buffer> {
-    return this.connection.sendRepeatable({ query, params, database: this.database, signal: this.#signal, ...options });
+    return this.connection.sendRepeatable({ query, params, database: this.database, signal: this.signal, ...options });
   }
 
   async rows<Row>(query: string, params?: Params, options?: RequestOptions): Promise<Row[]> {
@@ -43,12 +38,12 @@ export class Store {
   }
 
   async run(query: string, params?: Params, options?: RequestOptions): Promise<void> {
-    await this.connection.send({ query, params, database: this.database, signal: this.#signal, ...options });
+    await this.connection.send({ query, params, database: this.database, signal: this.signal, ...options });
   }
 
   /** Runs an INSERT that ends with its format, with `body` as the rows. */
   async insert(query: string, body: Uint8Array, params?: Params, options?: RequestOptions): Promise<void> {
-    await this.connection.send({ query, body, params, database: this.database, signal: this.#signal, ...options });
+    await this.connection.send({ query, body, params, database: this.database, signal: this.signal, ...options });
   }
 
   async readRecords(keys: readonly string[]): Promise<unknown[]> {

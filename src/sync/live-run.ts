@@ -12,7 +12,8 @@ export class LiveRun {
   readonly #done: Promise<void>;
   #position = Number.NEGATIVE_INFINITY;
   #wake: () => void = () => {};
-  #ended: { error: unknown } | undefined;
+  /** What ended the run, once it has ended. */
+  ended: { error: unknown } | undefined;
 
   constructor(store: Store, options: IngestOptions & { signal: AbortSignal }) {
     const moveTo = (number: number): void => {
@@ -30,7 +31,7 @@ export class LiveRun {
       if (options.stopBlock !== undefined) return;
       throw new InputError('source_ended', `The ${options.source.name} source has ended, so it cannot be followed.`);
     }).catch((error) => {
-      this.#ended = { error };
+      this.ended = { error };
       this.#wake();
     });
   }
@@ -40,18 +41,13 @@ export class LiveRun {
     return this.#position + 1;
   }
 
-  /** What ended the run, once it has ended. */
-  get ended(): { error: unknown } | undefined {
-    return this.#ended;
-  }
-
   /**
    * Waits until a block is durable, or throws what ended the run. One caller waits at a time.
    * `onStall` gets the awaited block and how long none has come, every few seconds, and may throw.
    */
   async reach(number: number, onStall: (next: number, waitedMs: number) => Promise<void>): Promise<void> {
     for (let since = performance.now(); this.#position < number; ) {
-      if (this.#ended) throw this.#ended.error;
+      if (this.ended) throw this.ended.error;
       const stalled = await new Promise<boolean>((resolve) => {
         const timer = setTimeout(resolve, STALL_MS, true);
         this.#wake = () => {

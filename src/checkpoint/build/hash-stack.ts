@@ -1,9 +1,9 @@
 import type { HashedLayer, LayerRef } from '../../catalog/manifest.js';
 import { VerificationError } from '../../chain/errors.js';
-import { type Address, type Hash, sha256 } from '../../chain/hex.js';
+import { type Address, sha256 } from '../../chain/hex.js';
 import type { Store } from '../../store/store.js';
 import { subtreeDepth } from '../../trie/leaves.js';
-import { hashSubtrees, summarizeSubtrees } from '../../trie/storage-root.js';
+import { hashSubtrees, type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { PREFIXES, prefixesOf, readLeaves, type Stack } from '../layers/read-leaves.js';
 import { spliceTable, subtreeRows } from '../layers/subtree-table.js';
 
@@ -14,10 +14,7 @@ export interface VerifiedLayers {
   table?: Buffer;
 }
 
-export interface HashedStack {
-  root: Hash;
-  slotCount: number;
-  unknownSlotCount: number;
+export interface HashedStack extends StorageSummary {
   depth: number;
   layers: HashedLayer[];
   /** Rows for the `subtrees` table. */

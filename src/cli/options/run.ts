@@ -3,31 +3,20 @@ import { type Command, Option } from 'commander';
 import { resolveChain } from '../../chain/chains.js';
 import type { IngestOptions } from '../../runner/ingest.js';
 import type { RunMetrics } from '../../runner/metrics.js';
-import { openSource } from '../../sources/open.js';
+import { openSource, type SourceOptions } from '../../sources/open.js';
 import { SOURCE_NAMES, type SourceName } from '../../sources/source.js';
 import type { Context } from '../action.js';
 import { accountsOption, readAccounts } from './accounts.js';
-import { addRpcFlags, type RpcFlags, rpcUrl } from './rpc.js';
+import { addRpcFlags, rpcUrl } from './rpc.js';
 import { numberOr, wholeNumber } from './values.js';
 
-export interface SourceFlags extends RpcFlags {
-  endpoint?: string;
-  parallelWorkers?: number;
-  reorgLookback?: number;
-  cancunTime?: number | 'never';
-  metricsPort?: number;
-}
-
-export interface RunFlags extends SourceFlags {
+export interface RunFlags extends Omit<IngestOptions, 'accounts' | 'chain' | 'source'>, Omit<SourceOptions, 'name'> {
   accounts: string[];
-  startBlock: number;
-  stopBlock?: number;
-  source: SourceName;
   chain: string;
-  stateDir?: string;
+  cancunTime?: number | 'never';
+  source: SourceName;
   package?: string;
-  partitionBlocks?: number;
-  adopt?: boolean;
+  metricsPort?: number;
 }
 
 export const sourceOption = (): Option => new Option('--source <name>', 'where blocks come from').choices(SOURCE_NAMES);
@@ -70,7 +59,6 @@ export function addRunFlags(command: Command): Command {
     .option('--adopt', 'move a stopped run to this state directory and host');
 }
 
-/** Serves metrics until `until` is aborted, if a port is given. */
 export async function openMetrics(port: number | undefined, until: AbortSignal): Promise<RunMetrics | undefined> {
   if (port === undefined) return undefined;
   const { runMetrics, serveMetrics } = await import('../../runner/metrics.js');

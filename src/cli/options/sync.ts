@@ -9,15 +9,16 @@ import type { FollowOptions } from '../../sync/follower.js';
 import { accountsOption, readAccounts } from './accounts.js';
 import { noExtrasOption, trustProviderOption } from './proofs.js';
 import { keepBlocksOption } from './retention.js';
-import { confirmRpcOption, requiredRpcUrl } from './rpc.js';
-import { addSourceFlags, partitionBlocksOption, type SourceFlags, sourceOption } from './run.js';
+import { confirmRpcOption, type RpcFlags, requiredRpcUrl } from './rpc.js';
+import { addSourceFlags, partitionBlocksOption, sourceOption } from './run.js';
 import { addServeFlags, duration, type ServeFlags } from './serve.js';
 import { wholeNumber } from './values.js';
 
-export interface SyncFlags extends Omit<FollowOptions, 'accounts' | 'rpc'>, SourceFlags, ServeFlags {
+export interface SyncFlags extends Omit<FollowOptions, 'accounts' | 'rpc'>, RpcFlags, ServeFlags {
   accounts?: string[];
   follow?: boolean;
   serve?: boolean;
+  metricsPort?: number;
 }
 
 const every = (text: string): Every =>

@@ -1,7 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import { InputError } from '../../chain/errors.js';
 
-/** A parser of whole numbers from `least` to `most`. */
 export function wholeNumber(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
   return (text) => {
     const value = /^(\d+|0x[0-9a-f]+)$/i.test(text.trim()) ? Number(text) : Number.NaN;

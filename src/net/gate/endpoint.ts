@@ -1,25 +1,16 @@
 import { nodeText } from '../rpc/rpc.js';
 import { gateFor } from './gate.js';
 import { type HttpReply, type HttpRequest, openHttp, type Protocol, readText } from './http.js';
-import { type Retrying, type RetryOptions, retrier, Setback } from './retry.js';
-
-/** An HTTP endpoint behind its gate, for replies that are streamed. */
-interface Endpoint {
-  origin: string;
-  /**
-   * One attempt. No answer, a 408, a 429 and any 5xx are Setbacks; a reply of another status is the caller's to judge.
-   * The place in the gate is given up once the headers arrive, so a body that waits for memory blocks nobody.
-   */
-  send(request: Omit<HttpRequest, 'signal'> & { signal?: AbortSignal }): Promise<HttpReply>;
-  retrying: Retrying;
-}
+import { type RetryOptions, retrier, Setback } from './retry.js';
 
 const FIRST_CONTACT_TIMEOUT_MS = 10_000;
 const MAX_ERROR_BYTES = 2 ** 16;
 
-export function openEndpoint(url: string, protocol: Protocol, options: RetryOptions): Endpoint {
+/** An HTTP endpoint behind its gate, for replies that are streamed. */
+export function openEndpoint(url: string, protocol: Protocol, options: RetryOptions) {
   const http = openHttp(url, protocol);
   const { origin } = http;
+  const { signal } = options;
   const gate = gateFor(origin);
 
   async function setbackOf(reply: HttpReply): Promise<Setback> {
@@ -34,7 +25,11 @@ export function openEndpoint(url: string, protocol: Protocol, options: RetryOpti
     );
   }
 
-  const send: Endpoint['send'] = async ({ signal = options.signal, ...request }) => {
+  /**
+   * One attempt. No answer, a 408, a 429 and any 5xx are Setbacks; a reply of another status is the caller's to judge.
+   * The place in the gate is given up once the headers arrive, so a body that waits for memory blocks nobody.
+   */
+  async function send(request: Omit<HttpRequest, 'signal'>): Promise<HttpReply> {
     const pass = await gate.enter(signal);
     try {
       const longest = gate.state.hasAnswered ? request.timeoutMs : FIRST_CONTACT_TIMEOUT_MS;
@@ -47,6 +42,7 @@ export function openEndpoint(url: string, protocol: Protocol, options: RetryOpti
       else pass.leave('none');
       throw error;
     }
-  };
+  }
+
   return { origin, send, retrying: retrier(gate, options) };
 }

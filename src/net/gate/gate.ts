@@ -9,17 +9,6 @@ export interface Pass {
   leave(verdict: Verdict, retryAfterMs?: number): void;
 }
 
-interface GateStatistics {
-  origin: string;
-  /** Each call of a batch counts, and each retry. */
-  requests: number;
-  throttled: number;
-  failed: number;
-  /** Exchanges allowed at once, and those open now. */
-  concurrency: number;
-  open: number;
-}
-
 const gates = new Map<string, Gate>();
 let perSecond = Number.POSITIVE_INFINITY;
 
@@ -40,7 +29,8 @@ export function gateFor(origin: string): Gate {
   return gate;
 }
 
-export function gateStatistics(): GateStatistics[] {
+/** For each origin: what has been counted so far, the exchanges that are open now, and how many are allowed at once. */
+export function gateStatistics() {
   return [...gates].map(([origin, { state }]) => {
     const { requests, throttled, failed, open } = state;
     return { origin, requests, throttled, failed, open, concurrency: Math.floor(state.limit) };

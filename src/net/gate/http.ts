@@ -28,18 +28,11 @@ export interface HttpReply {
   close(): void;
 }
 
-interface Http {
-  /** All of the URL that may be shown. */
-  origin: string;
-  /** Resolves with a reply of any status, or rejects with a Setback. The caller holds a pass from the gate. */
-  send(request: HttpRequest): Promise<HttpReply>;
-}
-
 const NAMES = { rpc: 'JSON-RPC', portal: 'Portal' };
 const ADVICE = 'Check the URL and that the endpoint is running.';
 
-/** The one place from which requests leave for an HTTP endpoint. */
-export function openHttp(urlText: string, protocol: Protocol): Http {
+/** The one place from which requests leave for an HTTP endpoint. `origin` is all of its URL that may be shown. */
+export function openHttp(urlText: string, protocol: Protocol) {
   const url = URL.parse(urlText);
   if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
     // The text is not repeated, since it may hold a key.
@@ -49,6 +42,7 @@ export function openHttp(urlText: string, protocol: Protocol): Http {
   const origin = describeEndpoint(url);
   const common = { 'content-type': 'application/json', ...takeCredentials(url) };
 
+  /** Resolves with a reply of any status, or rejects with a Setback. The caller holds a pass from the gate. */
   const send = async ({ path, body, headers, timeoutMs, signal }: HttpRequest): Promise<HttpReply> => {
     signal.throwIfAborted();
     const exchange = new AbortController();

@@ -15,6 +15,7 @@ export interface GateState {
   /** When the rate limit next allows a request. */
   nextTurn: number;
   hasAnswered: boolean;
+  /** Each call of a batch counts, and each retry. */
   requests: number;
   throttled: number;
   failed: number;

@@ -50,7 +50,6 @@ export class BaseTrie {
     return probes;
   }
 
-  /** The leaf of a key, if there is one. */
   async leafAt(key: string): Promise<{ value: Hash; slot?: Hash } | undefined> {
     for await (const leaf of this.leavesUnder(key)) {
       if (leaf.length > 0) return { value: hashAt(leaf, LEAF.value), slot: firstKnown(leaf)?.slot };

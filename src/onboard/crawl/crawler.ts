@@ -92,7 +92,7 @@ export class Crawler {
     for (const address of accounts) {
       const base = view && (await BaseTrie.open(view, address));
       const onLeaf = async (key: string, value: Hash) => likely.learn(key, value, (await base?.leafAt(key))?.slot);
-      crawler.walks.push(new TrieWalk(address, { base, onLeaf }));
+      crawler.walks.push(new TrieWalk(address, base, onLeaf));
     }
     return crawler;
   }

@@ -75,19 +75,20 @@ export function commonSlots(addresses: readonly Hex[]): ProbeIndex {
  * node, so a wrong one wastes no request.
  */
 export class LikelySlots {
-  readonly #common: ProbeIndex;
   readonly #guesses = new ProbeIndex();
   readonly #addresses = new Set<bigint>();
   /** The values of leaves whose slots no guess has hit yet. */
   readonly #unnamed = new Map<string, Hash>();
 
-  constructor(common: ProbeIndex, addresses: readonly Hex[]) {
-    this.#common = common;
+  constructor(
+    private readonly common: ProbeIndex,
+    addresses: readonly Hex[],
+  ) {
     this.#guess(this.#entriesOfNew(addresses.slice(0, MAX_NAMED_ADDRESSES).map(BigInt)));
   }
 
   find(prefix: string): Probe | undefined {
-    return this.#common.find(prefix) ?? this.#guesses.find(prefix);
+    return this.common.find(prefix) ?? this.#guesses.find(prefix);
   }
 
   /** Takes in a leaf, with its slot if that is known from elsewhere. */

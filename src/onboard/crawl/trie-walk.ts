@@ -9,18 +9,10 @@ export const MAX_CRAWL_SLOTS = 200_000;
 /** Encoded nodes by their Keccak-256. */
 export type NodesByHash = ReadonlyMap<Hex, Hex>;
 
-interface WalkOptions {
-  /** Whatever equals this trie is not walked. */
-  base?: BaseTrie;
-  /** Told of each leaf that was not there at an earlier root. */
-  onLeaf?(key: string, value: Hash): Promise<void>;
-}
-
 const NO_NODES: NodesByHash = new Map();
 
 /** What is known of one account's storage trie. A node gets in only under the reference that its parent holds. */
 export class TrieWalk {
-  readonly base: BaseTrie | undefined;
   root: Hash | undefined;
   /** By path, the nodes under `root` that are known and differ from the base's. */
   nodes = new Map<string, CrawlNode>();
@@ -30,15 +22,14 @@ export class TrieWalk {
   leaves = 0;
   /** The last node at each path under earlier roots, until the walk is complete. */
   #earlier = new Map<string, CrawlNode>();
-  readonly #onLeaf: WalkOptions['onLeaf'];
 
   constructor(
     readonly address: Address,
-    { base, onLeaf }: WalkOptions = {},
-  ) {
-    this.base = base;
-    this.#onLeaf = onLeaf;
-  }
+    /** Whatever equals this trie is not walked. */
+    readonly base?: BaseTrie,
+    /** Told of each leaf that was not there at an earlier root. */
+    private readonly onLeaf?: (key: string, value: Hash) => Promise<void>,
+  ) {}
 
   /** The least number of leaves that the complete walk will have. */
   get size(): number {
@@ -99,7 +90,7 @@ export class TrieWalk {
       const rlp = isInline(reference) ? reference : (fetched.get(reference) ?? this.#pushedDown(path, reference));
       if (rlp === undefined) return void this.open.set(path, reference);
       node = decodeNode(this.address, path, reference, rlp);
-      if (node.value) await this.#onLeaf?.(node.end as string, node.value);
+      if (node.value) await this.onLeaf?.(node.end as string, node.value);
     }
     this.nodes.set(path, node);
     if (node.value) this.leaves++;

@@ -15,7 +15,6 @@ const COMPLETE = KIND.storage;
 
 const hexSchema = z.string().regex(/^0x[0-9a-fA-F]*$/, 'expected 0x and hex digits');
 
-/** Whether a value fits its field. */
 function fits(key: string, value: string): boolean {
   if (key === 'code') return value.length % 2 === 0;
   return value.length <= (key === 'nonce' ? 18 : 66);

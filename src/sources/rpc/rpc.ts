@@ -71,7 +71,6 @@ export async function* rpcBlocks(request: BlockRequest, options: RpcSourceOption
   }
 }
 
-/** The hash of the node's block at this height, if it has one. */
 export function canonicalHash(url: string, number: number, signal?: AbortSignal): Promise<Hash | undefined> {
   return readCanonicalHash(openRpc(url, { signal }), number, signal);
 }
