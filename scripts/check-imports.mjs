@@ -6,7 +6,7 @@ import { dirname, join, relative, sep } from 'node:path';
 const IMPORTS = {
   cli: 'library sync onboard serve export checkpoint runner catalog evm state events sources proofs store net disk chain',
   index: 'library sync export checkpoint runner catalog evm state events sources proofs store chain',
-  library: 'sync serve export checkpoint runner catalog state events sources proofs store net chain',
+  library: 'sync serve export checkpoint runner catalog evm state events sources proofs store net chain',
   sync: 'onboard checkpoint runner catalog sources proofs store net chain',
   onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
   serve: 'checkpoint runner catalog evm state store net disk chain',
@@ -14,7 +14,7 @@ const IMPORTS = {
   checkpoint: 'runner catalog state proofs store trie disk chain',
   runner: 'catalog sources store net mapper disk chain',
   catalog: 'state proofs store chain',
-  evm: 'state proofs disk chain',
+  evm: 'state proofs trie disk chain',
   state: 'proofs net trie chain',
   events: 'sources net chain',
   sources: 'net mapper disk chain',

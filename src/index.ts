@@ -20,7 +20,10 @@ export { pinCheckpoint } from './checkpoint/read/hold.js';
 export type { Page } from './checkpoint/read/page.js';
 export { verifyCheckpoint } from './checkpoint/read/verify.js';
 export type { Discovered, DiscoverOptions } from './events/discover.js';
+export type { CallRequest } from './evm/direct-call.js';
 export { RevertError, UntrackedCallError } from './evm/errors.js';
+export type { CallResult } from './evm/jobs.js';
+export type { Log } from './evm/transaction.js';
 export { writeStateFile } from './export/state-file.js';
 export { writeExport } from './export/write-export.js';
 export {

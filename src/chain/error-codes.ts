@@ -51,7 +51,7 @@ export type ErrorCode =
   | 'bad_export' | 'bad_page' | 'newer_export' | 'unexpected_checksum' | 'unknown_slots'
   // Calls
   | 'bad_signature' | 'bad_argument' | 'bad_result' | 'invalid_call' | 'bad_delegation' | 'execution_failed'
-  | 'execution_reverted' | 'call_timeout' | 'unknown_blob_fee' | 'unknown_fork' | 'unsupported_fork'
+  | 'execution_reverted' | 'call_timeout' | 'call_too_large' | 'unknown_blob_fee' | 'unknown_fork' | 'unsupported_fork'
   | 'unsupported_precompile' | 'unproven_block_hash'
   // The server
   | 'cannot_listen' | 'bad_host' | 'bad_token' | 'token_needed' | 'body_too_large' | 'cut_short' | 'not_json' | 'busy'

@@ -3,14 +3,23 @@ import { type Address, type Hash, type Hex, toAddress } from '../chain/hex.js';
 import { addressSchema, bytesSchema, hashSchema, parseInput, quantitySchema } from '../chain/schemas.js';
 
 /** geth's default cap. More gas is lowered to it. */
-const GAS_CAP = 50_000_000n;
+export const GAS_CAP = 50_000_000n;
 
 /** Nodes ignore the EIP-55 checksum, so clients need not keep it. */
 const address = z.string().toLowerCase().pipe(addressSchema);
 const optional = <T>(schema: z.ZodType<T>) => schema.nullish().transform((value) => value ?? undefined);
 const uint64 = quantitySchema.refine((value) => value < 2n ** 64n, 'expected at most 64 bits');
-const unsupported = optional(z.array(z.unknown()).max(0, 'not supported in local calls'));
 const slots = z.record(hashSchema, hashSchema);
+
+const authorizationSchema = z.object({
+  chainId: quantitySchema,
+  address,
+  nonce: uint64,
+  yParity: quantitySchema,
+  r: quantitySchema,
+  s: quantitySchema,
+});
+export type Authorization = z.output<typeof authorizationSchema>;
 
 const callSchema = z
   .object({
@@ -25,8 +34,10 @@ const callSchema = z
     input: optional(bytesSchema),
     chainId: optional(quantitySchema),
     accessList: optional(z.array(z.object({ address, storageKeys: z.array(hashSchema) }))),
-    authorizationList: unsupported,
-    blobVersionedHashes: unsupported,
+    nonce: optional(uint64),
+    authorizationList: optional(z.array(authorizationSchema)),
+    blobVersionedHashes: optional(z.array(hashSchema)),
+    maxFeePerBlobGas: optional(quantitySchema),
   })
   .refine(({ data, input }) => !data || !input || data === input, 'data and input are both given, and differ')
   .refine(
@@ -41,6 +52,7 @@ const overrideSchema = z
     code: optional(bytesSchema),
     state: optional(slots),
     stateDiff: optional(slots),
+    movePrecompileToAddress: optional(address),
   })
   .refine(({ state, stateDiff }) => !state || !stateDiff, 'state and stateDiff are both given');
 
@@ -51,6 +63,7 @@ export interface Override {
   /** The whole storage. */
   state?: Record<Hash, Hash>;
   stateDiff?: Record<Hash, Hash>;
+  movePrecompileToAddress?: Address;
 }
 
 export type Overrides = Record<Address, Override>;
@@ -65,8 +78,12 @@ export interface Call {
   tip: bigint;
   value: bigint;
   data: Hex;
-  chainId: bigint | undefined;
-  accessList: { address: Address; storageKeys: Hash[] }[];
+  chainId?: bigint;
+  nonce?: bigint;
+  accessList?: { address: Address; storageKeys: Hash[] }[];
+  authorizations?: Authorization[];
+  blobHashes?: Hash[];
+  blobFeeCap?: bigint;
 }
 
 /** The first parameter of eth_call, with geth's defaults. */
@@ -81,7 +98,11 @@ export function parseCall(raw: unknown): Call {
     value: call.value ?? 0n,
     data: call.input ?? call.data ?? '0x',
     chainId: call.chainId,
-    accessList: call.accessList ?? [],
+    nonce: call.nonce,
+    accessList: call.accessList,
+    authorizations: call.authorizationList,
+    blobHashes: call.blobVersionedHashes,
+    blobFeeCap: call.maxFeePerBlobGas,
   };
 }
 

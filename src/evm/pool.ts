@@ -1,68 +1,88 @@
+// The threads for jobs that are slow, or too many for one.
 import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MessageChannel } from 'node:worker_threads';
 import PQueue from 'p-queue';
 import { Tinypool } from 'tinypool';
+import { InputError, RefusedError } from '../chain/errors.js';
+import type { BlockRules } from '../chain/rules/fork-rules.js';
 import { assetPath } from '../disk/assets.js';
-import type { AgreedJob } from './agreement.js';
-import type { Reads } from './reads.js';
-import type { Outcome, Question } from './worker.js';
+import type { Outcome } from './attempt.js';
+import type { Job } from './jobs.js';
+import type { Question, Source } from './reads.js';
+import type { Reply, Task } from './worker.js';
 
 const MAX_THREADS = 16;
 const THREADS_PER_CALLER = 4;
-const QUICK_CALL_MS = 100;
+/** Enough for a loop that uses up all its gas. What takes longer is busy with precompiles. */
+const ORDINARY_MS = 500;
 
 /**
- * A thread costs far more to start than a usual call to run, so a burst of calls shares a few threads. A call that
- * turns out slow gives up its place here and keeps its thread, and the next call gets a new one.
+ * A thread costs more to start than most slow jobs to run, so a burst of them shares a few threads. One that takes
+ * long gives up its place here and keeps its thread, and the next job gets a new one.
  */
-const quickCalls = new PQueue({ concurrency: Math.min(availableParallelism(), 4) });
-const allCalls = new PQueue({ concurrency: MAX_THREADS });
-
+const ordinaryJobs = new PQueue({ concurrency: Math.min(availableParallelism(), 4) });
+const allJobs = new PQueue({ concurrency: MAX_THREADS });
 const shares = new WeakMap<object, PQueue>();
 
-/** A pool to each thread, because a shared one starts another thread for every call that finds none ready. */
+/** A pool to each thread, because a shared one starts another thread for every job that finds none ready. */
 const idle: Tinypool[] = [];
 
-function takeThread(): Tinypool {
-  return (
-    idle.pop() ??
-    new Tinypool({
-      filename: assetPath('dist/evm/worker.js'),
-      minThreads: 0,
-      maxThreads: 1,
-      idleTimeout: 300_000,
-      resourceLimits: { maxOldGenerationSizeMb: 512 },
-      execArgv: [],
-    })
-  );
+/** Idle threads do not keep the process alive. */
+export function newThread(tasksAtOnce = 1, isKept = false): Tinypool {
+  return new Tinypool({
+    filename: assetPath('dist/evm/worker.js'),
+    minThreads: isKept ? 1 : 0,
+    maxThreads: 1,
+    concurrentTasksPerWorker: tasksAtOnce,
+    idleTimeout: 300_000,
+    resourceLimits: { maxOldGenerationSizeMb: 512 },
+    execArgv: [],
+  });
 }
 
-function start(job: AgreedJob, reads: Reads, signal: AbortSignal): { outcome: Promise<Outcome>; slow: Promise<void> } {
-  const thread = takeThread();
+/** Runs jobs on a thread, and answers its questions. Aborting ends the thread. */
+export function runOnThread(
+  thread: Tinypool,
+  source: Source,
+  task: Omit<Task, 'sourceId' | 'port'>,
+  signal?: AbortSignal,
+): { outcomes: Promise<(Outcome | 'slow')[]>; started: Promise<unknown> } {
   const { port1, port2 } = new MessageChannel();
-  port1.on('message', async (message: Question | 'started') => {
-    if (message !== 'started') port1.postMessage(await Reflect.apply(reads[message[0]], reads, message[1]));
+  const errors: unknown[] = [];
+  port1.on('message', async (questions: Question[]) => {
+    const answers = await source.load(questions);
+    port1.postMessage(answers.map((answer) => ('error' in answer ? { error: errors.push(answer.error) - 1 } : answer)));
   });
-  const outcome = thread.run({ job, port: port2 }, { transferList: [port2] as never, signal }).finally(() => {
-    port1.close();
-    idle.push(thread);
-  });
-  return { outcome, slow: once(port1, 'message').then(() => sleep(QUICK_CALL_MS, undefined, { ref: false })) };
+  const revive = (reply: Reply): Outcome | 'slow' => {
+    if (reply === 'slow' || 'value' in reply) return reply;
+    if ('failures' in reply) return { failures: reply.failures.map((at) => errors[at as number]) };
+    return { error: new (reply.refused ? RefusedError : InputError)(reply.code, reply.message) };
+  };
+  const outcomes = thread
+    .run({ ...task, sourceId: source.id, port: port2 }, { transferList: [port2] as never, signal })
+    .then((replies: Reply[]) => replies.map(revive))
+    .finally(() => port1.close());
+  return { outcomes, started: once(port1, 'message') };
 }
 
-/**
- * Runs a call on a thread of its own. Aborting ends that thread. Idle threads do not keep the process alive.
- * The calls of one `caller` leave threads for others, however many of them loop.
- */
-export function runOnPool(job: AgreedJob, reads: Reads, signal: AbortSignal, caller: object): Promise<Outcome> {
+/** Runs a job on a thread of its own. The jobs of one `caller` leave threads for others, however many of them loop. */
+export function runSlowly(
+  source: Source,
+  rules: BlockRules,
+  job: Job,
+  signal: AbortSignal,
+  caller: object,
+): Promise<Outcome> {
   const admit = async () => {
-    const running = start(job, reads, signal);
-    await Promise.race([running.outcome, running.slow]);
-    return running;
+    const thread = idle.pop() ?? newThread();
+    const { outcomes, started } = runOnThread(thread, source, { jobs: [job], rules, isHurried: false }, signal);
+    const outcome = outcomes.then(([only]) => only as Outcome).finally(() => idle.push(thread));
+    await Promise.race([outcome, started.then(() => sleep(ORDINARY_MS, undefined, { ref: false }))]);
+    return { outcome };
   };
-  const run = () => allCalls.add(async () => (await quickCalls.add(admit, { signal })).outcome, { signal });
+  const run = () => allJobs.add(async () => (await ordinaryJobs.add(admit, { signal })).outcome, { signal });
   const share = shares.get(caller) ?? new PQueue({ concurrency: THREADS_PER_CALLER });
   shares.set(caller, share);
   return share.add(run, { signal });

@@ -1,102 +1,89 @@
-import { InputError } from '../chain/errors.js';
-import { type Address, type Hash, ZERO_HASH } from '../chain/hex.js';
-import { historySlot } from '../chain/rules/fork-reads.js';
-import type { Rules } from '../chain/rules/fork-rules.js';
-import { reaches } from '../chain/rules/forks.js';
-import { HISTORY_CONTRACT } from '../chain/rules/system-accounts.js';
+// The engine never waits. A run notes what it lacks and goes on with zeros, to find more. All that is then loaded at
+// once, and the run starts again. Only a run that lacked nothing counts.
+import type { Address, Hash } from '../chain/hex.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
-import type { StateView } from '../state/state-view.js';
 import { UntrackedError } from '../state/untracked.js';
 import { UntrackedCallError } from './errors.js';
 
-export type Leaf = Pick<ProvenAccount, 'nonce' | 'balance' | 'code' | 'codeHash' | 'storageRoot'>;
-
-/**
- * What a running call asks of the view. None of it throws: after a failed read the call goes on with zeros, only to
- * find more untracked accounts, and its result is thrown away.
- */
-export interface Reads {
-  /** Null if it cannot be read. That fails the call only once `required` names the account. */
-  account(address: Address): Promise<Leaf | null>;
-  required(address: Address): Promise<void>;
-  slot(address: Address, slot: Hash): Promise<Hash>;
-  blockHash(number: number): Promise<Hash>;
+export interface Leaf extends Pick<ProvenAccount, 'nonce' | 'balance' | 'code' | 'codeHash' | 'storageRoot'> {
+  /** Whether the view holds the whole storage. */
+  isComplete: boolean;
 }
 
-/** Serves one call's reads, and remembers those that failed. */
-export class ViewReads implements Reads {
-  readonly #view: StateView;
-  readonly #rules: Rules;
-  readonly #unreadable = new Map<Address, unknown>();
-  readonly #failures: unknown[] = [];
+export type Question = { address: Address; slot?: Hash } | { block: number };
+export type Answer = { value: Leaf | Hash } | { error: unknown };
 
-  constructor(view: StateView, rules: Rules) {
-    this.#view = view;
-    this.#rules = rules;
+/** One state, as calls read it. */
+export interface Source {
+  /** Two sources with one id give the same answers. */
+  id: number;
+  /** The answer, if it is at hand. */
+  peek?(question: Question): Leaf | Hash | undefined;
+  load(questions: Question[]): Promise<Answer[]>;
+}
+
+const keyOf = (question: Question): string =>
+  'block' in question ? String(question.block) : question.address + (question.slot ?? '');
+
+/** What one job has asked of its source, over all its runs. */
+export class Reads {
+  readonly source: Source;
+  /** Answers that the last run has handed to the engine. */
+  supplied = 0;
+  #answers: Map<string, Answer> | undefined;
+  #pending: Map<string, Question> | undefined;
+  #failures: Set<unknown> | undefined;
+
+  constructor(source: Source) {
+    this.source = source;
   }
 
-  async account(address: Address): Promise<Leaf | null> {
-    try {
-      const { nonce, balance, code, codeHash, storageRoot } = await this.#view.account(address);
-      return { nonce, balance, code, codeHash, storageRoot };
-    } catch (error) {
-      this.#unreadable.set(address, error);
-      return null;
+  get isPending(): boolean {
+    return this.#pending !== undefined;
+  }
+
+  /** Whether the last run has gone on with a zero in place of a value. */
+  get isTainted(): boolean {
+    return this.#pending !== undefined || this.#failures !== undefined;
+  }
+
+  /** The answer, or nothing if it is pending or has failed. A failure counts against the run unless `isOptional`. */
+  ask<Value extends Leaf | Hash>(question: Question, isOptional = false): Value | undefined {
+    const key = keyOf(question);
+    const answer = this.#answers?.get(key) ?? { value: this.source.peek?.(question) };
+    if ('error' in answer) {
+      if (!isOptional) this.#failures = (this.#failures ?? new Set()).add(answer.error);
+      return undefined;
     }
+    if (answer.value === undefined) this.#pending = (this.#pending ?? new Map()).set(key, question);
+    else this.supplied++;
+    return answer.value as Value | undefined;
   }
 
-  async required(address: Address): Promise<void> {
-    this.#failures.push(this.#unreadable.get(address));
+  /** Loads what is pending, for the next run. */
+  async load(): Promise<void> {
+    const pending = [...(this.#pending ?? [])];
+    const answers = await this.source.load(pending.map(([, question]) => question));
+    this.#answers ??= new Map();
+    for (const [at, [key]] of pending.entries()) this.#answers.set(key, answers[at] as Answer);
+    this.restart();
   }
 
-  slot(address: Address, slot: Hash): Promise<Hash> {
-    return this.#word(() => this.#view.storageAt(address, slot));
+  restart(): void {
+    this.#pending = undefined;
+    this.#failures = undefined;
+    this.supplied = 0;
   }
 
-  blockHash(number: number): Promise<Hash> {
-    return this.#word(async () => {
-      const { header } = this.#view;
-      if (this.#rules.quirks.parentChainBlocks) {
-        throw new InputError(
-          'unproven_block_hash',
-          "The call uses BLOCKHASH, which on this chain stands for the parent chain's blocks. Make it on a node.",
-        );
-      }
-      if (number === header.number - 1) return header.parentHash;
-      const stored = reaches(this.#rules.fork, 'prague') ? await this.#storedHash(number) : ZERO_HASH;
-      if (stored !== ZERO_HASH) return stored;
-      throw new InputError(
-        'unproven_block_hash',
-        `The call reads the hash of block ${number}, which the checkpoint of block ${header.number} does not prove. ` +
-          `Where the chain has EIP-2935, use --upstream or add ${HISTORY_CONTRACT} to --accounts.`,
-      );
-    });
+  /** The errors of the reads that the last run has depended on. */
+  get failures(): unknown[] | undefined {
+    return this.#failures && [...this.#failures];
   }
+}
 
-  /** Throws if the call has used a value that could not be read. Later failures may only follow from the first. */
-  assertComplete(): void {
-    if (this.#failures.length === 0) return;
-    if (!(this.#failures[0] instanceof UntrackedError)) throw this.#failures[0];
-    const addresses = this.#failures.flatMap((error) => (error instanceof UntrackedError ? [error.address] : []));
-    throw new UntrackedCallError(new Set(addresses), this.#view.snapshotId);
-  }
-
-  async #storedHash(number: number): Promise<Hash> {
-    try {
-      return await this.#view.storageAt(HISTORY_CONTRACT, historySlot(number));
-    } catch (error) {
-      if (error instanceof UntrackedError) return ZERO_HASH;
-      throw error;
-    }
-  }
-
-  async #word(read: () => Promise<Hash>): Promise<Hash> {
-    if (this.#failures.some((error) => !(error instanceof UntrackedError))) return ZERO_HASH;
-    try {
-      return await read();
-    } catch (error) {
-      this.#failures.push(error);
-      return ZERO_HASH;
-    }
-  }
+/** Why a run that used values which could not be read has failed. Later failures may only follow from the first. */
+export function readFailure(failures: readonly unknown[], snapshotId: string): unknown {
+  if (!(failures[0] instanceof UntrackedError)) return failures[0];
+  const addresses = failures.flatMap((error) => (error instanceof UntrackedError ? [error.address] : []));
+  return new UntrackedCallError(new Set(addresses), snapshotId);
 }

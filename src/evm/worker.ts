@@ -1,36 +1,62 @@
 import { once } from 'node:events';
 import type { MessagePort } from 'node:worker_threads';
 import type { ErrorCode } from '../chain/error-codes.js';
-import { EvmStateError, RefusedError } from '../chain/errors.js';
-import { type AgreedJob, executeAgreed } from './agreement.js';
-import type { Output } from './execute.js';
-import type { Reads } from './reads.js';
+import { RefusedError } from '../chain/errors.js';
+import type { BlockRules } from '../chain/rules/fork-rules.js';
+import { type Attempt, attempt } from './attempt.js';
+import { threadEngine } from './engine/thread-engine.js';
+import type { Job } from './jobs.js';
+import { Reads, type Source } from './reads.js';
 
-export type Question = { [Name in keyof Reads]: [Name, Parameters<Reads[Name]>] }[keyof Reads];
-
-/** An error loses its class between threads, so a foreseen one travels as data. */
-export type Outcome = Output | { refused: boolean; code: ErrorCode; message: string };
-
-/** The EVM waits for each answer before it asks again, so questions need no ids. */
-function readsOver(port: MessagePort): Reads {
-  const ask = async <Answer>(...question: Question): Promise<Answer> => {
-    port.postMessage(question);
-    return (await once(port, 'message'))[0];
-  };
-  return {
-    account: (...args) => ask('account', args),
-    required: (...args) => ask('required', args),
-    slot: (...args) => ask('slot', args),
-    blockHash: (...args) => ask('blockHash', args),
-  };
+export interface Task {
+  jobs: Job[];
+  rules: BlockRules;
+  sourceId: number;
+  /** Whether a job that turns out slow is given back. */
+  isHurried: boolean;
+  /** Takes a list of questions, and answers each error as a number that only the other side understands. */
+  port: MessagePort;
 }
 
-export default async function run({ job, port }: { job: AgreedJob; port: MessagePort }): Promise<Outcome> {
-  port.postMessage('started');
-  try {
-    return await executeAgreed(job, readsOver(port));
-  } catch (error) {
-    if (!(error instanceof EvmStateError)) throw error;
-    return { refused: error instanceof RefusedError, code: error.code, message: error.message };
+/** An error loses its class between threads, so a foreseen one travels as data. */
+export type Reply =
+  { value: unknown } | { failures: unknown[] } | { refused: boolean; code: ErrorCode; message: string } | 'slow';
+
+/** The rules of the last task, since the engine knows rules by their identity. */
+let last: { text: string; rules: BlockRules } | undefined;
+
+function sameRules(rules: BlockRules): BlockRules {
+  const text = JSON.stringify(rules, (_, value) => (typeof value === 'bigint' ? String(value) : value));
+  if (last?.text !== text) last = { text, rules };
+  return last.rules;
+}
+
+export default async function run({ jobs, sourceId, isHurried, port, ...task }: Task): Promise<Reply[]> {
+  const rules = sameRules(task.rules);
+  const source: Source = {
+    id: sourceId,
+    async load(questions) {
+      port.postMessage(questions);
+      return (await once(port, 'message'))[0];
+    },
+  };
+  // The pool times a slow job from its first question, which leaves out the start of the thread.
+  if (!isHurried) await source.load([]);
+  const replies: Reply[] = [];
+  for (const job of jobs) {
+    const reads = new Reads(source);
+    let outcome: Attempt = attempt(threadEngine(), reads, rules, job, isHurried);
+    while (outcome === 'pending') {
+      await reads.load();
+      outcome = attempt(threadEngine(), reads, rules, job, isHurried);
+    }
+    if (outcome === 'slow' || !('error' in outcome)) replies.push(outcome);
+    else
+      replies.push({
+        refused: outcome.error instanceof RefusedError,
+        code: outcome.error.code,
+        message: outcome.error.message,
+      });
   }
+  return replies;
 }

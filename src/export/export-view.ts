@@ -50,7 +50,8 @@ function exportedSource(directory: string, account: ExportedAccount, records: Ui
     });
 
   return {
-    table: () => table,
+    cachedTable: () => table,
+    loadTable: async () => table,
     async read(buckets) {
       const pieces: Buffer[] = [];
       for (const bucket of buckets) {

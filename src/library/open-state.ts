@@ -1,9 +1,12 @@
+import { setMaxListeners } from 'node:events';
 import type { Transport } from 'viem';
 import { InputError, RefusedError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
 import { type Hash, parseAddress, parseHash, quote, toWord } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
 import { checkpointStore } from '../checkpoint/read/checkpoint-store.js';
+import { type CallRequest, callManyOn, callOn } from '../evm/direct-call.js';
+import type { CallResult } from '../evm/jobs.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import { callMethod, failureOf } from '../serve/json-rpc.js';
 import { RequestScope } from '../serve/methods.js';
@@ -34,6 +37,16 @@ export interface State extends Closable {
   account(address: string): Promise<ProvenAccount>;
   /** `slot` is a number, or hex of up to 32 bytes. */
   storageAt(address: string, slot: string | number | bigint): Promise<Hash>;
+  /**
+   * Runs a call on this state. A revert throws `RevertError`.
+   * @example const { data } = await state.call({ to: token, data: '0x18160ddd' });
+   */
+  call(call: CallRequest): Promise<CallResult>;
+  /**
+   * Runs independent calls, over all threads. It fails as `call` would for the first that fails.
+   * @example const quotes = await state.callMany(paths.map((data) => ({ to: quoter, data })));
+   */
+  callMany(calls: readonly CallRequest[]): Promise<CallResult[]>;
   /** Every non-zero slot, in trie order. */
   storage(address: string): AsyncIterable<StorageEntry>;
   /** What differs in `to`. */
@@ -51,6 +64,7 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
   const { provider, close } = await openNamed(target, options, { expectedHash, fork, upstream: options.upstream });
   const proven = provider.latest().view;
   const closed = new AbortController();
+  setMaxListeners(0, closed.signal);
   const view = (): StateView => {
     if (closed.signal.aborted) throw new RefusedError('closed', 'This state has been closed. Open it again.');
     return proven;
@@ -70,6 +84,7 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
     }
   };
 
+  const running = { signal: () => closed.signal };
   const { snapshotId, chainId, header, accounts } = proven;
   const state: State = {
     snapshotId,
@@ -79,6 +94,8 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
     transport: custom({ request }, { key: 'evm-state', name: 'evm-state', retryCount: 0 }),
     account: async (address) => view().account(parseAddress(address)),
     storageAt: async (address, slot) => view().storageAt(parseAddress(address), parseSlot(slot)),
+    call: async (call) => callOn(view(), call, running),
+    callMany: async (calls) => callManyOn(view(), calls, running),
     async *storage(address) {
       for await (const leaves of view().leaves(parseAddress(address))) yield* storageEntries(leaves);
     },

@@ -111,7 +111,7 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
       storageRange(await stateBefore((choice) => scope.view(choice), block, index), address, start, limit),
     ),
     eth_call: method(PARAMS.call, async (scope, [call, block, overrides]) =>
-      ethCall(await scope.view(block), call, overrides, { signal: scope.signal() }),
+      ethCall(await scope.view(block), call, overrides, { signal: scope.signal }),
     ),
     eth_getTransactionReceipt: unknownTransaction,
     eth_getTransactionByHash: unknownTransaction,

@@ -28,6 +28,8 @@ export function jointView(first: StateView, ...others: StateView[]): StateView {
       const all = new Map(views.flatMap((view) => view.accounts.map((account) => [account.address, account])));
       return [...all.values()].sort((a, b) => (a.address < b.address ? -1 : 1));
     },
+    cachedAccount: (address) => holder(address).cachedAccount(address),
+    cachedStorageAt: (address, slot) => holder(address).cachedStorageAt(address, slot),
     account: (address) => holder(address).account(address),
     storageAt: (address, slot) => holder(address).storageAt(address, slot),
     storageProof: (address, slot) => holder(address).storageProof(address, slot),

@@ -22,6 +22,7 @@ export function provenView<Account extends AccountState>(
   const untracked = (address: Address): never => {
     throw new UntrackedError(address, snapshotId, extras.has(address) ? 'storage' : 'state');
   };
+  const cachedAccount = (address: Address) => proven.get(address) ?? extras.get(address)?.account;
   const trieOf = (address: Address): StorageTrie => tries.get(address) ?? untracked(address);
   const extraSlot = async (address: Address, slot: Hash) => {
     const extra = extras.get(address);
@@ -37,7 +38,9 @@ export function provenView<Account extends AccountState>(
     nodeForks: bundle.nodeForks,
     header: bundle.header,
     accounts: manifest.accounts.map(accountState),
-    account: async (address) => proven.get(address) ?? extras.get(address)?.account ?? untracked(address),
+    cachedAccount,
+    cachedStorageAt: (address, slot) => tries.get(address)?.cachedValueAt(slot),
+    account: async (address) => cachedAccount(address) ?? untracked(address),
     storageAt: (address, slot) =>
       tries.get(address)?.valueAt(slot) ?? extraSlot(address, slot).then(({ value }) => value),
     storageProof: (address, slot) => tries.get(address)?.proofOf(slot) ?? extraSlot(address, slot),

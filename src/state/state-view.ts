@@ -18,6 +18,9 @@ export interface StateView extends RuleSources {
   account(address: Address): Promise<ProvenAccount>;
   /** A slot's value. A slot that a complete account lacks is a proven zero. */
   storageAt(address: Address, slot: Hash): Promise<Hash>;
+  /** As `account` and `storageAt`, but only what is in memory already. They spare a call from waiting. */
+  cachedAccount(address: Address): ProvenAccount | undefined;
+  cachedStorageAt(address: Address, slot: Hash): Hash | undefined;
   /** A slot's value with the trie nodes on its path, as eth_getProof gives them. */
   storageProof(address: Address, slot: Hash): Promise<{ value: Hash; proof: Hex[] }>;
   /** A complete account's leaf records in trie order, in chunks, from the hashed slot `from` on. */

@@ -11,7 +11,8 @@ import type { ProvenTable } from './proven-table.js';
 
 /** Where an account's storage lies. Nothing that `read` gives is trusted. */
 export interface StorageSource {
-  table(): ProvenTable | Promise<ProvenTable>;
+  cachedTable(): ProvenTable | undefined;
+  loadTable(): Promise<ProvenTable>;
   /** The leaves of these ascending buckets. */
   read(buckets: readonly number[], depth: number): Promise<Uint8Array>;
   /** Throws the reason why leaves did not match their records. */
@@ -53,11 +54,21 @@ export class StorageTrie {
   }
 
   async table(): Promise<ProvenTable> {
-    return this.#source.table();
+    return this.#source.cachedTable() ?? this.#source.loadTable();
+  }
+
+  /** The value, if its bucket has been read and checked before, in any view. */
+  cachedValueAt(slot: Hash): Hash | undefined {
+    const table = this.#source.cachedTable();
+    if (!table) return undefined;
+    const key = keyOf(slot);
+    const record = table.record(bucketOf(key, 0, table.depth));
+    const leaves = record ? leafCache.get(this.#cacheKey(record)) : NO_LEAVES;
+    return leaves && valueIn(leaves, key);
   }
 
   async valueAt(slot: Hash): Promise<Hash> {
-    const table = await this.#source.table();
+    const table = await this.table();
     const key = keyOf(slot);
     const leaves = this.#bucket(table, bucketOf(key, 0, table.depth));
     return leaves instanceof Promise ? valueIn(await leaves, keyOf(slot)) : valueIn(leaves, key);
@@ -83,7 +94,7 @@ export class StorageTrie {
     if (!/^[0-9a-f]{0,64}$/.test(path)) {
       throw new InputError('bad_path', `${quote(path)} is not a trie path: expected up to 64 lower-case hex digits.`);
     }
-    const table = await this.#source.table();
+    const table = await this.table();
     const leaves = () => this.#bucket(table, Number(`0x0${path.slice(0, table.depth)}`));
     const subtree = path.length <= table.depth ? table.subtreeAt(path) : subtreeOfLeaves(await leaves(), path);
     if (!subtree) return undefined;
@@ -98,7 +109,7 @@ export class StorageTrie {
    * `count` leaves, the buckets that hold them are read at once, and no others.
    */
   async *leaves(from: Hash = ZERO_HASH, count?: number): AsyncGenerator<Uint8Array> {
-    const table = await this.#source.table();
+    const table = await this.table();
     const key = toBytes(from);
     const first = bucketOf(key, 0, table.depth);
     const chunks =
@@ -117,7 +128,7 @@ export class StorageTrie {
     keep: boolean,
     sizes: Partial<typeof BUCKETS_PER_READ> = {},
   ): AsyncGenerator<Buffer> {
-    const table = await this.#source.table();
+    const table = await this.table();
     const read = async (piece: readonly number[]) => Buffer.concat(await this.#read(table, piece, keep));
     const { most = BUCKETS_PER_READ.most, first = keep ? most : BUCKETS_PER_READ.first } = sizes;
     let done = 0;

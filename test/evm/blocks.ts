@@ -9,7 +9,7 @@ import { address, word } from '../support/model-chain.js';
 
 export const TARGET = address(0xc0de00);
 export const [BSC_PRAGUE, BSC_OSAKA, BSC_JENNER] = [1742436600, 1777343400, 1796697000];
-const APPENDED = [0, EMPTY_ROOT, 0, 0, ZERO_HASH, ZERO_HASH, ZERO_HASH];
+const APPENDED = [0, EMPTY_ROOT, 0, 0, ZERO_HASH, ZERO_HASH, ZERO_HASH, 9];
 
 /** `appended` counts the header's items from the base fee on. */
 export function headerOf({ number = 90_000_000, time = BSC_OSAKA, appended = 6, ...rest } = {}) {
@@ -29,7 +29,8 @@ export function bareView({ chainId = 56, cancunTime, fork, nodeForks, codes = {}
     return { nonce: 0n, balance: 0n, code, codeHash: keccak(toBytes(code)), storageRoot: EMPTY_ROOT };
   };
   const header = headerOf(block);
-  return { snapshotId: 'bare', chainId, cancunTime, fork, nodeForks, header, account, storageAt: untracked };
+  const cold = { accounts: [], cachedAccount() {}, cachedStorageAt() {} };
+  return { snapshotId: 'bare', chainId, cancunTime, fork, nodeForks, header, account, storageAt: untracked, ...cold };
 }
 
 /** A fork as a bundle stores it, with the precompiles of `fork` and `more`. */

@@ -28,8 +28,8 @@ export interface Upgrade {
   /** It begins at a block or at a Unix time. Once it has, so have all before it, whatever a devnet's block number is. */
   block?: number;
   time?: number;
-  /** The EVM from here on, or `unsupported` for one that local calls lack. */
-  evm?: Fork | 'unsupported';
+  /** The EVM from here on. */
+  evm?: Fork;
   /** Besides those of `evm`. */
   precompiles?: Precompiles;
   native?: readonly NativeCode[];
@@ -103,7 +103,7 @@ export const ETHEREUM = {
     { name: 'osaka', time: 1764798551, evm: 'osaka' },
     { name: 'bpo1', time: 1765290071, blobFraction: 8346193n },
     { name: 'bpo2', time: 1767747671, blobFraction: 11684671n },
-    { name: 'amsterdam', time: 1800974423, evm: 'unsupported', systemAccounts: AMSTERDAM_QUEUES },
+    { name: 'amsterdam', time: 1800974423, evm: 'amsterdam', systemAccounts: AMSTERDAM_QUEUES },
   ] satisfies Upgrade[] as readonly Upgrade[],
 } satisfies ChainDescription;
 

@@ -62,7 +62,7 @@ export interface Rules {
 /** The oldest rules that a block may have, and the others. A result counts only if all of them give it. */
 export interface BlockRules extends Rules {
   alternatives: Rules[];
-  /** False before Byzantium and after Osaka, where `fork` is only the nearest. */
+  /** False before Byzantium, and where the header and the schedule disagree on Amsterdam. `fork` is then only the nearest. */
   exact: boolean;
   /** When a fork began that the node has and this release does not know, unless `--fork` stands in for it. */
   newerForkTime?: number;
@@ -99,6 +99,7 @@ function scheduledHistories(upgrades: readonly Upgrade[], { header, nodeForks, f
 
 /** The oldest and the newest fork that a header allows. Some chains take up forks without their header fields. */
 function forksOfHeader(header: HeaderFields, cancunTime: RuleSources['cancunTime']): [Fork, Fork] {
+  if (header.blockAccessListHash) return ['amsterdam', 'amsterdam'];
   if (header.requestsHash) return ['prague', 'osaka'];
   if (header.excessBlobGas !== undefined) return ['cancun', 'cancun'];
   if (Number(header.timestamp) >= (cancunTime ?? Infinity)) return ['cancun', 'osaka'];
@@ -122,7 +123,7 @@ function inferredForks(header: HeaderFields, sources: RuleSources, described: bo
   const { fork, nodeForks, cancunTime } = sources;
   if (fork !== undefined && isFork(fork)) return [fork];
   const node = nodeForkAt(nodeForks, sources.header.timestamp);
-  if (header.requestsHash && !described && looksLikeOsaka(node)) return ['osaka'];
+  if (header.requestsHash && !header.blockAccessListHash && !described && looksLikeOsaka(node)) return ['osaka'];
 
   const [oldest, newest] = forksOfHeader(header, cancunTime);
   // What the head lacks, an earlier block lacked too.
@@ -167,7 +168,7 @@ export function rulesOf(sources: RuleSources): BlockRules {
       chainId,
       header,
       name: history.at(-1)?.name ?? 'byzantium',
-      fork: evmAfter(history.filter(({ evm }) => evm !== 'unsupported')) ?? 'byzantium',
+      fork: evmAfter(history) ?? 'byzantium',
       precompiles,
       native: [...history.flatMap(({ native = [] }) => native), ...(chain?.native ?? []), MARKER_CODE],
       listedPrecompiles: listed.filter((address) => !(address in precompiles)),
@@ -180,11 +181,12 @@ export function rulesOf(sources: RuleSources): BlockRules {
     ? scheduledHistories(chain.upgrades, sources)
     : inferredHistories(header, sources, chain !== undefined);
   const newest = others.at(-1) ?? oldest;
+  const isAmsterdam = evmAfter(newest) === 'amsterdam';
   const knownUntil = builtIn ? (newest.at(-1)?.time ?? 0) : LAST_KNOWN_FORK_TIME;
   return {
     ...rulesAfter(oldest),
     alternatives: others.map(rulesAfter),
-    exact: evmAfter(newest) !== undefined && !header.blockAccessListHash,
+    exact: evmAfter(newest) !== undefined && (fork !== undefined || isAmsterdam === (header.slotNumber !== undefined)),
     newerForkTime: fork === undefined && node && node.activation_time > knownUntil ? node.activation_time : undefined,
   };
 }

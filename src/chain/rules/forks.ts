@@ -12,6 +12,7 @@ export const FORKS = [
   'cancun',
   'prague',
   'osaka',
+  'amsterdam',
 ] as const;
 export type Fork = (typeof FORKS)[number];
 

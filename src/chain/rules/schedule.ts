@@ -18,11 +18,8 @@ export function upgradesAt(upgrades: readonly Upgrade[], at: { number: number; t
   return upgrades.slice(0, upgrades.findLastIndex(begun) + 1);
 }
 
-/** The EVM after these upgrades, if local calls have it. */
-export function evmAfter(upgrades: readonly Upgrade[]): Fork | undefined {
-  const evm = upgrades.findLast((upgrade) => upgrade.evm)?.evm;
-  return evm === 'unsupported' ? undefined : evm;
-}
+/** The EVM after these upgrades, unless it is older than Byzantium. */
+export const evmAfter = (upgrades: readonly Upgrade[]): Fork | undefined => upgrades.findLast(({ evm }) => evm)?.evm;
 
 /** Of every fork, past or planned. A chain that is not built in is taken to make Ethereum's system calls. */
 export function systemAccountsOf(chainId: number): SystemAccount[] {
@@ -37,7 +34,7 @@ export const LAST_KNOWN_FORK_TIME = Math.max(...ALL_UPGRADES.map(({ time = 0 }) 
 /** The names that `--fork` takes on a chain. One that is not built in may be a devnet of any that is. */
 export function forkNames(chainId?: number): string[] {
   const own = chainId === undefined ? undefined : descriptionOf(chainId)?.upgrades;
-  const usable = (own ?? ALL_UPGRADES).filter(({ evm }) => evm !== 'unsupported');
+  const usable = own ?? ALL_UPGRADES;
   return [...new Set([...(own ? [] : FORKS), ...usable.flatMap(({ name, evm = name }) => [evm, name])])];
 }
 

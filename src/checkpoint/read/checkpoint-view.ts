@@ -59,7 +59,8 @@ function storedSource(store: Store, checkpoint: Manifest, account: ManifestAccou
   }
 
   return {
-    table: () => tables.get(key) ?? loads.run(key, loadTable),
+    cachedTable: () => tables.get(key),
+    loadTable: () => loads.run(key, loadTable),
     read: (buckets) => readBuckets(store, account, buckets, depth),
     explain,
   };

@@ -1,0 +1,119 @@
+// One transaction on a session, as geth applies it: the checks, the fees and the gas around its frames.
+import { type Address, addressAt, type Hash, type Hex, hashAt, toAddress, toHex } from '../chain/hex.js';
+import { applyAuthorizations } from './authorizations.js';
+import { greater, lesser } from './bigints.js';
+import type { Call } from './call-params.js';
+import { Context, Field, Status } from './engine/codes.js';
+import { SCHEDULES } from './engine/schedule.js';
+import type { Session } from './session.js';
+import { assertValid, BLOB_GAS, type Checks, intrinsicGas, invalid, MAX_TRANSACTION_GAS } from './validity.js';
+
+export interface Log {
+  address: Address;
+  topics: Hash[];
+  data: Hex;
+}
+
+export interface Receipt {
+  /** A `Status`. */
+  status: number;
+  output: Hex;
+  /** After the refund, and before it. */
+  gasUsed: bigint;
+  peakGas: bigint;
+  /** EIP-8037: the part of `peakGas` that paid for new state. */
+  stateGas: bigint;
+  /** The recipient, or the new contract. */
+  target: number;
+}
+
+export interface TransactionOptions extends Checks {
+  /** Logs each payment from this address, unless the fork does so itself. */
+  transferLogger?: Address;
+}
+
+const SYSTEM_ADDRESS = toAddress(2n ** 160n - 2n);
+
+function buyGas(session: Session, sender: number, call: Call, price: bigint): void {
+  const blobGas = BLOB_GAS * BigInt(call.blobHashes?.length ?? 0);
+  const want = call.gas * call.feeCap + blobGas * (call.blobFeeCap ?? 0n) + call.value;
+  if (want === 0n) return;
+  const balance = session.balanceOf(sender);
+  if (balance < want) {
+    throw invalid(`insufficient funds for gas * price + value: address ${call.from} have ${balance} want ${want}`);
+  }
+  const blobFee = blobGas && call.blobFeeCap ? blobGas * session.blobPrice() : 0n;
+  session.engine.runtime.takeBalance(sender, session.engine.wire.word(call.gas * price + blobFee));
+}
+
+/** An account without code never uses a nonce twice, so nothing can be where its next contract goes but a balance. */
+function newContractOf(session: Session, sender: number, from: Address): number {
+  const { runtime } = session.engine;
+  const created = runtime.nextContractOf(sender);
+  const isWallet = session.codeOf(sender) === '0x' && !session.hasOwnPast(from);
+  if (isWallet && !runtime.fetch(created, true)) runtime.assumeZero(created, Field.All & ~Field.Balance);
+  return created;
+}
+
+/** Throws `invalid_call` for what a node would refuse to run. Anything else has a receipt. */
+export function transact(session: Session, call: Call, options: TransactionOptions): Receipt {
+  const { engine, rules } = session;
+  const { runtime, wire } = engine;
+  const schedule = SCHEDULES[rules.fork];
+  runtime.beginTransaction(session.tracer !== undefined);
+  const sender = session.account(call.from);
+  assertValid(session, sender, call, options);
+
+  // geth lowers the base fee to zero for a call that pays nothing.
+  const isFree = call.feeCap === 0n && !options.baseFee;
+  const baseFee = isFree ? 0n : BigInt(rules.header.baseFeePerGas ?? 0);
+  const price = lesser(call.tip + baseFee, call.feeCap);
+  buyGas(session, sender, call, price);
+  const length = wire.send(call.data);
+  const { intrinsic, floor, laterFloor } = intrinsicGas(schedule, call, length, runtime.setInput(length), options);
+
+  engine.setContext(Context.GasPrice, price);
+  engine.setContext(Context.BaseFee, baseFee);
+  engine.setContext(Context.Value, call.value);
+  engine.setContext(Context.TransferLogger, (schedule.logsTransfers ? SYSTEM_ADDRESS : options.transferLogger) ?? 0n);
+  session.blobHashes = call.blobHashes ?? [];
+  for (const { address, storageKeys } of call.accessList ?? []) {
+    const account = session.account(address);
+    runtime.warm(account);
+    for (const slot of storageKeys) runtime.warmKey(account, wire.word(slot));
+  }
+  // EIP-8037: gas above the cap can pay only for state.
+  const hasReservoir = schedule.stateAccount > 0 && options.gasCap && call.gas > MAX_TRANSACTION_GAS;
+  const reservoir = hasReservoir ? call.gas - MAX_TRANSACTION_GAS : 0n;
+  runtime.openFrame(sender, call.gas - intrinsic - reservoir, reservoir, !call.to);
+  const target = call.to ? session.account(call.to) : newContractOf(session, sender, call.from);
+  const isPaidFor = !call.authorizations || applyAuthorizations(session, call);
+  const status = !isPaidFor ? runtime.abandon() : call.to ? runtime.sendCall(target) : runtime.sendCreation(target);
+
+  const reservoirLeft = runtime.reservoirLeft();
+  const spent = call.gas - runtime.gasLeft() - reservoirLeft;
+  const refunded = spent - lesser(runtime.refund(), spent / BigInt(schedule.refundQuotient));
+  const gasUsed = greater(refunded, floor);
+  session.isBelowLaterFloor ||= refunded < laterFloor;
+  const output = wire.shownHex(runtime.showOutput());
+  if (price > 0n) {
+    runtime.addBalance(sender, wire.word((call.gas - gasUsed) * price));
+    runtime.addBalance(session.account(rules.header.miner as Address), wire.word(gasUsed * (price - baseFee)));
+  }
+  runtime.removeDestroyed(schedule.burns === 1);
+  const stateGas = reservoir - reservoirLeft + runtime.spilledGas();
+  return { status, output, gasUsed, peakGas: greater(spent, floor), stateGas, target };
+}
+
+/** The logs of the running transaction so far, or of the last one. */
+export function logsOf({ engine: { runtime, wire } }: Session): Log[] {
+  const logs: Log[] = [];
+  for (let log = runtime.lastLog(); log; log = runtime.logBefore(log)) {
+    const bytes = wire.shown(runtime.showLog(log));
+    const topics = Array.from({ length: runtime.topicsOf(log) }, (_, at) => hashAt(bytes, 32 * (at + 1)));
+    logs.push({ address: addressAt(bytes, 12), topics, data: toHex(bytes, 32 * (topics.length + 1)) });
+  }
+  return logs.reverse();
+}
+
+export const hasSucceeded = ({ status }: Pick<Receipt, 'status'>): boolean => status === Status.Success;
