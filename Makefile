@@ -10,6 +10,7 @@ SUBSTREAMS_CORE := test/tools/substreams-core/node_modules/.package-lock.json
 HARDHAT := test/tools/hardhat/node_modules/.package-lock.json
 WASMTIME := localdata/wasmtime
 PEERS := localdata/peers
+CONTRACTS := bench/peers/contracts/node_modules/.package-lock.json
 
 # Empty where npm has a chdb build. Expanded for each recipe, so that it sees what `npm ci` has just installed.
 EVM_STATE_CLICKHOUSE_BIN ?= $(if $(shell ls node_modules/@chdb/lib-*/libchdb.* 2>/dev/null),,$(CURDIR)/$(TOOLCHAIN))
@@ -44,7 +45,7 @@ lint: $(INSTALLED)
 	node scripts/check-lock.mjs
 
 # Takes SIZE, ROWS and RUNS. PEERS_DIR names a folder of peers that are built already.
-bench: build $(if $(PEERS_DIR),,peers)
+bench: build $(CONTRACTS) $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(PEERS_DIR),,peers)
 	node bench/run.mjs
 
 ch-up:
@@ -112,5 +113,8 @@ $(PEERS)/stacktrie: $(wildcard bench/peers/go/*)
 	touch $@
 
 $(PEERS)/hash-builder: $(wildcard bench/peers/rust/Cargo.* bench/peers/rust/src/*.rs bench/peers/rust/src/bin/*.rs)
-	cargo build --release --locked --manifest-path bench/peers/rust/Cargo.toml --target-dir $(PEERS)/cargo
-	cp $(PEERS)/cargo/release/prost-decode $(PEERS)/cargo/release/hash-builder $(PEERS)
+	RUSTFLAGS='-C target-cpu=native' cargo build --release --locked --manifest-path bench/peers/rust/Cargo.toml --target-dir $(PEERS)/cargo
+	cp $(addprefix $(PEERS)/cargo/release/,prost-decode revm-call hash-builder) $(PEERS)
+
+$(CONTRACTS): bench/peers/contracts/package-lock.json
+	cd bench/peers/contracts && npm ci --ignore-scripts --no-audit --no-fund

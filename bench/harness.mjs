@@ -24,6 +24,8 @@ const REPORT_USAGE = `data:text/javascript,import{writeSync}from'node:fs';import
 
 export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 
+export const geometricMean = (values) => values.reduce((product, value) => product * value) ** (1 / values.length);
+
 /** The least of the values that `share` of them do not exceed. */
 export const percentile = (values, share) => values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1];
 

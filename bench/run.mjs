@@ -7,6 +7,7 @@ import { assetPath } from '../dist/disk/assets.js';
 import { chart } from './chart.mjs';
 import { table } from './report.mjs';
 import { measureAccount } from './rows/account.mjs';
+import { measureCalls } from './rows/calls.mjs';
 import { measureIngest } from './rows/ingest.mjs';
 import { measureMapper } from './rows/mapper.mjs';
 import { measureStartup } from './rows/startup.mjs';
@@ -33,6 +34,7 @@ const plan = { size, runs, rows, note };
 note(caption);
 const entries = judge({
   ...(rows.has('startup') && (await measureStartup(plan))),
+  ...(rows.has('calls') && (await measureCalls(plan))),
   ...(rows.has('mapper') && (await measureMapper(plan))),
   ...(rows.has('ingest') && (await measureIngest(plan))),
   ...(await measureAccount(plan)),

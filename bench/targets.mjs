@@ -6,6 +6,15 @@ export const CLI_MEGABYTES = 512;
 export const ENGINE_MEGABYTES = 4000;
 
 const TARGETS = [
+  atLeast('calls', 'call', 2, 'state.call: speed / revm'),
+  atLeast('calls', 'call-worst', 1, 'state.call, worst above 50,000 gas: speed / revm'),
+  atLeast('calls', 'interpreter', 0.8, 'The interpreter alone: speed / revm'),
+  atLeast('calls', 'call-many', 1.7, 'callMany: speed / one thread'),
+  atLeast('calls', 'http-batch', 2, 'eth_call in batches: speed / faster peer'),
+  atLeast('calls', 'http-single', 1.2, 'eth_call singly: speed / faster peer'),
+  atMost('calls', 'first-quote', 3, 'A first quote: time / show'),
+  atMost('calls', 'factory-compilations', 1, '1,000 pools: times compiled'),
+  atMost('calls', 'factory-memory', 1, "1,000 pools: code / the engine's budget"),
   atLeast('root', 'root', 1.3, 'Storage root: speed / faster peer'),
   atLeast('root', 'root-one-thread', 0.8, 'Storage root, one thread: speed / faster peer'),
   atLeast('mapper', 'mapper', 3, 'Mapper: speed / prost decode'),

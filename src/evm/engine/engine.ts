@@ -12,7 +12,7 @@ import { tooMuchMemory, Wire } from './wire.js';
 
 const MIB = 2 ** 20;
 /** Past the first, cached state is dropped. Past any other, the whole engine is, since WebAssembly cannot give memory back. */
-const BUDGET = { state: 48 * MIB, code: 64 * MIB, compiled: 32 * MIB, working: 48 * MIB };
+export const BUDGET = { state: 48 * MIB, code: 64 * MIB, compiled: 32 * MIB, working: 48 * MIB };
 /** Ids are handed out for views, storages and rules, and each remembered one costs memory outside the engine. */
 const MOST_STORAGES = 100_000;
 
