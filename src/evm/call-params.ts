@@ -1,14 +1,14 @@
 import * as z from 'zod';
 import { type Address, type Hash, type Hex, toAddress } from '../chain/hex.js';
-import { addressSchema, bytesSchema, hashSchema, parseInput, quantitySchema } from '../chain/schemas.js';
+import { addressSchema, bytesSchema, hashSchema, listOf, parseInput, quantitySchema } from '../chain/schemas.js';
 
 /** geth's default cap. More gas is lowered to it. */
 export const GAS_CAP = 50_000_000n;
 
 /** Nodes ignore the EIP-55 checksum, so clients need not keep it. */
-const address = z.string().toLowerCase().pipe(addressSchema);
-const optional = <T>(schema: z.ZodType<T>) => schema.nullish().transform((value) => value ?? undefined);
-const uint64 = quantitySchema.refine((value) => value < 2n ** 64n, 'expected at most 64 bits');
+export const address = z.string().toLowerCase().pipe(addressSchema);
+export const optional = <T>(schema: z.ZodType<T>) => schema.nullish().transform((value) => value ?? undefined);
+export const uint64 = quantitySchema.refine((value) => value < 2n ** 64n, 'expected at most 64 bits');
 const slots = z.record(hashSchema, hashSchema);
 
 const authorizationSchema = z.object({
@@ -21,7 +21,7 @@ const authorizationSchema = z.object({
 });
 export type Authorization = z.output<typeof authorizationSchema>;
 
-const callSchema = z
+export const callSchema = z
   .object({
     from: optional(address),
     to: optional(address),
@@ -33,10 +33,10 @@ const callSchema = z
     data: optional(bytesSchema),
     input: optional(bytesSchema),
     chainId: optional(quantitySchema),
-    accessList: optional(z.array(z.object({ address, storageKeys: z.array(hashSchema) }))),
+    accessList: optional(listOf(z.object({ address, storageKeys: listOf(hashSchema) }))),
     nonce: optional(uint64),
-    authorizationList: optional(z.array(authorizationSchema)),
-    blobVersionedHashes: optional(z.array(hashSchema)),
+    authorizationList: optional(listOf(authorizationSchema)),
+    blobVersionedHashes: optional(listOf(hashSchema)),
     maxFeePerBlobGas: optional(quantitySchema),
   })
   .refine(({ data, input }) => !data || !input || data === input, 'data and input are both given, and differ')
@@ -55,6 +55,8 @@ const overrideSchema = z
     movePrecompileToAddress: optional(address),
   })
   .refine(({ state, stateDiff }) => !state || !stateDiff, 'state and stateDiff are both given');
+
+export const overridesSchema = z.record(address, overrideSchema);
 
 export interface Override {
   balance?: bigint;
@@ -86,9 +88,16 @@ export interface Call {
   blobFeeCap?: bigint;
 }
 
-/** The first parameter of eth_call, with geth's defaults. */
-export function parseCall(raw: unknown): Call {
-  const call = parseInput(callSchema, raw, 'The call');
+/** A call as it was given, without defaults. */
+export type CallFields = z.output<typeof callSchema>;
+
+/** The first parameter of eth_call. */
+export const parseCallFields = (raw: unknown): CallFields => parseInput(callSchema, raw, 'The call');
+
+export const parseCall = (raw: unknown): Call => withDefaults(parseCallFields(raw));
+
+/** The defaults are geth's. */
+export function withDefaults(call: CallFields): Call {
   return {
     from: call.from ?? toAddress(0),
     to: call.to,
@@ -108,5 +117,5 @@ export function parseCall(raw: unknown): Call {
 
 /** The third parameter of eth_call. */
 export function parseOverrides(raw: unknown): Overrides {
-  return parseInput(z.record(address, overrideSchema), raw ?? {}, 'The state override');
+  return parseInput(overridesSchema, raw ?? {}, 'The state override');
 }

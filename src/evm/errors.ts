@@ -1,4 +1,4 @@
-import { InputError, RefusedError } from '../chain/errors.js';
+import { type ErrorCode, InputError, RefusedError } from '../chain/errors.js';
 import { type Address, type Hex, toBigInt, toBytes } from '../chain/hex.js';
 
 const ERROR_SELECTOR = '0x08c379a0';
@@ -18,7 +18,7 @@ const PANICS: ReadonlyMap<bigint, string> = new Map([
   [0x51n, 'uninitialized function'],
 ]);
 
-function revertReason(data: Hex): string | undefined {
+export function revertReason(data: Hex): string | undefined {
   const body = toBytes(data).subarray(4);
   if (body.length < 32) return undefined;
   const first = toBigInt(body.subarray(0, 32));
@@ -40,6 +40,16 @@ export class RevertError extends InputError {
     super('execution_reverted', reason === undefined ? 'execution reverted' : `execution reverted: ${reason}`);
     this.data = data;
     this.reason = reason;
+  }
+}
+
+/** A failure for which geth has a JSON-RPC code of its own. */
+export class NumberedError extends InputError {
+  readonly rpcCode: number;
+
+  constructor(rpcCode: number, code: ErrorCode, message: string) {
+    super(code, message);
+    this.rpcCode = rpcCode;
   }
 }
 
@@ -65,3 +75,10 @@ export class UntrackedCallError extends InputError {
     this.addresses = sorted;
   }
 }
+
+/** For a block after the view's. */
+export const unknownBlockHash = (number: number | bigint): InputError =>
+  new InputError(
+    'unproven_block_hash',
+    `The call reads the hash of the simulated block ${number}, which depends on a state root that cannot be computed here. Simulate it on a node.`,
+  );

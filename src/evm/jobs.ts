@@ -6,6 +6,7 @@ import type { Call, Overrides } from './call-params.js';
 import { Status } from './engine/codes.js';
 import { describeFailure } from './failure.js';
 import type { Session } from './session.js';
+import type { SIMULATIONS } from './simulate/jobs.js';
 import { type Log, logsOf, transact } from './transaction.js';
 
 export interface Output {
@@ -19,6 +20,18 @@ export interface CallResult {
   logs: Log[];
 }
 
+/** A call, and what is to differ from the view when it runs. */
+export interface Trial {
+  call: Call;
+  overrides?: Overrides;
+  blobFee?: bigint;
+}
+
+export function applyOverrides(session: Session, { overrides, blobFee }: Trial): void {
+  if (overrides) session.override(overrides);
+  session.blobFee = blobFee;
+}
+
 const AS_ETH_CALL = {};
 
 function runCall(session: Session, call: Call): { reverted: boolean; output: Hex; gasUsed: bigint } {
@@ -28,10 +41,10 @@ function runCall(session: Session, call: Call): { reverted: boolean; output: Hex
   throw new InputError('execution_failed', `${describeFailure(session, status)} (supplied gas ${call.gas})`);
 }
 
-export const JOBS = {
-  ethCall(session: Session, { call, overrides }: { call: Call; overrides?: Overrides }): Output {
-    if (overrides) session.override(overrides);
-    const { reverted, output } = runCall(session, call);
+const CALLS = {
+  ethCall(session: Session, trial: Trial): Output {
+    applyOverrides(session, trial);
+    const { reverted, output } = runCall(session, trial.call);
     return { reverted, data: output };
   },
 
@@ -41,6 +54,13 @@ export const JOBS = {
     return reverted ? output : { data: output, gasUsed, logs: logsOf(session) };
   },
 };
+
+const JOBS = CALLS as typeof CALLS & typeof SIMULATIONS;
+
+/** A thread that runs only plain calls never loads the other jobs. */
+export async function loadJob(name: JobName): Promise<void> {
+  if (!(name in JOBS)) Object.assign(JOBS, (await import('./simulate/jobs.js')).SIMULATIONS);
+}
 
 export type JobName = keyof typeof JOBS;
 export type InputOf<Name extends JobName> = Parameters<(typeof JOBS)[Name]>[1];

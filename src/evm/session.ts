@@ -1,4 +1,4 @@
-import { RefusedError } from '../chain/errors.js';
+import { InputError, RefusedError } from '../chain/errors.js';
 import { type Address, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
 import { blobBaseFee, type Rules } from '../chain/rules/fork-rules.js';
 import type { Overrides } from './call-params.js';
@@ -23,6 +23,9 @@ export interface Pace {
   beforeLongWork(): void;
 }
 
+/** Showing a tracer more bytes than this takes longer than the gas for a call allows for. */
+const QUICK_TRACE_BYTES = 1024;
+
 /** One run of a job: a state that transactions change one after another, over the overrides, over a view. */
 export class Session implements Guest, CodeLookup {
   readonly engine: Engine;
@@ -31,6 +34,8 @@ export class Session implements Guest, CodeLookup {
   blobHashes: readonly Hash[] = [];
   /** What a simulation sets in place of the chain's. */
   blobFee: bigint | undefined;
+  /** Whether BLOBBASEFEE gives zero, as it does in geth for a call that offers nothing for its blobs. */
+  areBlobsFree = false;
   blockHashes: ReadonlyMap<number, Hash> | undefined;
   /** Whether a transaction has used so little gas that a later fork's price for its data would count. */
   isBelowLaterFloor = false;
@@ -41,6 +46,8 @@ export class Session implements Guest, CodeLookup {
   /** By address, the precompile that has been moved there, or undefined for any other override. */
   #overridden: Map<Address, string | undefined> | undefined;
   #rewritten: Set<Address> | undefined;
+  /** The accounts that an override has ever made a precompile, or stopped from being one. */
+  #recast: Set<Address> | undefined;
 
   /** `alternatives` are the other rules that the block may have. */
   constructor(engine: Engine, reads: Reads, pace: Pace, rules: Rules, alternatives: readonly Rules[] = []) {
@@ -57,6 +64,7 @@ export class Session implements Guest, CodeLookup {
     this.#view = this.engine.begin(this, this.#reads.source.id);
     this.#overridden = undefined;
     this.#rewritten = undefined;
+    this.#recast = undefined;
     this.setBlock(this.rules);
   }
 
@@ -98,14 +106,18 @@ export class Session implements Guest, CodeLookup {
 
   /** Every account that the session has met, with the slots that the last transaction has read or written. */
   *touched(): Generator<{ account: number; address: Address; slots: Hash[] }> {
+    const { runtime } = this.engine;
+    for (let account = runtime.accountAfter(0); account; account = runtime.accountAfter(account))
+      yield { account, address: this.addressOf(account), slots: this.slotsUsed(account) };
+  }
+
+  slotsUsed(account: number): Hash[] {
     const { runtime, wire } = this.engine;
-    for (let account = runtime.accountAfter(0); account; account = runtime.accountAfter(account)) {
-      const slots: Hash[] = [];
-      for (let slot = runtime.slotAfter(account, 0); slot; slot = runtime.slotAfter(account, slot)) {
-        if (runtime.wasUsed(slot)) slots.push(wire.hash(runtime.keyOf(slot)));
-      }
-      yield { account, address: this.addressOf(account), slots: slots.reverse() };
+    const slots: Hash[] = [];
+    for (let slot = runtime.slotAfter(account, 0); slot; slot = runtime.slotAfter(account, slot)) {
+      if (runtime.wasUsed(slot)) slots.push(wire.hash(runtime.keyOf(slot)));
     }
+    return slots.reverse();
   }
 
   /** Only for the time between transactions. */
@@ -115,6 +127,9 @@ export class Session implements Guest, CodeLookup {
       const { balance, nonce, code, state, stateDiff, movePrecompileToAddress: moved } = override;
       const account = this.account(address);
       const precompile = this.#precompileAt(address);
+      if (moved && !precompile) throw new InputError('invalid_call', `account ${address} is not a precompile`);
+      if (moved && (moved in overrides || this.isOverridden(moved)))
+        throw new InputError('invalid_call', `account ${moved} is already overridden`);
       this.#setPrecompile(address, undefined);
       if (moved) this.#setPrecompile(moved, precompile);
       if (balance !== undefined) runtime.setBalance(account, wire.word(balance));
@@ -125,6 +140,13 @@ export class Session implements Guest, CodeLookup {
       for (const [slot, value] of Object.entries(state ?? stateDiff ?? {}))
         runtime.setSlot(account, wire.word(slot as Hash), wire.word(value, 1));
     }
+  }
+
+  /** Gives each address the precompile that the block's rules put there. What overrides did to the state stays. */
+  restorePrecompiles(): void {
+    this.#overridden = undefined;
+    for (const address of this.#recast ?? [])
+      this.engine.runtime.setPrecompile(this.account(address), address in this.rules.precompiles);
   }
 
   isOverridden(address: Address): boolean {
@@ -177,7 +199,7 @@ export class Session implements Guest, CodeLookup {
   }
 
   blobBaseFee(result: number): void {
-    this.engine.wire.put(this.blobPrice(), result);
+    this.engine.wire.put(this.areBlobsFree ? 0n : this.blobPrice(), result);
   }
 
   inspect(account: number): void {
@@ -208,11 +230,13 @@ export class Session implements Guest, CodeLookup {
 
   traceEnter(kind: number, from: number, to: number, value: number, gas: bigint, length: number): void {
     const { wire } = this.engine;
+    if (length > QUICK_TRACE_BYTES) this.tick();
     const input = wire.shownHex(length);
     this.tracer?.enter({ kind, from: wire.address(from), to: wire.address(to), value: wire.number(value), gas, input });
   }
 
   traceExit(status: number, gasLeft: bigint, length: number): void {
+    if (length > QUICK_TRACE_BYTES) this.tick();
     this.tracer?.exit({ status, gasLeft, output: this.engine.wire.shownHex(length) });
   }
 
@@ -221,8 +245,11 @@ export class Session implements Guest, CodeLookup {
   }
 
   #setPrecompile(address: Address, name: string | undefined): void {
+    const isChange = this.#precompileAt(address) !== name;
     this.#overridden ??= new Map();
     this.#overridden.set(address, name);
+    if (!isChange) return;
+    this.#recast = (this.#recast ?? new Set()).add(address);
     this.engine.runtime.setPrecompile(this.account(address), name !== undefined);
   }
 }

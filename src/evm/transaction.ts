@@ -21,15 +21,19 @@ export interface Receipt {
   /** After the refund, and before it. */
   gasUsed: bigint;
   peakGas: bigint;
-  /** EIP-8037: the part of `peakGas` that paid for new state. */
+  refund: bigint;
+  /** EIP-8037: what the transaction takes of a block's gas for new state, and of its gas for all else. */
   stateGas: bigint;
+  executionGas: bigint;
   /** The recipient, or the new contract. */
   target: number;
 }
 
 export interface TransactionOptions extends Checks {
-  /** Logs each payment from this address, unless the fork does so itself. */
-  transferLogger?: Address;
+  /** Code sees the block's fees even if the call pays none. */
+  showsFees?: boolean;
+  /** Called at the end, while the accounts that have destroyed themselves still have their slots. */
+  beforeRemoval?(): void;
 }
 
 const SYSTEM_ADDRESS = toAddress(2n ** 160n - 2n);
@@ -64,8 +68,9 @@ export function transact(session: Session, call: Call, options: TransactionOptio
   const sender = session.account(call.from);
   assertValid(session, sender, call, options);
 
+  const showsFees = options.baseFee || options.showsFees;
   // geth lowers the base fee to zero for a call that pays nothing.
-  const isFree = call.feeCap === 0n && !options.baseFee;
+  const isFree = call.feeCap === 0n && !showsFees;
   const baseFee = isFree ? 0n : BigInt(rules.header.baseFeePerGas ?? 0);
   const price = lesser(call.tip + baseFee, call.feeCap);
   buyGas(session, sender, call, price);
@@ -75,8 +80,9 @@ export function transact(session: Session, call: Call, options: TransactionOptio
   engine.setContext(Context.GasPrice, price);
   engine.setContext(Context.BaseFee, baseFee);
   engine.setContext(Context.Value, call.value);
-  engine.setContext(Context.TransferLogger, (schedule.logsTransfers ? SYSTEM_ADDRESS : options.transferLogger) ?? 0n);
+  engine.setContext(Context.TransferLogger, schedule.logsTransfers ? SYSTEM_ADDRESS : 0n);
   session.blobHashes = call.blobHashes ?? [];
+  session.areBlobsFree = !showsFees && (call.blobHashes ? !call.blobFeeCap : call.blobFeeCap === 0n);
   for (const { address, storageKeys } of call.accessList ?? []) {
     const account = session.account(address);
     runtime.warm(account);
@@ -92,7 +98,8 @@ export function transact(session: Session, call: Call, options: TransactionOptio
 
   const reservoirLeft = runtime.reservoirLeft();
   const spent = call.gas - runtime.gasLeft() - reservoirLeft;
-  const refunded = spent - lesser(runtime.refund(), spent / BigInt(schedule.refundQuotient));
+  const refund = lesser(runtime.refund(), spent / BigInt(schedule.refundQuotient));
+  const refunded = spent - refund;
   const gasUsed = greater(refunded, floor);
   session.isBelowLaterFloor ||= refunded < laterFloor;
   const output = wire.shownHex(runtime.showOutput());
@@ -100,15 +107,17 @@ export function transact(session: Session, call: Call, options: TransactionOptio
     runtime.addBalance(sender, wire.word((call.gas - gasUsed) * price));
     runtime.addBalance(session.account(rules.header.miner as Address), wire.word(gasUsed * (price - baseFee)));
   }
+  options.beforeRemoval?.();
   runtime.removeDestroyed(schedule.burns === 1);
   const stateGas = reservoir - reservoirLeft + runtime.spilledGas();
-  return { status, output, gasUsed, peakGas: greater(spent, floor), stateGas, target };
+  const executionGas = greater(spent - stateGas, floor);
+  return { status, output, gasUsed, peakGas: greater(spent, floor), refund, stateGas, executionGas, target };
 }
 
-/** The logs of the running transaction so far, or of the last one. */
-export function logsOf({ engine: { runtime, wire } }: Session): Log[] {
+/** The logs of the running transaction so far, or of the last one. `after` is an earlier `runtime.lastLog()`. */
+export function logsOf({ engine: { runtime, wire } }: Session, after = 0): Log[] {
   const logs: Log[] = [];
-  for (let log = runtime.lastLog(); log; log = runtime.logBefore(log)) {
+  for (let log = runtime.lastLog(); log !== after; log = runtime.logBefore(log)) {
     const bytes = wire.shown(runtime.showLog(log));
     const topics = Array.from({ length: runtime.topicsOf(log) }, (_, at) => hashAt(bytes, 32 * (at + 1)));
     logs.push({ address: addressAt(bytes, 12), topics, data: toHex(bytes, 32 * (topics.length + 1)) });

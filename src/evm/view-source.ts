@@ -8,6 +8,7 @@ import { reaches } from '../chain/rules/forks.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import type { StateView } from '../state/state-view.js';
 import { UntrackedError } from '../state/untracked.js';
+import { unknownBlockHash } from './errors.js';
 import type { Answer, Leaf, Question, Source } from './reads.js';
 
 const READS_AT_ONCE = 32;
@@ -81,6 +82,7 @@ export class ViewSource implements Source {
         "The call uses BLOCKHASH, which on this chain stands for the parent chain's blocks. Make it on a node.",
       );
     }
+    if (number > header.number) throw unknownBlockHash(number);
     const isInRing =
       reaches(this.rules.fork, 'prague') && number < header.number && number > header.number - HISTORY.ring;
     const untracked = (error: unknown) => (error instanceof UntrackedError ? ZERO_HASH : Promise.reject(error));

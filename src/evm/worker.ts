@@ -5,7 +5,7 @@ import { RefusedError } from '../chain/errors.js';
 import type { BlockRules } from '../chain/rules/fork-rules.js';
 import { type Attempt, attempt } from './attempt.js';
 import { threadEngine } from './engine/thread-engine.js';
-import type { Job } from './jobs.js';
+import { type Job, loadJob } from './jobs.js';
 import { Reads, type Source } from './reads.js';
 
 export interface Task {
@@ -32,6 +32,7 @@ function sameRules(rules: BlockRules): BlockRules {
 }
 
 export default async function run({ jobs, sourceId, isHurried, port, ...task }: Task): Promise<Reply[]> {
+  for (const name of new Set(jobs.map((job) => job.name))) await loadJob(name);
   const rules = sameRules(task.rules);
   const source: Source = {
     id: sourceId,

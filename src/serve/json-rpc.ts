@@ -5,7 +5,7 @@ import { EvmStateError, InputError, messageOf, UnreachableError } from '../chain
 import { quote } from '../chain/hex.js';
 import { firstIssue } from '../chain/schemas.js';
 import { redact } from '../chain/secrets.js';
-import { RevertError } from '../evm/errors.js';
+import { NumberedError, RevertError } from '../evm/errors.js';
 import { METHODS, type RequestScope } from './methods.js';
 import { busy, type RequestMemory } from './request-memory.js';
 
@@ -45,6 +45,7 @@ const NAMED_CODES: Record<string, number> = { unknown_method: -32601, bad_input:
 export function failureOf(error: unknown): RpcFailure {
   const message = redact(messageOf(error));
   if (error instanceof RevertError) return { code: CODES.revert, message, data: error.data };
+  if (error instanceof NumberedError) return { code: error.rpcCode, message, data: { reason: error.code } };
   if (!(error instanceof EvmStateError)) return { code: CODES.internal, message };
   const code = NAMED_CODES[error.code] ?? (error instanceof UnreachableError ? CODES.unavailable : CODES.server);
   return { code, message, data: { reason: error.code } };

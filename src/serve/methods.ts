@@ -10,6 +10,7 @@ import { toQuantity } from '../net/rpc/rpc.js';
 import type { Served, StateProvider } from '../state/provider.js';
 import type { StateView } from '../state/state-view.js';
 import { type BlockChoice, PARAMS } from './params.js';
+import { simulate } from './simulations.js';
 import { stateBefore, storageRange } from './storage-range.js';
 
 export const CLIENT_VERSION = `evm-state/${packageVersion()}`;
@@ -110,8 +111,19 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
     debug_storageRangeAt: method(PARAMS.range, async (scope, [block, index, address, start, limit]) =>
       storageRange(await stateBefore((choice) => scope.view(choice), block, index), address, start, limit),
     ),
-    eth_call: method(PARAMS.call, async (scope, [call, block, overrides]) =>
-      ethCall(await scope.view(block), call, overrides, { signal: scope.signal }),
+    eth_call: method(PARAMS.call, async (scope, [call, block, stateOverrides, blockOverrides]) =>
+      blockOverrides == null
+        ? ethCall(await scope.view(block), call, stateOverrides, { signal: scope.signal })
+        : simulate(scope, block, 'callInBlock', { call, stateOverrides, blockOverrides }),
+    ),
+    eth_estimateGas: method(PARAMS.call, (scope, [call, block, stateOverrides, blockOverrides]) =>
+      simulate(scope, block, 'estimateGas', { call, stateOverrides, blockOverrides }),
+    ),
+    eth_createAccessList: method(PARAMS.inBlock, (scope, [call, block, stateOverrides]) =>
+      simulate(scope, block, 'createAccessList', { call, stateOverrides }),
+    ),
+    debug_traceCall: method(PARAMS.inBlock, (scope, [call, block, settings]) =>
+      simulate(scope, block, 'traceCall', { call, settings }),
     ),
     eth_getTransactionReceipt: unknownTransaction,
     eth_getTransactionByHash: unknownTransaction,

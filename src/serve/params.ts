@@ -54,6 +54,8 @@ export const PARAMS = {
   blockByNumber: z.tuple([blockText, z.boolean().optional()]),
   blockByHash: z.tuple([hashSchema, z.boolean().optional()]),
   transaction: z.tuple([hashSchema]),
-  call: z.tuple([z.unknown(), optionalBlock, z.unknown().optional(), z.null().optional()]),
+  call: z.tuple([z.unknown(), optionalBlock, z.unknown().optional(), z.unknown().optional()]),
+  /** A request, its block, and one more parameter. */
+  inBlock: z.tuple([z.unknown(), optionalBlock, z.unknown().optional()]),
   range: z.tuple([block, countSchema, address, shortHex, z.int().min(0).max(MAX_RANGE_SLOTS)]),
 };
