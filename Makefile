@@ -1,4 +1,4 @@
-.PHONY: build test check-install demo dev lint bench peers engine geth bsc fireeth hardhat substreams-core wasmtime ch-up ch-down
+.PHONY: build test check-install demo dev lint bench peers engine geth bsc fireeth foundry hardhat substreams-core wasmtime ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
@@ -7,6 +7,7 @@ GETH := localdata/toolchain/bin/geth
 BSC := localdata/toolchain/bin/bsc
 FIREETH := localdata/toolchain/bin/fireeth
 SUBSTREAMS_CORE := test/tools/substreams-core/node_modules/.package-lock.json
+FOUNDRY := test/tools/foundry/node_modules/.package-lock.json
 HARDHAT := test/tools/hardhat/node_modules/.package-lock.json
 WASMTIME := localdata/wasmtime
 PEERS := localdata/peers
@@ -19,7 +20,7 @@ export EVM_STATE_CLICKHOUSE_BIN
 build: engine
 	npm run build
 
-test: build hardhat substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
+test: build foundry hardhat substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
 	npm test
 
 # Installs the package outside the checkout and runs the main job there. It needs git and the npm registry.
@@ -85,11 +86,12 @@ fireeth: $(FIREETH)
 $(FIREETH): test/tools/fireeth/go.mod test/tools/fireeth/go.sum test/tools/fireeth/main.go
 	$(call go-build,0,.)
 
-# A client that forks from `serve`.
+# Clients that fork from `serve`: forge with cast, and Hardhat.
+foundry: $(FOUNDRY)
 hardhat: $(HARDHAT)
 
-$(HARDHAT): test/tools/hardhat/package-lock.json
-	cd test/tools/hardhat && npm ci --ignore-scripts --no-audit --no-fund
+$(FOUNDRY) $(HARDHAT): %/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 
 # The official client, which checks the package and the request. It needs an older protobuf than the product.
 substreams-core: $(SUBSTREAMS_CORE)

@@ -4,7 +4,8 @@ import { addressesOf, MAX_ACCOUNTS } from '../chain/accounts.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import type { Finality } from '../chain/finality.js';
 import { decodeHeader, type Header } from '../chain/header.js';
-import { type Hash, keccak, toBytes } from '../chain/hex.js';
+import { type Hash, type Hex, keccak, toBytes } from '../chain/hex.js';
+import { BLOCKHASH_REACH } from '../chain/rules/fork-reads.js';
 import type { NodeFork } from '../chain/rules/schedule.js';
 import {
   addressSchema,
@@ -17,9 +18,11 @@ import {
 } from '../chain/schemas.js';
 import { readJsonFile } from '../disk/input-file.js';
 import { MAX_PROOF_NODES, type ProvenAccount, proveAccount, withCode } from './account-proof.js';
+import { linkedAncestors } from './ancestors.js';
 import { type ExtraAccount, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { nodeForksSchema } from './node-config.js';
 import { NodeSet } from './node-set.js';
+import { assertTransactions, MAX_TRANSACTIONS } from './transactions.js';
 import { HEADER_TRUSTS, type HeaderTrust } from './trust.js';
 
 /** A header with the accounts proven against it. */
@@ -32,6 +35,10 @@ export interface ProofBundle {
   accounts: ProvenAccount[];
   /** What fork clients read besides, in address order. It is no part of the state checksum. */
   extras?: ExtraAccount[];
+  /** The headers before `header`, from its parent back. */
+  ancestors?: Header[];
+  /** All of the block's transactions, encoded as its transactions root has them. */
+  transactions?: Hex[];
   /** The rules for calls, as the user named them. */
   fork?: string;
   /** What the node's eth_config said. It is unproven, and describes the node's head. */
@@ -65,6 +72,8 @@ const bundleSchema = envelopeSchema.extend({
   finality: finalitySchema,
   accounts: listOf(accountSchema, MAX_ACCOUNTS, 1),
   extras: extrasSchema.optional(),
+  ancestors: listOf(bytesSchema, BLOCKHASH_REACH).optional(),
+  transactions: listOf(bytesSchema, MAX_TRANSACTIONS).optional(),
   // Any name, so that the state still opens if a later release knows more forks.
   fork: z
     .string()
@@ -82,7 +91,7 @@ export function provenState({ address, exists, nonce, balance, codeHash, storage
 }
 
 export function encodeBundle(bundle: ProofBundle): BundleJson {
-  const { chainId, header, headerTrust, finality, accounts, extras, fork, nodeForks } = bundle;
+  const { chainId, header, headerTrust, finality, accounts, extras, ancestors, transactions, fork, nodeForks } = bundle;
   return {
     format: FORMAT,
     version: VERSION,
@@ -94,11 +103,16 @@ export function encodeBundle(bundle: ProofBundle): BundleJson {
     ...(nodeForks && { eth_config: nodeForks }),
     accounts: accounts.map((account) => ({ ...provenState(account), code: account.code, proof: account.proof })),
     ...(extras && extras.length > 0 && { extras: encodeExtras(extras) }),
+    ...(ancestors && ancestors.length > 0 && { ancestors: ancestors.map(({ rlp }) => rlp) }),
+    ...(transactions && { transactions }),
   };
 }
 
-/** Reads the stored form and checks every hash and proof in it. `what` opens the error: "The proofs file x.json". */
-export function verifyBundle(json: unknown, what: string): ProofBundle {
+/**
+ * Reads the stored form and checks every hash and proof in it. `what` opens the error: "The proofs file x.json". A view
+ * checks the transactions when they are first asked for, so `forView` leaves them to it.
+ */
+export function verifyBundle(json: unknown, what: string, forView = false): ProofBundle {
   const { version } = parseInput(envelopeSchema, json, what);
   if (version > VERSION) {
     throw new InputError(
@@ -117,6 +131,12 @@ export function verifyBundle(json: unknown, what: string): ProofBundle {
   const header = decodeHeader(stored.header.rlp);
   compare('the block number', stored.header.number, header.number);
   compare('the state root', stored.header.state_root, header.stateRoot);
+
+  const { transactions } = stored;
+  if (transactions && !forView) assertTransactions(header, transactions, what);
+  const ancestors = linkedAncestors(header, stored.ancestors ?? []);
+  if (ancestors.length < (stored.ancestors?.length ?? 0))
+    throw altered('an ancestor is not the parent of the next block');
 
   const accounts: ProvenAccount[] = [];
   for (const given of stored.accounts) {
@@ -137,6 +157,8 @@ export function verifyBundle(json: unknown, what: string): ProofBundle {
     headerTrust,
     finality,
     accounts,
+    ...(ancestors.length > 0 && { ancestors }),
+    ...(transactions && { transactions }),
     ...(fork && { fork }),
     ...(nodeForks && { nodeForks }),
   };

@@ -1,9 +1,10 @@
 import { addressesOf, without } from '../chain/accounts.js';
 import type { Header } from '../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, type Hex } from '../chain/hex.js';
-import { forkReads, HISTORY, historySlots } from '../chain/rules/fork-reads.js';
+import { forkReads, HISTORY, historySlots, KEPT_ANCESTORS } from '../chain/rules/fork-reads.js';
 import type { Rpc } from '../net/rpc/rpc.js';
 import { type ProvenAccount, proveSlot } from './account-proof.js';
+import { requestAncestors } from './ancestors.js';
 import type { ProofBundle } from './bundle.js';
 import type { ExtraAccount } from './extras.js';
 import { NodeSet } from './node-set.js';
@@ -18,6 +19,9 @@ interface Memory {
   asking: Set<Address>;
   number: number;
   storageNodes: Map<Address, Hex[]>;
+  /** The last capture's header and its ancestors. */
+  headers: Header[];
+  isAskingHeaders?: boolean;
 }
 
 const memories = new WeakMap<Rpc, Memory>();
@@ -28,16 +32,33 @@ export async function captureExtras(
   header: Header,
   complete: readonly Address[],
   silenceMs = SILENCE_MS,
-): Promise<ExtraAccount[]> {
-  const memory = memories.get(rpc) ?? { asking: new Set(), number: header.number, storageNodes: new Map() };
+): Promise<{ extras: ExtraAccount[]; ancestors: Header[] }> {
+  const memory: Memory = memories.get(rpc) ?? {
+    asking: new Set(),
+    number: header.number,
+    storageNodes: new Map(),
+    headers: [],
+  };
   memories.set(rpc, memory);
 
   const wanted = forkReads(header);
   for (const address of [...complete, ...memory.asking]) wanted.delete(address);
   const extras: ExtraAccount[] = [];
+  const ancestors: Header[] = [];
+  const addAncestors = async (watched: Rpc) => {
+    if (memory.isAskingHeaders) return;
+    memory.isAskingHeaders = true;
+    try {
+      for await (const ancestor of requestAncestors(watched, header, KEPT_ANCESTORS, memory.headers))
+        ancestors.push(ancestor);
+    } finally {
+      memory.isAskingHeaders = false;
+    }
+  };
   await untilSilence(rpc, silenceMs, (watched) =>
-    Promise.allSettled(
-      [...wanted].map(async ([address, slots]) => {
+    Promise.allSettled([
+      addAncestors(watched),
+      ...[...wanted].map(async ([address, slots]) => {
         memory.asking.add(address);
         try {
           const extra: ExtraAccount = { account: await requestAccount(watched, header, address), slots: new Map() };
@@ -47,11 +68,15 @@ export async function captureExtras(
           memory.asking.delete(address);
         }
       }),
-    ),
+    ]),
   );
   memory.number = header.number;
+  memory.headers = [header, ...ancestors];
   // Copies, so that a late answer changes no bundle.
-  return extras.map((extra) => ({ ...extra })).sort((a, b) => (a.account.address < b.account.address ? -1 : 1));
+  return {
+    extras: extras.map((extra) => ({ ...extra })).sort((a, b) => (a.account.address < b.account.address ? -1 : 1)),
+    ancestors: [...ancestors],
+  };
 }
 
 /** A note for the user, if a bundle that was captured with extras lacks some. */

@@ -26,6 +26,7 @@ import { confirmHeader } from './confirm.js';
 import { askForForks } from './node-config.js';
 import { explainRefusal } from './proof-window.js';
 import { checkReply, requestCode, requestProof } from './request-proof.js';
+import { askForTransactions } from './transactions.js';
 
 export interface CaptureOptions {
   accounts: readonly Address[];
@@ -91,10 +92,19 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
         accounts: await proveAccounts(rpc, header, addresses),
         ...(fork && { fork }),
       } as const;
-      const extras = options.extras === false ? [] : await captureExtras(rpc, header, addresses);
+      const collectTransactions = options.extras === false ? undefined : await askForTransactions(rpc, header);
+      const { extras = [], ancestors = [] } =
+        options.extras === false ? {} : await captureExtras(rpc, header, addresses);
       await confirmed;
       const nodeForks = await collectForks();
-      return { ...bundle, ...(extras.length > 0 && { extras }), ...(nodeForks && { nodeForks }) };
+      const transactions = await collectTransactions?.();
+      return {
+        ...bundle,
+        ...(extras.length > 0 && { extras }),
+        ...(ancestors.length > 0 && { ancestors }),
+        ...(transactions && { transactions }),
+        ...(nodeForks && { nodeForks }),
+      };
     } catch (error) {
       const mayRetry = confirmations !== undefined && attempt < REORG_ATTEMPTS;
       if (!mayRetry || (await readCanonicalHash(rpc, header.number)) === header.hash)
@@ -174,7 +184,7 @@ async function addCode(rpc: Rpc, header: Header, leaves: ProvenLeaf[]): Promise<
 /** Refuses a bundle that could be written but never read back. */
 function assertStorable(accounts: ProvenAccount[]): void {
   const layoutBytes = 1000;
-  const extrasBytes = 5_000_000;
+  const extrasBytes = 10_000_000;
   const bytes = accounts.reduce(
     (sum, { code, proof }) => sum + code.length + proof.join().length + layoutBytes,
     extrasBytes,

@@ -4,6 +4,7 @@ import * as z from 'zod';
 import type { NodeFork } from '../chain/rules/schedule.js';
 import { addressSchema, countSchema, listOf } from '../chain/schemas.js';
 import { type Rpc, smallQuantitySchema } from '../net/rpc/rpc.js';
+import { withinGrace } from './grace.js';
 
 const MAX_PRECOMPILES = 1000;
 
@@ -60,10 +61,7 @@ export function askForForks(rpc: Rpc): () => Promise<NodeFork[] | undefined> {
   };
   const answered = ask().catch(() => {});
   return async () => {
-    await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, GRACE_MS);
-      void answered.then(() => clearTimeout(timer)).then(resolve);
-    });
+    await withinGrace(answered, GRACE_MS);
     return memory.forks;
   };
 }

@@ -2,21 +2,20 @@ import pMap from 'p-map';
 import type * as z from 'zod';
 import { InputError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
-import { type Address, EMPTY_ROOT, keccak, padWord, ZERO_HASH } from '../chain/hex.js';
+import { type Address, padWord, ZERO_HASH } from '../chain/hex.js';
 import { parseInput } from '../chain/schemas.js';
 import { packageVersion } from '../disk/assets.js';
 import { ethCall } from '../evm/eth-call.js';
 import { toQuantity } from '../net/rpc/rpc.js';
 import type { Served, StateProvider } from '../state/provider.js';
 import type { StateView } from '../state/state-view.js';
+import { blockReply, findBlock } from './blocks.js';
+import { feeHistory } from './fee-history.js';
 import { type BlockChoice, PARAMS } from './params.js';
 import { simulate } from './simulations.js';
 import { stateBefore, storageRange } from './storage-range.js';
 
 export const CLIENT_VERSION = `evm-state/${packageVersion()}`;
-
-/** The hash of the empty RLP list. */
-const NO_UNCLES = keccak(Uint8Array.of(0xc0));
 
 /** One request or batch. All of its calls see the same `latest`. */
 export class RequestScope {
@@ -46,19 +45,6 @@ type Method = (scope: RequestScope, params: unknown) => unknown;
 
 function method<Params>(schema: z.ZodType<Params>, run: (scope: RequestScope, params: Params) => unknown): Method {
   return (scope, params) => run(scope, parseInput(schema, params ?? [], 'The parameter list'));
-}
-
-/** A checkpoint has no block body, so a list appears only where the header proves it empty. */
-function blockOf(view: StateView): object {
-  const fields = headerFields(view.header.rlp);
-  return {
-    ...fields,
-    // Unknown, but Hardhat refuses a block without it. No real block has this size.
-    size: '0x0',
-    ...(fields.transactionsRoot === EMPTY_ROOT && { transactions: [] }),
-    ...(fields.sha3Uncles === NO_UNCLES && { uncles: [] }),
-    ...(fields.withdrawalsRoot === EMPTY_ROOT && { withdrawals: [] }),
-  };
 }
 
 /** Spelled as geth spells it: short keys come back as quantities, and an absent account's hashes are zero. */
@@ -97,8 +83,15 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
       PARAMS.none,
       async (scope) => headerFields((await scope.view()).header.rlp).baseFeePerGas ?? '0x0',
     ),
-    eth_getBlockByNumber: method(PARAMS.blockByNumber, async (scope, [block]) => blockOf(await scope.view(block))),
-    eth_getBlockByHash: method(PARAMS.blockByHash, async (scope, [block]) => blockOf(await scope.view({ block }))),
+    eth_getBlockByNumber: method(PARAMS.blockByNumber, async (scope, [block, full]) =>
+      blockReply(await findBlock(scope, block), full),
+    ),
+    eth_getBlockByHash: method(PARAMS.blockByHash, async (scope, [block, full]) =>
+      blockReply(await findBlock(scope, { block }), full),
+    ),
+    eth_feeHistory: method(PARAMS.feeHistory, async (scope, [count, block]) =>
+      feeHistory(await findBlock(scope, block), count),
+    ),
     eth_getBalance: method(PARAMS.account, async (...call) => toQuantity((await accountAt(...call)).balance)),
     eth_getTransactionCount: method(PARAMS.account, async (...call) => toQuantity((await accountAt(...call)).nonce)),
     eth_getCode: method(PARAMS.account, async (...call) => (await accountAt(...call)).code),

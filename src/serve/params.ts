@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import type { Address, Hash } from '../chain/hex.js';
-import { countSchema, hashSchema } from '../chain/schemas.js';
+import { countSchema, hashSchema, quantitySchema } from '../chain/schemas.js';
 
 const MAX_PROOF_SLOTS = 1024;
 const MAX_RANGE_SLOTS = 10_000;
+const MAX_PERCENTILES = 100;
 
 export type BlockChoice = 'latest' | 'finalized' | { block: number | Hash; canonical?: boolean };
 
@@ -53,6 +54,11 @@ export const PARAMS = {
   proof: z.tuple([address, z.array(shortHex).max(MAX_PROOF_SLOTS), optionalBlock]),
   blockByNumber: z.tuple([blockText, z.boolean().optional()]),
   blockByHash: z.tuple([hashSchema, z.boolean().optional()]),
+  feeHistory: z.tuple([
+    z.union([countSchema, quantitySchema.transform(Number)], 'expected a number of blocks'),
+    blockText,
+    z.array(z.number().min(0).max(100)).max(MAX_PERCENTILES).nullish(),
+  ]),
   transaction: z.tuple([hashSchema]),
   call: z.tuple([z.unknown(), optionalBlock, z.unknown().optional(), z.unknown().optional()]),
   /** A request, its block, and one more parameter. */

@@ -35,5 +35,10 @@ export function jointView(first: StateView, ...others: StateView[]): StateView {
     storageProof: (address, slot) => holder(address).storageProof(address, slot),
     leaves: (address, from) => holder(address).leaves(address, from),
     trieOf: (address) => holder(address).trieOf(address),
+    async ancestors(count) {
+      const lines = await Promise.all(views.map((view) => view.ancestors(count)));
+      return lines.reduce((longest, line) => (line.length > longest.length ? line : longest));
+    },
+    transactions: () => views.find((view) => view.transactions())?.transactions(),
   };
 }

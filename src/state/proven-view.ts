@@ -1,6 +1,7 @@
 import { knownChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT, type Hash, ZERO_HASH } from '../chain/hex.js';
 import type { ProofBundle } from '../proofs/bundle.js';
+import { assertTransactions } from '../proofs/transactions.js';
 import { type AccountState, accountState } from './account-state.js';
 import type { StateView } from './state-view.js';
 import { type StorageSource, StorageTrie } from './storage-trie.js';
@@ -13,6 +14,8 @@ export function provenView<Account extends AccountState>(
   sourceOf: (account: Account) => StorageSource,
 ): StateView {
   const { snapshot_id: snapshotId, cancun_time } = manifest;
+  const { header, ancestors = [], transactions } = bundle;
+  let hasCheckedTransactions = false;
   const proven = new Map(bundle.accounts.map((account) => [account.address, account]));
   const extras = new Map(bundle.extras?.map((extra) => [extra.account.address, extra]));
   const tries = new Map(
@@ -36,7 +39,7 @@ export function provenView<Account extends AccountState>(
     cancunTime: cancun_time === undefined ? knownChain(bundle.chainId)?.cancunTime : cancun_time,
     fork: bundle.fork,
     nodeForks: bundle.nodeForks,
-    header: bundle.header,
+    header,
     accounts: manifest.accounts.map(accountState),
     cachedAccount,
     cachedStorageAt: (address, slot) => tries.get(address)?.cachedValueAt(slot),
@@ -48,5 +51,12 @@ export function provenView<Account extends AccountState>(
       if (extras.get(address)?.account.storageRoot !== EMPTY_ROOT) yield* trieOf(address).leaves(from);
     },
     trieOf,
+    ancestors: async (count) => ancestors.slice(0, count),
+    transactions() {
+      if (transactions && !hasCheckedTransactions)
+        assertTransactions(header, transactions, `The checkpoint ${snapshotId}`);
+      hasCheckedTransactions = true;
+      return transactions;
+    },
   };
 }

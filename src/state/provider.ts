@@ -15,6 +15,8 @@ export interface StateProvider {
   latest(): Served;
   /** A block's state. A number means the chain's own block; a hash may name an orphaned one, unless `canonical`. */
   at(block: number | Hash, canonical?: boolean): Promise<StateView>;
+  /** The number of the nearest later block that has a state. */
+  after(number: number): number | undefined;
 }
 
 export function unknownBlock(block: number | Hash, latest: number): InputError {
@@ -30,6 +32,7 @@ export function singleState(served: Served): StateProvider {
   return {
     chainId,
     latest: () => served,
+    after: (number) => (number < header.number ? header.number : undefined),
     async at(block) {
       if (block === header.number || block === header.hash) return served.view;
       throw unknownBlock(block, header.number);

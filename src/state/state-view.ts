@@ -1,3 +1,4 @@
+import type { Header } from '../chain/header.js';
 import type { Address, Hash, Hex } from '../chain/hex.js';
 import type { RuleSources } from '../chain/rules/fork-rules.js';
 import { parseFork } from '../chain/rules/schedule.js';
@@ -27,6 +28,10 @@ export interface StateView extends RuleSources {
   leaves(address: Address, from?: Hash): AsyncIterable<Uint8Array>;
   /** A complete account's storage trie. */
   trieOf(address: Address): StorageTrie;
+  /** Up to `count` headers before the block's own, from its parent back. */
+  ancestors(count: number): Promise<readonly Header[]>;
+  /** The block's encoded transactions, if they were kept. */
+  transactions(): readonly Hex[] | undefined;
 }
 
 /** The view, with calls following `fork` whatever it was told before. Without one, the view as it is. */

@@ -1,8 +1,10 @@
 import { Cache } from '../chain/cache.js';
 import { codeOf, UnreachableError, VerificationError } from '../chain/errors.js';
+import type { Header } from '../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
 import { type Rpc, RpcError } from '../net/rpc/rpc.js';
 import { type ProvenAccount, type ProvenSlot, proveSlot } from '../proofs/account-proof.js';
+import { requestAncestors } from '../proofs/ancestors.js';
 import { NodeSet } from '../proofs/node-set.js';
 import { requestAccount, requestStorageNodes } from '../proofs/request-proof.js';
 import { Coalescer } from './coalescer.js';
@@ -80,9 +82,26 @@ export function withUpstream(view: StateView, rpc: Rpc): StateView {
     return slotProofs.get(key) ?? slotLoads.run(key, load);
   }
 
+  let fetchedAncestors: readonly Header[] = [];
+  const ancestorLoads = new Coalescer<number, readonly Header[]>();
+
+  async function fetchAncestors(count: number): Promise<readonly Header[]> {
+    const known = [...(await view.ancestors(count)), ...fetchedAncestors];
+    const line: Header[] = [];
+    try {
+      for await (const ancestor of requestAncestors(rpc, header, count, known)) line.push(ancestor);
+    } catch (error) {
+      throw explained(error, `block ${header.number - line.length - 1}`);
+    } finally {
+      if (line.length > fetchedAncestors.length) fetchedAncestors = line;
+    }
+    return line;
+  }
+
   return {
     ...view,
     account,
+    ancestors: (count) => ancestorLoads.run(count, () => fetchAncestors(count)),
     storageAt: (address, slot) =>
       orUpstream(view.storageAt(address, slot), async () => {
         const owner = await account(address);

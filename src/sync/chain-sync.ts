@@ -8,7 +8,7 @@ import { abortScope } from '../chain/scope.js';
 import type { Staged } from '../checkpoint/build/build.js';
 import { withCohorts } from '../checkpoint/build/create-checkpoint.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
-import { publish } from '../checkpoint/build/publish.js';
+import { type LateParts, type PublishOptions, publish } from '../checkpoint/build/publish.js';
 import { Onboarding, reachFresh } from '../onboard/onboarding.js';
 import { dropReplay } from '../onboard/replay/replay-fetcher.js';
 import type { StorageFetcher } from '../onboard/storage-fetcher.js';
@@ -16,6 +16,7 @@ import { TracesUnusable } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { captureExtras, describeMissingExtras } from '../proofs/capture-extras.js';
 import { hasLeftWindow } from '../proofs/proof-window.js';
+import { askForTransactions } from '../proofs/transactions.js';
 import { assertTrustKept } from '../proofs/trust.js';
 import { withLock } from '../store/lock.js';
 import { ensureSchema } from '../store/schema.js';
@@ -27,6 +28,7 @@ import { assertSameHistory, nodeBehind } from './same-history.js';
 import { SyncMemory } from './sync-record.js';
 
 type ChainSyncOptions = AdvancerOptions & Pick<SyncOptions, 'extras' | 'fork' | 'startBlock'>;
+type Captured = Pick<PublishOptions, 'bundle'> & LateParts;
 
 /** One chain's sync: the newest checkpoint, and the steps to the next. One step runs at a time. */
 export class ChainSync {
@@ -104,8 +106,12 @@ export class ChainSync {
       const isAsAsked = !onboarding && unwanted.length === 0 && this.#fork === undefined;
       if (base && isAsAsked && first.header.number <= base.header.number) return base;
       const reach = (from?: ProofBundle) => reachFresh(capture, fetchers, from);
-      const bundle = await this.#withExtras(await reach(this.#notBehind(first)), reach);
-      checkpoint = await this.#publish({ ...bundle, fork: this.#fork }, fetchers, fetcher && base);
+      const { bundle, transactions } = await this.#withExtras(await reach(this.#notBehind(first)), reach);
+      checkpoint = await this.#publish(
+        { bundle: { ...bundle, fork: this.#fork }, transactions },
+        fetchers,
+        fetcher && base,
+      );
       this.#fork = undefined;
     } catch (error) {
       const misled =
@@ -136,20 +142,21 @@ export class ChainSync {
   }
 
   /** The extras come last, so that they cannot use up the node's proof window. If the fetchers have, they go on once more. */
-  async #withExtras(reached: ProofBundle, reachAgain: () => Promise<ProofBundle>): Promise<ProofBundle> {
-    if (this.options.extras === false) return reached;
+  async #withExtras(reached: ProofBundle, reachAgain: () => Promise<ProofBundle>): Promise<Captured> {
+    if (this.options.extras === false) return { bundle: reached };
     const { rpc, progress } = this.context;
     const complete = async (bundle: ProofBundle) => ({
-      ...bundle,
-      extras: await captureExtras(rpc, bundle.header, addressesOf(bundle.accounts)),
+      transactions: await askForTransactions(rpc, bundle.header, this.options.follows),
+      bundle: { ...bundle, ...(await captureExtras(rpc, bundle.header, addressesOf(bundle.accounts))) },
     });
-    let bundle = await complete(reached);
-    if (bundle.extras.length === 0 && (await hasLeftWindow(rpc, reached))) bundle = await complete(await reachAgain());
+    let captured = await complete(reached);
+    if (captured.bundle.extras.length === 0 && (await hasLeftWindow(rpc, reached)))
+      captured = await complete(await reachAgain());
     // A follower says so once, until the node has proven them all again.
-    const note = describeMissingExtras(bundle);
+    const note = describeMissingExtras(captured.bundle);
     if (note && !this.#lacksExtras) progress.note(note);
     this.#lacksExtras = note !== undefined;
-    return bundle;
+    return captured;
   }
 
   #notBehind(bundle: ProofBundle): ProofBundle {
@@ -158,14 +165,10 @@ export class ChainSync {
     throw nodeBehind(bundle.header.number, published);
   }
 
-  #publish(
-    bundle: ProofBundle,
-    fetchers: readonly StorageFetcher[],
-    base: Checkpoint | undefined,
-  ): Promise<Checkpoint> {
+  #publish(captured: Captured, fetchers: readonly StorageFetcher[], base: Checkpoint | undefined): Promise<Checkpoint> {
     const { store, destination, progress } = this.context;
     const runs = fetchers.flatMap((fetcher) => (fetcher.run ? [fetcher.run] : []));
-    const options = { bundle, base: base?.snapshot_id, byFollower: this.options.follows, progress };
+    const options = { ...captured, base: base?.snapshot_id, byFollower: this.options.follows, progress };
     return withCohorts(store, runs, (cohorts) =>
       publish(destination, options, async (build) => {
         const staged: Staged[] = [];

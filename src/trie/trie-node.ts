@@ -63,14 +63,18 @@ export function recordsUnder(records: Buffer, size: number, path: string): Buffe
 
 export const referenceOf = (rlp: Uint8Array): Uint8Array => (rlp.length < 32 ? rlp : keccak_256(rlp));
 
-const asItem = (reference: Uint8Array) => (reference.length < 32 ? RLP.decode(reference) : reference);
+export const asItem = (reference: Uint8Array) => (reference.length < 32 ? RLP.decode(reference) : reference);
 
-/** The leaf or extension that leads from nibble `start` to a subtree (Yellow Paper, appendices C and D). */
+/** The nibbles of a leaf or an extension as bytes (Yellow Paper, appendix C). */
+export function compactPath(nibbles: string, isLeaf: boolean): Uint8Array {
+  const isOdd = nibbles.length % 2 === 1;
+  return Buffer.from(`${(isLeaf ? 2 : 0) + Number(isOdd)}${isOdd ? '' : '0'}${nibbles}`, 'hex');
+}
+
+/** The leaf or extension that leads from nibble `start` to a subtree (Yellow Paper, appendix D). */
 function encodeShort({ key, depth, reference }: Subtree, start: number): Uint8Array {
   const isLeaf = depth === KEY_NIBBLES;
-  const isOdd = (depth - start) % 2 === 1;
-  const flags = `${(isLeaf ? 2 : 0) + Number(isOdd)}${isOdd ? '' : '0'}`;
-  const path = Buffer.from(flags + key.slice(start, depth), 'hex');
+  const path = compactPath(key.slice(start, depth), isLeaf);
   return RLP.encode([path, isLeaf ? RLP.encode(toBigInt(reference)) : asItem(reference)]);
 }
 

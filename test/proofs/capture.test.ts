@@ -146,7 +146,8 @@ describe('capturing proofs', () => {
       eth_getProof: once(([address]) => callNode(anvil.url, 'eth_getProof', address, [], '0x1')),
       eth_getCode: once(() => '0x'),
     };
-    expect((await captureThrough(faults, { extras: false })).captured).toEqual({ ...bundle, extras: undefined });
+    const { extras: _, ancestors: _ancestors, transactions: _transactions, ...plain } = bundle;
+    expect((await captureThrough(faults, { extras: false })).captured).toEqual(plain);
   });
 
   it('takes code from the head once the block has left the window', async () => {
@@ -311,7 +312,7 @@ describe('extras', () => {
     const rpc = { request };
     const capture = async (silenceMs) => ({
       ...bundle,
-      extras: await captureExtras(rpc, bundle.header, accounts, silenceMs),
+      ...(await captureExtras(rpc, bundle.header, accounts, silenceMs)),
     });
     expect(describeMissingExtras(await capture(300))).toContain('A fork may fail to start');
     await vi.waitFor(async () => expect(addressesOf(await capture())).toEqual(addressesOf(bundle).slice(1)), 20_000);

@@ -74,11 +74,10 @@ describe.skipIf(!hasGeth)('a checkpoint of a real geth', () => {
         JSON.stringify(await node.reply(...call)),
       );
     }
-    const { transactions, ...fields } = await node.call('eth_getBlockByNumber', block, false);
-    const header = { ...fields, size: '0x0' };
-    expect(transactions).toHaveLength(1);
+    const header = { ...(await node.call('eth_getBlockByNumber', block, false)), size: '0x0' };
+    expect(header.transactions).toHaveLength(1);
     expect(await server.call('eth_getBlockByNumber', block, false)).toEqual(header);
-    expect(await server.call('eth_getBlockByHash', header.hash, true)).toEqual(header);
+    expect(await server.call('eth_getBlockByHash', header.hash, false)).toEqual(header);
     expect(await server.call('net_version')).toBe('56');
     expect(await server.call('eth_gasPrice')).toBe(header.baseFeePerGas);
   });

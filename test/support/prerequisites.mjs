@@ -19,6 +19,7 @@ const PREREQUISITES = {
   bsc: madeBy('bsc', toolPath('bsc')),
   fireeth: madeBy('fireeth', toolPath('fireeth')),
   wasmtime: madeBy('wasmtime', inCheckout('localdata/wasmtime')),
+  foundry: madeBy('foundry', inCheckout('test/tools/foundry/node_modules')),
   hardhat: madeBy('hardhat', inCheckout('test/tools/hardhat/node_modules')),
   'substreams-core': madeBy('substreams-core', inCheckout('test/tools/substreams-core/node_modules')),
   openssl: { isPresent: () => !spawnSync('openssl', ['version']).error, remedy: 'install it on the PATH' },

@@ -5,11 +5,32 @@ import { AMSTERDAM_QUEUES, BEACON_ROOTS, PRAGUE_QUEUES } from './descriptions.js
 /** EIP-2935: mining block n stores its parent's hash in slot (n - 1) mod 8191, which a fork client reads first. */
 export const HISTORY = { address: '0x0000f90827f1c53a10cb7a02335b175320002935' as Address, ring: 8191, ahead: 256 };
 
+/** BLOCKHASH goes this many blocks back. A fork client answers it by asking for that block's whole header. */
+export const BLOCKHASH_REACH = 256;
+/** The headers that a capture keeps. Every checkpoint stores its own, and an upstream gives the rest. */
+export const KEPT_ANCESTORS = 16;
+
 const OTHER_SYSTEM_ACCOUNTS = [
   BEACON_ROOTS.address,
   '0xfffffffffffffffffffffffffffffffffffffffe', // the caller of system calls
   '0x4e59b44847b379578588920ca78fbf26c0b4956c', // the CREATE2 deployer of Foundry's scripts
   '0xc014ba5ec014ba5ec014ba5ec014ba5ec014ba5e', // Hardhat's miner
+];
+
+/** What forge reads at fixed addresses for a test or a script. */
+const FORGE_ACCOUNTS = [
+  '0x1804c8ab1f12e6bbf3894d4083f33e07309d1f38', // the default sender
+  '0x1f95d37f27ea0dea9c252fc09d5a6eaa97647353', // the deployer of libraries
+  '0x3fab184622dc19b6109349b94811493bf2a45362', // the CREATE2 deployer's creator
+  '0x7109709ecfa91a80626ff3989d68f67f5b1dd12d', // the cheat codes
+  '0x000000000000000000636f6e736f6c652e6c6f67', // console.log
+  '0x7fa9385be102ac3eac297483dd6233d62b3e1496', // a test contract
+  '0x5615deb798bb3e4dfa0139dfa1b3d433cc23b72f', // the first four contracts that it creates
+  '0x2e234dae75c793f67a35089c9d99245e1c58470b',
+  '0xf62849f9a0b5bf2913b396098f7c7019b51a820a',
+  '0x5991a2df15a8f6a256d3ec51e99254cd3fb576a9',
+  '0x5b73c5498c1e3b4dba84de0f1833c4a029d90519', // a script contract
+  '0x9f7cf1d1f558e57ef88a59ac3d47214ef25b6a06', // the same, where the default sender broadcasts
 ];
 
 /** Of the mnemonic "test test ... junk". Hardhat funds all twenty, and anvil the first ten. */
@@ -50,13 +71,13 @@ export function historySlots(first: number, last: number): Hash[] {
   return range(first, last).map(historySlot);
 }
 
-/** The accounts, with their slots, that anvil and Hardhat read in order to start, call and mine on top of a block. */
+/** The accounts, with their slots, that anvil, forge and Hardhat read in order to start, call and mine on top of a block. */
 export function forkReads(header: Header): Map<Address, Hash[]> {
   const { miner, blockAccessListHash } = headerFields(header.rlp);
   const queues = [...PRAGUE_QUEUES, ...(blockAccessListHash ? AMSTERDAM_QUEUES : [])];
   // Each block's system call reads a queue's excess, its count and its two ends.
   const queueSlots = range(0, 3).map((slot) => toWord(BigInt(slot)));
-  const plain = [miner, ...LOW_ADDRESSES, ...DEV_ACCOUNTS, ...OTHER_SYSTEM_ACCOUNTS];
+  const plain = [miner, ...LOW_ADDRESSES, ...DEV_ACCOUNTS, ...OTHER_SYSTEM_ACCOUNTS, ...FORGE_ACCOUNTS];
   return new Map([
     ...plain.map((address) => [address, []]),
     [HISTORY.address, historySlots(header.number, header.number + HISTORY.ahead - 1)],

@@ -6,7 +6,7 @@ import { knownChain } from '../../chain/chains.js';
 import { RefusedError, VerificationError } from '../../chain/errors.js';
 import { weakestFinality } from '../../chain/finality.js';
 import type { Header } from '../../chain/header.js';
-import { randomId } from '../../chain/hex.js';
+import { type Hex, randomId } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import { descriptionOf, nodeForkAt, upgradesAt } from '../../chain/rules/schedule.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
@@ -33,10 +33,15 @@ export interface PublishOptions {
   progress?: Progress;
 }
 
+export interface LateParts {
+  /** Collects the block's transactions at the last moment, so that they can arrive during the build. */
+  transactions?(): Promise<Hex[] | undefined>;
+}
+
 /** Has `stage` write each account of the bundle, verifies what is stored against the proofs, and only then publishes. */
 export async function publish(
   store: Store,
-  options: PublishOptions & { byFollower?: boolean },
+  options: PublishOptions & LateParts & { byFollower?: boolean },
   stage: (build: Build) => Promise<Staged[]>,
 ): Promise<Checkpoint> {
   const { full = false, progress = SILENT } = options;
@@ -59,10 +64,11 @@ export async function publish(
         return options.byFollower ? { ...verified, by_follower: true as const } : verified;
       });
       roomIn(await measureCapacity(store), 0);
+      const transactions = (await options.transactions?.()) ?? bundle.transactions;
       await lock.assertHeld();
       // From here a failure cannot tell whether the manifest was written, so its layers are left to a later prune.
       for (const layer of Object.keys(manifest.layer_rows)) unclaimed.delete(layer);
-      await writeManifest(store, manifest, encodeBundle(bundle));
+      await writeManifest(store, manifest, encodeBundle({ ...bundle, transactions }));
       await assertLive(store, manifest).catch(async (error) => {
         // Its layers went missing after they were verified, so the checkpoint is taken back.
         if (error instanceof VerificationError) await dropCheckpointRows(store, [id]);

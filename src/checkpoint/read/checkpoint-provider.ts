@@ -134,6 +134,12 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
     return others.length === 0 ? first : jointView(first, ...others);
   }
 
+  after(number: number): number | undefined {
+    const { chain_id } = this.#requireHead().entry;
+    return this.index.all.findLast((entry) => entry.number > number && entry.chain_id === chain_id && !entry.orphaned)
+      ?.number;
+  }
+
   /** The checkpoint with this id or prefix. */
   async byId(id: string): Promise<StateView> {
     return this.#read((await findCheckpoint(this.store, id)).snapshot_id);

@@ -24,7 +24,7 @@ const tables = new Cache<ProvenTable>(({ records }) => 4 * records.length + 1000
  * same, what is cached still answers, and anything else is an error.
  */
 export async function openCheckpointView(store: Store, checkpoint: Manifest): Promise<StateView> {
-  const bundle = await provenBundle(store, checkpoint);
+  const bundle = await provenBundle(store, checkpoint, true);
   return provenView(checkpoint, bundle, (account) => storedSource(store, checkpoint, account));
 }
 

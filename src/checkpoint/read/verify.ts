@@ -91,9 +91,9 @@ export function leafCounter(progress: Progress, task: string, claim: StateClaim)
 }
 
 /** The checkpoint's proofs, verified again and compared with its manifest. */
-export async function provenBundle(store: Store, manifest: Manifest): Promise<ProofBundle> {
+export async function provenBundle(store: Store, manifest: Manifest, forView = false): Promise<ProofBundle> {
   const what = `The checkpoint ${manifest.snapshot_id}`;
-  const bundle = verifyBundle(await readProofs(store, manifest.snapshot_id), what);
+  const bundle = verifyBundle(await readProofs(store, manifest.snapshot_id), what, forView);
   assertMatchesProofs(manifest, bundle, what);
   return bundle;
 }

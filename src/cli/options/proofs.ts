@@ -2,7 +2,10 @@ import { Option } from 'commander';
 import { parseHash } from '../../chain/hex.js';
 
 export const noExtrasOption = (): Option =>
-  new Option('--no-extras', 'leave out what fork clients also read: precompiles, dev accounts and system contracts');
+  new Option(
+    '--no-extras',
+    'leave out what forks and clients also read: fixed accounts, earlier headers and transactions',
+  );
 
 export const trustProviderOption = (): Option =>
   new Option('--trust-provider', "go on with one provider's word after a checkpoint that two confirmed");
