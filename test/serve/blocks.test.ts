@@ -161,13 +161,13 @@ describe.skipIf(!hasGeth)('the blocks of a real geth', () => {
   test('transactions that were altered in the database are not served, and fail verify', async (context) => {
     const other = workspace();
     context.onTestFinished(other.close);
-    const { snapshot_id } = await library.sync(other.store, { accounts, rpc: proxy.url });
+    await library.sync(other.store, { accounts, rpc: proxy.url });
     await other.store.run(
       'ALTER TABLE checkpoints UPDATE proofs = replaceOne(proofs, {real:String}, {forged:String}) WHERE 1 SETTINGS mutations_sync = 1',
       { real: bundle.transactions[5], forged: bundle.transactions[6] },
     );
     const server = await testServer(context, { checkpoints: other.store });
     expect((await server.refusal('eth_getBlockByNumber', 'latest', false)).data.reason).toBe('altered_bundle');
-    await expect(library.verifyCheckpoint(other.store, snapshot_id)).rejects.toMatchObject({ code: 'altered_bundle' });
+    await expect(library.verifyCheckpoint(other.store, 'latest')).rejects.toMatchObject({ code: 'altered_bundle' });
   });
 });
