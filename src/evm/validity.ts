@@ -94,7 +94,7 @@ export function intrinsicGas(prices: Schedule, call: Call, length: number, fille
 
   const floorUnder = ({ floorZeroByte, floorFilledByte, chargesRecipient, transaction }: Schedule): bigint =>
     BigInt((chargesRecipient ? base : transaction) + floorZeroByte * zeros + floorFilledByte * filled);
-  const floor = floorUnder(prices);
+  const floor = prices.floorZeroByte ? floorUnder(prices) : 0n;
   if (gas < intrinsic) throw invalid(`intrinsic gas too low: have ${gas}, want ${intrinsic}`);
   if (gas < floor) throw invalid(`insufficient gas for floor data gas cost: have ${gas}, want ${floor}`);
   if (checks.gasCap && prices.stateAccount && (intrinsic > MAX_TRANSACTION_GAS || floor > MAX_TRANSACTION_GAS))
