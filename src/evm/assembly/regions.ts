@@ -18,8 +18,8 @@ export const RETURN_DATA: usize = TX_INPUT + MAX_BYTES + 1 * MIB;
 
 export const JOURNAL: usize = RETURN_DATA + 1 * MIB;
 export const SESSION: usize = JOURNAL + 64 * MIB;
-export const CACHE: usize = SESSION + 96 * MIB;
+export const CACHE: usize = SESSION + 192 * MIB;
 export const CODES: usize = CACHE + 64 * MIB;
 /** The frames' memories grow down from the end to here. */
 export const MEMORIES: usize = CODES + 96 * MIB;
-export const END: usize = MEMORIES + 160 * MIB;
+export const END: usize = MEMORIES + 640 * MIB;
