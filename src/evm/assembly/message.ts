@@ -156,9 +156,10 @@ export function enter(): Status {
 function deposit(): Status {
   const length = tx.returnLength;
   if (length && schedule.refusesEfCode && load<u8>(RETURN_DATA - 1) === 0xef) return Status.EfCode;
+  if (!charge(schedule.codeByte * length)) return Status.CodeOutOfGas;
   if (<i64>length > schedule.maxCode) return Status.CodeTooLarge;
-  const price = schedule.codeByte * length + schedule.codeWord * wordsIn(length);
-  if (!charge(price) || !chargeState(schedule.stateCodeByte * length)) return Status.CodeOutOfGas;
+  if (!charge(schedule.codeWord * wordsIn(length)) || !chargeState(schedule.stateCodeByte * length))
+    return Status.CodeOutOfGas;
   changeCode(frame.self, storeCode(session, RETURN_DATA, length));
   return Status.Success;
 }
