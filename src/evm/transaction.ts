@@ -38,16 +38,18 @@ export interface TransactionOptions extends Checks {
 
 const SYSTEM_ADDRESS = toAddress(2n ** 160n - 2n);
 
-function buyGas(session: Session, sender: number, call: Call, price: bigint): void {
+/** Gives what the sender has paid for blobs. */
+function buyGas(session: Session, sender: number, call: Call, price: bigint): bigint {
   const blobGas = BLOB_GAS * BigInt(call.blobHashes?.length ?? 0);
   const want = call.gas * call.feeCap + blobGas * (call.blobFeeCap ?? 0n) + call.value;
-  if (want === 0n) return;
+  if (want === 0n) return 0n;
   const balance = session.balanceOf(sender);
   if (balance < want) {
     throw invalid(`insufficient funds for gas * price + value: address ${call.from} have ${balance} want ${want}`);
   }
   const blobFee = blobGas && call.blobFeeCap ? blobGas * session.blobPrice() : 0n;
   session.engine.runtime.takeBalance(sender, session.engine.wire.word(call.gas * price + blobFee));
+  return blobFee;
 }
 
 /** An account without code never uses a nonce twice, so nothing can be where its next contract goes but a balance. */
@@ -73,7 +75,7 @@ export function transact(session: Session, call: Call, options: TransactionOptio
   const isFree = call.feeCap === 0n && !showsFees;
   const baseFee = isFree ? 0n : BigInt(rules.header.baseFeePerGas ?? 0);
   const price = lesser(call.tip + baseFee, call.feeCap);
-  buyGas(session, sender, call, price);
+  const blobFee = buyGas(session, sender, call, price);
   const length = wire.send(call.data);
   const { intrinsic, floor, laterFloor } = intrinsicGas(schedule, call, length, runtime.setInput(length), options);
 
@@ -105,7 +107,9 @@ export function transact(session: Session, call: Call, options: TransactionOptio
   const output = wire.shownHex(runtime.showOutput());
   if (price > 0n) {
     runtime.addBalance(sender, wire.word((call.gas - gasUsed) * price));
-    runtime.addBalance(session.account(rules.header.miner as Address), wire.word(gasUsed * (price - baseFee)));
+    const { feesToSystem } = rules.quirks;
+    const payee = session.account(feesToSystem ? SYSTEM_ADDRESS : (rules.header.miner as Address));
+    runtime.addBalance(payee, wire.word(gasUsed * (price - baseFee) + (feesToSystem ? blobFee : 0n)));
   }
   options.beforeRemoval?.();
   runtime.removeDestroyed(schedule.burns === 1);

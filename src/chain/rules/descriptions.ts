@@ -41,6 +41,8 @@ export interface Upgrade {
 export interface Quirks {
   /** A frame at the block's coinbase fails and uses up its gas. A plain CALL opens none where there is no code. */
   noCodeAtCoinbase?: boolean;
+  /** Tips and blob fees go to the system's address, from which the block's last transactions pass them on. */
+  feesToSystem?: boolean;
   /** NUMBER gives the parent chain's block, from bytes 8 to 15 of mixHash. No header proves BLOCKHASH or BLOBBASEFEE. */
   parentChainBlocks?: boolean;
 }
@@ -173,7 +175,7 @@ const bsc = (id: number, name: string, network: 0 | 1): ChainDescription => ({
     block: block?.[network],
     time: time?.[network],
   })),
-  quirks: { noCodeAtCoinbase: true },
+  quirks: { noCodeAtCoinbase: true, feesToSystem: true },
 });
 
 const ARBITRUM = {
