@@ -25,8 +25,8 @@ export function assertKnown({ exact, newerForkTime, chainId, header, name, alter
   if (!exact) {
     throw new RefusedError(
       'unsupported_fork',
-      `Local calls follow the forks from Byzantium to Amsterdam, and block ${Number(header.number)} is outside them. ` +
-        'Fork a node from `serve` instead.',
+      `Local calls follow the forks from Byzantium to Amsterdam, and block ${Number(header.number)} is older, or its ` +
+        `header does not fit ${name}. Give the right --fork, or fork a node from \`serve\` instead.`,
     );
   }
   if (newerForkTime === undefined) return;

@@ -62,7 +62,7 @@ export interface Rules {
 /** The oldest rules that a block may have, and the others. A result counts only if all of them give it. */
 export interface BlockRules extends Rules {
   alternatives: Rules[];
-  /** False before Byzantium, and where the header and the schedule disagree on Amsterdam. `fork` is then only the nearest. */
+  /** False before Byzantium, and where the header and the rules disagree on Amsterdam. `fork` is then only the nearest. */
   exact: boolean;
   /** When a fork began that the node has and this release does not know, unless `--fork` stands in for it. */
   newerForkTime?: number;
@@ -181,12 +181,16 @@ export function rulesOf(sources: RuleSources): BlockRules {
     ? scheduledHistories(chain.upgrades, sources)
     : inferredHistories(header, sources, chain !== undefined);
   const newest = others.at(-1) ?? oldest;
-  const isAmsterdam = evmAfter(newest) === 'amsterdam';
+  // Amsterdam's fields rule out the earlier forks, even one that `--fork` names: it may date from before them.
+  const fitsHeader =
+    evmAfter(newest) === 'amsterdam'
+      ? fork !== undefined || header.slotNumber !== undefined
+      : header.blockAccessListHash === undefined;
   const knownUntil = builtIn ? (newest.at(-1)?.time ?? 0) : LAST_KNOWN_FORK_TIME;
   return {
     ...rulesAfter(oldest),
     alternatives: others.map(rulesAfter),
-    exact: evmAfter(newest) !== undefined && (fork !== undefined || isAmsterdam === (header.slotNumber !== undefined)),
+    exact: evmAfter(newest) !== undefined && fitsHeader,
     newerForkTime: fork === undefined && node && node.activation_time > knownUntil ? node.activation_time : undefined,
   };
 }
