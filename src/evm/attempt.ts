@@ -21,15 +21,22 @@ const [TAINTED, SLOW] = [Symbol('tainted'), Symbol('slow')];
 
 class Clock implements Pace {
   #since: number | undefined;
+  #guesses = 0;
 
   constructor(
     private readonly reads: Reads,
     private readonly isHurried: boolean,
   ) {}
 
+  /** The next run is not held to what the ones before it have guessed. */
+  beginRun(): this {
+    this.#guesses = this.reads.guesses;
+    return this;
+  }
+
   tick(): void {
     // What a run finds after going on with zeros is only a guess, and not worth much work.
-    if (this.reads.isTainted) throw TAINTED;
+    if (this.reads.guesses > this.#guesses) throw TAINTED;
     if (!this.isHurried) return;
     const now = performance.now();
     this.#since ??= now;
@@ -62,18 +69,18 @@ function performOn(session: Session, job: Job): Outcome {
 const summary = (outcome: Outcome): unknown => ('error' in outcome ? outcome.error.code : outcome);
 
 /** Where a block's fork is not known, a result counts only if every fork that it may have gives the same. */
-function performAgreed(engine: Engine, reads: Reads, pace: Pace, rules: BlockRules, job: Job): Outcome | 'disputed' {
+function performAgreed(engine: Engine, reads: Reads, clock: Clock, rules: BlockRules, job: Job): Outcome | 'disputed' {
   const { alternatives } = rules;
-  if (alternatives.length === 0) return performOn(new Session(engine, reads, pace, rules), job);
+  if (alternatives.length === 0) return performOn(new Session(engine, reads, clock.beginRun(), rules), job);
   engine.runtime.takeLaterFeature();
-  const session = new Session(engine, reads, pace, rules, alternatives);
+  const session = new Session(engine, reads, clock.beginRun(), rules, alternatives);
   const outcome = performOn(session, job);
   // Since Cancun, forks have only added to the EVM and changed precompiles. Most calls meet neither, and run once.
   const isPlainCall =
     (job.name === 'ethCall' || job.name === 'call') && 'value' in outcome && reaches(rules.fork, 'cancun');
   if (isPlainCall && !engine.runtime.takeLaterFeature() && !session.isBelowLaterFloor) return outcome;
   const differs = (other: Rules): boolean =>
-    !isDeepStrictEqual(summary(performOn(new Session(engine, reads, pace, other), job)), summary(outcome));
+    !isDeepStrictEqual(summary(performOn(new Session(engine, reads, clock.beginRun(), other), job)), summary(outcome));
   return alternatives.some(differs) ? 'disputed' : outcome;
 }
 

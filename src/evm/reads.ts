@@ -30,6 +30,8 @@ export class Reads {
   readonly source: Source;
   /** Answers that the last run has handed to the engine. */
   supplied = 0;
+  /** How often a run has had to go on with a zero. It only rises. */
+  guesses = 0;
   #answers: Map<string, Answer> | undefined;
   #pending: Map<string, Question> | undefined;
   #failures: Set<unknown> | undefined;
@@ -52,12 +54,16 @@ export class Reads {
     const key = keyOf(question);
     const answer = this.#answers?.get(key) ?? { value: this.source.peek?.(question) };
     if ('error' in answer) {
-      if (!isOptional) this.#failures = (this.#failures ?? new Set()).add(answer.error);
-      return undefined;
+      if (isOptional) return undefined;
+      this.#failures = (this.#failures ?? new Set()).add(answer.error);
+    } else if (answer.value === undefined) {
+      this.#pending = (this.#pending ?? new Map()).set(key, question);
+    } else {
+      this.supplied++;
+      return answer.value as Value;
     }
-    if (answer.value === undefined) this.#pending = (this.#pending ?? new Map()).set(key, question);
-    else this.supplied++;
-    return answer.value as Value | undefined;
+    this.guesses++;
+    return undefined;
   }
 
   /** Loads what is pending, for the next run. */
