@@ -45,11 +45,13 @@ function amountOf(given: bigint | number, name: string): bigint {
 }
 
 function jobOf(request: CallRequest): Job<'call'> {
+  if (typeof request !== 'object' || request === null)
+    throw new InputError('bad_input', 'Give a call as an object, such as { to, data }.');
   for (const name in request) {
     if (FIELDS.includes(name)) continue;
     throw new InputError('unknown_option', `A call has no field ${quote(name)}. Its fields are ${FIELDS.join(', ')}.`);
   }
-  const { to, data = '0x', from, value, gas } = request ?? {};
+  const { to, data = '0x', from, value, gas } = request;
   if (typeof data !== 'string' || data.length % 2 !== 0 || !HEX.test(data))
     throw new InputError('bad_input', "Give a call's `data` as 0x and whole bytes of hex.");
   const input: Call = {
@@ -81,5 +83,5 @@ export async function callManyOn(
 ): Promise<CallResult[]> {
   if (!Array.isArray(requests)) throw new InputError('bad_input', '`callMany` takes an array of calls.');
   const { runMany } = await import('./run-many.js');
-  return runMany(ViewSource.of(view), requests.map(jobOf), unlessReverted, options);
+  return runMany(ViewSource.of(view), Array.from(requests, jobOf), unlessReverted, options);
 }

@@ -66,7 +66,7 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
   const closed = new AbortController();
   setMaxListeners(0, closed.signal);
   const view = (): StateView => {
-    if (closed.signal.aborted) throw new RefusedError('closed', 'This state has been closed. Open it again.');
+    closed.signal.throwIfAborted();
     return proven;
   };
   const request = async ({ method, params }: { method: string; params?: unknown }): Promise<unknown> => {
@@ -106,7 +106,7 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
     },
     ...closable(async () => {
       if (closed.signal.aborted) return;
-      closed.abort();
+      closed.abort(new RefusedError('closed', 'This state has been closed. Open it again.'));
       await close();
     }),
   };
