@@ -1,4 +1,4 @@
-.PHONY: build test check-install demo dev lint bench peers engine geth bsc fireeth foundry hardhat substreams-core wasmtime ch-up ch-down
+.PHONY: build test state-tests check-install demo dev lint bench peers engine geth bsc fireeth foundry hardhat substreams-core wasmtime ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
@@ -22,6 +22,10 @@ build: engine
 
 test: build foundry hardhat substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
 	npm test
+
+# Every official state test in the corpus, interpreted and compiled. `test` runs a sample.
+state-tests: build
+	STATE_TESTS=all npx vitest run test/evm/state.test.ts
 
 # Installs the package outside the checkout and runs the main job there. It needs git and the npm registry.
 check-install: build

@@ -1,5 +1,9 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { callNode } from '../../scripts/demo/chain.mjs';
+import { rulesOf } from '../../src/chain/rules/fork-rules.js';
+import { headerOf } from '../evm/blocks.js';
+import { expectAgreement } from '../evm/random-blocks.js';
+import { SCALE } from '../fuzz/fuzz.js';
 import { hasBsc, startBsc, VALIDATOR } from '../support/bsc.mjs';
 import { address } from '../support/hex.mjs';
 import { workspace } from '../support/workspace.js';
@@ -51,7 +55,7 @@ describe.skipIf(!hasBsc)("a served checkpoint of BSC's own client, with chain id
   let tag;
 
   beforeAll(async () => {
-    bsc = await startBsc({ chainId: 56 });
+    bsc = await startBsc({ chainId: 56, args: ['--rpc.gascap=0'] });
     await bsc.reach('finalized', 1);
     space = workspace();
     await space.ok('sync', '--accounts', [CALLER, OTHER, VALIDATOR, ...PRECOMPILES].join(), '--rpc', bsc.url);
@@ -66,6 +70,12 @@ describe.skipIf(!hasBsc)("a served checkpoint of BSC's own client, with chain id
 
   test.for(Object.entries(SAME_ANSWERS))('answers as the node does, down to the gas, for %s', async ([, request]) => {
     expect(await ask(url, request)).toBe(await ask(bsc.url, request));
+  });
+
+  test("random programs give the node's output, gas and logs", { timeout: 180_000 * SCALE }, async () => {
+    const rules = rulesOf({ chainId: 56, header: headerOf(), cancunTime: 0 });
+    const chain = { fork: 'osaka', chainId: 56, rulesOf: (header) => ({ ...rules, header }) };
+    expect(await expectAgreement(bsc, chain, 20 * SCALE)).toHaveProperty('success');
   });
 
   test('fails as the node does when code runs at the coinbase', async () => {

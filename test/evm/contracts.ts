@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { encodeFunctionData } from 'viem';
 
@@ -69,3 +70,7 @@ const { Probe, Child } = contracts.probe;
 export const PROBE_CODE = `0x${Probe.evm.deployedBytecode.object}`;
 export const CHILD_INIT = `0x${Child.evm.bytecode.object}`;
 export const probe = (functionName, ...args) => encodeFunctionData({ abi: Probe.abi, functionName, args });
+
+const INFINITY = `c0${'00'.repeat(47)}`;
+/** Input for the precompile 0x0a: the polynomial that is zero everywhere is zero at 0. */
+export const KZG_OF_ZERO = `0x01${hash('sha256', Buffer.from(INFINITY, 'hex')).slice(2)}${'00'.repeat(64)}${INFINITY}${INFINITY}`;

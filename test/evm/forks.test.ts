@@ -144,10 +144,12 @@ describe('--fork', () => {
     await expect(evaluate(view, calling(0x66))).rejects.toMatchObject({ code: 'unsupported_precompile' });
   });
 
-  test('lists the names that the chain has, and does not make Amsterdam run', async () => {
+  test('lists the names that the chain has, and runs no earlier fork on a header of Amsterdam', async () => {
     expect(() => withFork(bareView({ chainId: 1 }), 'jenner')).toThrow(/no fork "jenner" on chain 1.*prague, osaka/);
-    expect(() => withFork(other(), 'amsterdam')).toThrow(/no fork "amsterdam"/);
-    for (const view of [other({ appended: 7, fork: 'osaka' }), bareView({ chainId: 1, time: 1800974423 })])
+    expect(() => withFork(other(), 'bogota')).toThrow(/no fork "bogota"/);
+    expect(await evaluate(withFork(other(), 'amsterdam'), '4b')).toBe(0n);
+    const misfits = [7, 8].map((appended) => other({ appended, fork: 'osaka' }));
+    for (const view of [...misfits, bareView({ chainId: 1, time: 1800974423 })])
       await expect(evaluate(view, '46')).rejects.toMatchObject({ code: 'unsupported_fork' });
   });
 

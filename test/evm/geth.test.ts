@@ -8,7 +8,7 @@ import { DEV_ACCOUNT, hasGeth, startGeth } from '../support/geth.js';
 import { address, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 import { returning } from './blocks.js';
-import { CHILD_INIT, PROBE_CODE, probe } from './contracts.js';
+import { CHILD_INIT, KZG_OF_ZERO, PROBE_CODE, probe } from './contracts.js';
 
 const [PROBE, TWIN, DELEGATOR, ABSENT, STRANGER, OTHER, RICH] = [1, 2, 3, 4, 5, 6, 7].map((n) => address(0xaa0000 + n));
 const HISTORY = '0x0000f90827f1c53a10cb7a02335b175320002935';
@@ -17,6 +17,12 @@ const CHILDREN = [
   getContractAddress({ opcode: 'CREATE2', from: PROBE, salt: word(0), bytecode: CHILD_INIT + word(5).slice(2) }),
 ].map((child) => child.toLowerCase());
 const EOF_CHILD = getContractAddress({ opcode: 'CREATE2', from: PROBE, salt: word(0), bytecode: '0xef00' });
+/** From Amsterdam on, a creation's gas depends on whether its address has a balance. */
+const MORE_CHILDREN = [
+  EOF_CHILD,
+  getContractAddress({ from: DEV_ACCOUNT, nonce: 2n }),
+  getContractAddress({ from: TWIN, nonce: 0n }),
+];
 const UNUSED = { nonce: '0x0', code: '0x', state: {} };
 const words = (...values) => `0x${values.map((value) => word(value).slice(2)).join('')}`;
 
@@ -110,12 +116,14 @@ const CASES = {
 
 const OSAKA_CASES = {
   'BLS12-381 mapping': precompile(0x10, words(0, 5)),
+  'a KZG proof': precompile(0x0a, KZG_OF_ZERO),
+  'a wrong KZG proof': precompile(0x0a, `${KZG_OF_ZERO.slice(0, 192)}01${KZG_OF_ZERO.slice(194)}`),
   P256VERIFY: precompile(0x100, p256Input()),
   'an older hash from EIP-2935': [{ data: probe('hashOf', 3n) }],
   'the floor price of data': [{ gas: '0x6000', data: `0x${'11'.repeat(200)}` }],
 };
 
-describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %s', (fork) => {
+describe.skipIf(!hasGeth).each(['amsterdam', 'osaka', 'shanghai'])('a checkpoint of geth on %s', (fork) => {
   let geth;
   let space;
   let view;
@@ -134,7 +142,8 @@ describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %
     ]);
     const block = await geth.finalize();
     const accounts = [PROBE, TWIN, DELEGATOR, ABSENT, DEV_ACCOUNT, ...CHILDREN];
-    if (fork === 'osaka') accounts.push(HISTORY);
+    if (fork !== 'shanghai') accounts.push(HISTORY);
+    if (fork === 'amsterdam') accounts.push(...MORE_CHILDREN);
     const common = ['--accounts', accounts.join(), '--rpc', geth.url];
     space = workspace();
     await Promise.all([
@@ -162,7 +171,7 @@ describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %
     return response.json();
   }
 
-  test.each(Object.entries({ ...CASES, ...(fork === 'osaka' && OSAKA_CASES) }))(
+  test.each(Object.entries({ ...CASES, ...(fork !== 'shanghai' && OSAKA_CASES) }))(
     'answers as geth does for %s',
     async (_, [fields, overrides = {}]) => {
       const call = { to: PROBE, gas: '0x200000', ...fields };
@@ -197,7 +206,7 @@ describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %
       { [PROBE]: { code: returning(`73${stranger}3f`) }, [STRANGER]: { balance: '0x1' } },
     ],
     ['a code hash', { to: PROBE }, { [PROBE]: { code: returning(`73${stranger}3f`) } }],
-    ...(fork === 'osaka' ? [['a delegate', { to: PROBE }, { [PROBE]: { code: `0xef0100${stranger}` } }]] : []),
+    ...(fork !== 'shanghai' ? [['a delegate', { to: PROBE }, { [PROBE]: { code: `0xef0100${stranger}` } }]] : []),
   ])('never reads %s as empty', async (_, call, overrides) => {
     const addresses = expect.arrayContaining([STRANGER]);
     await expect(ethCall(view, call, overrides)).rejects.toMatchObject({ addresses });
@@ -232,7 +241,7 @@ describe.skipIf(!hasGeth).each(['osaka', 'shanghai'])('a checkpoint of geth on %
       expect(refused).toContain(`--accounts: ${RICH}\n`);
       expect(fetched.result).toBe('1234');
     });
-  } else {
+  } else if (fork === 'shanghai') {
     test('refuses a block hash that nothing proves', async () => {
       const call = { to: PROBE, data: probe('hashOf', 2n) };
       await expect(ethCall(view, call)).rejects.toMatchObject({ code: 'unproven_block_hash' });

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { describe, expect, test } from 'vitest';
 import { UnreachableError } from '../../src/chain/errors.js';
 import { rulesOf } from '../../src/chain/rules/fork-rules.js';
@@ -17,6 +18,9 @@ describe('fork rules', () => {
     ['osaka', { chainId: 97, time: 1774319400 }],
     ['paris', { chainId: 1, number: 15_537_394, time: 1663224179, appended: 1 }],
     ['prague', { chainId: 1, time: 1764798550 }],
+    ['osaka', { chainId: 1, time: 1800974422 }],
+    ['amsterdam', { chainId: 1, time: 1800974423, appended: 8 }],
+    ['amsterdam', { chainId: 9, appended: 8 }],
     ['berlin', { chainId: 9, appended: 0 }],
     ['london', { chainId: 9, appended: 1, cancunTime: null }],
     ['shanghai', { chainId: 9, appended: 2, cancunTime: null }],
@@ -53,13 +57,17 @@ describe('fork rules', () => {
   test.each([
     [56, 0x64],
     [56, 0x69],
-    [1, 0x0a],
     [42161, 0x64],
   ])('on chain %i the precompile %i is an error, even where the caller ignores failure', async (chainId, number) => {
     await expect(evaluate(bareView({ chainId }), gasOfCalling(number))).rejects.toMatchObject({
       code: 'unsupported_precompile',
       message: expect.stringContaining(address(number)),
     });
+  });
+
+  test("SLOTNUM gives the header's slot from Amsterdam on", async () => {
+    expect(await evaluate(bareView({ chainId: 9, appended: 8 }), '4b')).toBe(9n);
+    await expect(evaluate(bareView(), '4b')).rejects.toThrow('invalid opcode');
   });
 
   test("BLOBBASEFEE follows the chain's schedule, and is an error where that is not known", async () => {
@@ -72,11 +80,13 @@ describe('fork rules', () => {
 describe('limits and failures', () => {
   // Each turn asks BLAKE2F for 2^24 rounds, during which the thread cannot yield.
   const ENDLESS = '60016000535b60008060d58160095afa50600556';
+  // 2^16 rounds are too many for the caller's thread.
+  const NEEDS_THREAD = '600160015360008060d58160095afa50';
 
   test('calls that loop hold up no other call, and stop when aborted', async () => {
     const stop = new AbortController();
     let ended = 0;
-    const options = { signal: stop.signal, timeoutMs: 600_000 };
+    const options = { signal: () => stop.signal, timeoutMs: 600_000 };
     const loops = [1, 2, 3].map(() => runCode(bareView(), ENDLESS, options).finally(() => ended++));
     expect(await runCode(bareView(), '4660005260206000f3', options)).toBe(word(56));
     expect(ended).toBe(0);
@@ -86,10 +96,12 @@ describe('limits and failures', () => {
 
   test("one caller's endless calls leave threads for another's", async () => {
     const stop = new AbortController();
-    const stuck = { ...bareView(), storageAt: () => new Promise(() => {}) };
-    const options = { signal: stop.signal, timeoutMs: 600_000 };
-    const batch = Promise.allSettled(Array.from({ length: 16 }, () => runCode(stuck, '600054', options)));
-    const other = await runCode(bareView(), '4660005260206000f3', { timeoutMs: 30_000 }).catch((error) => error);
+    setMaxListeners(0, stop.signal);
+    const stuck = { ...bareView(), account: () => new Promise(() => {}) };
+    const options = { signal: () => stop.signal, timeoutMs: 600_000 };
+    const batch = Promise.allSettled(Array.from({ length: 16 }, () => runCode(stuck, `${NEEDS_THREAD}47`, options)));
+    const slow = `${NEEDS_THREAD}4660005260206000f3`;
+    const other = await runCode(bareView(), slow, { timeoutMs: 120_000 }).catch((error) => error);
     stop.abort(new Error('gone'));
     expect(other).toBe(word(56));
     expect((await batch).map(({ reason }) => reason.message)).toEqual(Array(16).fill('gone'));
@@ -118,9 +130,9 @@ describe('limits and failures', () => {
     [{ data: '0x00', input: '0x01' }, {}, /differ/],
     [{ gasPrice: '0x1', maxFeePerGas: '0x1' }, {}, /both gasPrice/],
     [{ chainId: '0x1' }, {}, /for chain 1/],
-    [{ authorizationList: [{}] }, {}, /not supported/],
+    [{ authorizationList: [{}] }, {}, /authorizationList\[0\].chainId/],
     [{}, { [TARGET]: { state: {}, stateDiff: {} } }, /both given/],
-    [{}, { [TARGET]: { movePrecompileToAddress: TARGET } }, /movePrecompileToAddress/],
+    [{ to: TARGET }, { [TARGET]: { movePrecompileToAddress: address(0xabc) } }, /not a precompile/],
   ])('refuses the parameters %j and %j', async (call, overrides, message) => {
     await expect(ethCall(bareView(), call, overrides)).rejects.toThrow(message);
   });

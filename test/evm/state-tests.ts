@@ -3,19 +3,19 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { brotliDecompressSync } from 'node:zlib';
 import { RLP } from '@ethereumjs/rlp';
-import { EMPTY_ROOT, keccak, padWord, toBytes, ZERO_HASH } from '../../src/chain/hex.js';
-import { FORKS, reaches, standardPrecompiles } from '../../src/chain/rules/forks.js';
-import { Reads } from '../../src/evm/reads.js';
-import { Session } from '../../src/evm/session.js';
+import { keccak, toBytes, ZERO_HASH } from '../../src/chain/hex.js';
+import { FORKS, reaches } from '../../src/chain/rules/forks.js';
 import { logsOf, transact } from '../../src/evm/transaction.js';
+import { AS_IN_A_BLOCK, plainRules, sessionOn, storageOf } from './engines.js';
 
 const forkOf = (name) => (name === 'ConstantinopleFix' ? 'petersburg' : name.toLowerCase());
 
-export function* stateTests(folder, file) {
+/** The cases from Byzantium on, of the tests for which `isChosen` says so. */
+export function* stateTests(folder, file, isChosen = () => true) {
   for (const line of brotliDecompressSync(readFileSync(join(folder, file)))
     .toString()
     .split('\n')) {
-    if (!line) continue;
+    if (!line || !isChosen()) continue;
     const test = JSON.parse(line);
     for (const [name, posts] of Object.entries(test.post)) {
       if (FORKS.includes(forkOf(name))) for (const post of posts) yield { ...test, network: name, post };
@@ -24,25 +24,6 @@ export function* stateTests(folder, file) {
 }
 
 export const stateTestFiles = (folder) => readdirSync(folder).filter((file) => file.endsWith('.jsonl.br'));
-
-const storageOf = ({ storage = {} }) =>
-  new Map(Object.entries(storage).flatMap(([slot, value]) => (BigInt(value) ? [[padWord(slot), padWord(value)]] : [])));
-
-let lastId = 1e9;
-
-function sourceOf(pre) {
-  const storages = new Map(Object.entries(pre).map(([address, account]) => [address, storageOf(account)]));
-  return {
-    id: ++lastId,
-    peek({ address, slot, block }) {
-      if (block !== undefined) return keccak(Buffer.from(String(block)));
-      if (slot) return storages.get(address).get(slot) ?? ZERO_HASH;
-      const { nonce = 0, balance = 0, code = '0x' } = pre[address] ?? {};
-      const storageRoot = storages.get(address)?.size ? ZERO_HASH : EMPTY_ROOT;
-      return { nonce: BigInt(nonce), balance: BigInt(balance), code, storageRoot, isComplete: false };
-    },
-  };
-}
 
 function rulesOf({ env, network, config }) {
   const fork = forkOf(network);
@@ -57,16 +38,7 @@ function rulesOf({ env, network, config }) {
     excessBlobGas: env.currentExcessBlobGas,
   };
   const fraction = config.blobSchedule?.[network]?.baseFeeUpdateFraction;
-  const plain = { native: [], listedPrecompiles: [], unlisted: {}, quirks: {} };
-  const precompiles = standardPrecompiles(fork);
-  return {
-    chainId: Number(config.chainid),
-    header,
-    fork,
-    precompiles,
-    blobFraction: fraction && BigInt(fraction),
-    ...plain,
-  };
+  return { ...plainRules(Number(config.chainid), fork, header), blobFraction: fraction && BigInt(fraction) };
 }
 
 function callOf({ transaction: tx, post: { indexes } }) {
@@ -127,15 +99,12 @@ const canonical = (state) =>
     .map((fields) => fields.join(' '))
     .sort();
 
-const PATIENT = { tick() {}, beforeLongWork() {} };
-const AS_IN_A_BLOCK = { nonce: true, baseFee: true, gasCap: true, wallet: true };
-
 /** What is wrong with the engine's result, if anything. */
 export function check(engine, test) {
   const { expectException, state, logs } = test.post;
   const call = callOf(test);
   if (misfitsBlock(test, call)) return expectException ? undefined : 'it does not fit its block';
-  const session = new Session(engine, new Reads(sourceOf(test.pre)), PATIENT, rulesOf(test));
+  const session = sessionOn(engine, test.pre, rulesOf(test));
   try {
     transact(session, call, AS_IN_A_BLOCK);
   } catch (error) {

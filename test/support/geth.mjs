@@ -18,7 +18,7 @@ export const hasGeth = Boolean(process.env.GETH_BIN) || existsSync(GETH_BIN);
 /** The account that dev mode unlocks. It sends every transaction and receives the fees. */
 export const DEV_ACCOUNT = '0x71562b71999873db5b286df957af199ec94617f7';
 
-const FORKS = ['shanghai', 'cancun', 'prague', 'osaka'];
+const FORKS = ['shanghai', 'cancun', 'prague', 'osaka', 'amsterdam'];
 const EPOCH_BLOCKS = 32;
 const GAS_LIMIT = 1_000_000_000;
 const BATCH_CALLS = 500;
@@ -47,7 +47,7 @@ async function genesisOf({ fork, chainId, alloc }) {
 
 /**
  * Starts a node that mines on demand. Options:
- * - `fork`: `shanghai` (where SELFDESTRUCT deletes), `cancun`, `prague` or `osaka`
+ * - `fork`: `shanghai` (where SELFDESTRUCT deletes), `cancun`, `prague`, `osaka` or `amsterdam`
  * - `alloc`: genesis accounts, as `{ [address]: { balance, nonce, code, storage: [[slot, value]] } }`
  * - `archive`: keeps every block's state; without it geth proves only the last 128 blocks
  * - `preimages`: debug_storageRangeAt gives raw slots. geth always records them in archive mode
