@@ -1,6 +1,6 @@
 // Rebuilds the CLI as CommonJS, with the packages that quick commands need as one file each. Node loads that several
 // times as fast as the same ES modules, which would take longer than most commands' work. The library stays ESM.
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { build, transform } from 'esbuild';
 
@@ -11,7 +11,12 @@ const BUNDLED = {
   commander: 'commander',
   'jsonc-parser': 'jsonc-parser',
   'p-map': 'p-map',
+  'p-queue': 'p-queue',
+  'lru-cache': 'lru-cache',
+  'viem/utils': 'viem',
   zod: 'zod',
+  'zod/v4/core': 'zod',
+  'p-retry': 'p-retry',
 };
 const common = { platform: 'node', target: 'node20.19', format: 'cjs' };
 
@@ -34,34 +39,47 @@ async function convert(name, onImport) {
   return { path, content: `'use strict';\n${linked}module.exports = { __esModule: true, ...module.exports };\n` };
 }
 
-function licenceOf(entry) {
-  const [name] = /^(@[^/]+\/)?[^/]+/.exec(entry);
-  const file = readdirSync(`node_modules/${name}`).find((found) => /^licen[cs]e/i.test(found));
-  return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, 'utf8')}`;
+/** A bundle holds only what the CLI imports, which is a small part of zod and viem. */
+function namesUsed(id, sources) {
+  const clauses = [...sources.matchAll(new RegExp(`^import ([^;]+) from '${id}'`, 'gm'))].map(([, clause]) => clause);
+  const names = [...new Set(clauses)].flatMap((clause) => {
+    const space = /^\* as (\w+)/.exec(clause)?.[1];
+    if (space) return sources.match(new RegExp(`(?<=\\b${space}\\s*\\.)\\w+`, 'g'));
+    return [...(/^\w/.test(clause) ? ['default'] : []), ...(clause.match(/(?<=[{,]\s*)\w+/g) ?? [])];
+  });
+  return [...new Set(names)];
+}
+
+function licenceOf(folder) {
+  const file = readdirSync(folder).find((found) => /^licen[cs]e/i.test(found));
+  return `${folder.split('node_modules/').at(-1)}\n\n${readFileSync(`${folder}/${file}`, 'utf8')}`;
 }
 
 const modules = new Set(readdirSync('dist', { recursive: true }).filter((name) => /^cli\/.*\.js$/.test(name)));
 const converted = [];
 for (const name of modules) converted.push(await convert(name, (imported) => modules.add(imported)));
+const sources = [...modules].map((name) => readFileSync(`dist/${name}`, 'utf8')).join('\n');
 rmSync(OUT, { recursive: true });
 for (const { path, content } of converted) {
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, content);
 }
-await build({
+const entries = new Set(Object.values(BUNDLED).map((out) => `${OUT}/${out}.mjs`));
+for (const [id, out] of Object.entries(BUNDLED))
+  appendFileSync(`${OUT}/${out}.mjs`, `export { ${namesUsed(id, sources)} } from '${id}';\n`);
+const { metafile } = await build({
   ...common,
-  entryPoints: Object.entries(BUNDLED).map(([name, out]) => ({ in: name, out })),
+  entryPoints: [...entries],
   outdir: `${OUT}/vendor`,
   bundle: true,
+  metafile: true,
   minifyWhitespace: true,
   mainFields: ['module', 'main'],
   logLevel: 'warning',
 });
-writeFileSync(
-  `${OUT}/vendor/LICENSES.txt`,
-  Object.keys(BUNDLED)
-    .map(licenceOf)
-    .join(`\n${'-'.repeat(80)}\n`),
-);
+for (const entry of entries) rmSync(entry);
+const inputs = Object.values(metafile.outputs).flatMap((output) => Object.keys(output.inputs));
+const packages = new Set(inputs.flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
+writeFileSync(`${OUT}/vendor/LICENSES.txt`, [...packages].map(licenceOf).join(`\n${'-'.repeat(80)}\n`));
 writeFileSync(`${OUT}/package.json`, '{ "type": "commonjs" }\n');
 writeFileSync(`${OUT}/main.js`, "#!/usr/bin/env node\nrequire('./lib/cli/main.js');\n", { mode: 0o755 });

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { InputError, messageOf } from './errors.js';
 import type { Finality } from './finality.js';
 import { type Address, type Hash, type Hex, parseAddress, toWord } from './hex.js';
@@ -70,7 +71,7 @@ export function listOf<Item>(item: z.ZodType<Item>, max = Number.MAX_SAFE_INTEGE
 /** The first thing wrong with a value, and where. */
 export function firstIssue(error: z.ZodError): string {
   const issue = error.issues[0];
-  const path = z.core.toDotPath(issue?.path ?? []);
+  const path = toDotPath(issue?.path ?? []);
   return `${path ? `${path}: ` : ''}${issue?.message}`.replace(/\.$/, '');
 }
 
@@ -79,6 +80,15 @@ export function parseOr<T>(schema: z.ZodType<T>, value: unknown, failure: (issue
   const result = schema.safeParse(value);
   if (!result.success) throw failure(firstIssue(result.error));
   return result.data;
+}
+
+/** Gives the schema, compiled once it has been asked for often enough to be worth that. */
+export function whenHot<T>(schema: z.ZodType<T>): () => z.ZodType<T> {
+  let [current, uses] = [schema, 0];
+  return () => {
+    if (++uses === 100) current = z.compile(schema);
+    return current;
+  };
 }
 
 /** Checks an outside value; `what` names it in the error. */

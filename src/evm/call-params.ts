@@ -1,6 +1,14 @@
 import * as z from 'zod';
 import { type Address, type Hash, type Hex, toAddress } from '../chain/hex.js';
-import { addressSchema, bytesSchema, hashSchema, listOf, parseInput, quantitySchema } from '../chain/schemas.js';
+import {
+  addressSchema,
+  bytesSchema,
+  hashSchema,
+  listOf,
+  parseInput,
+  quantitySchema,
+  whenHot,
+} from '../chain/schemas.js';
 
 /** geth's default cap. More gas is lowered to it. */
 export const GAS_CAP = 50_000_000n;
@@ -91,15 +99,18 @@ export interface Call {
 /** A call as it was given, without defaults. */
 export type CallFields = z.output<typeof callSchema>;
 
+const hotCallSchema = whenHot(callSchema);
+export const NOBODY = toAddress(0);
+
 /** The first parameter of eth_call. */
-export const parseCallFields = (raw: unknown): CallFields => parseInput(callSchema, raw, 'The call');
+export const parseCallFields = (raw: unknown): CallFields => parseInput(hotCallSchema(), raw, 'The call');
 
 export const parseCall = (raw: unknown): Call => withDefaults(parseCallFields(raw));
 
 /** The defaults are geth's. */
 export function withDefaults(call: CallFields): Call {
   return {
-    from: call.from ?? toAddress(0),
+    from: call.from ?? NOBODY,
     to: call.to,
     gas: call.gas === undefined || call.gas > GAS_CAP ? GAS_CAP : call.gas,
     feeCap: call.gasPrice ?? call.maxFeePerGas ?? 0n,

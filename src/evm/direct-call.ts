@@ -1,9 +1,9 @@
 // The library's calls, which go to the engine without JSON in between.
 import { InputError } from '../chain/errors.js';
-import { type Address, type Hex, parseAddress, quote, toAddress } from '../chain/hex.js';
+import { type Address, type Hex, parseAddress, quote } from '../chain/hex.js';
 import type { StateView } from '../state/state-view.js';
 import { lesser } from './bigints.js';
-import { type Call, GAS_CAP } from './call-params.js';
+import { type Call, GAS_CAP, NOBODY } from './call-params.js';
 import { RevertError } from './errors.js';
 import type { CallResult, Job } from './jobs.js';
 import { type RunOptions, runJob } from './run.js';
@@ -21,7 +21,6 @@ export interface CallRequest {
 }
 
 const FIELDS = ['to', 'data', 'from', 'value', 'gas'];
-const NOBODY = toAddress(0);
 const HEX = /^0x[0-9a-fA-F]*$/;
 
 /** Checking an address's checksum takes longer than a small call. */

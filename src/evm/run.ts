@@ -50,10 +50,17 @@ export function runJob<Name extends JobName>(
 ): ResultOf<Name> | Promise<ResultOf<Name>> {
   const { rules = source.rules } = options;
   assertKnown(rules);
-  const reads = new Reads(source);
-  const first = hasTime() ? attempt(threadEngine(), reads, rules, job, true) : 'pending';
-  if (typeof first !== 'string') return resultOf<Name>(first, source);
-  return keepRunning(source, rules, job, reads, first, options).then((outcome) => resultOf<Name>(outcome, source));
+  const start = (): ResultOf<Name> | Promise<ResultOf<Name>> => {
+    const reads = new Reads(source);
+    const first = attempt(threadEngine(), reads, rules, job, true);
+    if (typeof first !== 'string') return resultOf<Name>(first, source);
+    return keepRunning(source, rules, job, reads, first, options).then((outcome) => resultOf<Name>(outcome, source));
+  };
+  if (hasTime()) return start();
+  return inTurn(() => {
+    options.signal?.()?.throwIfAborted();
+    return start();
+  });
 }
 
 async function keepRunning(

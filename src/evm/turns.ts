@@ -26,7 +26,7 @@ function nextTurn(): void {
   if (waiting.length > 0) setImmediate(nextTurn);
 }
 
-export function inTurn<Result>(work: () => Result): Promise<Result> {
+export function inTurn<Result>(work: () => Result | Promise<Result>): Promise<Result> {
   return new Promise((resolve, reject) => {
     const run = (): void => {
       try {

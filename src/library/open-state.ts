@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { Transport } from 'viem';
+import type { EIP1193RequestFn, Transport } from 'viem';
 import { InputError, RefusedError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
 import { type Hash, parseAddress, parseHash, quote, toWord } from '../chain/hex.js';
@@ -60,7 +60,6 @@ const viewsOf = new WeakMap<State, () => StateView>();
 export async function openState(target = 'latest', options: OpenStateOptions = {}): Promise<State> {
   const expectedHash = options.expectedHash === undefined ? undefined : parseHash(options.expectedHash);
   const fork = options.fork === undefined ? undefined : parseFork(options.fork);
-  const { custom } = await import('viem');
   const { provider, close } = await openNamed(target, options, { expectedHash, fork, upstream: options.upstream });
   const proven = provider.latest().view;
   const closed = new AbortController();
@@ -91,7 +90,7 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
     chainId,
     header,
     accounts,
-    transport: custom({ request }, { key: 'evm-state', name: 'evm-state', retryCount: 0 }),
+    transport: transportOf(request),
     account: async (address) => view().account(parseAddress(address)),
     storageAt: async (address, slot) => view().storageAt(parseAddress(address), parseSlot(slot)),
     call: async (call) => callOn(view(), call, running),
@@ -112,6 +111,19 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
   };
   viewsOf.set(state, view);
   return state;
+}
+
+/** viem's `custom` transport, which is loaded only for the first request, since that takes longer than opening a state. */
+function transportOf(request: (call: { method: string; params?: unknown }) => Promise<unknown>): Transport {
+  const names = { key: 'evm-state', name: 'evm-state', retryCount: 0 };
+  return (settings) => {
+    let real: Promise<ReturnType<Transport>> | undefined;
+    const forward: EIP1193RequestFn = async (...call) => {
+      real ??= import('viem').then(({ custom }) => custom({ request }, names)(settings));
+      return (await real).request(...call);
+    };
+    return { config: { ...names, type: 'custom', request: forward }, request: forward };
+  };
 }
 
 /** A checkpoint gets a connection of its own, which closes with it. */

@@ -63,8 +63,11 @@ export async function openTarget(
     const store = target.checkpoints;
     if ('purpose' in target) {
       const checkpoint = await findExpected(store, target.id);
+      // The proofs vouch for themselves, so they are read meanwhile. If both fail, the lease says why.
+      const view = openCheckpointView(store, checkpoint);
+      view.catch(() => {});
       ({ release } = await lease(store, checkpoint, target.purpose));
-      return singleState({ view: wrap(await openCheckpointView(store, checkpoint)), finality: checkpoint.finality });
+      return singleState({ view: wrap(await view), finality: checkpoint.finality });
     }
     // Moving on would leave the expected block, so a hash holds the provider on the checkpoint that was checked.
     const id = expectedHash === undefined ? target.id : (await findExpected(store, target.id)).snapshot_id;

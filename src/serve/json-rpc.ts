@@ -3,7 +3,7 @@ import PQueue from 'p-queue';
 import * as z from 'zod';
 import { EvmStateError, InputError, messageOf, UnreachableError } from '../chain/errors.js';
 import { quote } from '../chain/hex.js';
-import { firstIssue } from '../chain/schemas.js';
+import { firstIssue, whenHot } from '../chain/schemas.js';
 import { redact } from '../chain/secrets.js';
 import { NumberedError, RevertError } from '../evm/errors.js';
 import { METHODS, type RequestScope } from './methods.js';
@@ -13,6 +13,8 @@ const MAX_BATCH_CALLS = 1000;
 export const MAX_REPLY_BYTES = 64 * 2 ** 20;
 /** The most that an error in place of a reply takes, besides its id. */
 const REFUSAL_BYTES = 256;
+/** Replies up to this size in all are sent as one text, which is faster than in pieces. */
+const JOINED_BYTES = 2 ** 18;
 const CALLS_AT_ONCE = 32;
 const SMALL_PROOF_SLOTS = 8;
 
@@ -51,7 +53,8 @@ export function failureOf(error: unknown): RpcFailure {
   return { code, message, data: { reason: error.code } };
 }
 
-export async function callMethod(scope: RequestScope, name: string, params: unknown): Promise<unknown> {
+/** The result, or a promise of it. */
+export function callMethod(scope: RequestScope, name: string, params: unknown): unknown {
   const method = METHODS.get(name);
   if (method) return method(scope, params);
   throw new InputError(
@@ -60,12 +63,14 @@ export async function callMethod(scope: RequestScope, name: string, params: unkn
   );
 }
 
-const requestSchema = z.object({
-  jsonrpc: z.literal('2.0').optional(),
-  id: z.union([z.number(), z.string().max(1000), z.null()]).optional(),
-  method: z.string(),
-  params: z.unknown().optional(),
-});
+const requestSchema = whenHot(
+  z.object({
+    jsonrpc: z.literal('2.0').optional(),
+    id: z.union([z.number(), z.string().max(1000), z.null()]).optional(),
+    method: z.string(),
+    params: z.unknown().optional(),
+  }),
+);
 
 const failed = (id: unknown, error: RpcFailure): string => JSON.stringify({ jsonrpc: '2.0', id, error });
 const invalid = (message: string): string => failed(null, { code: CODES.request, message });
@@ -73,7 +78,8 @@ const invalid = (message: string): string => failed(null, { code: CODES.request,
 /** The room that is left for one request's replies. Once a reply has not fitted, no more calls are run. */
 class ReplyRoom {
   refusal: RpcFailure | undefined;
-  #left: number;
+  used = 0;
+  readonly #size: number;
 
   constructor(
     private readonly memory: RequestMemory,
@@ -81,7 +87,7 @@ class ReplyRoom {
     calls: number,
   ) {
     // Each call may yet need an error, whose id is no longer than it was in the body.
-    this.#left = MAX_REPLY_BYTES - Buffer.byteLength(body) - calls * REFUSAL_BYTES;
+    this.#size = MAX_REPLY_BYTES - Buffer.byteLength(body) - calls * REFUSAL_BYTES;
     if (!memory.take(calls * REFUSAL_BYTES)) throw busy();
   }
 
@@ -89,8 +95,8 @@ class ReplyRoom {
   take(reply: string): RpcFailure | undefined {
     if (this.refusal) return this.refusal;
     const bytes = Buffer.byteLength(reply);
-    this.#left -= bytes;
-    if (this.#left < 0) {
+    this.used += bytes;
+    if (this.used > this.#size) {
       const message = `The batch's replies are over ${MAX_REPLY_BYTES} bytes. Send smaller batches.`;
       this.refusal = failureOf(new InputError('reply_too_large', message));
     } else if (!this.memory.take(bytes)) {
@@ -102,7 +108,7 @@ class ReplyRoom {
 
 /** A notification gets an empty reply. No method has an effect, so it is not run. */
 async function answerOne(scope: RequestScope, request: unknown, room: ReplyRoom, observe: Observer): Promise<string> {
-  const parsed = requestSchema.safeParse(request);
+  const parsed = requestSchema().safeParse(request);
   if (!parsed.success) return invalid(`The request is not valid: ${firstIssue(parsed.error)}.`);
   const { id, method, params } = parsed.data;
   if (id === undefined) return '';
@@ -124,7 +130,7 @@ async function answerOne(scope: RequestScope, request: unknown, room: ReplyRoom,
   return Array.isArray(slots) && slots.length > SMALL_PROOF_SLOTS ? (await proofQueue(scope, address)).add(run) : run();
 }
 
-/** The reply to a JSON-RPC request or batch, in pieces, since joining them would copy it. None, if no reply is due. */
+/** The reply to a JSON-RPC request or batch, in pieces, since joining a large one would copy it. None, if no reply is due. */
 export async function answer(
   scope: RequestScope,
   body: string,
@@ -145,7 +151,12 @@ export async function answer(
   }
   const room = new ReplyRoom(memory, body, request.length);
   // A socket sends bytes as they are, but keeps a copy of a text.
-  const answerNext = async (call: unknown) => Buffer.from(await answerOne(scope, call, room, observe));
+  const answerNext = async (call: unknown): Promise<string | Buffer> => {
+    const reply = await answerOne(scope, call, room, observe);
+    return room.used > JOINED_BYTES ? Buffer.from(reply) : reply;
+  };
   const replies = (await pMap(request, answerNext, { concurrency: CALLS_AT_ONCE })).filter(({ length }) => length > 0);
-  return replies.length > 0 ? [...replies.flatMap((reply, at) => [at === 0 ? '[' : ',', reply]), ']'] : [];
+  if (replies.length === 0) return [];
+  if (room.used <= JOINED_BYTES) return [`[${replies.join()}]`];
+  return [...replies.flatMap((reply, at) => [at === 0 ? '[' : ',', reply]), ']'];
 }

@@ -3,7 +3,7 @@ import type * as z from 'zod';
 import { InputError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
 import { type Address, padWord, ZERO_HASH } from '../chain/hex.js';
-import { parseInput } from '../chain/schemas.js';
+import { parseInput, whenHot } from '../chain/schemas.js';
 import { packageVersion } from '../disk/assets.js';
 import { ethCall } from '../evm/eth-call.js';
 import { toQuantity } from '../net/rpc/rpc.js';
@@ -44,7 +44,8 @@ export class RequestScope {
 type Method = (scope: RequestScope, params: unknown) => unknown;
 
 function method<Params>(schema: z.ZodType<Params>, run: (scope: RequestScope, params: Params) => unknown): Method {
-  return (scope, params) => run(scope, parseInput(schema, params ?? [], 'The parameter list'));
+  const hot = whenHot(schema);
+  return (scope, params) => run(scope, parseInput(hot(), params ?? [], 'The parameter list'));
 }
 
 /** Spelled as geth spells it: short keys come back as quantities, and an absent account's hashes are zero. */

@@ -9,7 +9,7 @@ export interface Outcome {
 /** An entry point of assembly/kernel.ts, with its options. */
 export type Operation =
   | { entry: 'hashBuckets'; depth: number; checkSlots: boolean }
-  | { entry: 'fillKeys' | 'rootOfSubtrees' | 'rootOfEntries' };
+  | { entry: 'fillKeys' | 'hashBytes' | 'rootOfSubtrees' | 'rootOfEntries' };
 
 interface Exports extends Record<Operation['entry'], (start: number, end: number, ...options: number[]) => number> {
   memory: { buffer: ArrayBuffer };
@@ -31,8 +31,8 @@ export class Kernel {
   /** Takes whole records. The outcome is a view of the kernel's memory, good until the next call. */
   run(operation: Operation, input: Uint8Array): Outcome {
     const wasm = this.#wasm;
-    // No result is longer than its input.
-    const start = wasm.reserve(2 * input.length);
+    // No result is longer than its input, but for Keccak's padding.
+    const start = wasm.reserve(2 * input.length + 160);
     const end = start + input.length;
     new Uint8Array(wasm.memory.buffer).set(input, start);
 

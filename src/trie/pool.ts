@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import { Tinypool } from 'tinypool';
+import type { Tinypool } from 'tinypool';
 import { assetPath } from '../disk/assets.js';
 import { resultOf } from './faults.js';
 import type { Operation, Outcome } from './kernel.js';
@@ -17,18 +17,21 @@ const WORKERS = Math.min(availableParallelism(), 8);
 const JOBS_PER_WORKER = 3;
 const JOBS_IN_FLIGHT = WORKERS * (JOBS_PER_WORKER + 1);
 
-let pool: Tinypool | undefined;
+let pool: Promise<Tinypool> | undefined;
 
 /** Tinypool's idle workers do not keep the process alive, so the pool is never shut down. */
-function runOnPool(job: Job): Promise<Outcome> {
-  pool ??= new Tinypool({
-    filename: assetPath('dist/trie/worker.js'),
-    minThreads: WORKERS,
-    maxThreads: WORKERS,
-    concurrentTasksPerWorker: JOBS_PER_WORKER,
-    execArgv: [],
-  });
-  return pool.run(job, { transferList: [job.input.buffer] as never });
+async function runOnPool(job: Job): Promise<Outcome> {
+  pool ??= import('tinypool').then(
+    ({ Tinypool }) =>
+      new Tinypool({
+        filename: assetPath('dist/trie/worker.js'),
+        minThreads: WORKERS,
+        maxThreads: WORKERS,
+        concurrentTasksPerWorker: JOBS_PER_WORKER,
+        execArgv: [],
+      }),
+  );
+  return (await pool).run(job, { transferList: [job.input.buffer] as never });
 }
 
 /** Runs one operation over a series of inputs, a bounded number at a time, and delivers the results in order. */

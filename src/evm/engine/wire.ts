@@ -41,6 +41,7 @@ export class Wire {
   /** Writes a word at `to`, and gives that address. */
   put(value: Address | Hash | bigint, to: number): number {
     if (typeof value === 'string') return this.#runtime.takeWord(to, this.send(value));
+    if (value === 0n) return this.#runtime.takeWord(to, 0);
     const at = to >>> 3;
     for (let limb = 0, rest = value; limb < 4; limb++, rest = rest && rest >> 64n) this.limbs[at + limb] = rest;
     return to;

@@ -1,6 +1,7 @@
 // The kernel's entry points. The host writes records at `reserve()`, calls one entry and reads the result in place.
 // The record layouts are those of ../leaves.ts, and the fault numbers those of ../faults.ts.
 import { finishRoot, finishSubtree, pushBranch, pushLeaf } from './builder';
+import { keccakOne } from './gen/keccak';
 import { BLOCK_BYTES, growMemoryTo, hashBoth, hashQueued, nodeBytesInUse, pad, queueHash, resetNodes } from './nodes';
 import { ascends, copyWord, isZero, KEY_NIBBLES, leadingZeroBytes, sharedNibbles } from './words';
 
@@ -57,6 +58,15 @@ export function reserve(bytes: usize): usize {
   growMemoryTo(start + bytes + 64);
   resetNodes(start + bytes);
   return start;
+}
+
+/** The hash of any bytes, which it pads in place. */
+export function hashBytes(start: usize, end: usize): i32 {
+  const blocks = <i32>(end - start) / BLOCK_BYTES + 1;
+  pad(start, <i32>(end - start), start + blocks * BLOCK_BYTES);
+  keccakOne(start, blocks, DIGESTS);
+  copyWord(end, DIGESTS);
+  return 32;
 }
 
 function nextKnown(from: usize, end: usize): usize {
