@@ -134,7 +134,7 @@ describe('a trie whose keys share long prefixes', () => {
       const table = ProvenTable.check(await hashSubtrees(leaves, { depth, checkSlots: true }), depth, expected.root);
       const read = async (buckets) =>
         Buffer.concat(leaves.filter((leaf) => buckets.includes(bucketOf(leaf, 0, depth))));
-      const trie = new StorageTrie(BIG, { table: () => table, read, explain: () => expect.unreachable() });
+      const trie = new StorageTrie(BIG, { cachedTable: () => table, read, explain: () => expect.unreachable() });
       const nodes = [];
       for (const queue = [{ path: '', reference: expected.root }]; queue.length > 0; ) {
         const { path, reference } = queue.pop();
