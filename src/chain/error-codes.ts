@@ -52,7 +52,7 @@ export type ErrorCode =
   // Calls
   | 'bad_signature' | 'bad_argument' | 'bad_result' | 'invalid_call' | 'bad_delegation' | 'execution_failed'
   | 'execution_reverted' | 'call_timeout' | 'call_too_large' | 'unknown_blob_fee' | 'unknown_fork' | 'unsupported_fork'
-  | 'unsupported_precompile' | 'unproven_block_hash'
+  | 'unsupported_precompile' | 'unproven_block_hash' | 'unknown_system_call'
   // The server
   | 'cannot_listen' | 'bad_host' | 'bad_token' | 'token_needed' | 'body_too_large' | 'cut_short' | 'not_json' | 'busy'
   | 'not_found' | 'unknown_method' | 'inside_block' | 'no_changes' | 'no_replays' | 'too_many_streams'

@@ -1,4 +1,4 @@
-import type { AbiFunction, AbiParameter } from 'viem';
+import type { Abi, AbiFunction, AbiParameter } from 'viem';
 import { decodeAbiParameters, encodeFunctionData, parseAbiItem } from 'viem/utils';
 import { InputError } from '../chain/errors.js';
 import { type Hex, quote } from '../chain/hex.js';
@@ -10,6 +10,8 @@ export type Decoded = string | boolean | Decoded[];
 
 export interface AbiCall {
   data: Hex;
+  /** The function and the errors that the signature has declared. */
+  declared: Abi;
   /** One value, a list of several, or null if the signature names no results. */
   decode(output: Hex): Decoded | null;
 }
@@ -28,8 +30,17 @@ function parseSignature(signature: string): AbiFunction {
   }
 }
 
+function parseError(declaration: string): Abi[number] {
+  try {
+    return parseAbiItem(declaration) as Abi[number];
+  } catch (cause) {
+    const message = `${quote(declaration)} is not an error's declaration. Write it like 'error TooLow(uint256 least)'.`;
+    throw new InputError('bad_signature', message, { cause });
+  }
+}
+
 /** Without names, viem decodes every tuple as a list. */
-function unnamed(parameter: AbiParameter): AbiParameter {
+export function unnamed(parameter: AbiParameter): AbiParameter {
   const { type } = parameter;
   return 'components' in parameter ? { type, components: parameter.components.map(unnamed) } : { type };
 }
@@ -56,11 +67,16 @@ function decodeResults(outputs: AbiParameter[], output: Hex): Decoded | null {
   }
 }
 
-/** Encodes a call from a signature such as `balanceOf(address)(uint256)` and its arguments, or takes raw calldata. */
-export function abiCall(signature: string, args: readonly string[]): AbiCall {
+/**
+ * Encodes a call from a signature such as `balanceOf(address)(uint256)` and its arguments, or takes raw calldata.
+ * Declarations such as `; error TooLow(uint256)` may follow either.
+ */
+export function abiCall(text: string, args: readonly string[]): AbiCall {
+  const [signature = '', ...rest] = text.split(/;\s*(?=error\s)/);
+  const errors = rest.map((declaration) => parseError(declaration.trim()));
   if (/^0x/i.test(signature.trim())) {
     if (args.length > 0) throw new InputError('bad_argument', 'Raw calldata takes no arguments. Give a signature.');
-    return { data: parseInput(bytesSchema, signature, 'The calldata'), decode: () => null };
+    return { data: parseInput(bytesSchema, signature, 'The calldata'), declared: errors, decode: () => null };
   }
   const item = parseSignature(signature);
   const { name, inputs } = item;
@@ -78,6 +94,7 @@ export function abiCall(signature: string, args: readonly string[]): AbiCall {
   });
   return {
     data: encodeFunctionData({ abi: [item], args: values }),
+    declared: [item, ...errors],
     decode: (output) => decodeResults(item.outputs.map(unnamed), output),
   };
 }

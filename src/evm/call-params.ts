@@ -10,13 +10,14 @@ import {
   whenHot,
 } from '../chain/schemas.js';
 
-/** geth's default cap. More gas is lowered to it. */
+/** More gas is lowered to this, as it is to a node's `--rpc.gascap`. */
 export const GAS_CAP = 50_000_000n;
 
 /** Nodes ignore the EIP-55 checksum, so clients need not keep it. */
 export const address = z.string().toLowerCase().pipe(addressSchema);
 export const optional = <T>(schema: z.ZodType<T>) => schema.nullish().transform((value) => value ?? undefined);
 export const uint64 = quantitySchema.refine((value) => value < 2n ** 64n, 'expected at most 64 bits');
+export const flag = optional(z.boolean());
 const slots = z.record(hashSchema, hashSchema);
 
 const authorizationSchema = z.object({

@@ -84,7 +84,7 @@ export function transact(session: Session, call: Call, options: TransactionOptio
   engine.setContext(Context.Value, call.value);
   engine.setContext(Context.TransferLogger, schedule.logsTransfers ? SYSTEM_ADDRESS : 0n);
   session.blobHashes = call.blobHashes ?? [];
-  session.areBlobsFree = !showsFees && (call.blobHashes ? !call.blobFeeCap : call.blobFeeCap === 0n);
+  session.areBlobsFree = !showsFees && call.blobHashes !== undefined && !call.blobFeeCap;
   for (const { address, storageKeys } of call.accessList ?? []) {
     const account = session.account(address);
     runtime.warm(account);

@@ -1,21 +1,16 @@
 import { type HeaderFields, headerFields } from '../chain/header.js';
 import { ETHEREUM } from '../chain/rules/descriptions.js';
 import { BLOCKHASH_REACH } from '../chain/rules/fork-reads.js';
+import { baseFeeAfter } from '../chain/rules/fork-rules.js';
 import { descriptionOf } from '../chain/rules/schedule.js';
 import { toQuantity } from '../net/rpc/rpc.js';
 import type { FoundBlock } from './blocks.js';
 
 /** The base fee of a block's child, on the chains whose rule for it is built in. */
-function nextBaseFee(chainId: number, { baseFeePerGas, gasLimit, gasUsed }: HeaderFields): bigint | undefined {
-  if (baseFeePerGas === undefined) return undefined;
-  const fee = BigInt(baseFeePerGas);
-  if (descriptionOf(chainId)?.parlia && fee === 0n) return 0n;
-  if (chainId !== ETHEREUM.id) return undefined;
-  // EIP-1559
-  const target = BigInt(gasLimit) / 2n;
-  const excess = BigInt(gasUsed) - target;
-  const change = (fee * excess) / target / 8n;
-  return fee + (excess > 0n && change === 0n ? 1n : change);
+function nextBaseFee(chainId: number, header: HeaderFields): bigint | undefined {
+  if (header.baseFeePerGas === undefined) return undefined;
+  if (descriptionOf(chainId)?.parlia && header.baseFeePerGas === '0x0') return 0n;
+  return chainId === ETHEREUM.id ? baseFeeAfter(header) : undefined;
 }
 
 /**

@@ -116,6 +116,7 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
     eth_createAccessList: method(PARAMS.inBlock, (scope, [call, block, stateOverrides]) =>
       simulate(scope, block, 'createAccessList', { call, stateOverrides }),
     ),
+    eth_simulateV1: method(PARAMS.simulation, (scope, [call, block]) => simulate(scope, block, 'simulateV1', { call })),
     debug_traceCall: method(PARAMS.inBlock, (scope, [call, block, settings]) =>
       simulate(scope, block, 'traceCall', { call, settings }),
     ),

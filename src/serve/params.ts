@@ -63,5 +63,6 @@ export const PARAMS = {
   call: z.tuple([z.unknown(), optionalBlock, z.unknown().optional(), z.unknown().optional()]),
   /** A request, its block, and one more parameter. */
   inBlock: z.tuple([z.unknown(), optionalBlock, z.unknown().optional()]),
+  simulation: z.tuple([z.unknown(), optionalBlock]),
   range: z.tuple([block, countSchema, address, shortHex, z.int().min(0).max(MAX_RANGE_SLOTS)]),
 };

@@ -11,7 +11,7 @@ interface Scope {
 export async function simulate(
   scope: Scope,
   block: BlockChoice | null | undefined,
-  name: 'callInBlock' | 'estimateGas' | 'createAccessList' | 'traceCall',
+  name: 'callInBlock' | 'estimateGas' | 'createAccessList' | 'simulateV1' | 'traceCall',
   request: CallRequest & { settings?: unknown },
 ): Promise<unknown> {
   const view = await scope.view(block);

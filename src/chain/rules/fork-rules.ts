@@ -209,6 +209,14 @@ export function randomnessOf({ difficulty, mixHash }: HeaderFields): Hex {
 export const millisecondsOf = ({ timestamp, mixHash }: HeaderFields): bigint =>
   BigInt.asUintN(256, BigInt(timestamp) * 1000n + BigInt(mixHash));
 
+/** EIP-1559: the base fee of a block's child, by Ethereum's parameters. */
+export function baseFeeAfter({ baseFeePerGas, gasLimit, gasUsed }: HeaderFields): bigint {
+  const [fee, target] = [BigInt(baseFeePerGas ?? 0), BigInt(gasLimit) / 2n];
+  const excess = BigInt(gasUsed) - target;
+  const change = target === 0n ? 0n : (fee * excess) / target / 8n;
+  return fee + (excess > 0n && change === 0n ? 1n : change);
+}
+
 /** The fee is e to the power of excess over fraction, which past this exponent does not fit in a word. */
 const MAX_BLOB_EXPONENT = 177n;
 

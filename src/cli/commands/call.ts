@@ -3,17 +3,27 @@ import { summarizeHeader } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
 import { type Address, type Hex, parseAddress } from '../../chain/hex.js';
 import { abiCall } from '../../evm/abi-call.js';
+import { AbiCatalog, readAbi } from '../../evm/abi-catalog.js';
 import { RevertError } from '../../evm/errors.js';
 import { ethCall } from '../../evm/eth-call.js';
 import { namesExport, openTarget, type ViewOptions } from '../../library/target.js';
+import type { StateView } from '../../state/state-view.js';
 import { action } from '../action.js';
 import { forkOption, upstreamOption } from '../options/calls.js';
 import { expectedHashOption } from '../options/proofs.js';
+import { ListOption } from '../options/repeats.js';
 import { inert } from '../print.js';
 
 interface Flags extends ViewOptions {
   from?: Address;
   value?: Hex;
+  trace?: boolean;
+  abi?: string[];
+}
+
+interface Output {
+  output: Hex;
+  trace?: object;
 }
 
 function wei(text: string): Hex {
@@ -23,13 +33,28 @@ function wei(text: string): Hex {
 }
 
 /** A reason is the contract's text, so it is escaped. Without one, the data is all there is to show. */
-function explainRevert(error: unknown): never {
+function explainRevert(error: unknown, abi: AbiCatalog): never {
   if (!(error instanceof RevertError)) throw error;
+  const custom = error.reason === undefined ? abi.error(error.data) : undefined;
+  if (custom) throw new InputError(error.code, inert(`${error.message}: ${custom}`));
   const data = error.data === '0x' ? ' with no data' : ` with the data ${error.data}`;
   throw new InputError(error.code, inert(error.message) + (error.reason === undefined ? data : ''));
 }
 
-export const define = action<Flags, { result: unknown; data: Hex }>({
+/** A call that fails has no result to print its tree with, so that goes before the error. */
+async function traced(view: StateView, call: object, abi: AbiCatalog, json: boolean): Promise<Output> {
+  const [{ traceCalls }, { treeJson, treeLines }] = await Promise.all([
+    import('../../evm/simulate/requests.js'),
+    import('../call-tree.js'),
+  ]);
+  const top = await traceCalls(view, { call }, { withLog: true });
+  const { output = '0x', error } = top;
+  if (!error) return { output, trace: json ? treeJson(top) : treeLines(top, abi) };
+  process.stderr.write(`${treeLines(top, abi).join('\n')}\n`);
+  throw error === 'execution reverted' ? new RevertError(output) : new InputError('execution_failed', error);
+}
+
+export const define = action<Flags, { result: unknown; data: Hex; trace?: object }>({
   flags: (command) =>
     command
       .argument('<id>', 'a snapshot id, a unique prefix of one, "latest", or an export directory')
@@ -38,24 +63,34 @@ export const define = action<Flags, { result: unknown; data: Hex }>({
       .argument('[args...]', 'arrays as [1,2], tuples as (1,2)')
       .option('--from <address>', 'the sender (default: the zero address)', parseAddress)
       .option('--value <wei>', 'the amount to send', wei)
+      .option('--trace', 'print the tree of calls and logs')
+      .addOption(new ListOption('--abi <file>', 'a JSON ABI that names errors, and calls and logs in a trace'))
       .addOption(upstreamOption())
       .addOption(forkOption())
       .addOption(expectedHashOption()),
   example: "call latest 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c 'balanceOf(address)(uint256)' 0x...",
-  async run({ args: [id = '', to = '', signature = '', ...args], options, checkpoints, progress }) {
-    const { data, decode } = abiCall(signature, args);
+  async run({ args: [id = '', to = '', signature = '', ...args], options, checkpoints, progress, json }) {
+    const { data, declared, decode } = abiCall(signature, args);
+    const abi = new AbiCatalog([...(await Promise.all((options.abi ?? []).map(readAbi))).flat(), ...declared]);
     const call = { to: parseAddress(to), from: options.from, value: options.value, data };
     const target = namesExport(id) ? { directory: id } : { checkpoints: await checkpoints(), id, purpose: 'call' };
     const { provider, close } = await openTarget(target, { ...options, progress });
     const { view } = provider.latest();
-    const output = await ethCall(view, call).catch(explainRevert).finally(close);
+    const running: Promise<Output> = options.trace
+      ? traced(view, call, abi, json)
+      : ethCall(view, call).then((output) => ({ output }));
+    const { output, trace } = await running.catch((error) => explainRevert(error, abi)).finally(close);
     return {
       snapshot_id: view.snapshotId,
       header: summarizeHeader(view.header),
       result: decode(output),
       data: output,
+      trace,
     };
   },
-  brief: ({ result, data }) =>
-    result === null ? { data } : { result: Array.isArray(result) ? JSON.stringify(result) : result, data },
+  brief: ({ result, data, trace }) => ({
+    result: Array.isArray(result) ? JSON.stringify(result) : (result ?? undefined),
+    data,
+    trace,
+  }),
 });

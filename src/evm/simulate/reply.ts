@@ -24,7 +24,7 @@ export class ReplyBudget {
       throw new InputError('reply_too_large', `The reply would be over ${MAX_REPLY_MIB} MiB. ${this.#advice}`);
   }
 
-  takeLog({ topics, data }: Log): void {
-    this.take(69 * topics.length + data.length);
+  takeLog({ topics, data }: Log, more = 0): void {
+    this.take(69 * topics.length + data.length + more);
   }
 }

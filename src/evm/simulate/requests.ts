@@ -1,16 +1,18 @@
-// The simulations of one call on a view. They take JSON-RPC's parameters unchecked, and give geth's replies.
+// The simulations on a view. They take JSON-RPC's parameters unchecked, and give geth's replies.
 import * as z from 'zod';
 import { InputError } from '../../chain/errors.js';
 import { type Hex, quote } from '../../chain/hex.js';
 import { parseInput } from '../../chain/schemas.js';
 import type { StateView } from '../../state/state-view.js';
-import { type Call, optional, parseCall, parseCallFields, parseOverrides, withDefaults } from '../call-params.js';
+import { type Call, flag, optional, parseCall, parseCallFields, parseOverrides, withDefaults } from '../call-params.js';
+import { NumberedError } from '../errors.js';
 import { dataOf } from '../eth-call.js';
 import { type Job, type JobName, loadJob, type ResultOf, type Trial } from '../jobs.js';
 import { type RunOptions, runJob } from '../run.js';
 import { ViewSource } from '../view-source.js';
 import type { AccessListResult } from './access-list.js';
 import { blockOverridesSchema, overrideHeader, rulesAt } from './block-overrides.js';
+import { planBlocks } from './block-plan.js';
 import type { CallFrame, CallTracerConfig } from './call-tracer.js';
 import type { Prestate } from './prestate-tracer.js';
 
@@ -20,7 +22,6 @@ export interface CallRequest {
   blockOverrides?: unknown;
 }
 
-const flag = optional(z.boolean());
 const callTracerSchema = z.object({ onlyTopCall: flag, withLog: flag });
 const prestateSchema = z
   .object({ diffMode: flag, disableCode: flag, disableStorage: flag, includeEmpty: flag })
@@ -100,4 +101,28 @@ export async function traceCall(
   const config = configBy(prestateSchema);
   const jobOf = (trial: Trial): Job<'tracePrestate'> => ({ name: 'tracePrestate', input: { ...trial, config } });
   return runTrial(view, parseCall(call), overrides, jobOf, options);
+}
+
+/** geth's codes for a simulated call that is not valid, by how the message begins. */
+const INVALID_CALLS: [RegExp, number][] = [
+  [/^nonce too low/, -38010],
+  [/^nonce too high/, -38011],
+  [/^max fee per gas less/, -38012],
+  [/^intrinsic gas/, -38013],
+  [/^insufficient funds/, -38014],
+  [/^block gas limit/, -38015],
+  [/^max initcode size/, -38025],
+  [/^(max priority fee|transaction gas limit)/, -32602],
+];
+
+/** eth_simulateV1, whose first parameter is `call`. */
+export async function simulateV1(view: StateView, { call }: CallRequest, options?: RunOptions): Promise<object[]> {
+  const source = ViewSource.of(view);
+  const input = planBlocks(view, source.rules, call);
+  await loadJob('simulateBlocks');
+  const result = await runJob(source, { name: 'simulateBlocks', input }, { ...options, rules: input.rules });
+  if (typeof result !== 'string') return result;
+  // geth calls the rest internal errors, which clients would take for a revert.
+  const [, code = -32000] = INVALID_CALLS.find(([start]) => start.test(result)) ?? [];
+  throw new NumberedError(code, 'invalid_call', result);
 }

@@ -1,0 +1,139 @@
+// Puts names to calldata, results, errors and logs, by the declarations that a user has given.
+import type { AbiEvent, AbiFunction, AbiParameter } from 'viem';
+import { decodeAbiParameters, toEventSelector, toFunctionSelector } from 'viem/utils';
+import * as z from 'zod';
+import { InputError, messageOf } from '../chain/errors.js';
+import type { Hex } from '../chain/hex.js';
+import { listOf, parseInput } from '../chain/schemas.js';
+import { readJsonFile } from '../disk/input-file.js';
+import { itemTypes } from './abi-arguments.js';
+import { unnamed } from './abi-call.js';
+import type { Log } from './transaction.js';
+
+export interface Declaration {
+  type: string;
+  name?: string;
+  inputs?: readonly (AbiParameter & { indexed?: boolean })[];
+  outputs?: readonly AbiParameter[];
+}
+
+const MAX_ABI_BYTES = 64 * 2 ** 20;
+/** Offsets in hostile data can make a few bytes stand for very many values. */
+const MAX_DECODED_BYTES = 16_384;
+
+const parameterSchema: z.ZodType<AbiParameter> = z.looseObject({
+  type: z.string(),
+  name: z.string().optional(),
+  components: z.lazy(() => listOf(parameterSchema)).optional(),
+});
+const parameters = listOf(parameterSchema).default([]);
+const abiSchema = listOf(
+  z.object({
+    type: z.string().default('function'),
+    name: z.string().optional(),
+    inputs: parameters,
+    outputs: parameters,
+  }),
+);
+
+/** A file with a JSON ABI, or a compiler's artifact that has one under `abi`. */
+export async function readAbi(path: string): Promise<Declaration[]> {
+  const json = await readJsonFile(path, 'ABI', MAX_ABI_BYTES);
+  return parseInput(abiSchema, (json as { abi?: unknown } | null)?.abi ?? json, `The ABI in ${path}`);
+}
+
+function spell(parameter: AbiParameter, value: unknown): string {
+  if (!Array.isArray(value)) {
+    if (parameter.type === 'string') return JSON.stringify(value);
+    return parameter.type === 'address' ? String(value).toLowerCase() : String(value);
+  }
+  const items = itemTypes(parameter, value.length)?.map((type, at) => spell(type, value[at]));
+  return parameter.type === 'tuple' ? `(${items?.join(', ')})` : `[${items?.join(', ')}]`;
+}
+
+/** Each value as text. Gives nothing for data that does not fit the types. */
+function decode(types: readonly AbiParameter[], data: string): string[] | undefined {
+  if (types.length === 0) return data === '' ? [] : undefined;
+  if (data.length > 2 * MAX_DECODED_BYTES) return undefined;
+  try {
+    const values = decodeAbiParameters(types.map(unnamed), `0x${data}`);
+    return types.map((type, at) => spell(type, values[at]));
+  } catch {
+    return undefined;
+  }
+}
+
+function applied({ name, inputs = [] }: Declaration, values: string[]): string {
+  return `${name}(${inputs.map((input, at) => (input.name ? `${input.name}: ` : '') + values[at]).join(', ')})`;
+}
+
+/** A topic holds only the hash of a value that may be longer than a word. */
+const isHashed = ({ type }: AbiParameter): boolean => /^(string|bytes|tuple)$|]$/.test(type);
+
+/** Each method gives nothing if no declaration fits. Strings in the text may have any characters. */
+export class AbiCatalog {
+  readonly #bySelector = new Map<string, Declaration[]>();
+
+  constructor(declarations: readonly Declaration[]) {
+    for (const item of declarations) {
+      if (!item.name || !['function', 'error', 'event'].includes(item.type)) continue;
+      const key = item.type + AbiCatalog.#selectorOf(item);
+      this.#bySelector.set(key, [...this.#find(key), item]);
+    }
+  }
+
+  static #selectorOf(item: Declaration): Hex {
+    try {
+      if (item.type === 'event') return toEventSelector(item as AbiEvent);
+      return toFunctionSelector({ ...item, type: 'function', outputs: [] } as unknown as AbiFunction);
+    } catch (cause) {
+      throw new InputError('bad_input', `The ABI's entry for ${item.name} is not valid: ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+  }
+
+  call(input: Hex): string | undefined {
+    return this.#selected('function', input);
+  }
+
+  error(data: Hex): string | undefined {
+    return this.#selected('error', data);
+  }
+
+  result(input: Hex, output: Hex): string | undefined {
+    const items = this.#find(`function${input.slice(0, 10)}`);
+    return items.map(({ outputs = [] }) => decode(outputs, output.slice(2))?.join(', ')).find(Boolean);
+  }
+
+  log({ topics: [selector, ...topics], data }: Log): string | undefined {
+    const describe = (event: Declaration): string | undefined => {
+      const { inputs = [] } = event;
+      const [indexed, plain] = [inputs.filter((input) => input.indexed), inputs.filter((input) => !input.indexed)];
+      if (indexed.length !== topics.length) return undefined;
+      const topicTypes = indexed.map((input) => (isHashed(input) ? { type: 'bytes32' } : input));
+      const inTopics = decode(topicTypes, topics.map((topic) => topic.slice(2)).join(''));
+      const inData = decode(plain, data.slice(2));
+      if (!inTopics || !inData) return undefined;
+      return applied(
+        event,
+        inputs.map((input) => (input.indexed ? inTopics : inData).shift() as string),
+      );
+    };
+    return this.#find(`event${selector}`).map(describe).find(Boolean);
+  }
+
+  #selected(type: string, data: Hex): string | undefined {
+    const describe = (item: Declaration): string | undefined => {
+      const values = decode(item.inputs ?? [], data.slice(10));
+      return values && applied(item, values);
+    };
+    return this.#find(type + data.slice(0, 10))
+      .map(describe)
+      .find(Boolean);
+  }
+
+  #find(key: string): Declaration[] {
+    return this.#bySelector.get(key) ?? [];
+  }
+}
