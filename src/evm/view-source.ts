@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { addressesOf } from '../chain/accounts.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hash, ZERO_HASH } from '../chain/hex.js';
-import { HISTORY, historySlot } from '../chain/rules/fork-reads.js';
+import { BLOCKHASH_REACH, HISTORY, historySlot } from '../chain/rules/fork-reads.js';
 import { type BlockRules, rulesOf } from '../chain/rules/fork-rules.js';
 import { reaches } from '../chain/rules/forks.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
@@ -90,10 +90,13 @@ export class ViewSource implements Source {
       ? await this.#view.storageAt(HISTORY.address, historySlot(number)).catch(untracked)
       : ZERO_HASH;
     if (stored !== ZERO_HASH) return stored;
+    const ancestors = await this.#view.ancestors(Math.min(header.number - number - 1, BLOCKHASH_REACH));
+    const child = ancestors.find((ancestor) => ancestor.number === number + 1);
+    if (child) return child.parentHash;
     throw new InputError(
       'unproven_block_hash',
       `The call reads the hash of block ${number}, which the checkpoint of block ${header.number} does not prove. ` +
-        `Where the chain has EIP-2935, use --upstream or add ${HISTORY.address} to --accounts.`,
+        `Use --upstream or, where the chain has EIP-2935, add ${HISTORY.address} to --accounts.`,
     );
   }
 }

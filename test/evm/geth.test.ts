@@ -242,8 +242,12 @@ describe.skipIf(!hasGeth).each(['amsterdam', 'osaka', 'shanghai'])('a checkpoint
       expect(fetched.result).toBe('1234');
     });
   } else if (fork === 'shanghai') {
-    test('refuses a block hash that nothing proves', async () => {
-      const call = { to: PROBE, data: probe('hashOf', 2n) };
+    test('takes block hashes from the kept headers, and refuses one that nothing proves', async () => {
+      for (const back of [2n, 17n]) {
+        const kept = { to: PROBE, data: probe('hashOf', back) };
+        expect(await ethCall(view, kept)).toBe(await geth.call('eth_call', kept, view.header.hash));
+      }
+      const call = { to: PROBE, data: probe('hashOf', 18n) };
       await expect(ethCall(view, call)).rejects.toMatchObject({ code: 'unproven_block_hash' });
     });
   }
