@@ -1,6 +1,7 @@
 // Engines and sessions on a state that is all at hand.
 import { EMPTY_ROOT, keccak, padWord, ZERO_HASH } from '../../src/chain/hex.js';
 import { standardPrecompiles } from '../../src/chain/rules/forks.js';
+import { attempt } from '../../src/evm/attempt.js';
 import { compile } from '../../src/evm/compiler/compile.js';
 import { Engine } from '../../src/evm/engine/engine.js';
 import { Reads } from '../../src/evm/reads.js';
@@ -66,6 +67,18 @@ function sourceOf(pre) {
 /** `accounts` has `{ nonce, balance, code, storage }` by address. All others are empty. */
 export const sessionOn = (engine, accounts, rules) =>
   new Session(engine, new Reads(sourceOf(accounts)), PATIENT, rules);
+
+/** Runs a job as the product does, with nothing at hand. The account `lacking` cannot be read. */
+export async function attemptCold(engine, accounts, lacking, rules, job) {
+  const { id, peek } = sourceOf(accounts);
+  const answer = (question) => (question.address === lacking ? { error: lacking } : { value: peek(question) });
+  const reads = new Reads({ id, load: async (questions) => questions.map(answer) });
+  for (;;) {
+    const outcome = attempt(engine, reads, { ...rules, alternatives: [] }, job, false);
+    if (outcome !== 'pending') return outcome;
+    await reads.load();
+  }
+}
 
 /** The rules of a chain that adds nothing to Ethereum's. */
 export function plainRules(chainId, fork, header) {

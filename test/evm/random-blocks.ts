@@ -9,7 +9,7 @@ import { describeFailure } from '../../src/evm/failure.js';
 import { logsOf, transact } from '../../src/evm/transaction.js';
 import { randomSource } from '../fuzz/fuzz.js';
 import { address, quantity, word } from '../support/hex.mjs';
-import { AS_IN_A_BLOCK, compiling, interpreting, sessionOn } from './engines.js';
+import { AS_IN_A_BLOCK, attemptCold, compiling, interpreting, sessionOn } from './engines.js';
 import { assemble, edgeWord, randomContract, randomCreation } from './random-code.js';
 
 const CONTRACTS = [1, 2, 3].map((n) => address(0xc0de00 + n));
@@ -24,7 +24,6 @@ const ADDRESSES = [...ACCOUNTS, ...PRECOMPILES];
 const SINCE = new Map([...OPCODES.values()].map(({ name, since }) => [name, since]));
 /** BSC pays its fees here. */
 const SYSTEM = address(2n ** 160n - 2n);
-const BLOB_FEE = 3n;
 
 /** Returns the hash of every account's balance and code hash. */
 const OBSERVING = assemble([
@@ -104,10 +103,10 @@ async function randomCall(random, options) {
   return { ...call, gas: quantity(below(8) === 0 ? large : least + spare) };
 }
 
-async function randomBlock(seed, { fork, chainId, validates = true }) {
+async function randomBlock(seed, { fork, chainId }) {
   const random = randomSource(seed);
   const has = (name) => reaches(fork, SINCE.get(name));
-  const validation = validates && random.below(2) === 0;
+  const validation = random.below(2) === 0;
   const options = { fork, chainId, validation, has, addresses: ADDRESSES, effects: random.below(4) };
   const accounts = randomAccounts(random, options);
   const calls = [];
@@ -116,12 +115,11 @@ async function randomBlock(seed, { fork, chainId, validates = true }) {
   return { accounts, calls, validation };
 }
 
-function simulate(node, { accounts, calls, validation }, fork) {
+function simulate(node, { accounts, calls, validation }) {
   const stateOverrides = Object.fromEntries(
     Object.entries(accounts).map(([at, { storage = {}, ...fields }]) => [at, { ...fields, state: storage }]),
   );
   const blockOverrides = { feeRecipient: COINBASE, baseFeePerGas: validation ? '0x7' : '0x0', gasLimit: '0x40000000' };
-  if (reaches(fork, 'cancun')) blockOverrides.blobBaseFee = quantity(BLOB_FEE);
   return node.call(
     'eth_simulateV1',
     { blockStateCalls: [{ blockOverrides, stateOverrides, calls }], validation },
@@ -142,12 +140,21 @@ const resultOfNode = ({ error, returnData, gasUsed, maxUsedGas, logs }) => ({
 
 function resultsOn(engine, { accounts, calls, validation }, rules) {
   const session = sessionOn(engine, accounts, rules);
-  session.blobFee = BLOB_FEE;
   return calls.map((call) => {
     const { status, output, gasUsed, peakGas } = transact(session, parseCall(call), validation ? AS_IN_A_BLOCK : {});
     const ending = status === Status.Success ? 'success' : gist(describeFailure(session, status));
     return { ending, output, gasUsed, peakGas, logs: logsOf(session) };
   });
+}
+
+/** Where state is loaded on a miss and one account is untracked, a call still gives the node's result, or names that account. */
+async function expectRightOrRefused(engine, { accounts, calls: [call] }, lacking, rules, expected, seed) {
+  const { ending, output, gasUsed, logs } = expected;
+  const outcome = await attemptCold(engine, accounts, lacking, rules, { name: 'call', input: parseCall(call) });
+  const results = { success: { data: output, gasUsed, logs }, 'execution reverted': output };
+  const found = outcome.error ? gist(outcome.error.message) : outcome;
+  const right = ending in results ? { value: results[ending] } : ending;
+  expect(found, `"${seed}", without ${lacking}`).toEqual(outcome.failures ? { failures: [lacking] } : right);
 }
 
 /**
@@ -162,7 +169,7 @@ export async function expectAgreement(node, chain, count, { compiler = compiling
   for (let index = first; index < first + count; index++) {
     const seed = `${chain.fork} ${index}`;
     const drawn = await randomBlock(seed, chain);
-    const [{ calls, ...header }] = await simulate(node, drawn, chain.fork);
+    const [{ calls, ...header }] = await simulate(node, drawn);
     const block = { ...drawn, accounts: { ...drawn.accounts, ...funded } };
     const [expected, rules] = [calls.map(resultOfNode), chain.rulesOf(header)];
     const agrees = (engine, length, how) => {
@@ -176,6 +183,8 @@ export async function expectAgreement(node, chain, count, { compiler = compiling
       agrees(engine, length, `after ${round} compilations`);
       if (round < 2) await compiler.settled(engine);
     }
+    if (!block.validation)
+      await expectRightOrRefused(engine, block, ACCOUNTS[index % ACCOUNTS.length], rules, expected[0], seed);
     for (const { ending } of expected.slice(0, -1)) endings[ending] = (endings[ending] ?? 0) + 1;
   }
   return endings;
