@@ -20,6 +20,7 @@ export interface Declaration {
 const MAX_ABI_BYTES = 64 * 2 ** 20;
 /** Offsets in hostile data can make a few bytes stand for very many values. */
 const MAX_DECODED_BYTES = 16_384;
+const MAX_TEXT_PER_DIGIT = 8;
 
 const parameterSchema: z.ZodType<AbiParameter> = z.looseObject({
   type: z.string(),
@@ -57,7 +58,8 @@ function decode(types: readonly AbiParameter[], data: string): string[] | undefi
   if (data.length > 2 * MAX_DECODED_BYTES) return undefined;
   try {
     const values = decodeAbiParameters(types.map(unnamed), `0x${data}`);
-    return types.map((type, at) => spell(type, values[at]));
+    const texts = types.map((type, at) => spell(type, values[at]));
+    return texts.join('').length > MAX_TEXT_PER_DIGIT * data.length ? undefined : texts;
   } catch {
     return undefined;
   }

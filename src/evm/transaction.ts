@@ -38,7 +38,9 @@ export interface TransactionOptions extends Checks {
 
 const SYSTEM_ADDRESS = toAddress(2n ** 160n - 2n);
 
-/** Gives what the sender has paid for blobs. */
+/** Gives what the sender has paid for blobs. */ /** Reading a log out takes much longer than the gas for writing it allows for. */
+const LOGS_PER_TICK = 256;
+
 function buyGas(session: Session, sender: number, call: Call, price: bigint): bigint {
   const blobGas = BLOB_GAS * BigInt(call.blobHashes?.length ?? 0);
   const want = call.gas * call.feeCap + blobGas * (call.blobFeeCap ?? 0n) + call.value;
@@ -119,9 +121,11 @@ export function transact(session: Session, call: Call, options: TransactionOptio
 }
 
 /** The logs of the running transaction so far, or of the last one. `after` is an earlier `runtime.lastLog()`. */
-export function logsOf({ engine: { runtime, wire } }: Session, after = 0): Log[] {
+export function logsOf(session: Session, after = 0): Log[] {
+  const { runtime, wire } = session.engine;
   const logs: Log[] = [];
   for (let log = runtime.lastLog(); log !== after; log = runtime.logBefore(log)) {
+    if ((logs.length + 1) % LOGS_PER_TICK === 0) session.tick();
     const bytes = wire.shown(runtime.showLog(log));
     const topics = Array.from({ length: runtime.topicsOf(log) }, (_, at) => hashAt(bytes, 32 * (at + 1)));
     logs.push({ address: addressAt(bytes, 12), topics, data: toHex(bytes, 32 * (topics.length + 1)) });

@@ -63,11 +63,14 @@ export const [ACTOR, TWIN, DELEGATOR, MORTAL, STRANGER] = [1, 2, 3, 4, 5].map((n
 
 /** Gives `{ result }` or `{ error }` for a request, as JSON-RPC would. */
 export function askerOf(state) {
-  const { request } = state.transport({}).config;
+  const { request } = state.transport({});
   return (method, ...params) =>
     request({ method, params }).then(
       (result) => ({ result }),
-      ({ code, message, data }) => ({ error: { code, message, data } }),
+      (wrapped) => {
+        const { code, message, data } = wrapped.walk();
+        return { error: { code, message, data } };
+      },
     );
 }
 

@@ -59,6 +59,7 @@ export function createAccessList(session: Session, trial: Trial): AccessListResu
       return { accessList, gasUsed: quantity(receipt.gasUsed), ...failure };
     }
     accessList = longer;
+    session.tick();
     session.reset();
   }
 }

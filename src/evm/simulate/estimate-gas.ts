@@ -1,6 +1,6 @@
 // eth_estimateGas. It tries the limits that geth tries, and gives only one under which the call has succeeded.
 import { hasCode, InputError } from '../../chain/errors.js';
-import { greater, lesser } from '../bigints.js';
+import { lesser } from '../bigints.js';
 import { type Call, GAS_CAP } from '../call-params.js';
 import { Status } from '../engine/codes.js';
 import { describeFailure } from '../failure.js';
@@ -47,7 +47,7 @@ function search(works: (gas: bigint) => boolean, { gasUsed, peakGas }: Receipt, 
   const likely = ((peakGas + STIPEND) * 64n) / 63n;
   if (likely < high) [low, high] = works(likely) ? [low, likely] : [likely, high];
   while (high - low > 1n && Number(high - low) / Number(high) >= TOLERANCE) {
-    const middle = lesser((low + high) / 2n, greater(2n * low, 1n));
+    const middle = lesser((low + high) / 2n, 2n * low);
     [low, high] = works(middle) ? [low, middle] : [middle, high];
   }
   return high;
@@ -66,6 +66,9 @@ export function estimateGas(session: Session, trial: Trial): Output {
     throw new InputError('execution_failed', `gas required exceeds allowance (${allowance})`);
   if (receipt.status === Status.Revert) return { reverted: true, data: receipt.output };
   if (!hasSucceeded(receipt)) throw new InputError('execution_failed', describeFailure(session, receipt.status));
-  const works = (gas: bigint): boolean => runWith(session, trial, gas)?.status === Status.Success;
+  const works = (gas: bigint): boolean => {
+    session.tick();
+    return runWith(session, trial, gas)?.status === Status.Success;
+  };
   return { reverted: false, data: quantity(search(works, receipt, allowance)) };
 }

@@ -68,8 +68,10 @@ class Simulation {
     const body = new BlockBody(rules, plan.returnFullTransactions);
     const open = { gas: new BlockGas(rules, plan.validation), body, logCount: 0 };
     const calls = block.calls.map((call, index) => this.#runCall(call, index, open));
-    for (const { address, amount } of header.withdrawalsRoot ? block.withdrawals : [])
+    for (const { address, amount } of header.withdrawalsRoot ? block.withdrawals : []) {
+      this.#step();
       session.engine.runtime.addBalance(session.account(address), session.engine.wire.word(amount * GWEI));
+    }
     this.#system.endBlock();
 
     const blobs = block.calls.reduce((sum, { blobHashes = [] }) => sum + blobHashes.length, 0);
