@@ -21,7 +21,7 @@ describe.skipIf(!hasGeth).each(Object.entries(BLOCKS))('random programs on %s', 
     expect(endings.success).toBeGreaterThan(endings['out of gas']);
   });
 
-  test.runIf(fork === 'osaka')('show a compiler that takes ADD for SUB, so compiled code does run', async () => {
+  test('show a compiler that takes ADD for SUB, so compiled code does run', async () => {
     const compiler = compiling((job) => ({ ...job, code: job.code.map((byte) => (byte === 0x01 ? 0x03 : byte)) }));
     await expect(expectAgreement(geth, chain, count, { compiler })).rejects.toThrow('after 1 compilations');
   });
