@@ -127,8 +127,17 @@ function simulate(node, { accounts, calls, validation }) {
   );
 }
 
+/** One opcode can fail for both reasons of a pair, with the same effect. Which of them it names is up to the client. */
+const ALIKE = {
+  'gas uint64 overflow': 'out of gas',
+  'max code size exceeded': 'contract creation code storage out of gas',
+};
+
 /** A failure's first words. The rest gives details that differ between releases of geth. */
-const gist = (message) => /^[^:(]+/.exec(message)[0].trim();
+function gist(message) {
+  const words = /^[^:(]+/.exec(message)[0].trim();
+  return ALIKE[words] ?? words;
+}
 
 const resultOfNode = ({ error, returnData, gasUsed, maxUsedGas, logs }) => ({
   ending: error ? gist(error.message) : 'success',

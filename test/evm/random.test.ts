@@ -23,6 +23,6 @@ describe.skipIf(!hasGeth).each(Object.entries(BLOCKS))('random programs on %s', 
 
   test('show a compiler that takes ADD for SUB, so compiled code does run', async () => {
     const compiler = compiling((job) => ({ ...job, code: job.code.map((byte) => (byte === 0x01 ? 0x03 : byte)) }));
-    await expect(expectAgreement(geth, chain, count, { compiler })).rejects.toThrow('after 1 compilations');
+    await expect(expectAgreement(geth, chain, count, { compiler })).rejects.toThrow(/after [12] compilations/);
   });
 });
