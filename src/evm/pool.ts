@@ -36,6 +36,8 @@ export function newThread(tasksAtOnce = 1, isKept = false): Tinypool {
     minThreads: isKept ? 1 : 0,
     maxThreads: 1,
     concurrentTasksPerWorker: tasksAtOnce,
+    // A thread that waits on atomics would never hear from its compiler.
+    useAtomics: false,
     idleTimeout: 300_000,
     resourceLimits: { maxOldGenerationSizeMb: 512 },
     execArgv: [],

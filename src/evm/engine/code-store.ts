@@ -76,9 +76,9 @@ export class CodeStore {
     const { bytes } = this.#wire;
     const template = this.#templates.get(pointer) ?? { slot: 0, fork: 0, generation: 0, profile: '' };
     this.#templates.set(pointer, template);
-    const code = Uint8Array.from(this.#wire.shown(runtime.readTemplate(pointer)));
+    const code = new Uint8Array(this.#wire.shown(runtime.readTemplate(pointer)));
     const marksAt = runtime.marksOf(pointer);
-    const marks = Uint8Array.from(bytes.subarray(marksAt, marksAt + code.length), (mark) => mark & ~Mark.Entry);
+    const marks = new Uint8Array(bytes.buffer, marksAt, code.length).map((mark) => mark & ~Mark.Entry);
     const profile = hash('sha256', marks) + fork;
     if (!this.#compiler) return;
     if (profile !== template.profile) {
