@@ -35,8 +35,10 @@ async function convert(name, onImport) {
     .replace(/require\("([^"]+)"\)/g, (call, id) =>
       id in BUNDLED ? `require("${up}/vendor/${BUNDLED[id]}.js")` : call,
     );
-  // esbuild exports through getters, which a hot loop would call for every constant that it imports.
-  return { path, content: `'use strict';\n${linked}module.exports = { __esModule: true, ...module.exports };\n` };
+  // esbuild exports through getters, which are slow to set up, and which a hot loop would call for every constant.
+  const [getters = '', list = ''] = /^__export\(\w+, {([^}]*)}\);\nmodule\.exports = .*\n/m.exec(linked) ?? [];
+  const exported = `Object.assign(exports, { __esModule: true, ${list.replaceAll('() => ', '')} });`;
+  return { path, content: `'use strict';\n${linked.replace(getters, '')}${exported}\n` };
 }
 
 /** A bundle holds only what the CLI imports, which is a small part of zod and viem. */

@@ -3,24 +3,22 @@ import { join } from 'node:path';
 import { findCheckpoint } from '../catalog/catalog.js';
 import type { Hash } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import { CheckpointProvider, type ProviderOptions } from '../checkpoint/read/checkpoint-provider.js';
+import type { ProviderOptions } from '../checkpoint/read/checkpoint-provider.js';
 import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
 import { lease } from '../checkpoint/read/hold.js';
 import { MANIFEST_FILE } from '../export/export-manifest.js';
-import { viewOfExport } from '../export/export-view.js';
-import { openExport } from '../export/read-export.js';
-import { openRpc } from '../net/rpc/client.js';
+import type { RpcOptions } from '../net/rpc/client.js';
 import { assertExpectedHash } from '../proofs/bundle.js';
 import { type StateProvider, singleState } from '../state/provider.js';
 import { type StateView, withFork } from '../state/state-view.js';
-import { withUpstream } from '../state/upstream.js';
 import type { Store } from '../store/store.js';
 import { closeAndThrow } from './closable.js';
 
 /** An export, one checkpoint under a lease for `purpose`, or every checkpoint that a database keeps. */
 type Target =
   | { directory: string }
-  | { checkpoints: Store; id: string; purpose: string }
+  // `meanwhile` is other start-up work, for the time in which the database confirms the lease.
+  | { checkpoints: Store; id: string; purpose: string; meanwhile?(): unknown }
   | ({ checkpoints: Store } & Pick<ProviderOptions, 'id' | 'wanted' | 'leaseMs'>);
 
 export interface ViewOptions {
@@ -39,14 +37,23 @@ export function namesExport(target: string): boolean {
   return !/^[0-9a-f]{0,32}$/i.test(target.trim()) || (target !== '' && existsSync(join(target, MANIFEST_FILE)));
 }
 
-/** Opens state for `call`, `openState` and the server. `close` ends its leases and requests, and leaves the store open. */
+async function upstreamAt(url: string, options: RpcOptions): Promise<(view: StateView) => StateView> {
+  const rpc = (await import('../net/rpc/client.js')).openRpc(url, options);
+  const { withUpstream } = await import('../state/upstream.js');
+  return (view) => withUpstream(view, rpc);
+}
+
+/**
+ * Opens state for `call`, `openState` and the server, and loads only the code for that kind of target. `close` ends
+ * its leases and requests, and leaves the store open.
+ */
 export async function openTarget(
   target: Target,
   { expectedHash, upstream, fork, progress = SILENT }: ViewOptions,
 ): Promise<{ provider: StateProvider; close(): Promise<void> }> {
   const closed = new AbortController();
-  const rpc = upstream === undefined ? undefined : openRpc(upstream, { signal: closed.signal, progress });
-  const wrap = (view: StateView): StateView => withFork(rpc ? withUpstream(view, rpc) : view, fork);
+  const extend = upstream === undefined ? undefined : await upstreamAt(upstream, { signal: closed.signal, progress });
+  const wrap = (view: StateView): StateView => withFork(extend?.(view) ?? view, fork);
   let release: (() => Promise<void>) | undefined;
 
   async function findExpected(store: Store, id = 'latest') {
@@ -57,6 +64,8 @@ export async function openTarget(
 
   async function open(): Promise<StateProvider> {
     if ('directory' in target) {
+      const { openExport } = await import('../export/read-export.js');
+      const { viewOfExport } = await import('../export/export-view.js');
       const files = await openExport(target.directory, { expectedHash });
       return singleState({ view: wrap(await viewOfExport(files, progress)), finality: files.manifest.finality });
     }
@@ -65,12 +74,13 @@ export async function openTarget(
       const checkpoint = await findExpected(store, target.id);
       // The proofs vouch for themselves, so they are read meanwhile. If both fail, the lease says why.
       const view = openCheckpointView(store, checkpoint);
-      view.catch(() => {});
+      view.then(target.meanwhile).catch(() => {});
       ({ release } = await lease(store, checkpoint, target.purpose));
       return singleState({ view: wrap(await view), finality: checkpoint.finality });
     }
     // Moving on would leave the expected block, so a hash holds the provider on the checkpoint that was checked.
     const id = expectedHash === undefined ? target.id : (await findExpected(store, target.id)).snapshot_id;
+    const { CheckpointProvider } = await import('../checkpoint/read/checkpoint-provider.js');
     const provider = new CheckpointProvider(store, { ...target, id, wrap, progress });
     release = () => provider.close();
     await provider.start();

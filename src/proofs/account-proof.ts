@@ -15,7 +15,7 @@ import {
 } from '../chain/hex.js';
 import { avalancheKin } from '../chain/rules/unprovable.js';
 import { storageWord } from '../trie/decode-node.js';
-import { threadKernel } from '../trie/kernel.js';
+import { hashBytes } from '../trie/kernel.js';
 import type { NodeSet } from './node-set.js';
 
 /** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */
@@ -81,7 +81,7 @@ export const knownCode = (hash: Hash): Hex | undefined => (hash === EMPTY_CODE_H
 export function withCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
   const known = knownCode(leaf.codeHash);
   if (known === code) return { ...leaf, code: known };
-  const hash = hashAt(threadKernel().run({ entry: 'hashBytes' }, toBytes(code)).bytes);
+  const hash = hashBytes(toBytes(code));
   if (hash !== leaf.codeHash) {
     throw new VerificationError(
       'code_mismatch',

@@ -1,6 +1,7 @@
 import { Cache } from '../chain/cache.js';
-import { EMPTY_ROOT, type Hash, type Hex, hashAt, keccak, toBytes } from '../chain/hex.js';
+import { EMPTY_ROOT, type Hash, type Hex, hashAt, toBytes } from '../chain/hex.js';
 import { type DecodedNode, decodeTrieNode, isInline } from '../trie/decode-node.js';
+import { hashBytes } from '../trie/kernel.js';
 
 interface Node {
   rlp: Hex;
@@ -19,7 +20,7 @@ export class NodeSet {
     for (const rlp of nodes) {
       let node = seen.get(rlp);
       if (!node) {
-        node = { rlp, hash: keccak(toBytes(rlp)) };
+        node = { rlp, hash: hashBytes(toBytes(rlp)) };
         seen.set(rlp, node);
       }
       this.#nodes.set(node.hash, node);

@@ -1,3 +1,4 @@
+import { type Hash, hashAt } from '../chain/hex.js';
 import { startWasm } from '../disk/assets.js';
 
 /** With no fault, `bytes` is the result; with one, it is the key at fault. */
@@ -52,4 +53,19 @@ let instance: Kernel | undefined;
 export function threadKernel(): Kernel {
   instance ??= new Kernel();
   return instance;
+}
+
+/** Keccak for trie nodes and code, which JavaScript hashes many times more slowly. */
+export const hashBytes = (bytes: Uint8Array): Hash => hashAt(threadKernel().run({ entry: 'hashBytes' }, bytes).bytes);
+
+export interface Job {
+  operation: Operation;
+  /** The job owns this memory, and its outcome comes back in it. */
+  input: Uint8Array<ArrayBuffer>;
+}
+
+export function runJob({ operation, input }: Job): Outcome {
+  const { fault, bytes } = threadKernel().run(operation, input);
+  input.set(bytes);
+  return { fault, bytes: input.subarray(0, bytes.length) };
 }

@@ -2,9 +2,8 @@ import { availableParallelism } from 'node:os';
 import type { Tinypool } from 'tinypool';
 import { assetPath } from '../disk/assets.js';
 import { resultOf } from './faults.js';
-import type { Operation, Outcome } from './kernel.js';
+import { type Job, type Operation, type Outcome, runJob } from './kernel.js';
 import { LEAF_BYTES } from './leaves.js';
-import { type Job, runJob } from './worker.js';
 
 /** A few milliseconds of hashing. */
 export const JOB_BYTES = 8192 * LEAF_BYTES;

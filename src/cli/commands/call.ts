@@ -4,6 +4,7 @@ import { InputError } from '../../chain/errors.js';
 import { type Address, type Hex, parseAddress } from '../../chain/hex.js';
 import { abiCall } from '../../evm/abi-call.js';
 import { AbiCatalog, readAbi } from '../../evm/abi-catalog.js';
+import { threadEngine } from '../../evm/engine/thread-engine.js';
 import { RevertError } from '../../evm/errors.js';
 import { ethCall } from '../../evm/eth-call.js';
 import { namesExport, openTarget, type ViewOptions } from '../../library/target.js';
@@ -73,7 +74,9 @@ export const define = action<Flags, { result: unknown; data: Hex; trace?: object
     const { data, declared, decode } = abiCall(signature, args);
     const abi = new AbiCatalog([...(await Promise.all((options.abi ?? []).map(readAbi))).flat(), ...declared]);
     const call = { to: parseAddress(to), from: options.from, value: options.value, data };
-    const target = namesExport(id) ? { directory: id } : { checkpoints: await checkpoints(), id, purpose: 'call' };
+    const target = namesExport(id)
+      ? { directory: id }
+      : { checkpoints: await checkpoints(), id, purpose: 'call', meanwhile: threadEngine };
     const { provider, close } = await openTarget(target, { ...options, progress });
     const { view } = provider.latest();
     const running: Promise<Output> = options.trace
