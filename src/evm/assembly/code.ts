@@ -1,7 +1,7 @@
 import { clearBytes, copyBytes, fromPlain, toPlain } from './bytes';
 import { Mark, Op } from './gen/tables';
 import { hashBytes } from './hash';
-import { PLAIN, RETURN_DATA } from './regions';
+import { PLAIN } from './regions';
 import { Arena, codes } from './table';
 
 /** What contracts have in common that differ only in their PUSH32 operands, as a factory's children do. */
@@ -64,19 +64,20 @@ function findDestinations(code: Code, marks: usize): void {
   }
 }
 
-function placeBytes(at: usize, source: usize, length: u32): Code {
+/** All but the bytes themselves. */
+function layOut(at: usize, length: u32): Code {
   const code = changetype<Code>(at);
   code.length = length;
   code.template = 0;
   code.bytes = code.hash + 32 + PADDING + length;
-  copyBytes(code.bytes, source, length);
   clearBytes(code.bytes - length, PADDING);
   return code;
 }
 
 /** Makes code that can run, but has no hash, in the room at `at`. */
 export function placeCode(at: usize, source: usize, length: u32): Code {
-  const code = placeBytes(at, source, length);
+  const code = layOut(at, length);
+  copyBytes(code.bytes, source, length);
   findDestinations(code, code.bytes);
   return code;
 }
@@ -90,8 +91,8 @@ export function storeCode(arena: Arena, source: usize, length: u32): Code {
 
 /** Keeps the code in `PLAIN`, and leaves it there with its PUSH32 operands cleared. It runs once it has a template. */
 export function addCode(length: u32): Code {
-  fromPlain(RETURN_DATA, length);
-  const code = placeBytes(codes.allocate(roomFor(length) - length), RETURN_DATA, length);
+  const code = layOut(codes.allocate(roomFor(length) - length), length);
+  fromPlain(code.bytes, length);
   hashBytes(code.hash, code.bytes, length);
   toPlain(code.bytes, length);
   for (let place: u32 = 0; place < length; place += 1 + pushedBytes(code.byteAt(place))) {
