@@ -91,8 +91,7 @@ export function attempt(engine: Engine, reads: Reads, rules: BlockRules, job: Jo
     outcome = performAgreed(engine, reads, new Clock(reads, isHurried), rules, job);
   } catch (stop) {
     if (stop !== TAINTED && stop !== SLOW) throw stop;
-    // A run that has been filling the cache may be quick the next time.
-    if (stop === SLOW && !reads.isTainted) return reads.supplied > 0 ? 'pending' : 'slow';
+    if (stop === SLOW && !reads.isTainted) return reads.grantRetry() ? 'pending' : 'slow';
   }
   if (reads.isPending) return 'pending';
   // The accounts that a call needs may depend on the fork too, so that comes first.

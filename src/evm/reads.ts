@@ -25,13 +25,17 @@ export interface Source {
 const keyOf = (question: Question): string =>
   'block' in question ? String(question.block) : question.address + (question.slot ?? '');
 
+/** Other jobs may empty the cache between two runs, so filling it does not always end. */
+const MOST_FILLING_RUNS = 16;
+
 /** What one job has asked of its source, over all its runs. */
 export class Reads {
   readonly source: Source;
-  /** Answers that the last run has handed to the engine. */
-  supplied = 0;
   /** How often a run has had to go on with a zero. It only rises. */
   guesses = 0;
+  /** Whether the last run has put anything into the engine's cache, and how many slow runs have. */
+  #hasFilled = false;
+  #fillingRuns = 0;
   #answers: Map<string, Answer> | undefined;
   #pending: Map<string, Question> | undefined;
   #failures: Set<unknown> | undefined;
@@ -59,7 +63,7 @@ export class Reads {
     } else if (answer.value === undefined) {
       this.#pending = (this.#pending ?? new Map()).set(key, question);
     } else {
-      this.supplied++;
+      this.#hasFilled ||= !('block' in question);
       return answer.value as Value;
     }
     this.guesses++;
@@ -78,7 +82,12 @@ export class Reads {
   restart(): void {
     this.#pending = undefined;
     this.#failures = undefined;
-    this.supplied = 0;
+    this.#hasFilled = false;
+  }
+
+  /** Whether a slow run gets another try. One that has been filling the cache may be quick the next time. */
+  grantRetry(): boolean {
+    return this.#hasFilled && ++this.#fillingRuns <= MOST_FILLING_RUNS;
   }
 
   /** The errors of the reads that the last run has depended on. */

@@ -1,6 +1,12 @@
 // What happens to a call while the engine is given state and code that it has not seen.
 import { expect, test } from 'vitest';
+import { rulesOf } from '../../src/chain/rules/fork-rules.js';
+import { attempt } from '../../src/evm/attempt.js';
+import { parseCall } from '../../src/evm/call-params.js';
 import { callOn } from '../../src/evm/direct-call.js';
+import { Engine } from '../../src/evm/engine/engine.js';
+import { Reads } from '../../src/evm/reads.js';
+import { ViewSource } from '../../src/evm/view-source.js';
 import { address, word } from '../support/model-chain.js';
 import { bareView, TARGET } from './blocks.js';
 import { assemble } from './random-code.js';
@@ -14,4 +20,33 @@ test.each(['BALANCE', 'EXTCODESIZE', 'EXTCODEHASH'])('return data outlasts %s of
     [other]: `0x${Buffer.from(opcode).toString('hex')}`,
   };
   expect((await callOn(bareView({ codes }), { to: TARGET })).data).toBe(word(42));
+});
+
+/** How many tries a call takes on a thread with other work, until it is sent to one of its own. */
+async function triesUntilSlow(parts, engine) {
+  const pairing = [0n, 0n, 192n, 0n, 8n, 'GAS', 'STATICCALL'];
+  const view = bareView({ codes: { [TARGET]: assemble([parts, pairing]) } });
+  const [reads, rules] = [new Reads(ViewSource.of(view)), rulesOf(view)];
+  const job = { name: 'call', input: parseCall({ to: TARGET }) };
+  for (let tries = 1; tries < 100; tries++) {
+    const outcome = attempt(engine(), reads, rules, job, true);
+    if (outcome === 'slow') return tries;
+    expect(outcome).toBe('pending');
+    await reads.load();
+  }
+  return Infinity;
+}
+
+test('reading a block hash does not keep a slow call from its thread', async () => {
+  const engine = new Engine();
+  expect(await triesUntilSlow([1n, 'NUMBER', 'SUB', 'BLOCKHASH'], () => engine)).toBe(3);
+});
+
+test('a slow call gets its thread even if the cache is lost before each try', async () => {
+  const engine = new Engine();
+  const emptied = () => {
+    engine.runtime.clearCache();
+    return engine;
+  };
+  expect(await triesUntilSlow([], emptied)).toBeLessThan(20);
 });
