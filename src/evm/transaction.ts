@@ -38,9 +38,10 @@ export interface TransactionOptions extends Checks {
 
 const SYSTEM_ADDRESS = toAddress(2n ** 160n - 2n);
 
-/** Gives what the sender has paid for blobs. */ /** Reading a log out takes much longer than the gas for writing it allows for. */
+/** Reading a log out takes much longer than the gas for writing it allows for. */
 const LOGS_PER_TICK = 256;
 
+/** Gives what the sender has paid for blobs. */
 function buyGas(session: Session, sender: number, call: Call, price: bigint): bigint {
   const blobGas = BLOB_GAS * BigInt(call.blobHashes?.length ?? 0);
   const want = call.gas * call.feeCap + blobGas * (call.blobFeeCap ?? 0n) + call.value;
