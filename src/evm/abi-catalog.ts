@@ -1,11 +1,8 @@
 // Puts names to calldata, results, errors and logs, by the declarations that a user has given.
 import type { AbiEvent, AbiFunction, AbiParameter } from 'viem';
 import { decodeAbiParameters, toEventSelector, toFunctionSelector } from 'viem/utils';
-import * as z from 'zod';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Hex } from '../chain/hex.js';
-import { listOf, parseInput } from '../chain/schemas.js';
-import { readJsonFile } from '../disk/input-file.js';
 import { itemTypes } from './abi-arguments.js';
 import { unnamed } from './abi-call.js';
 import type { Log } from './transaction.js';
@@ -17,31 +14,9 @@ export interface Declaration {
   outputs?: readonly AbiParameter[];
 }
 
-const MAX_ABI_BYTES = 64 * 2 ** 20;
 /** Offsets in hostile data can make a few bytes stand for very many values. */
 const MAX_DECODED_BYTES = 16_384;
 const MAX_TEXT_PER_DIGIT = 8;
-
-const parameterSchema: z.ZodType<AbiParameter> = z.looseObject({
-  type: z.string(),
-  name: z.string().optional(),
-  components: z.lazy(() => listOf(parameterSchema)).optional(),
-});
-const parameters = listOf(parameterSchema).default([]);
-const abiSchema = listOf(
-  z.object({
-    type: z.string().default('function'),
-    name: z.string().optional(),
-    inputs: parameters,
-    outputs: parameters,
-  }),
-);
-
-/** A file with a JSON ABI, or a compiler's artifact that has one under `abi`. */
-export async function readAbi(path: string): Promise<Declaration[]> {
-  const json = await readJsonFile(path, 'ABI', MAX_ABI_BYTES);
-  return parseInput(abiSchema, (json as { abi?: unknown } | null)?.abi ?? json, `The ABI in ${path}`);
-}
 
 function spell(parameter: AbiParameter, value: unknown): string {
   if (!Array.isArray(value)) {
