@@ -46,6 +46,15 @@ test.for([
   );
 });
 
+test('an estimate is refused on Arbitrum, whose transactions need more gas than they run with', async () => {
+  const view = ethereum('6001', { chainId: 42161, fork: 'prague' });
+  expect(await callInBlock(view, { call })).toBe(word(1));
+  await expect(estimateGas(view, { call })).rejects.toMatchObject({
+    code: 'unsupported_fork',
+    message: expect.stringContaining('too low'),
+  });
+});
+
 test('a simulation does not guess fees whose rules are not known', async () => {
   const [block] = await inBlocks(bareView({ excess: 1, codes: codes('48') }), 1, { validation: true });
   expect(block).toMatchObject({ baseFeePerGas: '0x0', calls: [{ returnData: word(0) }] });

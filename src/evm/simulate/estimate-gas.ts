@@ -1,5 +1,5 @@
 // eth_estimateGas. It tries the limits that geth tries, and gives only one under which the call has succeeded.
-import { hasCode, InputError } from '../../chain/errors.js';
+import { hasCode, InputError, RefusedError } from '../../chain/errors.js';
 import { lesser } from '../bigints.js';
 import { type Call, GAS_CAP } from '../call-params.js';
 import { Status } from '../engine/codes.js';
@@ -55,6 +55,13 @@ function search(works: (gas: bigint) => boolean, { gasUsed, peakGas }: Receipt, 
 
 export function estimateGas(session: Session, trial: Trial): Output {
   const { call } = trial;
+  if (session.rules.quirks.parentChainBlocks) {
+    throw new RefusedError(
+      'unsupported_fork',
+      'On this chain a transaction also pays gas for its data on the parent chain, so an estimate from here would be ' +
+        'too low. Ask a node for it.',
+    );
+  }
   applyOverrides(session, trial);
   const allowance = allowanceOf(session, call);
   const isPayment = call.data === '0x' && call.to !== undefined && session.lookUp(call.to).code === '0x';
