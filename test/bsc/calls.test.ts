@@ -78,6 +78,20 @@ describe.skipIf(!hasBsc)("a served checkpoint of BSC's own client, with chain id
     expect(await expectAgreement(bsc, chain, 20 * SCALE)).toHaveProperty('success');
   });
 
+  test("a simulated block has the node's calls and roots, but a real block's difficulty and bloom", async () => {
+    const simulate = async (node, opcodes) => {
+      const [call, stateOverrides] = running(opcodes);
+      const calls = [{ ...call, from: OTHER, gas: '0x100000' }];
+      return (await callNode(node, 'eth_simulateV1', { blockStateCalls: [{ stateOverrides, calls }] }, tag))[0];
+    };
+    const both = (opcodes) => Promise.all([simulate(url, opcodes), simulate(bsc.url, opcodes)]);
+    const [ours, { calls, gasUsed, receiptsRoot, transactionsRoot, difficulty }] = await both('42');
+    expect(ours).toMatchObject({ gasUsed, receiptsRoot, transactionsRoot, calls });
+    const parent = await callNode(bsc.url, 'eth_getBlockByNumber', tag, false);
+    expect([ours.difficulty, difficulty]).toEqual([parent.difficulty, '0x0']);
+    expect((await both('5f5fa042')).map(({ logsBloom }) => BigInt(logsBloom) > 0n)).toEqual([true, false]);
+  });
+
   test('fails as the node does when code runs at the coinbase', async () => {
     const request = [{ to: VALIDATOR }, CODE_AT_COINBASE];
     await expect(ask(bsc.url, request)).rejects.toThrow(/coinbase/);
