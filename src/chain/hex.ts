@@ -65,6 +65,8 @@ export const ZERO_HASH: Hash = toWord(0n);
 export const EMPTY_CODE_HASH: Hash = keccak(new Uint8Array());
 /** The root of a trie with no leaves: the hash of the empty RLP string. */
 export const EMPTY_ROOT: Hash = keccak(Uint8Array.of(0x80));
+/** The hash of the empty RLP list. */
+export const NO_UNCLES: Hash = keccak(Uint8Array.of(0xc0));
 /** EIP-7702: how code that points at a delegate begins. */
 export const DELEGATION_PREFIX = '0xef0100';
 

@@ -1,14 +1,11 @@
 import { codeOf } from '../chain/errors.js';
 import { type Header, headerFields } from '../chain/header.js';
-import { EMPTY_ROOT, type Hash, type Hex, keccak, toBytes } from '../chain/hex.js';
+import { EMPTY_ROOT, type Hash, type Hex, keccak, NO_UNCLES, toBytes } from '../chain/hex.js';
 import { BLOCKHASH_REACH, KEPT_ANCESTORS } from '../chain/rules/fork-reads.js';
 import type { StateProvider } from '../state/provider.js';
 import type { StateView } from '../state/state-view.js';
 import { fullTransactions } from './full-transactions.js';
 import type { BlockChoice } from './params.js';
-
-/** The hash of the empty RLP list. */
-const NO_UNCLES = keccak(Uint8Array.of(0xc0));
 
 /** A header, with the view that proves it: the block's own, or a later one's. */
 export interface FoundBlock {

@@ -9,6 +9,7 @@ import { address, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 import { returning } from './blocks.js';
 import { CHILD_INIT, KZG_OF_ZERO, PROBE_CODE, probe } from './contracts.js';
+import { checkpointByReplay } from './replayed.js';
 
 const [PROBE, TWIN, DELEGATOR, ABSENT, STRANGER, OTHER, RICH] = [1, 2, 3, 4, 5, 6, 7].map((n) => address(0xaa0000 + n));
 const HISTORY = '0x0000f90827f1c53a10cb7a02335b175320002935';
@@ -144,23 +145,8 @@ describe.skipIf(!hasGeth).each(['amsterdam', 'osaka', 'shanghai'])('a checkpoint
     const accounts = [PROBE, TWIN, DELEGATOR, ABSENT, DEV_ACCOUNT, ...CHILDREN];
     if (fork !== 'shanghai') accounts.push(HISTORY);
     if (fork === 'amsterdam') accounts.push(...MORE_CHILDREN);
-    const common = ['--accounts', accounts.join(), '--rpc', geth.url];
     space = workspace();
-    await Promise.all([
-      space.ok('capture-proofs', ...common, '--output', 'proofs.json'),
-      space.ok(
-        'ingest',
-        ...common,
-        ...geth.chainArgs,
-        '--source',
-        'rpc',
-        '--start-block',
-        1,
-        '--stop-block',
-        block + 1,
-      ),
-    ]);
-    await space.ok('checkpoint', '--proofs', 'proofs.json');
+    await checkpointByReplay(space, geth, accounts, block);
     view = await openCheckpointView(space.store, await findCheckpoint(space.store, 'latest'));
   });
   afterAll(() => Promise.all([geth?.close(), space?.close()]));

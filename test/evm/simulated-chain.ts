@@ -6,6 +6,7 @@ import { openState } from '../../src/index.js';
 import { DEV_ACCOUNT, startGeth } from '../support/geth.js';
 import { address } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
+import { checkpointByReplay } from './replayed.js';
 
 const SOURCE = `
 pragma solidity ^0.8.0;
@@ -100,22 +101,7 @@ export async function simulatedChain(fork) {
   try {
     await geth.mine([ACTOR, TWIN].map((to) => ({ to, data: act('put', 1n, 11n) })));
     const block = await geth.finalize();
-    const common = ['--accounts', [ACTOR, TWIN, DELEGATOR, MORTAL, DEV_ACCOUNT].join(), '--rpc', geth.url];
-    await Promise.all([
-      space.ok('capture-proofs', ...common, '--output', 'proofs.json'),
-      space.ok(
-        'ingest',
-        ...common,
-        ...geth.chainArgs,
-        '--source',
-        'rpc',
-        '--start-block',
-        1,
-        '--stop-block',
-        block + 1,
-      ),
-    ]);
-    await space.ok('checkpoint', '--proofs', 'proofs.json');
+    await checkpointByReplay(space, geth, [ACTOR, TWIN, DELEGATOR, MORTAL, DEV_ACCOUNT], block);
     const { CH_HTTP_URL: url, CH_USER: username, CH_PASSWORD: password } = space.env;
     const options = { home: space.home, database: space.database, server: { url, username, password } };
     states.push(await openState('latest', { ...options, upstream: geth.url }), await openState('latest', options));

@@ -1,7 +1,7 @@
 // eth_simulateV1: blocks of calls, each on the state that the one before has left.
 import { hasCode } from '../../chain/errors.js';
 import type { HeaderFields } from '../../chain/header.js';
-import { type Address, type Hex, keccak } from '../../chain/hex.js';
+import { type Address, type Hex, NO_UNCLES } from '../../chain/hex.js';
 import type { Rules } from '../../chain/rules/fork-rules.js';
 import { lesser } from '../bigints.js';
 import { GAS_CAP } from '../call-params.js';
@@ -21,7 +21,6 @@ import { SystemContracts } from './system-contracts.js';
 import { TransferLogs } from './transfer-logs.js';
 
 const GWEI = 10n ** 9n;
-const NO_UNCLES = keccak(Uint8Array.of(0xc0));
 /** A tick ends a run that lacks state, so ticks are rare enough for one run to find what many calls lack. */
 const STEPS_PER_TICK = 32;
 /** What a log's place in its block takes as JSON. */
