@@ -3,12 +3,14 @@ import { expect, test } from 'vitest';
 import { rulesOf } from '../../src/chain/rules/fork-rules.js';
 import { attempt } from '../../src/evm/attempt.js';
 import { parseCall } from '../../src/evm/call-params.js';
+import { compile } from '../../src/evm/compiler/compile.js';
 import { callOn } from '../../src/evm/direct-call.js';
-import { Engine } from '../../src/evm/engine/engine.js';
+import { BUDGET, Engine } from '../../src/evm/engine/engine.js';
 import { Reads } from '../../src/evm/reads.js';
 import { ViewSource } from '../../src/evm/view-source.js';
 import { address, word } from '../support/model-chain.js';
 import { bareView, TARGET } from './blocks.js';
+import { attemptCold } from './engines.js';
 import { assemble } from './random-code.js';
 
 test.each(['BALANCE', 'EXTCODESIZE', 'EXTCODEHASH'])('return data outlasts %s of a new contract', async (opcode) => {
@@ -49,4 +51,16 @@ test('a slow call gets its thread even if the cache is lost before each try', as
     return engine;
   };
   expect(await triesUntilSlow([], emptied)).toBeLessThan(20);
+});
+
+test('compilations that are still queued do not go past the budget', async () => {
+  const size = BUDGET.compiled / 2 + 1;
+  const engine = new Engine({ patience: 1, compile: async (job) => ({ ...compile(job), size }) });
+  const callees = [1n, 2n, 3n, 4n].map((at) => 0xabc000n + at);
+  const accounts = Object.fromEntries(callees.map((at) => [address(at), { code: assemble([at]) }]));
+  accounts[TARGET] = { code: assemble(callees.map((at) => [0n, 0n, 0n, 0n, at, 'GAS', 'STATICCALL'])) };
+  const job = { name: 'call', input: parseCall({ to: TARGET }) };
+  expect(await attemptCold(engine, accounts, undefined, rulesOf(bareView()), job)).toHaveProperty('value');
+  await engine.code.idle;
+  expect(engine.code.compilations).toBe(2);
 });

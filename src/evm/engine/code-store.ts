@@ -66,9 +66,14 @@ export class CodeStore {
     return added;
   }
 
-  /** Queues a compilation. It begins only after the running call, and one that fails leaves the code to the interpreter. */
-  onHot(template: number, fork: Fork): void {
-    this.#compiling = this.#compiling.then(() => this.#compile(template, fork)).catch(() => {});
+  /**
+   * Queues a compilation. It begins only after the running call, and one that fails leaves the code to the interpreter.
+   * It is dropped if the engine `isSpent` by then, since no call would use it.
+   */
+  onHot(template: number, fork: Fork, isSpent: () => boolean): void {
+    this.#compiling = this.#compiling
+      .then(() => (isSpent() ? undefined : this.#compile(template, fork)))
+      .catch(() => {});
   }
 
   async #compile(pointer: number, fork: Fork): Promise<void> {

@@ -48,7 +48,7 @@ export class Engine {
       tick: () => this.guest.tick(),
       traceEnter: (...frame) => this.guest.traceEnter(...frame),
       traceExit: (...result) => this.guest.traceExit(...result),
-      hot: (template) => this.code.onHot(template, this.#fork as Fork),
+      hot: (template) => this.code.onHot(template, this.#fork as Fork, () => this.isSpent),
       exhausted: () => {
         this.#isBloated = true;
         throw tooMuchMemory();
