@@ -1,4 +1,6 @@
 // What happens to a call while the engine is given state and code that it has not seen.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { rulesOf } from '../../src/chain/rules/fork-rules.js';
 import { attempt } from '../../src/evm/attempt.js';
@@ -63,4 +65,16 @@ test('compilations that are still queued do not go past the budget', async () =>
   expect(await attemptCold(engine, accounts, undefined, rulesOf(bareView()), job)).toHaveProperty('value');
   await engine.code.idle;
   expect(engine.code.compilations).toBe(2);
+});
+
+test('a process does not stay for the compilations that it has queued', async () => {
+  const module = new URL('../../dist/evm/engine/thread-engine.js', import.meta.url);
+  const script = `
+    const { code, runtime } = (await import('${module}')).threadEngine();
+    for (let length = 1; length <= 100; length++)
+      code.onHot(runtime.addTemplate(code.add('0x' + '5b'.repeat(length)), 0), 'osaka', () => false);
+    process.on('exit', () => console.log(code.compilations));
+  `;
+  const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '--eval', script]);
+  expect(Number.parseInt(stdout, 10)).toBeLessThan(100);
 });

@@ -46,9 +46,10 @@ export class CodeStore {
     this.#compiler = compiler;
   }
 
-  /** Resolves once all that is hot so far has been compiled. */
+  /** Resolves once all that is hot so far has been compiled. Only asking for that keeps the process alive for it. */
   get idle(): Promise<void> {
-    return this.#compiling;
+    const hold = setInterval(() => {}, 60_000);
+    return this.#compiling.finally(() => clearInterval(hold));
   }
 
   add(code: Hex, codeHash?: Hash): number {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Tinypool } from 'tinypool';
 import { assetPath } from '../../disk/assets.js';
 import type { Compiler } from './code-store.js';
@@ -9,6 +10,8 @@ let compilerThread: Promise<Tinypool> | undefined;
 const COMPILER: Compiler = {
   patience: 10_000,
   async compile(job) {
+    // A process with nothing else to do ends here, and does not work through the queue.
+    await sleep(0, undefined, { ref: false });
     compilerThread ??= import('tinypool').then(
       ({ Tinypool }) =>
         new Tinypool({
