@@ -44,10 +44,17 @@ export class Connection {
   readonly name: string;
   #session: Promise<Session> | undefined;
   readonly #longQueries = new Set<string>();
+  readonly #settings: StoreSettings;
 
-  constructor(readonly settings: StoreSettings) {
+  constructor(settings: StoreSettings) {
     const { server } = settings;
+    this.#settings = settings;
     this.name = server ? `ClickHouse at ${describeEndpoint(serverUrl(server))}` : 'the embedded ClickHouse';
+  }
+
+  /** They hold the password, so they are no field that logging a store would show. */
+  get settings(): StoreSettings {
+    return this.#settings;
   }
 
   /** Sends one statement and returns the whole reply. */

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import * as library from '../../src/index.js';
 import { address, ModelChain, slots, word } from '../support/model-chain.js';
@@ -120,4 +121,9 @@ test('a server stays on the expected block, and a build that lacks its base is t
   await server.refresh();
   const block = await library.openRpc(server.url).request('eth_getBlockByNumber', ['latest', false]);
   expect(block.hash).toBe(first.header.hash);
+});
+
+test('logging a store shows no password', () => {
+  const server = { url: 'http://127.0.0.1:1', username: 'reader', password: 'a-password-to-hide' };
+  expect(inspect(library.openStore({ server }), { depth: 20 })).not.toContain(server.password);
 });
