@@ -11,6 +11,8 @@ FOUNDRY := test/tools/foundry/node_modules/.package-lock.json
 HARDHAT := test/tools/hardhat/node_modules/.package-lock.json
 WASMTIME := localdata/wasmtime
 PEERS := localdata/peers
+# `test` runs these only with ALL_TESTS=1, which keeps it within five minutes.
+SLOW_TESTS := checkpoint/lifetime cli/corpus crash/recovery docs/guides sources/portal-geth sync/faulty-nodes
 CONTRACTS := bench/peers/contracts/node_modules/.package-lock.json
 
 # Empty where npm has a chdb build. Expanded for each recipe, so that it sees what `npm ci` has just installed.
@@ -21,7 +23,7 @@ build: engine
 	npm run build
 
 test: build foundry hardhat substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
-	npm test
+	npm test -- $(if $(ALL_TESTS),,$(SLOW_TESTS:%=--exclude test/%.test.ts))
 
 # Every official state test in the corpus, interpreted and compiled. `test` runs a sample.
 state-tests: build

@@ -6,7 +6,7 @@ import { check, stateTestFiles, stateTests } from './state-tests.js';
 
 const FOLDER = corpusPath('evm-state-tests');
 /** One test in so many is run, by the interpreter and by the compiler. A test has a case for each fork and input. */
-const SHARES = { sample: [8, 40], interpreter: [1, 40], all: [1, 1] };
+const SHARES = { sample: [20, 40], interpreter: [1, 40], all: [1, 1] };
 const { STATE_TESTS = 'sample' } = process.env;
 if (!SHARES[STATE_TESTS]) throw new Error(`Set STATE_TESTS to one of ${Object.keys(SHARES).join(', ')}.`);
 const [interpreted, compiled] = SHARES[STATE_TESTS];
