@@ -121,7 +121,7 @@ $(PEERS)/stacktrie: $(wildcard bench/peers/go/*)
 	touch $@
 
 $(PEERS)/hash-builder: $(wildcard bench/peers/rust/Cargo.* bench/peers/rust/src/*.rs bench/peers/rust/src/bin/*.rs)
-	RUSTFLAGS='-C target-cpu=native' cargo build --release --locked --manifest-path bench/peers/rust/Cargo.toml --target-dir $(PEERS)/cargo
+	cargo build --release --locked --manifest-path bench/peers/rust/Cargo.toml --target-dir $(PEERS)/cargo
 	cp $(addprefix $(PEERS)/cargo/release/,prost-decode revm-call hash-builder) $(PEERS)
 
 $(CONTRACTS): bench/peers/contracts/package-lock.json
