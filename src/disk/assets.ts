@@ -16,8 +16,16 @@ declare const WebAssembly: {
   Instance: new (module: object, imports?: object) => { exports: object };
 };
 
-/** The exports of a new instance of WebAssembly code, or of the shipped file with this name. */
-export function startWasm<Exports>(code: Uint8Array | string, imports?: object) {
-  const module = new WebAssembly.Module(typeof code === 'string' ? readFileSync(assetPath(code)) : code);
+/** Takes WebAssembly code, or the name of a shipped file. */
+export function compileModule(code: Uint8Array | string): object {
+  return new WebAssembly.Module(typeof code === 'string' ? readFileSync(assetPath(code)) : code);
+}
+
+export function instantiate<Exports>(module: object, imports?: object): Exports {
   return new WebAssembly.Instance(module, imports).exports as Exports;
+}
+
+/** The exports of code that needs only one instance. */
+export function startWasm<Exports>(code: Uint8Array | string, imports?: object): Exports {
+  return instantiate(compileModule(code), imports);
 }

@@ -9,6 +9,7 @@ import {
   quantitySchema,
   whenHot,
 } from '../chain/schemas.js';
+import { lesser } from './bigints.js';
 
 /** More gas is lowered to this, as it is to a node's `--rpc.gascap`. */
 export const GAS_CAP = 50_000_000n;
@@ -113,7 +114,7 @@ export function withDefaults(call: CallFields): Call {
   return {
     from: call.from ?? NOBODY,
     to: call.to,
-    gas: call.gas === undefined || call.gas > GAS_CAP ? GAS_CAP : call.gas,
+    gas: lesser(call.gas ?? GAS_CAP, GAS_CAP),
     feeCap: call.gasPrice ?? call.maxFeePerGas ?? 0n,
     tip: call.gasPrice ?? call.maxPriorityFeePerGas ?? 0n,
     value: call.value ?? 0n,

@@ -76,10 +76,6 @@ export class Reads {
     const answers = await this.source.load(pending.map(([, question]) => question));
     this.#answers ??= new Map();
     for (const [at, [key]] of pending.entries()) this.#answers.set(key, answers[at] as Answer);
-    this.restart();
-  }
-
-  restart(): void {
     this.#pending = undefined;
     this.#failures = undefined;
     this.#hasFilled = false;

@@ -1,5 +1,5 @@
+import { compileModule } from '../../disk/assets.js';
 import { Mark } from '../engine/codes.js';
-import { compileModule } from '../engine/runtime.js';
 import { Body } from './body.js';
 import { I32, I64, join, OP, section, text, unsigned, vector } from './encoding.js';
 import { type CompileJob, IMPORTS, Plan, TYPE } from './plan.js';

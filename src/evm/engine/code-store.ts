@@ -1,10 +1,11 @@
 import { hash } from 'node:crypto';
 import type { Hash, Hex } from '../../chain/hex.js';
 import { FORKS, type Fork } from '../../chain/rules/forks.js';
+import { instantiate } from '../../disk/assets.js';
 import type { Compiled } from '../compiler/compile.js';
 import type { CompileJob } from '../compiler/plan.js';
 import { Mark } from './codes.js';
-import { instantiate, type Layout, type Runtime } from './runtime.js';
+import type { Layout, Runtime } from './runtime.js';
 import type { Wire } from './wire.js';
 
 export interface Compiler {

@@ -1,6 +1,5 @@
 // The WebAssembly of assembly/, as the host sees it. Records and words are addresses in its memory.
-import { readFileSync } from 'node:fs';
-import { assetPath } from '../../disk/assets.js';
+import { compileModule, instantiate } from '../../disk/assets.js';
 
 type Pointer = number;
 /** WebAssembly gives 0 or 1 for a `bool`. */
@@ -115,22 +114,10 @@ export interface Host {
   traceExit(status: number, gasLeft: bigint, length: number): void;
 }
 
-// Node's types leave this global out.
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new <Exports>(module: object, imports: object) => { exports: Exports };
-};
-
-export const compileModule = (bytes: Uint8Array): object => new WebAssembly.Module(bytes);
-
-export function instantiate<Exports>(module: object, imports: object): Exports {
-  return new WebAssembly.Instance<Exports>(module, imports).exports;
-}
-
 let compiled: object | undefined;
 
 export function startRuntime(host: Host): { runtime: Runtime; layout: Layout } {
-  compiled ??= compileModule(readFileSync(assetPath('dist/evm/runtime.wasm')));
+  compiled ??= compileModule('dist/evm/runtime.wasm');
   const exports = instantiate<Runtime & Record<Constant, { value: number }>>(compiled, { host });
   exports.initialize();
   const names = [...PLACES, ...FRAME_FIELDS.map((field) => `FRAME_${field}` as const)];
