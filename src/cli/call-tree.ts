@@ -1,6 +1,6 @@
 // A call's trace, as lines for a terminal and as JSON.
 import type { Hex } from '../chain/hex.js';
-import type { AbiCatalog } from '../evm/abi-catalog.js';
+import type { AbiCatalog } from '../evm/abi/catalog.js';
 import type { CallFrame } from '../evm/simulate/call-tracer.js';
 import { inert } from './print.js';
 

@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { encodeErrorResult, encodeEventTopics, parseAbi } from 'viem';
 import { afterAll, expect, test } from 'vitest';
-import { AbiCatalog } from '../../src/evm/abi-catalog.js';
-import { readAbi } from '../../src/evm/abi-file.js';
+import { AbiCatalog } from '../../src/evm/abi/catalog.js';
+import { readAbi } from '../../src/evm/abi/file.js';
 import { word } from '../support/model-chain.js';
 
 const LINES = ['error TooLow(uint256 least, (int256[] xs) more)', 'event Seen(uint256 indexed id, uint256 value)'];

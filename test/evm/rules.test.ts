@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { describe, expect, test } from 'vitest';
 import { UnreachableError } from '../../src/chain/errors.js';
 import { rulesOf } from '../../src/chain/rules/fork-rules.js';
-import { abiCall } from '../../src/evm/abi-call.js';
+import { abiCall } from '../../src/evm/abi/call.js';
 import { RevertError } from '../../src/evm/errors.js';
 import { ethCall } from '../../src/evm/eth-call.js';
 import { address, word } from '../support/model-chain.js';

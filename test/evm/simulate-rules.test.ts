@@ -2,7 +2,7 @@ import { encodeErrorResult, parseAbi } from 'viem';
 import { expect, test } from 'vitest';
 import { forkTimeOf } from '../../src/chain/rules/schedule.js';
 import { treeLines } from '../../src/cli/call-tree.js';
-import { AbiCatalog } from '../../src/evm/abi-catalog.js';
+import { AbiCatalog } from '../../src/evm/abi/catalog.js';
 import {
   callInBlock,
   createAccessList,

@@ -2,8 +2,8 @@ import { InvalidArgumentError } from 'commander';
 import { summarizeHeader } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
 import { type Address, type Hex, parseAddress } from '../../chain/hex.js';
-import { abiCall } from '../../evm/abi-call.js';
-import { AbiCatalog } from '../../evm/abi-catalog.js';
+import { abiCall } from '../../evm/abi/call.js';
+import { AbiCatalog } from '../../evm/abi/catalog.js';
 import { threadEngine } from '../../evm/engine/thread-engine.js';
 import { RevertError } from '../../evm/errors.js';
 import { ethCall } from '../../evm/eth-call.js';
@@ -72,7 +72,7 @@ export const define = action<Flags, { result: unknown; data: Hex; trace?: object
   example: "call latest 0xbb4CdB9CBd36B01bD1cBaEBF2De08d9173bc095c 'balanceOf(address)(uint256)' 0x...",
   async run({ args: [id = '', to = '', signature = '', ...args], options, checkpoints, progress, json }) {
     const { data, declared, decode } = abiCall(signature, args);
-    const read = async (path: string) => (await import('../../evm/abi-file.js')).readAbi(path);
+    const read = async (path: string) => (await import('../../evm/abi/file.js')).readAbi(path);
     const abi = new AbiCatalog([...(await Promise.all((options.abi ?? []).map(read))).flat(), ...declared]);
     const call = { to: parseAddress(to), from: options.from, value: options.value, data };
     const target = namesExport(id)

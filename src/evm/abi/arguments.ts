@@ -1,6 +1,6 @@
 import type { AbiParameter } from 'viem';
-import { InputError } from '../chain/errors.js';
-import { parseAddress, quote } from '../chain/hex.js';
+import { InputError } from '../../chain/errors.js';
+import { parseAddress, quote } from '../../chain/hex.js';
 
 /** An argument as it was written: one word, or a list in brackets. */
 type Written = string | Written[];

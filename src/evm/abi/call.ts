@@ -1,9 +1,9 @@
 import type { Abi, AbiFunction, AbiParameter } from 'viem';
 import { decodeAbiParameters, encodeFunctionData, parseAbiItem } from 'viem/utils';
-import { InputError } from '../chain/errors.js';
-import { type Hex, quote } from '../chain/hex.js';
-import { bytesSchema, parseInput } from '../chain/schemas.js';
-import { itemTypes, parseArgument } from './abi-arguments.js';
+import { InputError } from '../../chain/errors.js';
+import { type Hex, quote } from '../../chain/hex.js';
+import { bytesSchema, parseInput } from '../../chain/schemas.js';
+import { itemTypes, parseArgument } from './arguments.js';
 
 /** Integers are decimal strings, addresses lower case, and tuples lists. */
 export type Decoded = string | boolean | Decoded[];

@@ -1,11 +1,11 @@
 // Puts names to calldata, results, errors and logs, by the declarations that a user has given.
 import type { AbiEvent, AbiFunction, AbiParameter } from 'viem';
 import { decodeAbiParameters, toEventSelector, toFunctionSelector } from 'viem/utils';
-import { InputError, messageOf } from '../chain/errors.js';
-import type { Hex } from '../chain/hex.js';
-import { itemTypes } from './abi-arguments.js';
-import { unnamed } from './abi-call.js';
-import type { Log } from './transaction.js';
+import { InputError, messageOf } from '../../chain/errors.js';
+import type { Hex } from '../../chain/hex.js';
+import type { Log } from '../transaction.js';
+import { itemTypes } from './arguments.js';
+import { unnamed } from './call.js';
 
 export interface Declaration {
   type: string;

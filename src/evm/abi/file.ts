@@ -1,13 +1,13 @@
 // An ABI as compilers, explorers and people save it.
 import { parseAbi } from 'viem/utils';
 import * as z from 'zod';
-import { InputError } from '../chain/errors.js';
-import { quote } from '../chain/hex.js';
-import { listOf, parseInput } from '../chain/schemas.js';
-import { readJsonFile } from '../disk/input-file.js';
-import { parseJsonText } from '../disk/json.js';
-import type { Declaration } from './abi-catalog.js';
-import { optional } from './call-params.js';
+import { InputError } from '../../chain/errors.js';
+import { quote } from '../../chain/hex.js';
+import { listOf, parseInput } from '../../chain/schemas.js';
+import { readJsonFile } from '../../disk/input-file.js';
+import { parseJsonText } from '../../disk/json.js';
+import { optional } from '../call-params.js';
+import type { Declaration } from './catalog.js';
 
 const MAX_ABI_BYTES = 64 * 2 ** 20;
 const NAMED = ['function', 'error', 'event'];
