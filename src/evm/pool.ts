@@ -4,10 +4,9 @@ import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MessageChannel } from 'node:worker_threads';
 import PQueue from 'p-queue';
-import { Tinypool } from 'tinypool';
 import { InputError, RefusedError } from '../chain/errors.js';
 import type { BlockRules } from '../chain/rules/fork-rules.js';
-import { assetPath } from '../disk/assets.js';
+import { threadPool } from '../disk/threads.js';
 import type { Outcome } from './attempt.js';
 import type { Job } from './jobs.js';
 import type { Question, Source } from './reads.js';
@@ -27,12 +26,12 @@ const allJobs = new PQueue({ concurrency: MAX_THREADS });
 const shares = new WeakMap<object, PQueue>();
 
 /** A pool to each thread, because a shared one starts another thread for every job that finds none ready. */
-const idle: Tinypool[] = [];
+const idle: Thread[] = [];
 
-/** Idle threads do not keep the process alive. */
-export function newThread(tasksAtOnce = 1, isKept = false): Tinypool {
-  return new Tinypool({
-    filename: assetPath('dist/evm/worker.js'),
+export type Thread = ReturnType<typeof newThread>;
+
+export function newThread(tasksAtOnce = 1, isKept = false) {
+  return threadPool<Task, Reply[]>('dist/evm/worker.js', {
     minThreads: isKept ? 1 : 0,
     maxThreads: 1,
     concurrentTasksPerWorker: tasksAtOnce,
@@ -40,13 +39,12 @@ export function newThread(tasksAtOnce = 1, isKept = false): Tinypool {
     useAtomics: false,
     idleTimeout: 300_000,
     resourceLimits: { maxOldGenerationSizeMb: 512 },
-    execArgv: [],
   });
 }
 
 /** Runs jobs on a thread, and answers its questions. Aborting ends the thread. */
 export function runOnThread(
-  thread: Tinypool,
+  thread: Thread,
   source: Source,
   task: Omit<Task, 'sourceId' | 'port'>,
   signal?: AbortSignal,
@@ -63,8 +61,8 @@ export function runOnThread(
     return { error: new (reply.refused ? RefusedError : InputError)(reply.code, reply.message) };
   };
   const outcomes = thread
-    .run({ ...task, sourceId: source.id, port: port2 }, { transferList: [port2] as never, signal })
-    .then((replies: Reply[]) => replies.map(revive))
+    .run({ ...task, sourceId: source.id, port: port2 }, [port2], signal)
+    .then((replies) => replies.map(revive))
     .finally(() => port1.close());
   return { outcomes, started: once(port1, 'message') };
 }

@@ -1,9 +1,8 @@
 // Shares independent jobs between this thread and one more for each further core.
 import { availableParallelism } from 'node:os';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Tinypool } from 'tinypool';
 import type { Job, JobName, ResultOf } from './jobs.js';
-import { newThread, runOnThread } from './pool.js';
+import { newThread, runOnThread, type Thread } from './pool.js';
 import { assertKnown, type RunOptions, resultOf, runJob } from './run.js';
 import type { ViewSource } from './view-source.js';
 
@@ -15,7 +14,7 @@ const SHARE_MS = 4;
 const WAITING_AT_ONCE = 32;
 
 interface Helper {
-  thread: Tinypool;
+  thread: Thread;
   /** Whether it has answered before. Until then it gets no work, which would wait for its start. */
   isReady: boolean;
   shares: number;

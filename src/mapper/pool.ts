@@ -1,10 +1,8 @@
 import { availableParallelism } from 'node:os';
-import { Tinypool } from 'tinypool';
 import type { BlockState } from '../chain/block-state.js';
-import { InputError } from '../chain/errors.js';
-import { assetPath } from '../disk/assets.js';
+import { threadPool } from '../disk/threads.js';
 import { createMapper } from './host.js';
-import type { Mapped, MapperSetup } from './worker.js';
+import type { MapperSetup } from './worker.js';
 
 /** A smaller block is mapped on the calling thread, in less time than the trip to a worker takes. */
 export const POOLED_BYTES = 64 * 2 ** 10;
@@ -17,23 +15,19 @@ export const POOL_DEPTH = WORKERS * BLOCKS_PER_WORKER;
 /** A mapper on worker threads, which start with the first large block. */
 export function createMapperPool(...setup: MapperSetup) {
   const mapper = createMapper(...setup);
-  let pool: Tinypool | undefined;
+  const pool = threadPool<Uint8Array, BlockState | undefined>('dist/mapper/worker.js', {
+    minThreads: WORKERS,
+    maxThreads: WORKERS,
+    concurrentTasksPerWorker: BLOCKS_PER_WORKER,
+    workerData: setup,
+  });
   return {
     async blockState(block: Uint8Array): Promise<BlockState> {
       if (block.length < POOLED_BYTES) return mapper.blockState(block);
-      pool ??= new Tinypool({
-        filename: assetPath('dist/mapper/worker.js'),
-        minThreads: WORKERS,
-        maxThreads: WORKERS,
-        concurrentTasksPerWorker: BLOCKS_PER_WORKER,
-        workerData: setup,
-        execArgv: [],
-      });
       const copy = new Uint8Array(block);
-      const mapped: Mapped = await pool.run(copy, { transferList: [copy.buffer] as never });
-      if ('refusal' in mapped) throw new InputError(mapped.refusal.code, mapped.refusal.message);
-      return mapped.state;
+      // An error loses its class and code on the way between threads, so a refused block is mapped again here.
+      return (await pool.run(copy, [copy.buffer])) ?? mapper.blockState(block);
     },
-    close: async () => pool?.destroy(),
+    close: pool.close,
   };
 }

@@ -1,22 +1,19 @@
 import { availableParallelism } from 'node:os';
-import { Tinypool } from 'tinypool';
 import { InputError } from '../chain/errors.js';
 import { type Hash, quote } from '../chain/hex.js';
-import { assetPath } from '../disk/assets.js';
+import { threadPool } from '../disk/threads.js';
 import type { Slice, SliceOutcome } from './miner-worker.js';
 
 const THREADS = availableParallelism();
 /** The most takes about a tenth of a second, which is how long a find or an abort may wait to be noticed. */
 const SLICE_HASHES = { least: 2 ** 13, most: 2 ** 19 };
 
-/** Apart from the kernel's pool, so that a long search never holds up a checkpoint. Idle threads let the process end. */
-let pool: Tinypool | undefined;
-
-function runSlice(slice: Slice): Promise<SliceOutcome> {
-  const filename = assetPath('dist/trie/miner-worker.js');
-  pool ??= new Tinypool({ filename, minThreads: 1, maxThreads: THREADS, idleTimeout: 60_000, execArgv: [] });
-  return pool.run(slice);
-}
+/** Apart from the kernel's pool, so that a long search never holds up a checkpoint. */
+const pool = threadPool<Slice, SliceOutcome>('dist/trie/miner-worker.js', {
+  minThreads: 1,
+  maxThreads: THREADS,
+  idleTimeout: 60_000,
+});
 
 /**
  * Searches on all cores for slots whose hashes begin with given nibbles. Each hash is tried against all prefixes, so a
@@ -71,7 +68,8 @@ export class Miner {
       // A slice ends soon after its easiest prefixes are likely hit, so that they do not wait for the hard ones.
       const shortest = prefixes.reduce((least, { length }) => Math.min(least, length), Number.POSITIVE_INFINITY);
       const hashes = Math.min(Math.max(4 * 16 ** shortest, SLICE_HASHES.least), SLICE_HASHES.most);
-      const slice: Promise<void> = runSlice({ prefixes, hashes })
+      const slice: Promise<void> = pool
+        .run({ prefixes, hashes })
         .then((outcome) => {
           this.hashes += outcome.hashes;
           for (const [prefix, slot] of outcome.found) if (this.#wanted.delete(prefix)) this.onFound(prefix, slot);

@@ -1,6 +1,5 @@
 import { availableParallelism } from 'node:os';
-import type { Tinypool } from 'tinypool';
-import { assetPath } from '../disk/assets.js';
+import { threadPool } from '../disk/threads.js';
 import { resultOf } from './faults.js';
 import { type Job, type Operation, type Outcome, runJob } from './kernel.js';
 import { LEAF_BYTES } from './leaves.js';
@@ -16,22 +15,11 @@ const WORKERS = Math.min(availableParallelism(), 8);
 const JOBS_PER_WORKER = 3;
 const JOBS_IN_FLIGHT = WORKERS * (JOBS_PER_WORKER + 1);
 
-let pool: Promise<Tinypool> | undefined;
-
-/** Tinypool's idle workers do not keep the process alive, so the pool is never shut down. */
-async function runOnPool(job: Job): Promise<Outcome> {
-  pool ??= import('tinypool').then(
-    ({ Tinypool }) =>
-      new Tinypool({
-        filename: assetPath('dist/trie/worker.js'),
-        minThreads: WORKERS,
-        maxThreads: WORKERS,
-        concurrentTasksPerWorker: JOBS_PER_WORKER,
-        execArgv: [],
-      }),
-  );
-  return (await pool).run(job, { transferList: [job.input.buffer] as never });
-}
+const pool = threadPool<Job, Outcome>('dist/trie/worker.js', {
+  minThreads: WORKERS,
+  maxThreads: WORKERS,
+  concurrentTasksPerWorker: JOBS_PER_WORKER,
+});
 
 /** Runs one operation over a series of inputs, a bounded number at a time, and delivers the results in order. */
 export class JobQueue {
@@ -52,26 +40,25 @@ export class JobQueue {
 
   /** Takes over the input's memory, and waits while too many jobs are in flight. */
   async add(input: Uint8Array<ArrayBuffer>): Promise<void> {
-    const leafCount = input.length / LEAF_BYTES;
-    const job = { operation: this.operation, input };
-    this.#bytes += input.length;
-    const isShort = !pool && this.#bytes <= JOBS_BEFORE_WORKERS * JOB_BYTES;
-    const outcome = isShort ? Promise.resolve(runJob(job)) : runOnPool(job);
-    // A failure is thrown when its turn comes, or not at all if an earlier one ends the work.
-    outcome.catch(() => {});
-    this.#running.push({ outcome, leafCount });
+    this.#start(input, false);
     await this.#deliverUntil(JOBS_IN_FLIGHT - 1);
   }
 
   /** Runs the last input, on this thread if it is short, and delivers everything. */
   async finish(input: Uint8Array<ArrayBuffer>): Promise<void> {
-    if (input.length >= JOB_BYTES) {
-      await this.add(input);
-    } else if (input.length > 0) {
-      const outcome = Promise.resolve(runJob({ operation: this.operation, input }));
-      this.#running.push({ outcome, leafCount: input.length / LEAF_BYTES });
-    }
+    if (input.length > 0) this.#start(input, input.length < JOB_BYTES);
     await this.#deliverUntil(0);
+  }
+
+  #start(input: Uint8Array<ArrayBuffer>, isShort: boolean): void {
+    const leafCount = input.length / LEAF_BYTES;
+    const job = { operation: this.operation, input };
+    this.#bytes += input.length;
+    const runsHere = isShort || (!pool.isInUse() && this.#bytes <= JOBS_BEFORE_WORKERS * JOB_BYTES);
+    const outcome = runsHere ? Promise.resolve(runJob(job)) : pool.run(job, [input.buffer]);
+    // A failure is thrown when its turn comes, or not at all if an earlier one ends the work.
+    outcome.catch(() => {});
+    this.#running.push({ outcome, leafCount });
   }
 
   async #deliverUntil(remaining: number): Promise<void> {

@@ -1,28 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Tinypool } from 'tinypool';
-import { assetPath } from '../../disk/assets.js';
+import { threadPool } from '../../disk/threads.js';
+import type { Compiled } from '../compiler/compile.js';
+import type { CompileJob } from '../compiler/plan.js';
 import type { Compiler } from './code-store.js';
 import { Engine } from './engine.js';
 
-let compilerThread: Promise<Tinypool> | undefined;
+const compilerThread = threadPool<CompileJob, Compiled>('dist/evm/compiler/worker.js', {
+  minThreads: 0,
+  maxThreads: 1,
+  idleTimeout: 60_000,
+});
 
-/** Compiles on a thread of its own, which does not keep the process alive while it is idle. */
+/** Compiles on a thread of its own. */
 const COMPILER: Compiler = {
   patience: 10_000,
   async compile(job) {
     // A process with nothing else to do ends here, and does not work through the queue.
     await sleep(0, undefined, { ref: false });
-    compilerThread ??= import('tinypool').then(
-      ({ Tinypool }) =>
-        new Tinypool({
-          filename: assetPath('dist/evm/compiler/worker.js'),
-          minThreads: 0,
-          maxThreads: 1,
-          idleTimeout: 60_000,
-          execArgv: [],
-        }),
-    );
-    return (await compilerThread).run(job);
+    return compilerThread.run(job);
   },
 };
 
