@@ -9,7 +9,7 @@ const IMPORTS = {
   library: 'sync serve export checkpoint runner catalog evm state events sources proofs store net chain',
   sync: 'onboard checkpoint runner catalog sources proofs store net chain',
   onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
-  serve: 'checkpoint runner catalog evm state store net disk chain',
+  serve: 'checkpoint runner catalog evm state store disk chain',
   export: 'checkpoint catalog state proofs store net trie disk chain',
   checkpoint: 'runner catalog state proofs store trie disk chain',
   runner: 'catalog sources store net mapper disk chain',

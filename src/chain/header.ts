@@ -1,7 +1,7 @@
 import { RLP } from '@ethereumjs/rlp';
 import type { BlockIdentity } from './block-state.js';
 import { InputError } from './errors.js';
-import { type Hash, type Hex, keccak, toBigInt, toBytes, toHex } from './hex.js';
+import { type Hash, type Hex, keccak, toBigInt, toBytes, toHex, toQuantity } from './hex.js';
 
 /** A header whose fields were all read from `rlp`, and whose hash was computed from it. */
 export interface Header extends BlockIdentity {
@@ -75,7 +75,7 @@ export function headerFields(rlp: Hex): HeaderFields {
     const item = items[index];
     if (!item) return [];
     if (name in ORIGINAL && !fits(item.length, shape)) throw badHeader(`${name} is not ${shape} bytes long`);
-    return [[name, shape === 'quantity' ? `0x${toBigInt(item).toString(16)}` : toHex(item)]];
+    return [[name, shape === 'quantity' ? toQuantity(toBigInt(item)) : toHex(item)]];
   });
   return { hash: keccak(toBytes(rlp)), ...Object.fromEntries(fields) };
 }

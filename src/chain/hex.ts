@@ -36,6 +36,9 @@ export function toWord(value: bigint): Hash {
   return `0x${value.toString(16).padStart(64, '0')}` as Hash;
 }
 
+/** An unsigned integer as JSON-RPC spells it. */
+export const toQuantity = (value: number | bigint): Hex => `0x${value.toString(16)}`;
+
 /** Validated hex of up to 64 digits, even none, as one word. */
 export function padWord(hex: string): Hash {
   return `0x${hex.slice(2).toLowerCase().padStart(64, '0')}` as Hash;

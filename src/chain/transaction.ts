@@ -1,7 +1,7 @@
 // Signed transactions, between the bytes that a block commits to and the objects of JSON-RPC.
 
 import { type Input, type NestedUint8Array, RLP } from '@ethereumjs/rlp';
-import { type Hex, toBigInt, toBytes, toHex } from './hex.js';
+import { type Hex, toBigInt, toBytes, toHex, toQuantity } from './hex.js';
 
 const CALL = ['gas', 'to', 'value', 'input'];
 const DYNAMIC_FEE = ['chainId', 'nonce', 'maxPriorityFeePerGas', 'maxFeePerGas', ...CALL, 'accessList'];
@@ -43,7 +43,7 @@ function fieldsOf(layout: readonly string[], items: NestedUint8Array): Fields {
     const entry = ENTRY_LAYOUTS[name];
     if (Array.isArray(item)) return item.map((one) => (entry ? fieldsOf(entry, one as Item[]) : field(name, one)));
     if (name === 'to' && item.length === 0) return null;
-    return BYTES.has(name) ? toHex(item) : `0x${toBigInt(item).toString(16)}`;
+    return BYTES.has(name) ? toHex(item) : toQuantity(toBigInt(item));
   };
   return Object.fromEntries(layout.map((name, at) => [name, field(name, items[at] as Item)]));
 }
@@ -84,7 +84,7 @@ export function decodeTransaction(encoded: Hex): DecodedTransaction | undefined 
   // EIP-155 folds the chain id into `v`.
   if (isLegacy && v >= 35n) {
     const chainId = (v - 35n) / 2n;
-    fields.chainId = `0x${chainId.toString(16)}`;
+    fields.chainId = toQuantity(chainId);
     unsigned.push(chainId, 0, 0);
   }
   return { fields, signed: envelope(type, unsigned), parity: isLegacy ? (v + 1n) % 2n : v, r, s };

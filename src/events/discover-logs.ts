@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type Chain, wrongChain } from '../chain/chains.js';
 import { codeOf, UnreachableError } from '../chain/errors.js';
-import type { Address, Hash } from '../chain/hex.js';
+import { type Address, type Hash, toQuantity } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 import { addressSchema, bytesSchema, hashSchema } from '../chain/schemas.js';
 import { Outage } from '../net/gate/retry.js';
@@ -16,7 +16,6 @@ import {
   readFinalized,
   requestPatiently,
   smallQuantitySchema,
-  toQuantity,
 } from '../net/rpc/rpc.js';
 import { openPortal } from '../sources/portal/client.js';
 import { assertChain } from '../sources/portal/dataset.js';

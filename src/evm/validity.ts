@@ -26,6 +26,11 @@ const MAX_BLOBS = 6;
 
 export const invalid = (reason: string): InputError => new InputError('invalid_call', reason);
 
+export function assertWithinCap(gas: bigint): void {
+  if (gas > MAX_TRANSACTION_GAS)
+    throw invalid(`transaction gas limit too high (cap: ${MAX_TRANSACTION_GAS}, tx: ${gas})`);
+}
+
 function assertSender(session: Session, sender: number, { from, nonce: given, gas }: Call, checks: Checks): void {
   if (checks.nonce) {
     const nonce = session.nonceOf(sender);
@@ -33,8 +38,7 @@ function assertSender(session: Session, sender: number, { from, nonce: given, ga
       throw invalid(`nonce too ${given > nonce ? 'high' : 'low'}: address ${from}, tx: ${given} state: ${nonce}`);
     if (nonce === MAX_NONCE) throw invalid(`nonce has max value: address ${from}, nonce: ${nonce}`);
   }
-  if (checks.gasCap && session.rules.fork === 'osaka' && gas > MAX_TRANSACTION_GAS)
-    throw invalid(`transaction gas limit too high (cap: ${MAX_TRANSACTION_GAS}, tx: ${gas})`);
+  if (checks.gasCap && session.rules.fork === 'osaka') assertWithinCap(gas);
   const code = checks.wallet ? session.codeOf(sender) : '0x';
   if (code !== '0x' && !(delegateIn(code) && reaches(session.rules.fork, 'prague')))
     throw invalid(`sender not an eoa: address ${from}, len(code): ${code.length / 2 - 1}`);

@@ -1,6 +1,6 @@
+import { toQuantity } from '../chain/hex.js';
 import { type BlockRules, blobBaseFee, type Rules, randomnessOf } from '../chain/rules/fork-rules.js';
 import { type Fork, reaches } from '../chain/rules/forks.js';
-import { toQuantity } from '../net/rpc/rpc.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 
 /** A JSON document around one object of accounts by address, each with an object of slots. */

@@ -2,9 +2,9 @@
 
 import { VerificationError } from '../chain/errors.js';
 import { decodeHeader, type Header } from '../chain/header.js';
-import { type Hex, keccak, toBytes } from '../chain/hex.js';
+import { type Hex, keccak, toBytes, toQuantity } from '../chain/hex.js';
 import { headerFromBlock } from '../net/rpc/block-header.js';
-import { type Rpc, toQuantity } from '../net/rpc/rpc.js';
+import type { Rpc } from '../net/rpc/rpc.js';
 
 /** The encoded headers, parent first, up to the first that is not the parent of the one before it. */
 export function linkedAncestors(header: Header, encoded: readonly Hex[]): Header[] {

@@ -5,7 +5,7 @@ import { knownChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import { finalityOf } from '../chain/finality.js';
 import type { Header } from '../chain/header.js';
-import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
+import { type Address, EMPTY_CODE_HASH, type Hash, type Hex, toQuantity } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
 import { assertProvable } from '../chain/rules/unprovable.js';
 import { countSchema, parseInput } from '../chain/schemas.js';
@@ -17,7 +17,6 @@ import {
   readFinalized,
   readHeight,
   requestPatiently,
-  toQuantity,
 } from '../net/rpc/rpc.js';
 import type { ProvenAccount, ProvenLeaf } from './account-proof.js';
 import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';

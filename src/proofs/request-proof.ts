@@ -10,10 +10,11 @@ import {
   type Hex,
   keccak,
   toBytes,
+  toQuantity,
   ZERO_HASH,
 } from '../chain/hex.js';
 import { bytesSchema, hashSchema, listOf, quantitySchema } from '../chain/schemas.js';
-import { isUnoffered, parseReply, type Rpc, RpcError, requestPatiently, toQuantity } from '../net/rpc/rpc.js';
+import { isUnoffered, parseReply, type Rpc, RpcError, requestPatiently } from '../net/rpc/rpc.js';
 import {
   knownCode,
   MAX_PROOF_NODES,

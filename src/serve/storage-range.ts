@@ -1,6 +1,5 @@
 import { type ErrorCode, InputError } from '../chain/errors.js';
-import type { Address, Hash } from '../chain/hex.js';
-import { toQuantity } from '../net/rpc/rpc.js';
+import { type Address, type Hash, toQuantity } from '../chain/hex.js';
 import type { StateView } from '../state/state-view.js';
 import { firstEntries } from '../state/storage-entries.js';
 import type { BlockChoice } from './params.js';

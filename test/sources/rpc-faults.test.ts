@@ -1,11 +1,10 @@
 import { describe, expect, it, vi } from 'vitest';
 import { unpackChanges } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
-import { toWord } from '../../src/chain/hex.js';
+import { toQuantity, toWord } from '../../src/chain/hex.js';
 import { SILENT } from '../../src/chain/progress.js';
 import { HISTORY_CONTRACT } from '../../src/chain/rules/system-accounts.js';
 import { READ_AHEAD } from '../../src/net/gate/budget.js';
-import { toQuantity } from '../../src/net/rpc/rpc.js';
 import { rpcBlocks } from '../../src/sources/rpc/rpc.js';
 import { startJsonServer } from '../support/rpc-server.js';
 

@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from 'commander';
 import { summarizeHeader } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
-import { type Address, type Hex, parseAddress } from '../../chain/hex.js';
+import { type Address, type Hex, parseAddress, toQuantity } from '../../chain/hex.js';
 import { abiCall } from '../../evm/abi/call.js';
 import { AbiCatalog } from '../../evm/abi/catalog.js';
 import { threadEngine } from '../../evm/engine/thread-engine.js';
@@ -29,7 +29,7 @@ interface Output {
 
 function wei(text: string): Hex {
   const isNumber = /^(\d+|0x[0-9a-f]+)$/i.test(text.trim());
-  if (isNumber && BigInt(text) < 2n ** 256n) return `0x${BigInt(text).toString(16)}`;
+  if (isNumber && BigInt(text) < 2n ** 256n) return toQuantity(BigInt(text));
   throw new InvalidArgumentError('Expected a whole number of wei, of up to 256 bits.');
 }
 

@@ -1,5 +1,6 @@
 import { pipeline } from 'node:stream/promises';
 import type { Checkpoint } from '../../catalog/manifest.js';
+import { toQuantity } from '../../chain/hex.js';
 import { openCheckpointView } from '../../checkpoint/read/checkpoint-view.js';
 import { withLease } from '../../checkpoint/read/hold.js';
 import { type Change, changesBetween } from '../../state/changes.js';
@@ -29,7 +30,7 @@ function describe(change: Change): string {
       change.field === 'code' ? `${String(value).length / 2 - 1} bytes` : value;
     return `${change.field}  ${show(change.from)} -> ${show(change.to)}`;
   }
-  const short = (word: string | null) => (word === null ? 'unknown' : `0x${BigInt(word).toString(16)}`);
+  const short = (word: string | null) => (word === null ? 'unknown' : toQuantity(BigInt(word)));
   const name = change.slot === null ? `hashed slot ${change.hashed_slot}` : `slot ${short(change.slot)}`;
   return `${name}  ${short(change.from)} -> ${short(change.to)}`;
 }

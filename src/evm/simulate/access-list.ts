@@ -1,5 +1,5 @@
 // eth_createAccessList. A list changes the gas and so perhaps the path, so the call runs until its list stops growing.
-import type { Address, Hash, Hex } from '../../chain/hex.js';
+import { type Address, type Hash, type Hex, toQuantity } from '../../chain/hex.js';
 import { reaches } from '../../chain/rules/forks.js';
 import type { Call } from '../call-params.js';
 import { delegateIn } from '../call-target.js';
@@ -8,7 +8,6 @@ import { applyOverrides, type Trial } from '../jobs.js';
 import type { Session } from '../session.js';
 import { hasSucceeded } from '../transaction.js';
 import { authoritiesOf, type Footprint, footprintOf } from './footprint.js';
-import { quantity } from './reply.js';
 
 type AccessList = NonNullable<Call['accessList']>;
 
@@ -56,7 +55,7 @@ export function createAccessList(session: Session, trial: Trial): AccessListResu
     const longer = merged([...accessList, ...entriesOf(session, footprint, warm)]);
     if (sizeOf(longer) === sizeOf(accessList)) {
       const failure = hasSucceeded(receipt) ? {} : { error: describeFailure(session, receipt.status) };
-      return { accessList, gasUsed: quantity(receipt.gasUsed), ...failure };
+      return { accessList, gasUsed: toQuantity(receipt.gasUsed), ...failure };
     }
     accessList = longer;
     session.tick();

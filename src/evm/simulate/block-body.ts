@@ -1,7 +1,7 @@
 // A simulated block's transactions, receipts and withdrawals, and the fields of its header that commit to them.
 import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
-import { asBuffer, type Hash, type Hex, keccak, toBytes, toHex } from '../../chain/hex.js';
+import { asBuffer, type Hash, type Hex, keccak, toBytes, toHex, toQuantity } from '../../chain/hex.js';
 import type { Rules } from '../../chain/rules/fork-rules.js';
 import { decodeTransaction, encodeTransaction } from '../../chain/transaction.js';
 import { listRoot } from '../../trie/list-root.js';
@@ -9,7 +9,6 @@ import { lesser } from '../bigints.js';
 import type { Log } from '../transaction.js';
 import type { Withdrawal } from './block-overrides.js';
 import type { PlannedCall } from './block-plan.js';
-import { quantity } from './reply.js';
 
 const BLOOM_BYTES = 256;
 
@@ -104,10 +103,10 @@ export class BlockBody {
       ...(this.#rules.header.withdrawalsRoot && {
         withdrawalsRoot: listRoot(withdrawals.map(encode)),
         withdrawals: withdrawals.map(({ index, validatorIndex, address, amount }) => ({
-          index: quantity(index),
-          validatorIndex: quantity(validatorIndex),
+          index: toQuantity(index),
+          validatorIndex: toQuantity(validatorIndex),
           address,
-          amount: quantity(amount),
+          amount: toQuantity(amount),
         })),
       }),
     };
@@ -118,10 +117,10 @@ export class BlockBody {
     return {
       ...decodeTransaction(encoded)?.fields,
       from,
-      gasPrice: quantity(lesser(feeCap, BigInt(baseFeePerGas) + tip)),
+      gasPrice: toQuantity(lesser(feeCap, BigInt(baseFeePerGas) + tip)),
       blockNumber: number,
       blockTimestamp: timestamp,
-      transactionIndex: quantity(index),
+      transactionIndex: toQuantity(index),
     };
   }
 }

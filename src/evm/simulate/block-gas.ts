@@ -2,7 +2,7 @@ import type { Rules } from '../../chain/rules/fork-rules.js';
 import { reaches } from '../../chain/rules/forks.js';
 import { greater, lesser } from '../bigints.js';
 import type { Receipt } from '../transaction.js';
-import { invalid, MAX_TRANSACTION_GAS } from '../validity.js';
+import { assertWithinCap, invalid, MAX_TRANSACTION_GAS } from '../validity.js';
 
 /** What the calls of a simulated block have taken of its gas. From Amsterdam on, state and execution each have it all. */
 export class BlockGas {
@@ -29,9 +29,9 @@ export class BlockGas {
   grant(asked: bigint | undefined): bigint {
     const isExecutionAmple = this.#isCapped && this.#limit - this.#execution >= MAX_TRANSACTION_GAS;
     const left = this.#limit - (this.#isSplit && isExecutionAmple ? this.#state : this.used);
-    const cap = this.#isCapped && !this.#isSplit ? MAX_TRANSACTION_GAS : undefined;
-    if (asked === undefined) return lesser(left, cap ?? left);
-    if (cap && asked > cap) throw invalid(`transaction gas limit too high (cap: ${cap}, tx: ${asked})`);
+    const hasCap = this.#isCapped && !this.#isSplit;
+    if (asked === undefined) return hasCap ? lesser(left, MAX_TRANSACTION_GAS) : left;
+    if (hasCap) assertWithinCap(asked);
     if (asked > left) throw invalid(`block gas limit reached: remaining: ${left}, required: ${asked}`);
     return asked;
   }

@@ -2,12 +2,11 @@
 import * as z from 'zod';
 import { InputError, RefusedError } from '../../chain/errors.js';
 import type { HeaderFields } from '../../chain/header.js';
-import { ZERO_HASH } from '../../chain/hex.js';
+import { toQuantity, ZERO_HASH } from '../../chain/hex.js';
 import { type BlockRules, type RuleSources, rulesOf } from '../../chain/rules/fork-rules.js';
 import { hashSchema, listOf, quantitySchema, wordSchema } from '../../chain/schemas.js';
 import { address, optional, uint64 } from '../call-params.js';
 import { assertKnown } from '../run.js';
-import { quantity } from './reply.js';
 
 const FIELDS = {
   number: optional(uint64),
@@ -39,15 +38,15 @@ export function overrideHeader(header: HeaderFields, overrides: BlockOverrides):
     throw new InputError('bad_input', 'This block has a difficulty in place of prevRandao. Override `difficulty`.');
   return {
     ...header,
-    ...(number !== undefined && { number: quantity(number) }),
-    ...(time !== undefined && { timestamp: quantity(time) }),
-    ...(gasLimit !== undefined && { gasLimit: quantity(gasLimit) }),
+    ...(number !== undefined && { number: toQuantity(number) }),
+    ...(time !== undefined && { timestamp: toQuantity(time) }),
+    ...(gasLimit !== undefined && { gasLimit: toQuantity(gasLimit) }),
     ...(feeRecipient && { miner: feeRecipient }),
     ...(prevRandao && { mixHash: prevRandao }),
-    ...(difficulty !== undefined && !isMerged && { difficulty: quantity(difficulty) }),
+    ...(difficulty !== undefined && !isMerged && { difficulty: toQuantity(difficulty) }),
     // Opcode 0x44 gives mixHash where the difficulty is zero.
     ...(difficulty === 0n && !isMerged && { mixHash: ZERO_HASH }),
-    ...(baseFeePerGas !== undefined && header.baseFeePerGas && { baseFeePerGas: quantity(baseFeePerGas) }),
+    ...(baseFeePerGas !== undefined && header.baseFeePerGas && { baseFeePerGas: toQuantity(baseFeePerGas) }),
   };
 }
 

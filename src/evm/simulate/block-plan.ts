@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { RefusedError } from '../../chain/errors.js';
 import type { HeaderFields } from '../../chain/header.js';
-import { ZERO_HASH } from '../../chain/hex.js';
+import { toQuantity, ZERO_HASH } from '../../chain/hex.js';
 import type { BlockRules, RuleSources } from '../../chain/rules/fork-rules.js';
 import { descriptionOf } from '../../chain/rules/schedule.js';
 import { listOf, parseInput } from '../../chain/schemas.js';
@@ -17,7 +17,6 @@ import {
 } from '../call-params.js';
 import { NumberedError } from '../errors.js';
 import { overrideHeader, rulesAt, simulatedBlockSchema, type Withdrawal } from './block-overrides.js';
-import { quantity } from './reply.js';
 
 const LIMITS = { blocks: 256, callsInBlock: 5000, calls: 10_000 };
 const BLOCK_SECONDS = 12n;
@@ -102,7 +101,7 @@ function headerAfter(parent: HeaderFields, { blockOverrides: given }: AskedBlock
     ...parent,
     mixHash: ZERO_HASH,
     ...(parent.parentBeaconBlockRoot && { parentBeaconBlockRoot: given?.beaconRoot ?? ZERO_HASH }),
-    ...(parent.slotNumber && { slotNumber: quantity(BigInt(parent.slotNumber) + 1n) }),
+    ...(parent.slotNumber && { slotNumber: toQuantity(BigInt(parent.slotNumber) + 1n) }),
   };
   return overrideHeader(blank, { ...given, number, time });
 }

@@ -1,5 +1,5 @@
 // geth's callTracer: the tree of a transaction's frames.
-import type { Address, Hex } from '../../chain/hex.js';
+import { type Address, type Hex, toQuantity } from '../../chain/hex.js';
 import { reaches } from '../../chain/rules/forks.js';
 import { Status } from '../engine/codes.js';
 import { revertReason } from '../errors.js';
@@ -8,7 +8,7 @@ import { applyOverrides, type Trial } from '../jobs.js';
 import type { Session, Tracer } from '../session.js';
 import { type Log, transact } from '../transaction.js';
 import { kindName, LogFeed } from './frames.js';
-import { quantity, ReplyBudget } from './reply.js';
+import { ReplyBudget } from './reply.js';
 
 export interface CallTracerConfig {
   onlyTopCall?: boolean;
@@ -76,13 +76,13 @@ class CallTracer implements Tracer {
     const gas = total - reservoir;
     const isShown = !this.config.onlyTopCall || this.#open.length === 0;
     const frame: CallFrame | undefined = isShown
-      ? { type, from, to, gas: quantity(gas), gasUsed: '0x0', input }
+      ? { type, from, to, gas: toQuantity(gas), gasUsed: '0x0', input }
       : undefined;
     this.#open.push({ frame, gas, reservoir, logsBefore: this.#logCount, isSelfDestruct });
     if (!frame) return;
     this.#budget.take(input.length);
-    if (type !== 'STATICCALL') frame.value = quantity(value);
-    if (this.#hasStateGas) frame.stateGasReservoir = quantity(reservoir);
+    if (type !== 'STATICCALL') frame.value = toQuantity(value);
+    if (this.#hasStateGas) frame.stateGasReservoir = toQuantity(reservoir);
     this.top ??= frame;
   }
 
@@ -125,22 +125,22 @@ class CallTracer implements Tracer {
     const { runtime } = this.session.engine;
     const [reservoirLeft, spilled] = isSelfDestruct ? [0n, 0n] : [runtime.reservoirLeft(), runtime.spilledGas()];
     const used = gas - (totalLeft - reservoirLeft);
-    frame.gasUsed = quantity(used);
+    frame.gasUsed = toQuantity(used);
     if (!this.#hasStateGas) return;
     const stateGas = spilled + reservoir - reservoirLeft;
-    frame.regularGasUsed = quantity(used - spilled);
-    frame.stateGasUsed = stateGas < 0n ? `-${quantity(-stateGas)}` : quantity(stateGas);
+    frame.regularGasUsed = toQuantity(used - spilled);
+    frame.stateGasUsed = stateGas < 0n ? `-${toQuantity(-stateGas)}` : toQuantity(stateGas);
   }
 
   #collectLogs(): void {
     if (!this.config.withLog) return;
     const frame = this.#open.at(-1)?.frame;
     for (const log of this.#feed.take()) {
-      const index = quantity(this.#logCount++);
+      const index = toQuantity(this.#logCount++);
       if (!frame) continue;
       this.#budget.takeLog(log);
       frame.logs ??= [];
-      frame.logs.push({ ...log, index, position: quantity(frame.calls?.length ?? 0) });
+      frame.logs.push({ ...log, index, position: toQuantity(frame.calls?.length ?? 0) });
     }
   }
 }
@@ -151,16 +151,23 @@ export function traceCalls(session: Session, { config, ...trial }: Trial & { con
   const tracer = new CallTracer(session, config);
   session.tracer = tracer;
   const receipt = transact(session, trial.call, {});
-  const whole = { gas: quantity(gas), gasUsed: quantity(receipt.gasUsed) };
+  const whole = { gas: toQuantity(gas), gasUsed: toQuantity(receipt.gasUsed) };
   // A transaction may run out of gas before its first frame.
-  const top: CallFrame = { type: to ? 'CALL' : 'CREATE', from, value: quantity(value), input, ...tracer.top, ...whole };
+  const top: CallFrame = {
+    type: to ? 'CALL' : 'CREATE',
+    from,
+    value: toQuantity(value),
+    input,
+    ...tracer.top,
+    ...whole,
+  };
   if (!tracer.top) tracer.conclude(Object.assign(top, { to }), receipt.status, receipt.output);
   if (!reaches(session.rules.fork, 'amsterdam')) return top;
   return {
     stateGasReservoir: '0x0',
     ...top,
-    regularGasUsed: quantity(receipt.executionGas),
-    stateGasUsed: quantity(receipt.stateGas),
-    gasRefund: quantity(receipt.refund),
+    regularGasUsed: toQuantity(receipt.executionGas),
+    stateGasUsed: toQuantity(receipt.stateGas),
+    gasRefund: toQuantity(receipt.refund),
   };
 }

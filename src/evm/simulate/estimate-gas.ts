@@ -1,5 +1,7 @@
 // eth_estimateGas. It tries the limits that geth tries, and gives only one under which the call has succeeded.
+
 import { hasCode, InputError, RefusedError } from '../../chain/errors.js';
+import { toQuantity } from '../../chain/hex.js';
 import { lesser } from '../bigints.js';
 import { type Call, GAS_CAP } from '../call-params.js';
 import { Status } from '../engine/codes.js';
@@ -8,7 +10,6 @@ import { applyOverrides, type Output, type Trial } from '../jobs.js';
 import type { Session } from '../session.js';
 import { hasSucceeded, type Receipt, transact } from '../transaction.js';
 import { BLOB_GAS, invalid, MAX_TRANSACTION_GAS } from '../validity.js';
-import { quantity } from './reply.js';
 
 const PAYMENT_GAS = 21_000n;
 const STIPEND = 2300n;
@@ -66,7 +67,7 @@ export function estimateGas(session: Session, trial: Trial): Output {
   const allowance = allowanceOf(session, call);
   const isPayment = call.data === '0x' && call.to !== undefined && session.lookUp(call.to).code === '0x';
   const payment = isPayment && allowance >= PAYMENT_GAS ? runWith(session, trial, PAYMENT_GAS) : undefined;
-  if (payment && hasSucceeded(payment)) return { reverted: false, data: quantity(payment.peakGas) };
+  if (payment && hasSucceeded(payment)) return { reverted: false, data: toQuantity(payment.peakGas) };
 
   const receipt = runWith(session, trial, allowance);
   if (!receipt || receipt.status === Status.OutOfGas)
@@ -77,5 +78,5 @@ export function estimateGas(session: Session, trial: Trial): Output {
     session.tick();
     return runWith(session, trial, gas)?.status === Status.Success;
   };
-  return { reverted: false, data: quantity(search(works, receipt, allowance)) };
+  return { reverted: false, data: toQuantity(search(works, receipt, allowance)) };
 }

@@ -1,10 +1,19 @@
 // geth's prestateTracer: the accounts that a transaction uses as they were before it, or what it changes in them.
-import { type Address, EMPTY_CODE_HASH, type Hash, type Hex, keccak, toBytes, ZERO_HASH } from '../../chain/hex.js';
+import {
+  type Address,
+  EMPTY_CODE_HASH,
+  type Hash,
+  type Hex,
+  keccak,
+  toBytes,
+  toQuantity,
+  ZERO_HASH,
+} from '../../chain/hex.js';
 import type { Call } from '../call-params.js';
 import { applyOverrides, type Trial } from '../jobs.js';
 import type { Session } from '../session.js';
 import { authoritiesOf, type Footprint, footprintOf } from './footprint.js';
-import { quantity, ReplyBudget } from './reply.js';
+import { ReplyBudget } from './reply.js';
 
 export interface PrestateConfig {
   diffMode?: boolean;
@@ -62,7 +71,7 @@ const storageField = (slots: [Hash, Hash][]): ShownAccount =>
 
 function show({ balance, nonce, code = '0x', codeHash, storage }: Account): ShownAccount {
   return {
-    balance: quantity(balance),
+    balance: toQuantity(balance),
     ...(nonce > 0n && { nonce: Number(nonce) }),
     ...(code !== '0x' && { code }),
     ...(codeHash !== EMPTY_CODE_HASH && { codeHash }),
@@ -76,7 +85,7 @@ function difference(before: Account, after: Account): { pre: ShownAccount; post:
   const changedIn = ({ storage }: Account) => storage.filter(hasChanged).filter(([, value]) => value !== ZERO_HASH);
   const codeHash = isEmpty(after) ? ZERO_HASH : after.codeHash;
   const post = {
-    ...(after.balance !== before.balance && { balance: quantity(after.balance) }),
+    ...(after.balance !== before.balance && { balance: toQuantity(after.balance) }),
     ...(after.nonce !== before.nonce && { nonce: Number(after.nonce) }),
     ...(after.code !== before.code && { code: after.code }),
     ...(codeHash !== before.codeHash && { codeHash }),

@@ -1,12 +1,9 @@
 import { InputError } from '../../chain/errors.js';
-import type { Hex } from '../../chain/hex.js';
 import type { Log } from '../transaction.js';
 
 const MAX_REPLY_MIB = 16;
 /** About what the names and the short fields of a frame, a log or an account take as JSON. */
 const ITEM_BYTES = 300;
-
-export const quantity = (value: bigint | number): Hex => `0x${value.toString(16)}`;
 
 /** Gas does not bound a reply: for 100 gas, a call puts megabytes of its memory into a trace once more. */
 export class ReplyBudget {

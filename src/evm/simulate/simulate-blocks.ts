@@ -1,7 +1,7 @@
 // eth_simulateV1: blocks of calls, each on the state that the one before has left.
 import { hasCode } from '../../chain/errors.js';
 import type { HeaderFields } from '../../chain/header.js';
-import { type Address, type Hex, NO_UNCLES } from '../../chain/hex.js';
+import { type Address, type Hex, NO_UNCLES, toQuantity } from '../../chain/hex.js';
 import type { Rules } from '../../chain/rules/fork-rules.js';
 import { lesser } from '../bigints.js';
 import { GAS_CAP } from '../call-params.js';
@@ -16,7 +16,7 @@ import { BlockBody } from './block-body.js';
 import { nextBaseFee, nextExcessBlobGas } from './block-fees.js';
 import { BlockGas } from './block-gas.js';
 import type { Plan, PlannedBlock, PlannedCall } from './block-plan.js';
-import { quantity, ReplyBudget } from './reply.js';
+import { ReplyBudget } from './reply.js';
 import { SystemContracts } from './system-contracts.js';
 import { TransferLogs } from './transfer-logs.js';
 
@@ -75,8 +75,8 @@ class Simulation {
 
     const blobs = block.calls.reduce((sum, { blobHashes = [] }) => sum + blobHashes.length, 0);
     const used = {
-      gasUsed: quantity(open.gas.used),
-      ...(header.blobGasUsed && { blobGasUsed: quantity(BLOB_GAS * BigInt(blobs)) }),
+      gasUsed: toQuantity(open.gas.used),
+      ...(header.blobGasUsed && { blobGasUsed: toQuantity(BLOB_GAS * BigInt(blobs)) }),
     };
     const { number, timestamp, miner, difficulty, mixHash, gasLimit, baseFeePerGas } = header;
     const { parentBeaconBlockRoot, slotNumber, excessBlobGas } = header;
@@ -104,8 +104,8 @@ class Simulation {
     if (!this.#isExcessKnown) rules.blobFraction = undefined;
     rules.header = {
       ...rules.header,
-      ...(rules.header.baseFeePerGas && { baseFeePerGas: quantity(baseFee) }),
-      ...(rules.header.excessBlobGas && { excessBlobGas: quantity(excess ?? 1n) }),
+      ...(rules.header.baseFeePerGas && { baseFeePerGas: toQuantity(baseFee) }),
+      ...(rules.header.excessBlobGas && { excessBlobGas: toQuantity(excess ?? 1n) }),
     };
     this.#step();
     session.setBlock(rules);
@@ -155,15 +155,15 @@ class Simulation {
       blockNumber: header.number,
       blockTimestamp: header.timestamp,
       ...(transactionHash && { transactionHash }),
-      transactionIndex: quantity(index),
+      transactionIndex: toQuantity(index),
     };
     const returnData: Hex = succeeded ? receipt.output : '0x';
     return {
       returnData,
-      logs: logs.map((log) => ({ ...log, ...place, logIndex: quantity(block.logCount++), removed: false })),
-      gasUsed: quantity(receipt.gasUsed),
-      maxUsedGas: quantity(receipt.peakGas),
-      status: quantity(Number(succeeded)),
+      logs: logs.map((log) => ({ ...log, ...place, logIndex: toQuantity(block.logCount++), removed: false })),
+      gasUsed: toQuantity(receipt.gasUsed),
+      maxUsedGas: toQuantity(receipt.peakGas),
+      status: toQuantity(Number(succeeded)),
       ...(!succeeded && { error: failureOf(session, receipt, call.gas < granted) }),
     };
   }

@@ -1,7 +1,7 @@
 import pRetry from 'p-retry';
 import * as z from 'zod';
 import { UnreachableError } from '../../chain/errors.js';
-import type { Hash, Hex } from '../../chain/hex.js';
+import { type Hash, toQuantity } from '../../chain/hex.js';
 import { countSchema, hashSchema, parseOr, quantitySchema } from '../../chain/schemas.js';
 import { redact } from '../../chain/secrets.js';
 
@@ -32,8 +32,6 @@ export class RpcError extends UnreachableError {
 export function nodeText(said: string, most = 300): string {
   return redact(said).replace(/\s+/g, ' ').trim().slice(0, most);
 }
-
-export const toQuantity = (value: number | bigint): Hex => `0x${value.toString(16)}`;
 
 /** A quantity that fits a number, such as a height or a time. */
 export const smallQuantitySchema: z.ZodType<number, string> = quantitySchema.transform(Number).pipe(countSchema);

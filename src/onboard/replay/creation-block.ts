@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { messageOf, UnreachableError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
-import { type Address, DELEGATION_PREFIX, EMPTY_CODE_HASH, EMPTY_ROOT } from '../../chain/hex.js';
+import { type Address, DELEGATION_PREFIX, EMPTY_CODE_HASH, EMPTY_ROOT, toQuantity } from '../../chain/hex.js';
 import { addressSchema, bytesSchema, quantitySchema } from '../../chain/schemas.js';
 import { unlessRefused } from '../../net/gate/retry.js';
 import { headerFromBlock } from '../../net/rpc/block-header.js';
-import { parseReply, type Rpc, toQuantity } from '../../net/rpc/rpc.js';
+import { parseReply, type Rpc } from '../../net/rpc/rpc.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
 import { requestAccount, requestLeaf } from '../../proofs/request-proof.js';
 import { openPortal } from '../../sources/portal/client.js';

@@ -3,18 +3,10 @@ import * as z from 'zod';
 import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
 import { type ErrorCode, UnreachableError } from '../../chain/errors.js';
-import { type Address, EMPTY_ROOT, toWord, ZERO_HASH } from '../../chain/hex.js';
+import { type Address, EMPTY_ROOT, toQuantity, toWord, ZERO_HASH } from '../../chain/hex.js';
 import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../../chain/rules/system-accounts.js';
 import { bytesSchema, hashSchema, quantitySchema } from '../../chain/schemas.js';
-import {
-  isTooBig,
-  isUnseen,
-  parseReply,
-  type Rpc,
-  RpcError,
-  smallQuantitySchema,
-  toQuantity,
-} from '../../net/rpc/rpc.js';
+import { isTooBig, isUnseen, parseReply, type Rpc, RpcError, smallQuantitySchema } from '../../net/rpc/rpc.js';
 import { accountsInDoubt, netChanges } from './net-changes.js';
 import { PRESTATE_DIFF, parseBlockTrace } from './prestate.js';
 
