@@ -93,3 +93,5 @@ export function blockBytes(block: BlockState): number {
   const lists = block.storage.length + block.balances.length + block.nonces.length + block.deleted.length;
   return 1024 + lists + block.unobserved.length + code;
 }
+
+export const batchBytes = (blocks: BlockState[]): number => blocks.reduce((sum, block) => sum + blockBytes(block), 0);

@@ -2,6 +2,7 @@
 import { describeChain } from '../chain/chains.js';
 import { RefusedError } from '../chain/errors.js';
 import type { BlockRules } from '../chain/rules/fork-rules.js';
+import { taskScope } from '../chain/scope.js';
 import { type Attempt, attempt, type Outcome } from './attempt.js';
 import { threadEngine } from './engine/thread-engine.js';
 import type { Job, JobName, ResultOf } from './jobs.js';
@@ -72,12 +73,9 @@ async function keepRunning(
   { signal, timeoutMs = CALL_TIMEOUT_MS }: RunOptions,
 ): Promise<Outcome> {
   const caller = signal?.();
-  const ended = new AbortController();
-  const leave = (): void => ended.abort(caller?.reason);
+  const ended = taskScope(caller);
   const late = `The call was stopped after ${timeoutMs / 1000} s. Split it into smaller calls.`;
-  caller?.throwIfAborted();
-  const timer = setTimeout(() => ended.abort(new RefusedError('call_timeout', late)), timeoutMs);
-  caller?.addEventListener('abort', leave);
+  const timer = setTimeout(() => ended.end(new RefusedError('call_timeout', late)), timeoutMs);
   const stopped = new Promise<never>((_, reject) =>
     ended.signal.addEventListener('abort', () => reject(ended.signal.reason)),
   );
@@ -95,6 +93,6 @@ async function keepRunning(
     return await Promise.race([stopped, work()]);
   } finally {
     clearTimeout(timer);
-    caller?.removeEventListener('abort', leave);
+    ended.release();
   }
 }

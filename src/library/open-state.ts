@@ -1,9 +1,9 @@
-import { setMaxListeners } from 'node:events';
 import type { EIP1193RequestFn, Transport } from 'viem';
 import { InputError, RefusedError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
 import { type Hash, parseAddress, parseHash, quote, toWord } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
+import { abortScope } from '../chain/scope.js';
 import { checkpointStore } from '../checkpoint/read/checkpoint-store.js';
 import { type CallRequest, callManyOn, callOn } from '../evm/direct-call.js';
 import type { CallResult } from '../evm/jobs.js';
@@ -53,6 +53,8 @@ export interface State extends Closable {
   changes(to: State): ReturnType<typeof changesBetween>;
 }
 
+type Request = (call: { method: string; params?: unknown }) => Promise<unknown>;
+
 /** Gives each state's view, or throws if it has been closed. */
 const viewsOf = new WeakMap<State, () => StateView>();
 
@@ -62,18 +64,18 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
   const fork = options.fork === undefined ? undefined : parseFork(options.fork);
   const { provider, close } = await openNamed(target, options, { expectedHash, fork, upstream: options.upstream });
   const proven = provider.latest().view;
-  const closed = new AbortController();
-  setMaxListeners(0, closed.signal);
+  const closed = abortScope();
+  const running = { signal: () => closed.signal };
   const view = (): StateView => {
     closed.signal.throwIfAborted();
     return proven;
   };
-  const request = async ({ method, params }: { method: string; params?: unknown }): Promise<unknown> => {
+  const request: Request = async ({ method, params }) => {
     try {
       view();
       // As over a socket, so that fields which viem leaves undefined are absent.
       return await callMethod(
-        new RequestScope(provider, () => closed.signal),
+        new RequestScope(provider, running.signal),
         method,
         JSON.parse(JSON.stringify(params ?? [])),
       );
@@ -83,7 +85,6 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
     }
   };
 
-  const running = { signal: () => closed.signal };
   const { snapshotId, chainId, header, accounts } = proven;
   const state: State = {
     snapshotId,
@@ -105,7 +106,7 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
     },
     ...closable(async () => {
       if (closed.signal.aborted) return;
-      closed.abort(new RefusedError('closed', 'This state has been closed. Open it again.'));
+      closed.end(new RefusedError('closed', 'This state has been closed. Open it again.'));
       await close();
     }),
   };
@@ -114,7 +115,7 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
 }
 
 /** viem's `custom` transport, which is loaded only for the first request, since that takes longer than opening a state. */
-function transportOf(request: (call: { method: string; params?: unknown }) => Promise<unknown>): Transport {
+function transportOf(request: Request): Transport {
   const names = { key: 'evm-state', name: 'evm-state', retryCount: 0 };
   return (settings) => {
     let real: Promise<ReturnType<Transport>> | undefined;

@@ -1,5 +1,5 @@
-import { setMaxListeners } from 'node:events';
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import { abortScope, type Scope } from '../chain/scope.js';
 import type { StateProvider } from '../state/provider.js';
 import { answer, type Observer } from './json-rpc.js';
 import { RequestScope } from './methods.js';
@@ -42,14 +42,13 @@ function send(response: ServerResponse, status: number, json: readonly (string |
 
 /** Gives a signal that is aborted when the caller has gone. It is made on first use. */
 function departure(response: ServerResponse): () => AbortSignal {
-  let signal: AbortSignal | undefined;
+  let gone: Scope | undefined;
   return () => {
-    if (signal) return signal;
-    const gone = new AbortController();
-    if (response.closed) gone.abort();
-    else response.once('close', () => gone.abort());
-    signal = gone.signal;
-    setMaxListeners(0, signal);
-    return signal;
+    if (!gone) {
+      gone = abortScope();
+      if (response.closed) gone.end();
+      else response.once('close', gone.end);
+    }
+    return gone.signal;
   };
 }

@@ -1,35 +1,29 @@
+import { EventEmitter } from 'node:events';
+
 /**
  * Bytes fetched and not yet taken by the runner. It never makes anyone wait: a reader asks whether it is full, and
- * must go on regardless when its consumer has nothing else to take.
+ * must go on regardless when its consumer has nothing else to take. It emits `room` when it is no longer full.
  */
-export class Budget {
-  #held = 0;
-  readonly #watchers = new Set<() => void>();
+export class Budget extends EventEmitter<{ room: [] }> {
+  held = 0;
 
-  constructor(readonly limit: number) {}
-
-  get held(): number {
-    return this.#held;
+  constructor(readonly limit: number) {
+    super();
+    this.setMaxListeners(0);
   }
 
   get isFull(): boolean {
-    return this.#held >= this.limit;
+    return this.held >= this.limit;
   }
 
   hold(bytes: number): void {
-    this.#held += bytes;
+    this.held += bytes;
   }
 
   release(bytes: number): void {
     const wasFull = this.isFull;
-    this.#held -= bytes;
-    if (wasFull && !this.isFull) for (const watcher of this.#watchers) watcher();
-  }
-
-  /** Calls `onRoom` whenever a full budget has room again, until the returned function is called. */
-  watch(onRoom: () => void): () => void {
-    this.#watchers.add(onRoom);
-    return () => this.#watchers.delete(onRoom);
+    this.held -= bytes;
+    if (wasFull && !this.isFull) this.emit('room');
   }
 }
 

@@ -1,5 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring';
 import { InputError, messageOf, UnreachableError } from '../../chain/errors.js';
+import { taskScope } from '../../chain/scope.js';
 import { describeEndpoint, keepSecret } from '../../chain/secrets.js';
 import { nodeText } from '../rpc/rpc.js';
 import { Setback } from './retry.js';
@@ -44,13 +45,8 @@ export function openHttp(urlText: string, protocol: Protocol) {
 
   /** Resolves with a reply of any status, or rejects with a Setback. The caller holds a pass from the gate. */
   const send = async ({ path, body, headers, timeoutMs, signal }: HttpRequest): Promise<HttpReply> => {
-    signal.throwIfAborted();
-    const exchange = new AbortController();
-    const close = () => {
-      signal.removeEventListener('abort', close);
-      exchange.abort();
-    };
-    signal.addEventListener('abort', close);
+    const exchange = taskScope(signal);
+    const close = exchange.end;
 
     async function inTime<T>(step: Promise<T>): Promise<T> {
       const timer = setTimeout(close, timeoutMs);
@@ -70,18 +66,18 @@ export function openHttp(urlText: string, protocol: Protocol) {
 
     async function* chunksOf(response: Response): AsyncIterable<Uint8Array> {
       const reader = response.body?.getReader();
-      while (reader) {
-        const { done, value } = await inTime(reader.read());
-        if (done) break;
-        let wanted = false;
-        try {
+      let isWhole = false;
+      try {
+        while (reader) {
+          const { done, value } = await inTime(reader.read());
+          if (done) break;
           yield value;
-          wanted = true;
-        } finally {
-          if (!wanted) close();
         }
+        isWhole = true;
+      } finally {
+        if (isWhole) exchange.release();
+        else close();
       }
-      signal.removeEventListener('abort', close);
     }
 
     const target = new URL(url);

@@ -71,7 +71,7 @@ export async function* inOrder<T>(
     wake();
   }
 
-  const unwatch = budget.watch(wake);
+  budget.on('room', wake);
   void list();
   try {
     for (;;) {
@@ -87,7 +87,7 @@ export async function* inOrder<T>(
     }
   } finally {
     closed = true;
-    unwatch();
+    budget.off('room', wake);
     wake();
     budget.release(lanes.flatMap((lane) => lane.items).reduce((sum, { bytes }) => sum + bytes, 0));
   }

@@ -51,6 +51,24 @@ export function patienceOf(request: { stopBlock?: number }): number {
   return request.stopBlock === undefined ? Number.POSITIVE_INFINITY : DEFAULT_PATIENCE_MS;
 }
 
+/**
+ * One more stretch of a stream. An attempt has succeeded once it brings an item, so that patience is spent only on
+ * getting nowhere. A Setback after that just ends the stretch.
+ */
+export async function* untilSetback<T>(retrying: Retrying, open: (attempt: number) => AsyncGenerator<T>) {
+  const { first, rest } = await retrying(async (attempt) => {
+    const rest = open(attempt);
+    return { first: await rest.next(), rest };
+  });
+  if (first.done) return;
+  yield first.value;
+  try {
+    yield* rest;
+  } catch (error) {
+    if (!(error instanceof Setback)) throw error;
+  }
+}
+
 export function retrier(gate: Gate, options: RetryOptions): Retrying {
   const { signal, patienceMs = DEFAULT_PATIENCE_MS, progress = SILENT } = options;
   let notedAt = Number.NEGATIVE_INFINITY;

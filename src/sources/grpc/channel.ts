@@ -5,6 +5,7 @@ import type { Transport } from '@connectrpc/connect';
 import type { Compression } from '@connectrpc/connect/protocol';
 import { compressionGzip, createGrpcTransport, Http2SessionManager } from '@connectrpc/connect-node';
 import { asBuffer } from '../../chain/hex.js';
+import { taskScope } from '../../chain/scope.js';
 import { MAX_BLOCK_BYTES } from '../../mapper/host.js';
 import { isConfidential } from '../../net/gate/http.js';
 import type { GrpcOptions } from './options.js';
@@ -52,15 +53,9 @@ export function openChannel(options: GrpcOptions, signal: AbortSignal): Channel 
     readMaxBytes: MAX_BLOCK_BYTES,
     binaryOptions: { readUnknownFields: false },
   });
-  const closed = new AbortController();
-  const close = (): void => {
-    signal.removeEventListener('abort', close);
-    closed.abort();
-    sessionManager.abort();
-  };
-  signal.addEventListener('abort', close);
-  if (signal.aborted) close();
-  return { transport, call: { headers: credentialHeaders(options), signal: closed.signal }, close };
+  const open = taskScope(signal);
+  open.signal.addEventListener('abort', () => sessionManager.abort());
+  return { transport, call: { headers: credentialHeaders(options), signal: open.signal }, close: open.end };
 }
 
 function credentialHeaders({ url, apiKey, token }: GrpcOptions): Record<string, string> {

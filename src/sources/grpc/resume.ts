@@ -1,12 +1,12 @@
 import { ConnectError } from '@connectrpc/connect';
-import { type BlockState, blockBytes } from '../../chain/block-state.js';
+import { type BlockState, batchBytes } from '../../chain/block-state.js';
 import { abortScope } from '../../chain/scope.js';
 import { keepSecret } from '../../chain/secrets.js';
 import { Budget } from '../../net/gate/budget.js';
 import { gateFor } from '../../net/gate/gate.js';
 import { isConfidential } from '../../net/gate/http.js';
 import { inOrder } from '../../net/gate/in-order.js';
-import { DEFAULT_PATIENCE_MS, retrier, Setback } from '../../net/gate/retry.js';
+import { DEFAULT_PATIENCE_MS, retrier, untilSetback } from '../../net/gate/retry.js';
 import type { BlockRequest } from '../source.js';
 import { attempt, type Protocol } from './attempt.js';
 import { endedEarly, Interruption, judge } from './failure.js';
@@ -22,7 +22,7 @@ const MESSAGE_BYTES = 8192;
  */
 const AHEAD_BYTES = 2 * 2 ** 20;
 
-const bytesOf = (blocks: BlockState[]): number => blocks.reduce((sum, block) => sum + blockBytes(block), MESSAGE_BYTES);
+const bytesOf = (blocks: BlockState[]): number => MESSAGE_BYTES + batchBytes(blocks);
 
 /** The requested blocks, over as many connections as it takes. */
 export async function* resumingBlocks(
@@ -58,38 +58,25 @@ async function* batches(request: BlockRequest, options: GrpcOptions, protocol: P
   let next = request.startBlock;
   let earlyEnds = 0;
 
-  const verdictOn = (error: unknown): unknown => {
-    if (signal.aborted) return signal.reason;
-    if (!(error instanceof ConnectError || error instanceof Interruption)) return error;
-    const isEarlyEnd = stopBlock !== undefined && error instanceof Interruption && error.kind === 'ended';
-    if (isEarlyEnd && ++earlyEnds > EARLY_ENDS) return endedEarly(options.url, next);
-    return judge(error, options.url, gate.state.hasAnswered, next);
-  };
-
-  async function connect(): Promise<{ first: BlockState[]; rest: AsyncIterable<BlockState[]> }> {
-    const rest = attempt({ ...request, startBlock: next }, options, protocol);
+  async function* connect(): AsyncGenerator<BlockState[]> {
     try {
-      return { first: (await rest.next()).value, rest };
+      for await (const blocks of attempt({ ...request, startBlock: next }, options, protocol)) {
+        earlyEnds = 0;
+        for (const { number } of blocks) next = Math.max(next, number + 1);
+        yield blocks;
+      }
     } catch (error) {
-      throw verdictOn(error);
+      signal.throwIfAborted();
+      if (!(error instanceof ConnectError || error instanceof Interruption)) throw error;
+      const isEarlyEnd = stopBlock !== undefined && error instanceof Interruption && error.kind === 'ended';
+      if (isEarlyEnd && ++earlyEnds > EARLY_ENDS) throw endedEarly(options.url, next);
+      throw judge(error, options.url, gate.state.hasAnswered, next);
     }
   }
 
   while (stopBlock === undefined || next < stopBlock) {
     const isFollowing = stopBlock === undefined && next > request.startBlock;
     const patienceMs = isFollowing ? Number.POSITIVE_INFINITY : outageMs;
-    const { first, rest } = await retrier(gate, { signal, progress, patienceMs })(connect);
-    earlyEnds = 0;
-    const advance = (blocks: BlockState[]): BlockState[] => {
-      for (const { number } of blocks) next = Math.max(next, number + 1);
-      return blocks;
-    };
-    try {
-      yield advance(first);
-      for await (const blocks of rest) yield advance(blocks);
-    } catch (error) {
-      const verdict = verdictOn(error);
-      if (!(verdict instanceof Setback)) throw verdict;
-    }
+    yield* untilSetback(retrier(gate, { signal, progress, patienceMs }), connect);
   }
 }

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { type BlockRef, type BlockState, blockBytes } from '../../chain/block-state.js';
+import { type BlockRef, batchBytes } from '../../chain/block-state.js';
 import { type Chain, describeChain } from '../../chain/chains.js';
 import { type ErrorCode, hasCode, InputError, messageOf } from '../../chain/errors.js';
 import { toQuantity } from '../../chain/hex.js';
@@ -72,8 +72,7 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
       for (const range of ranges) yield joinStreams(groups.map((accounts) => readRange(context, accounts, range)));
     }
     const width = Math.ceil(REPLIES_AT_ONCE / groups.length);
-    const bytesOf = (batch: BlockState[]) => batch.reduce((sum, block) => sum + blockBytes(block), 0);
-    for await (const batch of inOrder(parts(), { width, bytesOf })) {
+    for await (const batch of inOrder(parts(), { width, bytesOf: batchBytes })) {
       signal.throwIfAborted();
       next += batch.length;
       yield* batch;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, UnreachableError } from '../../chain/errors.js';
-import { Setback } from '../../net/gate/retry.js';
+import { Setback, untilSetback } from '../../net/gate/retry.js';
 import type { PortalClient } from './client.js';
 import { readLines } from './lines.js';
 import type { Range } from './query.js';
@@ -43,7 +43,9 @@ export async function* readReplies<Block extends { number: number }>(
   }
 
   /** The new blocks of one reply, up to its end or its first fault. */
-  async function* readReply(): AsyncGenerator<Block[], undefined> {
+  async function* readReply(attempt: number): AsyncGenerator<Block[]> {
+    const start = next;
+    const isDue = next <= portal.head;
     const reply = await portal.stream(query(next));
     let batch: Block[] = [];
     try {
@@ -67,6 +69,9 @@ export async function* readReplies<Block extends { number: number }>(
     } finally {
       reply.close();
     }
+    if (next > start || !isDue) return;
+    if (!hasStandIn || attempt < EMPTY_REPLIES) throw noProgress('an empty reply');
+    throw new UnreachableError('gap', `The Portal lacks block ${next}, though its head is above.`);
   }
 
   function noProgress(what: string): Setback {
@@ -77,24 +82,8 @@ export async function* readReplies<Block extends { number: number }>(
   }
 
   while (next < range.stop) {
-    // An attempt has succeeded once it brings a block, so that patience is spent only on getting nowhere.
-    const { batches, first } = await portal.retrying(async (attempt) => {
-      const isDue = next <= portal.head;
-      const batches = readReply();
-      const { value: first } = await batches.next();
-      if (first || !isDue) return { batches, first };
-      if (!hasStandIn || attempt < EMPTY_REPLIES) throw noProgress('an empty reply');
-      throw new UnreachableError('gap', `The Portal lacks block ${next}, though its head is above.`);
-    });
-    if (!first) {
-      await sleep(POLL_MS, undefined, { signal });
-      continue;
-    }
-    yield first;
-    try {
-      yield* batches;
-    } catch (error) {
-      if (!(error instanceof Setback)) throw error;
-    }
+    const start = next;
+    yield* untilSetback(portal.retrying, readReply);
+    if (next === start) await sleep(POLL_MS, undefined, { signal });
   }
 }
