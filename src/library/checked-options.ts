@@ -9,7 +9,6 @@ import * as trimming from '../checkpoint/prune/prune-source.js';
 import * as pages from '../checkpoint/read/page.js';
 import * as discovering from '../events/discover.js';
 import * as importing from '../export/import-export.js';
-import type { VerifyExportOptions } from '../export/read-export.js';
 import * as verifying from '../export/verify-export.js';
 import * as clients from '../net/rpc/client.js';
 import * as capturing from '../proofs/capture.js';
@@ -19,7 +18,6 @@ import * as stores from '../store/open.js';
 import type { StoreOptions } from '../store/settings.js';
 import type { Store } from '../store/store.js';
 import * as following from '../sync/follower.js';
-import type { SyncOptions } from '../sync/options.js';
 import * as syncing from '../sync/sync.js';
 import { type Closable, closable } from './closable.js';
 import * as states from './open-state.js';
@@ -36,7 +34,7 @@ const names = <Line extends string>(...lines: Line[]): Exactly<NoInfer<Words<Lin
   list: lines.join(' ').split(' ') as Words<Line>[],
 });
 
-function known<Options>(options: Options, { list }: { list: string[] }): Options {
+function known<Options>(options: Options, { list }: { list: unknown[] }): Options {
   if (options === undefined) return options;
   const expected = `The options are ${list.join(', ')}.`;
   if (typeof options !== 'object' || options === null)
@@ -46,6 +44,18 @@ function known<Options>(options: Options, { list }: { list: string[] }): Options
   throw new InputError('unknown_option', `There is no option ${quote(unknown)}. ${expected}`);
 }
 
+/** A function that first checks the options, which are its argument number `at`. */
+function checked<Run extends (...args: never[]) => Promise<unknown>, At extends number>(
+  run: Run,
+  at: At,
+  allowed: Names<NonNullable<Parameters<Run>[At]>>,
+): Run {
+  return (async (...optionsAndOthers) => {
+    known(optionsAndOthers[at], allowed);
+    return run(...optionsAndOthers);
+  }) as Run;
+}
+
 /** Options in the place of a count would compare as no number does, and so keep nothing. */
 function count(value: number | undefined, name: string): number | undefined {
   if (value === undefined || (typeof value === 'number' && value >= 0)) return value;
@@ -53,38 +63,29 @@ function count(value: number | undefined, name: string): number | undefined {
 }
 
 const STORE: Names<StoreOptions> = names('home server database checkpointDatabase budgetBytes');
-const STATE: Names<states.OpenStateOptions> = names(...STORE.list, 'expectedHash upstream fork');
-const EXPORT: Names<VerifyExportOptions> = names('expectedHash expectedChecksum progress');
-const CAPTURE: Names<capturing.CaptureOptions> = names(
-  'accounts block expectedHash confirmRpc confirmations extras fork',
-);
-const CHECKPOINT: Names<checkpoints.CheckpointOptions> = names(
-  'bundle sources base full workDir trustProvider progress',
-);
-const SERVER: Names<servers.ServerOptions> = names(
+const EXPORT = names('expectedHash expectedChecksum progress');
+const CAPTURE = names('accounts block expectedHash confirmRpc confirmations extras fork');
+const CHECKPOINT = names('bundle sources base full workDir trustProvider progress');
+const SERVER = names(
   'checkpoints id wanted directory expectedHash',
   'port host allowHosts token leaseMs maxLagMs fork upstream',
   'runs status trouble metrics replays progress',
 );
-const SYNC: Names<SyncOptions> = names(
+const SYNC = names(
   'accounts rpc confirmRpc trustProvider extras chain cancunTime fork',
   'source endpoint parallelWorkers confirmations reorgLookback',
   'bootstrap requireSlots dropUnlisted startBlock chunkBlocks partitionBlocks',
   'signal progress onBatch onRetire',
 );
 const FOLLOW: Names<following.FollowOptions> = names(...SYNC.list, 'every keepLatest keepBlocks onStart onCheckpoint');
-const INGEST: Names<running.IngestOptions> = names(
+const INGEST = names(
   'chain accounts startBlock stopBlock source',
   'stateDir checkpointDatabase packagePath partitionBlocks adopt reorgLookback',
   'signal progress onBatch',
 );
-const BOOTSTRAP: Names<bootstrapping.BootstrapOptions> = names(...INGEST.list, 'chunkBlocks');
-const SOURCE: Names<sources.SourceOptions> = names('name endpoint rpc confirmations parallelWorkers');
+const SOURCE = names('name endpoint rpc confirmations parallelWorkers');
 const RPC: Names<clients.RpcOptions> = names('signal timeoutMs patienceMs progress background');
-const PAGE: Names<pages.PageOptions> = names('address limit cursor');
-const DISCOVER: Names<discovering.DiscoverOptions> = names(
-  'factory event child source endpoint rpc chain startBlock stopBlock signal progress',
-);
+const DISCOVER = names('factory event child source endpoint rpc chain startBlock stopBlock signal progress');
 
 /** A handle on a database. It connects on first use, and `close` ends that for its siblings too. */
 export function openStore(options?: StoreOptions): Store & Closable {
@@ -93,42 +94,22 @@ export function openStore(options?: StoreOptions): Store & Closable {
   return Object.assign(store, closable(close));
 }
 
-export const openState: typeof states.openState = async (target, options) =>
-  states.openState(target, known(options, STATE));
-
-export const verifyExport: typeof verifying.verifyExport = async (directory, options) =>
-  verifying.verifyExport(directory, known(options, EXPORT));
-
-export const importExport: typeof importing.importExport = async (store, directory, options) =>
-  importing.importExport(store, directory, known(options, EXPORT));
-
-export const captureProofs: typeof capturing.captureProofs = async (rpc, options) =>
-  capturing.captureProofs(rpc, known(options, CAPTURE));
-
-export const createCheckpoint: typeof checkpoints.createCheckpoint = async (store, options) =>
-  checkpoints.createCheckpoint(store, known(options, CHECKPOINT));
-
-export const startServer: typeof servers.startServer = async (options) => servers.startServer(known(options, SERVER));
-
-export const sync: typeof syncing.sync = async (store, options) => syncing.sync(store, known(options, SYNC));
-
 export const follow: typeof following.follow = async (store, options) =>
   following.follow(store, known(options, FOLLOW));
-
-export const ingest: typeof running.ingest = async (store, options) => running.ingest(store, known(options, INGEST));
-
-export const bootstrapReplay: typeof bootstrapping.bootstrapReplay = async (store, options) =>
-  bootstrapping.bootstrapReplay(store, known(options, BOOTSTRAP));
-
-export const openSource: typeof sources.openSource = async (options, chain) =>
-  sources.openSource(known(options, SOURCE), chain);
-
 export const openRpc: typeof clients.openRpc = (url, options) => clients.openRpc(url, known(options, RPC));
 
-export const readPage: typeof pages.readPage = async (store, pinId, options) =>
-  pages.readPage(store, pinId, known(options, PAGE));
-
-export const discover: typeof discovering.discover = async (options) => discovering.discover(known(options, DISCOVER));
+export const openState = checked(states.openState, 1, names(...STORE.list, 'expectedHash upstream fork'));
+export const verifyExport = checked(verifying.verifyExport, 1, EXPORT);
+export const importExport = checked(importing.importExport, 2, EXPORT);
+export const captureProofs = checked(capturing.captureProofs, 1, CAPTURE);
+export const createCheckpoint = checked(checkpoints.createCheckpoint, 1, CHECKPOINT);
+export const startServer = checked(servers.startServer, 0, SERVER);
+export const sync = checked(syncing.sync, 1, SYNC);
+export const ingest = checked(running.ingest, 1, INGEST);
+export const bootstrapReplay = checked(bootstrapping.bootstrapReplay, 1, names(...INGEST.list, 'chunkBlocks'));
+export const openSource = checked(sources.openSource, 0, SOURCE);
+export const readPage = checked(pages.readPage, 2, names('address limit cursor'));
+export const discover = checked(discovering.discover, 0, DISCOVER);
 
 export const pruneCheckpoints: typeof pruning.pruneCheckpoints = async (store, keepLatest, ...rest) =>
   pruning.pruneCheckpoints(store, count(keepLatest, 'keepLatest'), ...rest);
