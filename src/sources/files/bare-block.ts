@@ -5,7 +5,7 @@ import type { StoredBlock } from './dbin.js';
 const BLOCK = { number: 3, header: 5, transactions: 10 } as const;
 const GAS_USED = { header: 11, transaction: 10 } as const;
 
-/** A number field of a message. Protobuf leaves a zero out. */
+/** Protobuf leaves a zero out. */
 function numberField(message: Uint8Array, wanted: number): number {
   const reader = new BinaryReader(message);
   while (reader.pos < reader.len) {
@@ -16,7 +16,6 @@ function numberField(message: Uint8Array, wanted: number): number {
   return 0;
 }
 
-/** The header's gas less that of the transactions. */
 function missingGas(block: Uint8Array): number {
   const reader = new BinaryReader(block);
   let missing = 0;

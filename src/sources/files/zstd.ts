@@ -18,12 +18,6 @@ const FRAME_MAGIC = 0xfd2fb528;
 const SKIPPABLE_MAGIC = 0x184d2a5;
 const RUN_BLOCK = 1;
 
-interface Frame {
-  header: Buffer;
-  windowBytes: number;
-  hasChecksum: boolean;
-}
-
 let hashing: ReturnType<typeof xxhash> | undefined;
 const timed = { script: new Script('step()'), context: createContext() };
 
@@ -42,10 +36,10 @@ export async function* decompressed(
       continue;
     }
     if (magic.readUInt32LE() !== FRAME_MAGIC) throw new Error('it has an invalid zstd frame');
-    const frame = await readFrameHeader(reader, magic);
-    for await (const chunk of frameContent(reader, frame)) {
+    const { header, windowBytes, hasChecksum } = await readFrameHeader(reader, magic);
+    for await (const chunk of frameContent(reader, header, hasChecksum)) {
       total += chunk.length;
-      if (chunk.length > 0) moved += frame.windowBytes;
+      if (chunk.length > 0) moved += windowBytes;
       if (moved > FREELY_MOVED_BYTES + MOST_MOVED_PER_BYTE * total) {
         throw new Error('its zstd blocks are too small for their window, so only `zstd -d` can unpack it in time');
       }
@@ -60,7 +54,7 @@ async function skip(reader: ChunkReader, length: number): Promise<void> {
     await reader.take(Math.min(rest, MAX_ZSTD_BLOCK_BYTES));
 }
 
-async function* frameContent(reader: ChunkReader, { header, hasChecksum }: Frame): AsyncGenerator<Uint8Array> {
+async function* frameContent(reader: ChunkReader, header: Buffer, hasChecksum: boolean): AsyncGenerator<Uint8Array> {
   hashing ??= xxhash();
   const hash = (await hashing).create64();
   const ready: Uint8Array[] = [];
@@ -91,7 +85,7 @@ async function* frameContent(reader: ChunkReader, { header, hasChecksum }: Frame
   }
 }
 
-async function readFrameHeader(reader: ChunkReader, magic: Buffer): Promise<Frame> {
+async function readFrameHeader(reader: ChunkReader, magic: Buffer) {
   const descriptor = (await reader.take(1)).readUInt8();
   const isSingleSegment = (descriptor & 0x20) !== 0;
   const window = await reader.take(isSingleSegment ? 0 : 1);

@@ -52,12 +52,20 @@ export async function* attempt(
 
   try {
     const isAlive = await askEndpoint(request, options.url, protocol, channel, answerMs);
-    const first =
-      gate.state.hasAnswered || (isAlive && !protocol.greets)
-        ? ({ ms: silenceMs, kind: 'silent' } as const)
-        : ({ ms: isAlive ? 4 * answerMs : answerMs, kind: 'no_answer' } as const);
-    const watch = <T>(messages: AsyncIterable<T>) =>
-      watched(messages, { first, silenceMs, cancel: channel.close, onMessage: () => leave('clean') });
+    const later: Wait = { ms: silenceMs, kind: 'silent' };
+    const isKnown = gate.state.hasAnswered || (isAlive && !protocol.greets);
+    const first: Wait = isKnown ? later : { ms: isAlive ? 4 * answerMs : answerMs, kind: 'no_answer' };
+
+    // Only the wait for the provider counts, never the consumer's time.
+    async function* watch<T>(messages: AsyncIterable<T>): AsyncGenerator<T> {
+      const iterator = messages[Symbol.asyncIterator]();
+      for (let wait = first; ; wait = later) {
+        const result = await inTime(iterator.next(), wait, channel);
+        if (result.done) return;
+        leave('clean');
+        yield result.value;
+      }
+    }
 
     let highest = startBlock - 1;
     let advanced = performance.now();
@@ -103,35 +111,24 @@ async function askEndpoint(
   }
 }
 
-interface Watch {
-  /** The wait for the first message, and what it means when that wait runs out. */
-  first: { ms: number; kind: 'no_answer' | 'silent' };
-  silenceMs: number;
-  /** Must make the pending read fail. */
-  cancel(): void;
-  onMessage(): void;
+/** How long to wait for a message, and what it means when that runs out. */
+interface Wait {
+  ms: number;
+  kind: 'no_answer' | 'silent';
 }
 
-/** Passes messages on, and fails if one is overdue. Only the wait for the provider counts, never the consumer's time. */
-async function* watched<T>(messages: AsyncIterable<T>, watch: Watch): AsyncGenerator<T> {
-  const iterator = messages[Symbol.asyncIterator]();
-  const later = { ms: watch.silenceMs, kind: 'silent' } as const;
-  for (let limit = watch.first; ; limit = later) {
-    let overdue = false;
-    const timer = setTimeout(() => {
-      overdue = true;
-      watch.cancel();
-    }, limit.ms);
-    let result: IteratorResult<T>;
-    try {
-      result = await iterator.next();
-    } catch (error) {
-      throw overdue ? new Interruption(limit.kind, `nothing arrived for ${limit.ms / 1000} s`) : error;
-    } finally {
-      clearTimeout(timer);
-    }
-    if (result.done) return;
-    watch.onMessage();
-    yield result.value;
+/** Closes the channel if the read is overdue, which makes it fail. */
+async function inTime<T>(read: Promise<T>, { ms, kind }: Wait, channel: Channel): Promise<T> {
+  let overdue = false;
+  const timer = setTimeout(() => {
+    overdue = true;
+    channel.close();
+  }, ms);
+  try {
+    return await read;
+  } catch (error) {
+    throw overdue ? new Interruption(kind, `nothing arrived for ${ms / 1000} s`) : error;
+  } finally {
+    clearTimeout(timer);
   }
 }

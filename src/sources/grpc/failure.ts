@@ -30,7 +30,6 @@ export function isThrottled(error: unknown): boolean {
   return statusOf(error) === Code.ResourceExhausted;
 }
 
-/** A provider's text as one short line without secrets. */
 export function providerText(text: string): string {
   return nodeText(text, 400).replace(/\.$/, '');
 }

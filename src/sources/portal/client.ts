@@ -1,12 +1,11 @@
 import * as z from 'zod';
-import type { BlockRef } from '../../chain/block-state.js';
 import { UnreachableError } from '../../chain/errors.js';
 import { countSchema, hashSchema, parseOr } from '../../chain/schemas.js';
 import { keepSecret } from '../../chain/secrets.js';
 import { variable } from '../../disk/environment.js';
 import { openEndpoint } from '../../net/gate/endpoint.js';
 import { type HttpReply, isConfidential, readText } from '../../net/gate/http.js';
-import type { Retrying, RetryOptions } from '../../net/gate/retry.js';
+import type { RetryOptions } from '../../net/gate/retry.js';
 import { nodeText } from '../../net/rpc/rpc.js';
 import { PUBLIC_PORTAL } from './dataset.js';
 import { inTurn, type Quota } from './pace.js';
@@ -19,16 +18,7 @@ interface ClientOptions extends RetryOptions {
   onHead?(number: number): void;
 }
 
-export interface PortalClient {
-  origin: string;
-  /** The highest finalized block that any reply has named; -1 before one does. */
-  readonly head: number;
-  metadata(): Promise<z.output<typeof metadataSchema>>;
-  finalizedHead(): Promise<BlockRef | null>;
-  /** One attempt. The reply's status is 200, or 204 where the Portal has no block yet. */
-  stream(query: object): Promise<HttpReply>;
-  retrying: Retrying;
-}
+export type PortalClient = ReturnType<typeof openPortal>;
 
 export const PORTAL_TIMEOUT_MS = 60_000;
 const PUBLIC_QUOTA: Quota = { requests: 20, windowMs: 10_000 };
@@ -80,7 +70,7 @@ function keyHeader(origin: string): Record<string, string> {
   return key !== undefined && isConfidential(origin) ? { 'x-api-key': key } : {};
 }
 
-export function openPortal(url: string, options: ClientOptions): PortalClient {
+export function openPortal(url: string, options: ClientOptions) {
   const { signal, timeoutMs = PORTAL_TIMEOUT_MS } = options;
   const endpoint = openEndpoint(url, 'portal', options);
   const { origin, retrying } = endpoint;
@@ -111,6 +101,7 @@ export function openPortal(url: string, options: ClientOptions): PortalClient {
   return {
     origin,
     retrying,
+    /** The highest finalized block that any reply has named; -1 before one does. */
     get head() {
       return head;
     },
@@ -120,6 +111,7 @@ export function openPortal(url: string, options: ClientOptions): PortalClient {
       learnHead(block?.number);
       return block;
     },
-    stream: (query) => send('/finalized-stream', query),
+    /** One attempt. The reply's status is 200, or 204 where the Portal has no block yet. */
+    stream: (query: object) => send('/finalized-stream', query),
   };
 }

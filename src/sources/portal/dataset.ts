@@ -33,7 +33,6 @@ export function publicDatasetUrl(chain: Chain): string {
 
 export const hasPublicStateDiffs = (chain: Chain): boolean => datasetOf(chain)?.stateDiffs === true;
 
-/** The public dataset with the chain's state diffs. */
 export function defaultDatasetUrl(chain: Chain): string {
   if (datasetOf(chain)?.stateDiffs === false) throw noStateDiffs(chain);
   return publicDatasetUrl(chain);

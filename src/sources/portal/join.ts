@@ -34,7 +34,7 @@ function joinBlock(parts: BlockState[]): BlockState {
   };
 }
 
-export function portalFork(one: { number: number; hash: string }, other: { hash: string }): VerificationError {
+export function portalFork(one: BlockState, other: BlockState): VerificationError {
   return new VerificationError(
     'portal_fork',
     `The Portal gave the finalized block ${one.number} both as ${one.hash} and as ${other.hash}. ` +

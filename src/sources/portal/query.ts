@@ -24,7 +24,6 @@ export function* splitRange({ start, stop }: Range, size: number): Iterable<Rang
   for (let at = start; at < stop; at += size) yield { start: at, stop: Math.min(at + size, stop) };
 }
 
-/** The body that asks for every block of a range, with the changes to these accounts. */
 export function stateDiffQuery(accounts: readonly Address[], { start, stop }: Range, requestsHash: boolean): object {
   return {
     type: 'evm',

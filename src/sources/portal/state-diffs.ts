@@ -2,9 +2,10 @@ import * as z from 'zod';
 import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
 import { VerificationError } from '../../chain/errors.js';
-import { type Address, type Hash, type Hex, padWord, ZERO_HASH } from '../../chain/hex.js';
+import { type Address, type Hex, padWord } from '../../chain/hex.js';
 import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../../chain/rules/system-accounts.js';
 import { countSchema, hashSchema } from '../../chain/schemas.js';
+import { type AccountChanges, listChanges, noChanges } from '../rpc/net-changes.js';
 import { parsePortalReply } from './client.js';
 import { portalFork } from './join.js';
 import { type Range, stateDiffQuery } from './query.js';
@@ -70,7 +71,6 @@ export function readRange(
   });
 }
 
-/** One line of a stream as a block's net changes to the chosen accounts. */
 function parseLine(line: string, chain: Chain, accounts: ReadonlySet<string>): BlockState {
   const { header, stateDiffs } = parsePortalReply(lineSchema, line, 'block');
   const changes = netChanges(stateDiffs ?? [], accounts);
@@ -79,31 +79,20 @@ function parseLine(line: string, chain: Chain, accounts: ReadonlySet<string>): B
 }
 
 function netChanges(rows: Row[], accounts: ReadonlySet<string>): Changes {
-  const values = new Map<Address, Map<string, string>>();
-  const deleted = new Set<Address>();
+  const net = new Map<Address, AccountChanges>();
   for (const row of rows.sort((a, b) => a.transactionIndex - b.transactionIndex)) {
     const address = row.address.toLowerCase() as Address;
     if (row.kind === '=' || !accounts.has(address)) continue;
-    const own = values.get(address) ?? new Map<string, string>();
-    values.set(address, own);
-    const isSlot = row.key.startsWith('0x');
-    if (row.kind !== '-') own.set(isSlot ? padWord(row.key) : row.key, row.next as string);
-    else if (isSlot) own.set(padWord(row.key), ZERO_HASH);
-    else if (row.key === 'code') {
+    const own = net.get(address) ?? noChanges();
+    net.set(address, own);
+    const { key, kind } = row;
+    const value = kind === '-' ? undefined : (row.next as Hex);
+    if (key.startsWith('0x')) own.slots.set(padWord(key), padWord(value ?? '0x'));
+    else if (value === undefined) {
       // Only rows made from Parity-style traces remove the code, and they do so just when the account goes.
-      own.clear();
-      deleted.add(address);
-    }
+      if (key === 'code') net.set(address, noChanges(true));
+    } else if (key === 'code') own.code = value;
+    else own[key as 'balance' | 'nonce'] = BigInt(padWord(value));
   }
-
-  const changes: Changes = { storage: [], balances: [], nonces: [], codes: [], deleted: [...deleted], unobserved: [] };
-  for (const [address, own] of values) {
-    for (const [key, value] of own) {
-      if (key === 'balance') changes.balances.push({ address, balance: BigInt(padWord(value)) });
-      else if (key === 'nonce') changes.nonces.push({ address, nonce: BigInt(padWord(value)) });
-      else if (key === 'code') changes.codes.push({ address, code: value as Hex });
-      else changes.storage.push({ address, slot: key as Hash, value: padWord(value) });
-    }
-  }
-  return changes;
+  return listChanges(net).changes;
 }

@@ -9,13 +9,7 @@ interface BlockFacts {
   finalCode: ReadonlyMap<Address, Hex>;
 }
 
-interface NetChanges {
-  changes: Changes;
-  /** Slots whose writes the tracer dropped. They are not in `changes`, and must be read from the block's state. */
-  lostSlots: { address: Address; slot: Hash }[];
-}
-
-interface AccountChanges {
+export interface AccountChanges {
   deleted: boolean;
   /** Null marks a lost slot. */
   slots: Map<Hash, Hash | null>;
@@ -24,6 +18,8 @@ interface AccountChanges {
   code?: Hex;
   unobserved: number;
 }
+
+export const noChanges = (deleted = false): AccountChanges => ({ deleted, slots: new Map(), unobserved: 0 });
 
 const hasCode = (code: Hex | undefined): boolean => code !== undefined && code !== '0x';
 
@@ -39,11 +35,15 @@ export function accountsInDoubt(diffs: BlockDiffs): Address[] {
 }
 
 /** Folds a block's transaction diffs into the final value of each changed key. */
-export function netChanges(diffs: BlockDiffs, facts: BlockFacts): NetChanges {
+export function netChanges(diffs: BlockDiffs, facts: BlockFacts) {
+  return listChanges([...diffs].map(([address, history]) => [address, foldAccount(address, history, facts)]));
+}
+
+/** `lostSlots` are those whose writes the tracer dropped. They must be read from the block's state. */
+export function listChanges(accounts: Iterable<[Address, AccountChanges]>) {
   const changes: Changes = { storage: [], balances: [], nonces: [], codes: [], deleted: [], unobserved: [] };
-  const lostSlots: NetChanges['lostSlots'] = [];
-  for (const [address, history] of diffs) {
-    const { deleted, slots, balance, nonce, code, unobserved } = foldAccount(address, history, facts);
+  const lostSlots: { address: Address; slot: Hash }[] = [];
+  for (const [address, { deleted, slots, balance, nonce, code, unobserved }] of accounts) {
     if (deleted) changes.deleted.push(address);
     if (balance !== undefined) changes.balances.push({ address, balance });
     if (nonce !== undefined) changes.nonces.push({ address, nonce });
@@ -66,7 +66,7 @@ function foldAccount(address: Address, history: AccountDiff[], { cancun, finalCo
     return code;
   };
 
-  let net: AccountChanges = { deleted: false, slots: new Map(), unobserved: 0 };
+  let net = noChanges();
   for (const [index, diff] of history.entries()) {
     const { pre, post } = diff;
     if (post) {
@@ -87,7 +87,7 @@ function foldAccount(address: Address, history: AccountDiff[], { cancun, finalCo
     const indestructible = cancun && (hasCode(pre?.code) || Boolean(pre?.nonce));
     const code = codeAfter(index);
     if (!indestructible && !hasCode(code)) {
-      net = { deleted: true, slots: new Map(), unobserved: 0 };
+      net = noChanges(true);
       continue;
     }
     // The account lives and its `post` was dropped. `pre` still lists every slot that the transaction touched.

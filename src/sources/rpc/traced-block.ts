@@ -3,9 +3,9 @@ import * as z from 'zod';
 import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
 import { type ErrorCode, UnreachableError } from '../../chain/errors.js';
-import { type Address, EMPTY_ROOT, toQuantity, toWord, ZERO_HASH } from '../../chain/hex.js';
+import { type Address, EMPTY_ROOT, type Hash, toQuantity, ZERO_HASH } from '../../chain/hex.js';
 import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../../chain/rules/system-accounts.js';
-import { bytesSchema, hashSchema, quantitySchema } from '../../chain/schemas.js';
+import { bytesSchema, hashSchema, wordSchema } from '../../chain/schemas.js';
 import { isTooBig, isUnseen, parseReply, type Rpc, RpcError, smallQuantitySchema } from '../../net/rpc/rpc.js';
 import { accountsInDoubt, netChanges } from './net-changes.js';
 import { PRESTATE_DIFF, parseBlockTrace } from './prestate.js';
@@ -81,16 +81,14 @@ async function historyChanges(context: TraceContext, header: Header): Promise<Ch
   if (!write) return [];
   if (hasKnownHistory(context.chain) || header.number > (context.historySince ?? header.number)) return [write];
   // Another chain may deploy the contract late, or never. Once it has stored a hash it is there for good.
-  const stored = await read(context, header, quantitySchema, 'eth_getStorageAt', write.address, write.slot);
-  if (toWord(stored) !== write.value) return [];
+  if ((await readSlot(context, header, write)).value !== write.value) return [];
   context.historySince = Math.min(context.historySince ?? header.number, header.number);
   return [write];
 }
 
 async function traceChanges(context: TraceContext, header: Header): Promise<Changes> {
-  const diffs = await ask(context, header.number, 'debug_traceBlockByHash', [header.hash, PRESTATE_DIFF]).then(
-    (trace) => checked(() => parseBlockTrace(trace, header, context.accounts)),
-  );
+  const trace = await ask(context, header.number, 'debug_traceBlockByHash', [header.hash, PRESTATE_DIFF]);
+  const diffs = checked(() => parseBlockTrace(trace, header, context.accounts));
   const readCode = async (address: Address) =>
     [address, await read(context, header, bytesSchema, 'eth_getCode', address)] as const;
   const finalCode = new Map(await pMap(accountsInDoubt(diffs), readCode, READS_AT_ONCE));
@@ -98,15 +96,12 @@ async function traceChanges(context: TraceContext, header: Header): Promise<Chan
   const cancun = cancunTime !== null && header.timestamp >= cancunTime;
   const { changes, lostSlots } = netChanges(diffs, { cancun, finalCode });
 
-  const recovered = await pMap(
-    lostSlots,
-    async (lost) => ({
-      ...lost,
-      value: toWord(await read(context, header, quantitySchema, 'eth_getStorageAt', lost.address, lost.slot)),
-    }),
-    READS_AT_ONCE,
-  );
+  const recovered = await pMap(lostSlots, (lost) => readSlot(context, header, lost), READS_AT_ONCE);
   return { ...changes, storage: changes.storage.concat(recovered) };
+}
+
+async function readSlot(context: TraceContext, header: Header, { address, slot }: { address: Address; slot: Hash }) {
+  return { address, slot, value: await read(context, header, wordSchema, 'eth_getStorageAt', address, slot) };
 }
 
 /** Reads the state at the end of the block. */

@@ -74,7 +74,7 @@ async function* responses(
       if (served || !isUnserved(error)) throw error;
     }
   }
-  const modules = requestModules(packageBytes, chain, accounts, MODULE);
+  const modules = requestModules(packageBytes, chain, accounts);
   yield* watch(createClient(v2.Stream, transport).blocks({ ...range, modules }, options));
 }
 
