@@ -9,7 +9,7 @@ import { type CallRequest, callManyOn, callOn } from '../evm/direct-call.js';
 import type { CallResult } from '../evm/jobs.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import { callMethod, failureOf } from '../serve/json-rpc.js';
-import { RequestScope } from '../serve/methods.js';
+import { RequestScope } from '../serve/scope.js';
 import type { AccountState } from '../state/account-state.js';
 import { changesBetween } from '../state/changes.js';
 import type { StateView } from '../state/state-view.js';

@@ -35,7 +35,6 @@ export function checkedAccess(options: Partial<Access>): Access {
   );
 }
 
-/** The check that every request must pass. */
 export function accessCheck({ host, allowHosts, token }: Access): (request: IncomingMessage) => void {
   keepSecret(token);
   const expected = token ? digest(token) : undefined;

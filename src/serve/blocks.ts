@@ -2,10 +2,10 @@ import { codeOf } from '../chain/errors.js';
 import { type Header, headerFields } from '../chain/header.js';
 import { EMPTY_ROOT, type Hash, type Hex, keccak, NO_UNCLES, toBytes } from '../chain/hex.js';
 import { BLOCKHASH_REACH, KEPT_ANCESTORS } from '../chain/rules/fork-reads.js';
-import type { StateProvider } from '../state/provider.js';
 import type { StateView } from '../state/state-view.js';
 import { fullTransactions } from './full-transactions.js';
 import type { BlockChoice } from './params.js';
+import type { RequestScope } from './scope.js';
 
 /** A header, with the view that proves it: the block's own, or a later one's. */
 export interface FoundBlock {
@@ -13,33 +13,28 @@ export interface FoundBlock {
   view: StateView;
 }
 
-interface Views {
-  provider: StateProvider;
-  view(choice?: BlockChoice): Promise<StateView>;
-}
-
-export async function findBlock(views: Views, choice: BlockChoice): Promise<FoundBlock> {
+export async function findBlock(scope: RequestScope, choice: BlockChoice): Promise<FoundBlock> {
   try {
-    const view = await views.view(choice);
+    const view = await scope.view(choice);
     return { header: view.header, view };
   } catch (error) {
     const isUnknown = typeof choice === 'object' && codeOf(error) === 'unknown_block';
-    const found = isUnknown && (await findAncestor(views, choice.block));
+    const found = isUnknown && (await findAncestor(scope, choice.block));
     // Never null, of which Foundry would make up a hash.
     if (!found) throw error;
     return found;
   }
 }
 
-async function findAncestor(views: Views, block: number | Hash): Promise<FoundBlock | undefined> {
+async function findAncestor(scope: RequestScope, block: number | Hash): Promise<FoundBlock | undefined> {
   const among = async (view: StateView, count: number) => {
     const header = (await view.ancestors(count)).find(({ number, hash }) => number === block || hash === block);
     return header && { header, view };
   };
-  if (typeof block !== 'number') return among(await views.view(), KEPT_ANCESTORS);
-  const later = views.provider.after(block);
+  if (typeof block !== 'number') return among(await scope.view(), KEPT_ANCESTORS);
+  const later = scope.provider.after(block);
   if (later === undefined || later - block > BLOCKHASH_REACH) return undefined;
-  return among(await views.view({ block: later }), later - block);
+  return among(await scope.view({ block: later }), later - block);
 }
 
 const hashLists = new WeakMap<readonly Hex[], Hash[]>();

@@ -1,44 +1,19 @@
 import pMap from 'p-map';
 import type * as z from 'zod';
-import { InputError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
 import { type Address, padWord, toQuantity, ZERO_HASH } from '../chain/hex.js';
 import { parseInput, whenHot } from '../chain/schemas.js';
 import { packageVersion } from '../disk/assets.js';
 import { ethCall } from '../evm/eth-call.js';
-import type { Served, StateProvider } from '../state/provider.js';
 import type { StateView } from '../state/state-view.js';
 import { blockReply, findBlock } from './blocks.js';
 import { feeHistory } from './fee-history.js';
-import { type BlockChoice, PARAMS } from './params.js';
+import { PARAMS } from './params.js';
+import type { RequestScope } from './scope.js';
 import { simulate } from './simulations.js';
 import { stateBefore, storageRange } from './storage-range.js';
 
 export const CLIENT_VERSION = `evm-state/${packageVersion()}`;
-
-/** One request or batch. All of its calls see the same `latest`. */
-export class RequestScope {
-  readonly provider: StateProvider;
-  /** Aborted when the caller has gone. It is made on demand, since most calls end too soon to need it. */
-  readonly signal: () => AbortSignal | undefined;
-  #latest: Served | undefined;
-
-  constructor(provider: StateProvider, signal: () => AbortSignal | undefined = () => undefined) {
-    this.provider = provider;
-    this.signal = signal;
-  }
-
-  async view(choice?: BlockChoice | null): Promise<StateView> {
-    if (choice && typeof choice === 'object') return this.provider.at(choice.block, choice.canonical);
-    this.#latest ??= this.provider.latest();
-    const { view, finality } = this.#latest;
-    if (choice !== 'finalized' || finality === 'finalized') return view;
-    throw new InputError(
-      'not_finalized',
-      `Block ${view.header.number} is not known to be finalized: it has ${finality}. Ask for "latest".`,
-    );
-  }
-}
 
 type Method = (scope: RequestScope, params: unknown) => unknown;
 
@@ -102,7 +77,7 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
       proofOf(await scope.view(block), address, keys),
     ),
     debug_storageRangeAt: method(PARAMS.range, async (scope, [block, index, address, start, limit]) =>
-      storageRange(await stateBefore((choice) => scope.view(choice), block, index), address, start, limit),
+      storageRange(await stateBefore(scope, block, index), address, start, limit),
     ),
     eth_call: method(PARAMS.call, async (scope, [call, block, stateOverrides, blockOverrides]) =>
       blockOverrides == null

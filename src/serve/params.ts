@@ -24,12 +24,14 @@ const TAGS = new Map<string, BlockChoice>([
   ['earliest', { block: 0 }],
 ]);
 
+const EXPECTED_BLOCK = 'expected a hex block number, a block hash or a tag';
+
 const blockText = z.string().transform((text, context): BlockChoice => {
   const tag = TAGS.get(text);
   if (tag) return tag;
   if (/^0x[0-9a-f]{64}$/i.test(text)) return { block: text.toLowerCase() as Hash };
   if (/^0x[0-9a-f]{1,16}$/i.test(text)) return { block: Number(text) };
-  context.addIssue('expected a hex block number, a block hash or a tag');
+  context.addIssue(EXPECTED_BLOCK);
   return z.NEVER;
 });
 
@@ -42,7 +44,7 @@ const block: z.ZodType<BlockChoice> = z.union(
       .strictObject({ blockHash: hashSchema, requireCanonical: z.boolean().optional() })
       .transform(({ blockHash, requireCanonical }) => ({ block: blockHash, canonical: requireCanonical })),
   ],
-  'expected a hex block number, a block hash or a tag',
+  EXPECTED_BLOCK,
 );
 
 const optionalBlock = block.nullish();

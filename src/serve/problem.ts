@@ -9,7 +9,6 @@ import {
 } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
 
-/** A request that is turned away with this HTTP status. */
 export class HttpError extends InputError {
   constructor(
     readonly status: ContentfulStatusCode,
@@ -27,12 +26,7 @@ function statusOf(error: unknown): ContentfulStatusCode {
   return error instanceof UnreachableError ? 503 : 500;
 }
 
-/** Anything thrown, as an HTTP reply. */
-export function problemOf(error: unknown): {
-  status: ContentfulStatusCode;
-  headers: Record<string, string>;
-  body: object;
-} {
+export function problemOf(error: unknown) {
   const code = error instanceof EvmStateError ? error.code : 'unexpected';
   const status = statusOf(error);
   const headers: Record<string, string> = status === 401 ? { 'www-authenticate': 'Bearer' } : {};

@@ -5,7 +5,7 @@ import { addressesOf } from '../chain/accounts.js';
 import { messageOf } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
 import type { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';
-import { type Activity, readActivity } from '../runner/activity.js';
+import { readActivity } from '../runner/activity.js';
 import { highestBlock } from '../runner/history.js';
 import { readPrunedHistory } from '../runner/pruned-history.js';
 import { findRun } from '../runner/run.js';
@@ -48,17 +48,8 @@ export function describeServed({ view, finality }: Served): object {
   };
 }
 
-interface RunReport {
-  database: string;
-  run_id: string;
-  account_count: number;
-  last_block: number | null;
-  /** As the writer last recorded it, but with `lag_seconds` as of now. */
-  activity: Activity | null;
-}
-
 /** The runs in the given databases, in the checkpoints' own, and in those that fed the served checkpoint. */
-export async function readRuns(provider: CheckpointProvider, databases: readonly string[]): Promise<RunReport[]> {
+export async function readRuns(provider: CheckpointProvider, databases: readonly string[]) {
   const fed = (provider.head?.checkpoint.sources ?? []).flatMap((source) =>
     source.kind === 'run' ? source.database : [],
   );
@@ -66,19 +57,18 @@ export async function readRuns(provider: CheckpointProvider, databases: readonly
   return (await pMap(names, (name) => readRun(provider.store.sibling(name)), { concurrency: 4 })).flat();
 }
 
-async function readRun(store: Store): Promise<RunReport[]> {
+async function readRun(store: Store) {
   const run = await findRun(store);
   if (!run) return [];
   const activity = await readActivity(store);
-  return [
-    {
-      database: store.database,
-      run_id: run.run_id,
-      account_count: run.accounts.length,
-      last_block: ((await highestBlock(store)) ?? (await readPrunedHistory(store)))?.number ?? null,
-      activity: activity ? { ...activity, lag_seconds: Math.round(ageOf(activity.last_block_time)) } : null,
-    },
-  ];
+  return {
+    database: store.database,
+    run_id: run.run_id,
+    account_count: run.accounts.length,
+    last_block: ((await highestBlock(store)) ?? (await readPrunedHistory(store)))?.number ?? null,
+    // As the writer last recorded it, but with `lag_seconds` as of now.
+    activity: activity ? { ...activity, lag_seconds: Math.round(ageOf(activity.last_block_time)) } : null,
+  };
 }
 
 /** The database's part of the status. There may be thousands of checkpoints and leases, so the lists are cut short. */

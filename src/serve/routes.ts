@@ -30,7 +30,7 @@ export interface RouteOptions {
   replays?(body: unknown): Reply | Promise<Reply>;
 }
 
-export interface Reply {
+interface Reply {
   status: number;
   body: object;
 }

@@ -1,15 +1,10 @@
 // The way to the methods that simulate. Their code is loaded when the first of them is asked for.
 import type { CallRequest } from '../evm/simulate/requests.js';
-import type { StateView } from '../state/state-view.js';
 import type { BlockChoice } from './params.js';
-
-interface Scope {
-  view(choice?: BlockChoice | null): Promise<StateView>;
-  signal(): AbortSignal | undefined;
-}
+import type { RequestScope } from './scope.js';
 
 export async function simulate(
-  scope: Scope,
+  scope: RequestScope,
   block: BlockChoice | null | undefined,
   name: 'callInBlock' | 'estimateGas' | 'createAccessList' | 'simulateV1' | 'traceCall',
   request: CallRequest & { settings?: unknown },

@@ -1,10 +1,9 @@
-import { type ErrorCode, InputError } from '../chain/errors.js';
+import { codeOf, type ErrorCode, InputError } from '../chain/errors.js';
 import { type Address, type Hash, toQuantity } from '../chain/hex.js';
 import type { StateView } from '../state/state-view.js';
 import { firstEntries } from '../state/storage-entries.js';
 import type { BlockChoice } from './params.js';
-
-type Views = (choice?: BlockChoice) => Promise<StateView>;
+import type { RequestScope } from './scope.js';
 
 const howToAsk = (held: number): string =>
   `For the storage at the end of block ${held}, ask for block "${toQuantity(held + 1)}" and transaction index 0.`;
@@ -13,15 +12,13 @@ const howToAsk = (held: number): string =>
  * The state before a block's transaction. Only that before the first is held: it is the parent's, since geth's dump
  * leaves out the system calls that open a block. A block that is given by number need not be held itself.
  */
-export async function stateBefore(viewOf: Views, block: BlockChoice, index: number): Promise<StateView> {
+export async function stateBefore(scope: RequestScope, block: BlockChoice, index: number): Promise<StateView> {
   const unheld = async (code: ErrorCode, problem: string, held?: number): Promise<never> => {
-    const advice = howToAsk(held ?? (await viewOf()).header.number);
+    const advice = howToAsk(held ?? (await scope.view()).header.number);
     throw new InputError(code, `debug_storageRangeAt gives the state before a transaction, ${problem}. ${advice}`);
   };
   const ifHeld = (choice: BlockChoice): Promise<StateView | undefined> =>
-    viewOf(choice).catch((error) =>
-      error instanceof InputError && error.code === 'unknown_block' ? undefined : Promise.reject(error),
-    );
+    scope.view(choice).catch((error) => (codeOf(error) === 'unknown_block' ? undefined : Promise.reject(error)));
   if (index > 0) {
     const named = await ifHeld(block);
     return unheld('inside_block', 'and a checkpoint has no state from within a block', named?.header.number);

@@ -6,7 +6,7 @@ import { listPins } from '../../src/catalog/pin.js';
 import { ZERO_HASH } from '../../src/chain/hex.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
-import { RequestScope } from '../../src/serve/methods.js';
+import { RequestScope } from '../../src/serve/scope.js';
 import { openStore } from '../../src/store/open.js';
 import { address, ModelChain, slots, word } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
