@@ -8,7 +8,6 @@ import { progressDisplay } from './progress-display.js';
 
 export const ID_HELP = 'a snapshot id, a unique prefix of one, or "latest"';
 
-/** What a running command has at hand. */
 export interface Context<Options> {
   options: Options & StoreOptions;
   args: string[];
@@ -26,7 +25,6 @@ export interface Context<Options> {
 }
 
 interface Action<Options, Result> {
-  /** Adds the command's arguments and flags. */
   flags?(command: Command): Command;
   example: string;
   /** Returns the result to print, or nothing if it has printed its own. */
@@ -35,7 +33,6 @@ interface Action<Options, Result> {
   brief?(result: Result): object;
 }
 
-/** Gives the function that defines a command. */
 export function action<Options = object, Result extends object = object>(definition: Action<Options, Result>) {
   return (command: Command): void => {
     definition.flags?.(command);

@@ -2,7 +2,6 @@ import { inspect } from 'node:util';
 import { codeOf, EvmStateError, EXIT_CODES, messageOf } from '../chain/errors.js';
 import { redact } from '../chain/secrets.js';
 
-/** What to tell the user of a failure, and the exit code for it. */
 export function explain(error: unknown): { message: string; exitCode: number } {
   if (error instanceof EvmStateError) return { message: redact(error.message), exitCode: error.exitCode };
   if (codeOf(error) === 'ENOSPC' || codeOf(error) === 'EDQUOT') {
@@ -12,7 +11,6 @@ export function explain(error: unknown): { message: string; exitCode: number } {
   return { message, exitCode: EXIT_CODES.unexpected };
 }
 
-/** Prints one message for a failed command and sets the exit code. */
 export function reportFailure(error: unknown, verbose: boolean): void {
   const { message, exitCode } = explain(error);
   process.stderr.write(`${redact(`error: ${message}${verbose ? `\n${inspect(error)}` : ''}`)}\n`);

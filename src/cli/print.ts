@@ -33,10 +33,8 @@ export function toLines(record: object): string[] {
 }
 
 export function toJson(result: object): string {
-  return `${JSON.stringify(result, null, 2).split('\n').map(inertJson).join('\n')}\n`;
+  return `${JSON.stringify(result, null, 2).replace(/[^\n -~]+/g, inert)}\n`;
 }
-
-const inertJson = (line: string): string => (/[^ -~]/.test(line) ? inert(line) : line);
 
 /** Outside bytes as lines that a terminal only shows. */
 export async function* inertStream(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<string> {

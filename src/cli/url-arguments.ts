@@ -27,7 +27,7 @@ const isThisProgram = (word: string): boolean =>
  * Moves the URLs that a command gives to evm-state into its environment, so that a wrapper such as `npx` or `time` does
  * not show them either. Another program could not find them there, and keeps its arguments.
  */
-export function hideArguments(command: readonly string[]): { command: string[]; env: Record<string, string> } {
+export function hideArguments(command: readonly string[]) {
   const start = command.findIndex(isThisProgram);
   const hidden: Record<string, string> = {};
   const shown = command.map((word, at) => {

@@ -45,11 +45,10 @@ export const define = action<Flags>({
     const missing = extras ? describeMissingExtras(bundle) : undefined;
     if (missing) progress.note(missing);
     await writeOutputFile(output, toJson(encodeBundle(bundle)));
-    const header = summarizeHeader(bundle.header);
     return {
       output,
       chain_id: bundle.chainId,
-      header,
+      header: summarizeHeader(bundle.header),
       header_trust: bundle.headerTrust,
       accounts,
       extra_account_count: bundle.extras?.length ?? 0,

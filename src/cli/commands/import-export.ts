@@ -3,11 +3,10 @@ import { importExport } from '../../export/import-export.js';
 import type { VerifyExportOptions } from '../../export/read-export.js';
 import { action } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
-import { expectedChecksumOption, expectedHashOption } from '../options/proofs.js';
+import { addExportFlags } from '../options/proofs.js';
 
 export const define = action<VerifyExportOptions, CheckpointSummary>({
-  flags: (command) =>
-    command.argument('<dir>', 'a portable export').addOption(expectedHashOption()).addOption(expectedChecksumOption()),
+  flags: addExportFlags,
   example: 'import-export state-export',
   brief: briefCheckpoint,
   run: async ({ args: [directory = ''], options, checkpoints, progress }) =>

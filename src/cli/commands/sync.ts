@@ -16,7 +16,6 @@ import { progressDisplay } from '../progress-display.js';
 
 type Flags = SyncFlags & { config?: string };
 
-/** Runs one chain's sync as its flags say, and returns what to print. */
 async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics?: RunMetrics): Promise<object> {
   const options: FollowOptions = {
     ...flags,

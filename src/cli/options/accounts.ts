@@ -11,17 +11,10 @@ import { ListOption } from './repeats.js';
 export const accountsOption = (): Option =>
   new ListOption('--accounts <list>', 'addresses separated by commas, or @FILE').makeOptionMandatory();
 
-function unknownChain(): never {
-  throw new InputError(
-    'bad_accounts',
-    'A token list is read for one chain, and none is known here. List the addresses.',
-  );
-}
-
 /** Joins the values of `--accounts`. `chainId` gives the run's chain, and is called only for a token list. */
 export async function readAccounts(
   values: readonly string[],
-  chainId: () => number | Promise<number> = unknownChain,
+  chainId: () => number | Promise<number>,
 ): Promise<Address[]> {
   const lists: Address[][] = [];
   for (const value of new Set(values)) {

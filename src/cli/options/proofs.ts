@@ -1,4 +1,4 @@
-import { Option } from 'commander';
+import { type Command, Option } from 'commander';
 import { parseHash } from '../../chain/hex.js';
 
 export const noExtrasOption = (): Option =>
@@ -13,7 +13,8 @@ export const trustProviderOption = (): Option =>
 export const expectedHashOption = (): Option =>
   new Option('--expected-hash <hash>', 'the block hash, from a source that you trust').argParser(parseHash);
 
-export const expectedChecksumOption = (): Option =>
-  new Option('--expected-checksum <hash>', 'the state checksum, which also fixes the list of accounts').argParser(
-    parseHash,
-  );
+export const addExportFlags = (command: Command): Command =>
+  command
+    .argument('<dir>', 'a portable export')
+    .addOption(expectedHashOption())
+    .option('--expected-checksum <hash>', 'the state checksum, which also fixes the list of accounts', parseHash);

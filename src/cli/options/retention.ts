@@ -3,10 +3,13 @@ import { DEFAULT_KEEP_BLOCKS } from '../../checkpoint/prune/prune-source.js';
 import { DEFAULT_KEEP_LATEST } from '../../checkpoint/prune/retention.js';
 import { wholeNumber } from './values.js';
 
-export const keepLatestOption = (): Option =>
-  new Option('--keep-latest <n>', "checkpoints to keep besides pinned ones and each account's newest")
-    .argParser(wholeNumber())
-    .default(DEFAULT_KEEP_LATEST);
+export const addKeepFlags = (command: Command): Command =>
+  command.option(
+    '--keep-latest <n>',
+    "checkpoints to keep besides pinned ones and each account's newest",
+    wholeNumber(),
+    DEFAULT_KEEP_LATEST,
+  );
 
 export const keepBlocksOption = (): Option =>
   new Option('--keep-blocks <n>', 'recent blocks to keep in any case')

@@ -44,7 +44,6 @@ export function addSourceFlags(command: Command): Command {
     .option('--metrics-port <port>', 'serve Prometheus metrics on this loopback port', wholeNumber(1, 65_535));
 }
 
-/** The flags of a guarded run. */
 export function addRunFlags(command: Command): Command {
   command
     .addOption(accountsOption())

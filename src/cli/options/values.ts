@@ -10,7 +10,6 @@ export function wholeNumber(least = 0, most = Number.MAX_SAFE_INTEGER): (text: s
   };
 }
 
-/** A parser of whole numbers that also takes one word. */
 export function numberOr<Word extends string>(word: Word): (text: string) => number | Word {
   return (text) => {
     if (text.trim() === word) return word;
