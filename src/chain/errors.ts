@@ -2,7 +2,6 @@ import type { ErrorCode } from './error-codes.js';
 
 export type { ErrorCode };
 
-/** Exit codes of the CLI, by kind of failure. */
 export const EXIT_CODES = { unexpected: 1, input: 2, verification: 3, refused: 4, unreachable: 5, budget: 6 } as const;
 
 /** A foreseen failure. Its message names the cause and the next step; `code` is a stable snake_case name for it. */
@@ -42,7 +41,6 @@ export class BudgetError extends EvmStateError {
   readonly exitCode = EXIT_CODES.budget;
 }
 
-/** The message of anything thrown. */
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

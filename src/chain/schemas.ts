@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { toDotPath } from 'zod/v4/core';
 import { InputError, messageOf } from './errors.js';
 import type { Finality } from './finality.js';
-import { type Address, type Hash, type Hex, parseAddress, toWord } from './hex.js';
+import { type Hash, type Hex, parseAddress, toWord } from './hex.js';
 
 const lowerHex = <T extends Hex>(pattern: RegExp, expected: string): z.ZodType<T, string> =>
   z
@@ -12,23 +12,20 @@ const lowerHex = <T extends Hex>(pattern: RegExp, expected: string): z.ZodType<T
     .regex(pattern, `expected ${expected}`)
     .transform((text) => text as T);
 
-export const hashSchema: z.ZodType<Hash, string> = lowerHex(/^0x[0-9a-f]{64}$/, '0x and 64 hex digits');
+export const hashSchema = lowerHex<Hash>(/^0x[0-9a-f]{64}$/, '0x and 64 hex digits');
 
-export const bytesSchema: z.ZodType<Hex, string> = lowerHex<Hex>(/^0x[0-9a-f]*$/, '0x and hex digits').refine(
+export const bytesSchema = lowerHex(/^0x[0-9a-f]*$/, '0x and hex digits').refine(
   (hex) => hex.length % 2 === 0,
   'expected whole bytes',
 );
 
 /** A JSON-RPC quantity of up to 256 bits. */
-export const quantitySchema: z.ZodType<bigint, string> = lowerHex(/^0x[0-9a-f]{1,64}$/, 'a hex number').transform(
-  (hex) => BigInt(hex),
-);
+export const quantitySchema = lowerHex(/^0x[0-9a-f]{1,64}$/, 'a hex number').transform((hex) => BigInt(hex));
 
 /** A slot or its value, with or without its leading zeros. */
-export const wordSchema: z.ZodType<Hash, string> = quantitySchema.transform(toWord);
+export const wordSchema = quantitySchema.transform(toWord);
 
-/** An address as `parseAddress` takes it. */
-export const addressSchema: z.ZodType<Address, string> = z.string().transform((text, context) => {
+export const addressSchema = z.string().transform((text, context) => {
   try {
     return parseAddress(text);
   } catch (error) {
@@ -37,12 +34,12 @@ export const addressSchema: z.ZodType<Address, string> = z.string().transform((t
   }
 });
 
-export const finalitySchema: z.ZodType<Finality, string> = z
+export const finalitySchema = z
   .string()
   .regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"')
   .transform((text) => text as Finality);
 
-export const countSchema: z.ZodType<number, number> = z.int().nonnegative();
+export const countSchema = z.int().nonnegative();
 
 /**
  * A list that is read only up to its first bad item. `z.array` describes every bad item before it looks at the length,
@@ -68,14 +65,12 @@ export function listOf<Item>(item: z.ZodType<Item>, max = Number.MAX_SAFE_INTEGE
     });
 }
 
-/** The first thing wrong with a value, and where. */
 export function firstIssue(error: z.ZodError): string {
   const issue = error.issues[0];
   const path = toDotPath(issue?.path ?? []);
   return `${path ? `${path}: ` : ''}${issue?.message}`.replace(/\.$/, '');
 }
 
-/** Checks a value, or throws the error that `failure` makes of the first issue. */
 export function parseOr<T>(schema: z.ZodType<T>, value: unknown, failure: (issue: string) => Error): T {
   const result = schema.safeParse(value);
   if (!result.success) throw failure(firstIssue(result.error));

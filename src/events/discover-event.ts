@@ -8,12 +8,6 @@ export interface Log {
   data: Hex;
 }
 
-/** The event by which a factory announces a child. */
-interface CreationEvent {
-  topic: Hash;
-  childOf(log: Log, block: number): Address;
-}
-
 const EXAMPLE = '"PairCreated(address indexed token0, address indexed token1, address pair, uint256)"';
 const ADDRESS_WORD = /^0x0{24}([0-9a-f]{40})$/;
 
@@ -34,8 +28,8 @@ function parseEvent(signature: string): AbiEvent {
   );
 }
 
-/** `child` is the name of an address argument, or its position from 0. */
-export function creationEvent(signature: string, child: string): CreationEvent {
+/** The event by which a factory announces a child. `child` is the name of an address argument, or its position from 0. */
+export function creationEvent(signature: string, child: string) {
   const event = parseEvent(signature);
   const { inputs } = event;
   const argument = inputs.find(({ name }, position) => (name && name === child) || String(position) === child);
@@ -49,19 +43,19 @@ export function creationEvent(signature: string, child: string): CreationEvent {
   // Read as a whole word, since decoding an address would hide that the word holds something else.
   const layout = unindexed.map((input) => (input === argument ? { type: 'bytes32' } : input));
 
-  function wordOf({ topics, data }: Log): unknown {
+  const wordOf = ({ topics, data }: Log): unknown => {
     if (topics.length !== indexed.length + 1) return undefined;
-    if (argument?.indexed) return topics[indexed.indexOf(argument) + 1];
+    if (argument.indexed) return topics[indexed.indexOf(argument) + 1];
     try {
-      return decodeAbiParameters(layout, data)[unindexed.indexOf(argument as (typeof inputs)[number])];
+      return decodeAbiParameters(layout, data)[unindexed.indexOf(argument)];
     } catch {
       return undefined;
     }
-  }
+  };
 
   return {
     topic: toEventSelector(event) as Hash,
-    childOf(log, block) {
+    childOf(log: Log, block: number): Address {
       const digits = ADDRESS_WORD.exec(String(wordOf(log)))?.[1];
       if (digits !== undefined) return `0x${digits}` as Address;
       throw new InputError(

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type Chain, wrongChain } from '../chain/chains.js';
-import { codeOf, UnreachableError } from '../chain/errors.js';
+import { hasCode, UnreachableError } from '../chain/errors.js';
 import { type Address, type Hash, toQuantity } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 import { addressSchema, bytesSchema, hashSchema } from '../chain/schemas.js';
@@ -88,7 +88,7 @@ export async function portalLogs(url: string, query: LogQuery): Promise<LogSourc
 function mayBeTooLarge(error: unknown): boolean {
   if (error instanceof RpcError) return !isUnoffered(error);
   if (error instanceof Outage) return /time[ds]?[ -]?out/i.test(`${error.code} ${error.message}`);
-  return codeOf(error) === 'reply_too_large' || codeOf(error) === 'bad_reply';
+  return hasCode(error, ['reply_too_large', 'bad_reply']);
 }
 
 export async function nodeLogs(url: string, query: LogQuery): Promise<LogSource> {

@@ -12,7 +12,7 @@ const FORMAT_VERSION = 1;
 export function decodeBlockState(bytes: Uint8Array): BlockState {
   const message = decode(bytes);
   if (!message) throw badOutput(`it has code for more than ${MAX_ACCOUNTS} accounts`);
-  const { number, hash, parentHash, stateRoot, timestamp } = identityOf(message);
+  const identity = identityOf(message);
   for (const list of Object.keys(RECORD_BYTES) as (keyof typeof RECORD_BYTES)[]) {
     if (message[list].length % RECORD_BYTES[list] !== 0) throw badOutput(`its ${list} list ends inside a record`);
   }
@@ -21,21 +21,7 @@ export function decodeBlockState(bytes: Uint8Array): BlockState {
     return { address: addressAt(address), code };
   });
   const { storage, balances, nonces, deleted, unobserved } = message;
-  const complete = ALL_KINDS;
-  return {
-    number,
-    hash,
-    parentHash,
-    stateRoot,
-    timestamp,
-    complete,
-    storage,
-    balances,
-    nonces,
-    codes,
-    deleted,
-    unobserved,
-  };
+  return Object.assign(identity, { complete: ALL_KINDS, storage, balances, nonces, codes, deleted, unobserved });
 }
 
 /** Gives nothing if there are too many codes. They are counted first, since two bytes decode to an object of hundreds. */

@@ -16,7 +16,6 @@ import {
 
 export const BINARY_TYPE = 'wasm/rust-v1';
 export const BLOCK_TYPE = 'sf.ethereum.type.v2.Block';
-/** The package's modules, each with the message that it outputs. */
 export const OUTPUT_TYPES = {
   map_block_state: BlockStateSchema.typeName,
   map_state_changes: StateChangesSchema.typeName,
@@ -54,11 +53,7 @@ export async function readPackageFile(path?: string): Promise<Uint8Array> {
 }
 
 /** What identifies a package, and its work on these accounts in a provider's cache. */
-export function describePackage(
-  packageBytes: Uint8Array,
-  chain: ChainRules,
-  accounts: readonly Address[],
-): { checksum: string; moduleHash: string } {
+export function describePackage(packageBytes: Uint8Array, chain: ChainRules, accounts: readonly Address[]) {
   const { module, binary } = findModule(packageBytes, 'map_block_state');
   return {
     checksum: sha256(packageBytes),
@@ -67,13 +62,8 @@ export function describePackage(
 }
 
 /** The `modules` of a Substreams request: the one module, with its params filled in. */
-export function requestModules(
-  packageBytes: Uint8Array,
-  chain: ChainRules,
-  accounts: readonly Address[],
-  name: ModuleName = 'map_block_state',
-): Modules {
-  const { module, binary } = findModule(packageBytes, name);
+export function requestModules(packageBytes: Uint8Array, chain: ChainRules, accounts: readonly Address[]): Modules {
+  const { module, binary } = findModule(packageBytes, 'map_block_state');
   for (const { input } of module.inputs) if (input.case === 'params') input.value.value = mapperParams(chain, accounts);
   return create(ModulesSchema, { modules: [{ ...module, binaryIndex: 0 }], binaries: [binary] });
 }
@@ -98,11 +88,7 @@ export function moduleHash(module: Module, binary: Binary, params: string): stri
 }
 
 /** A module of the package and its code, checked to have the inputs and the output that evm-state expects. */
-export function findModule(
-  packageBytes: Uint8Array,
-  name: ModuleName,
-  what = 'The package',
-): { module: Module; binary: Binary } {
+export function findModule(packageBytes: Uint8Array, name: ModuleName, what = 'The package') {
   let modules: Modules | undefined;
   try {
     modules = fromBinary(PackageSchema, packageBytes).modules;

@@ -24,7 +24,6 @@ export function faultAt(fault: Fault, key: Uint8Array): VerificationError {
   return new VerificationError(fault, `Trie key ${hashAt(key)} ${FAULTS[fault]}. ${NEXT_STEP}`);
 }
 
-/** The result of a kernel call, unless it found a fault. */
 export function resultOf({ fault, bytes }: Outcome): Uint8Array {
   if (fault !== 0) throw faultAt(Object.keys(FAULTS)[fault - 1] as Fault, bytes);
   return bytes;

@@ -49,7 +49,6 @@ export class Kernel {
 
 let instance: Kernel | undefined;
 
-/** This thread's kernel, loaded on first use. */
 export function threadKernel(): Kernel {
   instance ??= new Kernel();
   return instance;

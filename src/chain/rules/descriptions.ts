@@ -89,7 +89,7 @@ export const AMSTERDAM_QUEUES = [
 
 const CANCUN_FRACTION = 3338477n;
 
-export const ETHEREUM = {
+export const ETHEREUM: ChainDescription & { upgrades: readonly Upgrade[] } = {
   id: 1,
   name: 'ethereum',
   upgrades: [
@@ -106,8 +106,8 @@ export const ETHEREUM = {
     { name: 'bpo1', time: 1765290071, blobFraction: 8346193n },
     { name: 'bpo2', time: 1767747671, blobFraction: 11684671n },
     { name: 'amsterdam', time: 1800974423, evm: 'amsterdam', systemAccounts: AMSTERDAM_QUEUES },
-  ] satisfies Upgrade[] as readonly Upgrade[],
-} satisfies ChainDescription;
+  ],
+};
 
 const CAS20_REGISTRIES = [
   codeOf('0x7020000000000000000000000000000000000001', "CAS20's activation registry"),

@@ -66,7 +66,6 @@ const LOW_ADDRESSES = [...range(0, 0x11), ...range(0x64, 0x69), 0x100].map(toAdd
 /** The slot that takes a block's hash. */
 export const historySlot = (number: number): Hash => toWord(BigInt(number % HISTORY.ring));
 
-/** The slots that take the hashes of the blocks from `first` to `last`. */
 export function historySlots(first: number, last: number): Hash[] {
   return range(first, last).map(historySlot);
 }

@@ -134,11 +134,10 @@ function inferredForks(header: HeaderFields, sources: RuleSources, described: bo
   return [oldest, ...later.filter((name) => reaches(newest, name) && reaches(limit, name))];
 }
 
-function inferredHistories(header: HeaderFields, sources: RuleSources, described: boolean): Histories {
-  const node = nodeForkAt(sources.nodeForks, sources.header.timestamp);
+function inferredHistories(forks: Fork[], node: NodeFork | undefined): Histories {
   const precompiles = node?.precompiles.includes(P256_ADDRESS) ? EARLY_P256 : undefined;
   const blobFraction = node?.blob_fraction === undefined ? undefined : BigInt(node.blob_fraction);
-  return inferredForks(header, sources, described).map((evm) => [{ name: evm, evm, precompiles, blobFraction }]);
+  return forks.map((evm) => [{ name: evm, evm, precompiles, blobFraction }]);
 }
 
 /** A chain that is not built in may be a devnet of one that is, by the fork it is given, or run a client that is known. */
@@ -179,7 +178,7 @@ export function rulesOf(sources: RuleSources): BlockRules {
   };
   const [oldest = [], ...others] = chain?.upgrades
     ? scheduledHistories(chain.upgrades, sources)
-    : inferredHistories(header, sources, chain !== undefined);
+    : inferredHistories(inferredForks(header, sources, chain !== undefined), node);
   const newest = others.at(-1) ?? oldest;
   // Amsterdam's fields rule out the earlier forks, even one that `--fork` names: it may date from before them.
   const fitsHeader =

@@ -23,7 +23,6 @@ export const reaches = (fork: Fork, least: Fork): boolean => FORKS.indexOf(fork)
 /** Precompiles by address. Two with the same name give the same output for the same gas. */
 export type Precompiles = Readonly<Record<Address, string>>;
 
-/** Precompiles at consecutive addresses. */
 export function precompilesFrom(first: number, ...names: string[]): Precompiles {
   return Object.fromEntries(names.map((name, at) => [toAddress(first + at), name]));
 }

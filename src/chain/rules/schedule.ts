@@ -12,7 +12,6 @@ export const descriptionOf = (chainId: number): ChainDescription | undefined =>
 export const forkTimeOf = (chainId: number, fork: Fork): number | undefined =>
   descriptionOf(chainId)?.upgrades?.find(({ evm }) => evm === fork)?.time;
 
-/** The upgrades in force at a block. */
 export function upgradesAt(upgrades: readonly Upgrade[], at: { number: number; timestamp: number }): Upgrade[] {
   const begun = ({ block = Infinity, time = Infinity }: Upgrade) => block <= at.number || time <= at.timestamp;
   return upgrades.slice(0, upgrades.findLastIndex(begun) + 1);
@@ -32,10 +31,9 @@ const ALL_UPGRADES = DESCRIPTIONS.flatMap(({ upgrades = [] }) => upgrades);
 export const LAST_KNOWN_FORK_TIME = Math.max(...ALL_UPGRADES.map(({ time = 0 }) => time));
 
 /** The names that `--fork` takes on a chain. One that is not built in may be a devnet of any that is. */
-export function forkNames(chainId?: number): string[] {
+function forkNames(chainId?: number): string[] {
   const own = chainId === undefined ? undefined : descriptionOf(chainId)?.upgrades;
-  const usable = own ?? ALL_UPGRADES;
-  return [...new Set([...(own ? [] : FORKS), ...usable.flatMap(({ name, evm = name }) => [evm, name])])];
+  return [...new Set([...(own ? [] : FORKS), ...(own ?? ALL_UPGRADES).flatMap(({ name, evm = name }) => [evm, name])])];
 }
 
 /** Checks the name of a fork: against one chain's, once that is known. */

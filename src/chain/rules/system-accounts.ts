@@ -1,7 +1,7 @@
-import type { Changes } from '../block-state.js';
+import type { BlockIdentity, Changes } from '../block-state.js';
 import type { Chain } from '../chains.js';
 import { RefusedError } from '../errors.js';
-import type { Address, Hash } from '../hex.js';
+import type { Address } from '../hex.js';
 import { HISTORY, historySlot } from './fork-reads.js';
 import { forkTimeOf, systemAccountsOf } from './schedule.js';
 
@@ -25,10 +25,7 @@ export function assertTraceable(chain: Chain, accounts: readonly Address[]): voi
   );
 }
 
-export interface HistoryHeader {
-  number: number;
-  timestamp: number;
-  parentHash: Hash;
+interface HistoryHeader extends Omit<BlockIdentity, 'hash' | 'stateRoot'> {
   /** Headers have it from Prague on. It decides on chains that are not built in. */
   requestsHash?: string | null;
 }

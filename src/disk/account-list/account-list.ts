@@ -53,7 +53,6 @@ function fromJson(text: string, what: string): Address[] | TokenList {
   throw new InputError('bad_accounts', `${what} is not an account list. ${SHAPES}`);
 }
 
-/** What to do about a word of this row that is not an address. */
 function adviceFor(word: string, { cells }: Row): string {
   if (word.startsWith('/*')) return ' The comment is never closed.';
   if (ERROR_CELL.test(word)) return " It is a spreadsheet's error, so mend that cell.";

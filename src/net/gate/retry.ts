@@ -30,8 +30,9 @@ export function unlessRefused<T>(answer: Promise<T>): Promise<T | undefined> {
 }
 
 export interface RetryOptions {
+  /** Ends every open and later request. */
   signal: AbortSignal;
-  /** How long one request may keep failing on an endpoint that has worked. See `patienceOf`. */
+  /** How long one request may keep failing on an endpoint that has worked. By default 120 s. */
   patienceMs?: number;
   /** Told of an outage. */
   progress?: Progress;

@@ -9,7 +9,7 @@ import { parseReply } from './rpc.js';
 
 const AVALANCHE_ITEMS = ['extDataHash', 'blockGasCost'];
 
-function itemSchema(shape: Shape, isAppended: boolean): z.ZodType<bigint | Uint8Array | null | undefined> {
+function itemSchema(shape: Shape, isAppended: boolean) {
   const item =
     shape === 'quantity'
       ? quantitySchema

@@ -1,22 +1,15 @@
 import { codeOf } from '../../chain/errors.js';
-import type { Progress } from '../../chain/progress.js';
 import { abortScope } from '../../chain/scope.js';
 import { gateFor } from '../gate/gate.js';
 import { openHttp, readText } from '../gate/http.js';
-import { retrier } from '../gate/retry.js';
+import { type RetryOptions, retrier } from '../gate/retry.js';
 import { type Answer, Batches } from './batches.js';
 import { type Call, readReply } from './replies.js';
 import type { Rpc } from './rpc.js';
 
-export interface RpcOptions {
-  /** Ends every open and later request. */
-  signal?: AbortSignal;
+export interface RpcOptions extends Partial<RetryOptions> {
   /** For a reply's headers, and again for its body. By default 30 s, and 120 s for a trace. */
   timeoutMs?: number;
-  /** How long a call may keep failing on an endpoint that has worked. By default 120 s. */
-  patienceMs?: number;
-  /** Told of an outage. */
-  progress?: Progress;
   /** Lets the calls of other clients, such as a proof capture, go first. Traces and log queries always do. */
   background?: boolean;
 }

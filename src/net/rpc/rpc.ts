@@ -34,7 +34,7 @@ export function nodeText(said: string, most = 300): string {
 }
 
 /** A quantity that fits a number, such as a height or a time. */
-export const smallQuantitySchema: z.ZodType<number, string> = quantitySchema.transform(Number).pipe(countSchema);
+export const smallQuantitySchema = quantitySchema.transform(Number).pipe(countSchema);
 
 /** Checks a node's reply; `what` names it in the error. */
 export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, what: string): T {
@@ -45,7 +45,6 @@ export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, what: string
 
 const METHOD_NOT_FOUND = -32601;
 
-/** Whether the node says that it does not offer the method. */
 export const isUnoffered = (error: unknown): boolean => error instanceof RpcError && error.rpcCode === METHOD_NOT_FOUND;
 
 /** jsonrpsee, which reth is built on, refuses a reply with this code. */
@@ -110,10 +109,7 @@ export async function readCanonicalHash(
 }
 
 /** The node's newest finalized block, as it sent it, and that block's number. */
-export async function readFinalized(
-  rpc: Rpc,
-  options?: Parameters<typeof requestPatiently>[3],
-): Promise<{ number: number; block: unknown }> {
+export async function readFinalized(rpc: Rpc, options?: Parameters<typeof requestPatiently>[3]) {
   const missing = (said: string) =>
     new UnreachableError(
       'no_finalized_block',

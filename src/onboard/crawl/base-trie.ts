@@ -1,8 +1,7 @@
-import { type Address, type Hash, hashAt } from '../../chain/hex.js';
-import type { StateView } from '../../state/state-view.js';
+import { type Hash, hashAt } from '../../chain/hex.js';
 import type { StorageTrie } from '../../state/storage-trie.js';
 import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
-import { recordsUnder, type TrieNode } from '../../trie/trie-node.js';
+import { recordsUnder } from '../../trie/trie-node.js';
 import type { Probe } from './probe-index.js';
 
 const bucketAt = (path: string, depth: number, filler: string): number =>
@@ -10,18 +9,10 @@ const bucketAt = (path: string, depth: number, filler: string): number =>
 
 /** An account's storage in the checkpoint that a refetch starts from. Only the buckets asked about are read. */
 export class BaseTrie {
-  private constructor(
+  constructor(
     readonly root: Hash,
-    private readonly trie: StorageTrie,
+    readonly trie: StorageTrie,
   ) {}
-
-  static async open(view: StateView, address: Address): Promise<BaseTrie> {
-    return new BaseTrie((await view.account(address)).storageRoot, view.trieOf(address));
-  }
-
-  nodeAt(path: string): Promise<TrieNode | undefined> {
-    return this.trie.nodeAt(path);
-  }
 
   /** The leaf records whose keys begin with `path`, in chunks that must not be changed. */
   async *leavesUnder(path: string): AsyncGenerator<Buffer> {
@@ -33,8 +24,8 @@ export class BaseTrie {
   }
 
   /** A known slot under each of these paths that has one. A path above the buckets is cheaper to search for. */
-  async probesFor(paths: readonly string[]): Promise<Map<string, Probe>> {
-    const probes = new Map<string, Probe>();
+  async probesFor(paths: readonly string[]): Promise<Probe[]> {
+    const probes: Probe[] = [];
     if (paths.length === 0) return probes;
     const { depth } = await this.trie.table();
     const deep = paths.filter((path) => path.length >= depth).sort();
@@ -44,7 +35,7 @@ export class BaseTrie {
       const lastKey = chunk.toString('hex', chunk.length - LEAF_BYTES, chunk.length - LEAF_BYTES + 32);
       for (let path = deep[next]; path !== undefined && path <= lastKey; path = deep[++next]) {
         const probe = firstKnown(recordsUnder(chunk, LEAF_BYTES, path));
-        if (probe) probes.set(path, probe);
+        if (probe) probes.push(probe);
       }
     }
     return probes;

@@ -1,10 +1,8 @@
 import { addressesOf, listAddresses } from '../../chain/accounts.js';
-import { InputError, UnreachableError } from '../../chain/errors.js';
+import { UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build/build.js';
 import { type AddLeaves, writeLayer } from '../../checkpoint/layers/layer-writer.js';
-import type { ProvenAccount } from '../../proofs/account-proof.js';
-import type { ProofBundle } from '../../proofs/bundle.js';
 import type { StateView } from '../../state/state-view.js';
 import { LEAF } from '../../trie/leaves.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
@@ -33,15 +31,6 @@ class Stalls {
     this.#last = unseen;
     return this.#count >= MAX_STALLS;
   }
-}
-
-function provenIn({ accounts }: ProofBundle): (address: Address) => ProvenAccount {
-  const proven = new Map(accounts.map((account) => [account.address, account]));
-  return (address) => {
-    const account = proven.get(address);
-    if (!account) throw new InputError('missing_proof', `The proofs lack ${address}. Capture them with that account.`);
-    return account;
-  };
 }
 
 async function withUnknownSlots(crawler: Crawler): Promise<TrieWalk[]> {
@@ -101,7 +90,7 @@ export function crawlFetcher(context: CrawlContext, accounts: Address[], base?: 
       isComplete = false;
       crawler ??= await Crawler.open(context, accounts, base);
       try {
-        await crawler.complete(bundle.header, provenIn(bundle));
+        await crawler.complete(bundle);
       } catch (error) {
         const unseen = crawler.walks.reduce((sum, walk) => sum + walk.unseenShare, 0);
         // The search needs no node, so it goes on while a newer block is captured.

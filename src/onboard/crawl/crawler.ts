@@ -1,8 +1,10 @@
 import pMap from 'p-map';
 import { addressesOf } from '../../chain/accounts.js';
+import { InputError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
+import type { ProofBundle } from '../../proofs/bundle.js';
 import type { StateView } from '../../state/state-view.js';
 import { inPieces } from '../../store/statement.js';
 import { Miner } from '../../trie/miner.js';
@@ -68,6 +70,7 @@ export class Crawler {
   readonly prober: Prober;
   /** Probes that were searched for or came from the base. */
   readonly #found = new ProbeIndex();
+  #proven = new Map<Address, ProvenAccount>();
   #notedNibbles = SLOW_PROBE_NIBBLES - 1;
 
   private constructor(
@@ -90,7 +93,7 @@ export class Crawler {
     const likely = new LikelySlots(common, unlisted);
     const crawler = new Crawler(context, await book, likely);
     for (const address of accounts) {
-      const base = view && (await BaseTrie.open(view, address));
+      const base = view && new BaseTrie((await view.account(address)).storageRoot, view.trieOf(address));
       const onLeaf = async (key: string, value: Hash) => likely.learn(key, value, (await base?.leafAt(key))?.slot);
       crawler.walks.push(new TrieWalk(address, base, onLeaf));
     }
@@ -103,8 +106,9 @@ export class Crawler {
   }
 
   /** Returns once no node under the accounts' roots is unseen. If it throws, the search goes on until it is stopped. */
-  async complete(header: Header, accountOf: (address: Address) => ProvenAccount): Promise<void> {
-    for (const walk of this.walks) await walk.moveTo(accountOf(walk.address).storageRoot);
+  async complete({ header, accounts }: ProofBundle): Promise<void> {
+    this.#proven = new Map(accounts.map((account) => [account.address, account]));
+    for (const walk of this.walks) await walk.moveTo(this.#accountOf(walk).storageRoot);
     while (this.walks.some(isOpen)) {
       this.context.signal.throwIfAborted();
       this.#assertFits();
@@ -114,7 +118,7 @@ export class Crawler {
       const searchable = unprobed.filter((path) => path.length <= MAX_PROBE_NIBBLES);
       this.miner.want(searchable);
       this.#report(searchable);
-      if (requests.size > 0) await this.#fetch(header, requests, accountOf);
+      if (requests.size > 0) await this.#fetch(header, requests);
       else if (searchable.length === unprobed.length) await this.miner.nextSlice();
       else if (searchable.some((path) => path.length < SLOW_PROBE_NIBBLES)) await this.miner.nextSlice();
       else throw this.#tooDeep(active);
@@ -123,12 +127,19 @@ export class Crawler {
     this.miner.want([]);
   }
 
-  async #takeProbesFromBase({ base, open }: TrieWalk): Promise<void> {
-    const paths = base ? [...open.keys()].filter((path) => this.slotFor(path) === undefined) : [];
-    for (const probe of (await base?.probesFor(paths))?.values() ?? []) this.#found.add(probe);
+  #accountOf({ address }: TrieWalk): ProvenAccount {
+    const account = this.#proven.get(address);
+    if (!account) throw new InputError('missing_proof', `The proofs lack ${address}. Capture them with that account.`);
+    return account;
   }
 
-  #plan(walks: readonly TrieWalk[]): { requests: Map<TrieWalk, NodeRequest[]>; unprobed: string[] } {
+  async #takeProbesFromBase({ base, open }: TrieWalk): Promise<void> {
+    if (!base) return;
+    const paths = [...open.keys()].filter((path) => this.slotFor(path) === undefined);
+    for (const probe of await base.probesFor(paths)) this.#found.add(probe);
+  }
+
+  #plan(walks: readonly TrieWalk[]) {
     const requests = new Map<TrieWalk, NodeRequest[]>();
     const unprobed: string[] = [];
     for (const walk of walks) {
@@ -144,11 +155,7 @@ export class Crawler {
   }
 
   /** Every request has ended when this does, so that none changes a walk that has moved to another root. */
-  async #fetch(
-    header: Header,
-    requests: ReadonlyMap<TrieWalk, NodeRequest[]>,
-    accountOf: (address: Address) => ProvenAccount,
-  ): Promise<void> {
+  async #fetch(header: Header, requests: ReadonlyMap<TrieWalk, NodeRequest[]>): Promise<void> {
     const { prober } = this;
     const batches = [...requests].flatMap(([walk, own]) =>
       inPieces(own, prober.keysPerRequest).map((batch) => ({ walk, batch })),
@@ -158,7 +165,7 @@ export class Crawler {
       // What no longer fits the node's limit is cut anew in the next round.
       if (failures.length > 0 || batch.length > prober.keysPerRequest) return;
       const slots = batch.map(({ slot }) => slot);
-      const { nodes } = await prober.prove(header, accountOf(walk.address), slots);
+      const { nodes } = await prober.prove(header, this.#accountOf(walk), slots);
       const paths = batch.map(({ path }) => path);
       await walk.absorb(paths, nodes);
       this.#assertFits();

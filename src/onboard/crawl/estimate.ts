@@ -28,11 +28,7 @@ export function likeliestSize(leaves: number, unseen: readonly string[]): number
 }
 
 /** The size of an account's storage, from one batch of proofs, and the median search if none of its slots is guessed. */
-export async function estimateCrawl(
-  context: Pick<ChainNode, 'rpc'>,
-  header: Header,
-  account: ProvenAccount,
-): Promise<{ slots: number; hashes: number }> {
+export async function estimateCrawl(context: Pick<ChainNode, 'rpc'>, header: Header, account: ProvenAccount) {
   if (account.storageRoot === EMPTY_ROOT) return { slots: 0, hashes: 0 };
   const prober = new Prober(context.rpc);
   const walk = new TrieWalk(account.address);

@@ -51,7 +51,6 @@ export class ProbeBook {
     return this.#index.find(prefix);
   }
 
-  /** Keeps the probe if it was costly, and saves in the background. */
   offer(prefix: string, probe: Probe): void {
     if (prefix.length < COSTLY_NIBBLES) return;
     this.#enter(prefix, probe);

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { codeOf, type ErrorCode, hasCode, UnreachableError, VerificationError } from '../../chain/errors.js';
+import { type ErrorCode, hasCode, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Hash, type Hex, keccak, toBytes } from '../../chain/hex.js';
 import { bytesSchema, wordSchema } from '../../chain/schemas.js';
@@ -8,7 +8,6 @@ import { MAX_PROOF_NODES, type ProvenLeaf, proveSlot } from '../../proofs/accoun
 import { NodeSet } from '../../proofs/node-set.js';
 import { requestProof } from '../../proofs/request-proof.js';
 import { WindowMoved } from '../storage-fetcher.js';
-import type { NodesByHash } from './trie-walk.js';
 
 /** geth takes 1,024, but a reply of this many is a megabyte already. */
 const MOST_KEYS = 256;
@@ -38,11 +37,7 @@ export class Prober {
    * The nodes on the paths of the slots in `proven`. The other slots should be asked for again: `keysPerRequest` has
    * then shrunk, and a slot that fails alone is an error.
    */
-  async prove(
-    header: Header,
-    account: ProvenLeaf,
-    slots: readonly Hash[],
-  ): Promise<{ proven: Set<Hash>; nodes: NodesByHash }> {
+  async prove(header: Header, account: ProvenLeaf, slots: readonly Hash[]) {
     const reply = await this.#request(header, account, slots);
     const entries = parseReply(replySchema, reply, `storage proof of ${account.address}`).storageProof ?? [];
     const asked = new Set(slots);
@@ -93,18 +88,18 @@ export class Prober {
       return requestProof(this.rpc, header, address, keys);
     };
     const moved = (error: unknown): never => {
-      throw codeOf(error) === 'proof_refused' ? new WindowMoved((error as Error).message, { cause: error }) : error;
+      throw hasCode(error, ['proof_refused']) ? new WindowMoved(error.message, { cause: error }) : error;
     };
     try {
       return await ask(slots);
     } catch (error) {
       if (!hasCode(error, MAYBE_TOO_MANY)) throw error;
-      const { cause } = error as Error;
+      const { cause } = error;
       if (cause instanceof RpcError && (TOO_OLD.test(cause.text) || isUnseen(cause))) moved(error);
       // Nodes word their refusals freely. A call without keys tells whether the block or the keys were at fault.
       await ask([]).catch(moved);
       if (slots.length > 1) return {};
-      if (codeOf(error) !== 'proof_refused') throw error;
+      if (error.code !== 'proof_refused') throw error;
       const said = cause instanceof RpcError ? ` ("${cause.text}")` : '';
       throw new UnreachableError(
         'slot_refused',

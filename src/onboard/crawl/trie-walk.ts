@@ -83,7 +83,7 @@ export class TrieWalk {
   async #visit(path: string, reference: Hex, fetched: NodesByHash): Promise<void> {
     // Equal subtrees have one hash, so a single proof can unfold into any number of leaves.
     if (this.size > MAX_CRAWL_SLOTS) return void this.open.set(path, reference);
-    const old = await this.base?.nodeAt(path);
+    const old = await this.base?.trie.nodeAt(path);
     if (old && referenceTo(old.rlp) === reference) return;
     let node = this.#earlier.get(path);
     if (node?.reference !== reference) {

@@ -7,17 +7,6 @@ import { CONFIG_FILE, engineConfig, LAUNCHER_QUERY, PORT_FILE } from './config.j
 import { LOOPBACK } from './control.js';
 import type { LaunchOrder } from './launch.js';
 
-interface ClickHouseProcess {
-  pid: number;
-  port: number;
-  /** Resolves when the process is gone, to its last words. */
-  ended: Promise<string>;
-  /** False once its port is closed, which a kill does some time before `ended`. A slow engine counts as alive. */
-  isAlive(): Promise<boolean>;
-  stop(): void;
-  kill(): void;
-}
-
 const RUN_PREFIX = 'run-';
 const KEPT_OUTPUT = 4000;
 const PROBE_TIMEOUT_MS = 2000;
@@ -36,6 +25,7 @@ function removeAbandonedRuns(): void {
   }
 }
 
+/** False once the port is closed, which a kill does some time before the process ends. A slow engine counts as alive. */
 function isAlive(port: number): Promise<boolean> {
   return new Promise((resolve) => {
     const request = get({ host: LOOPBACK, port, agent: false, timeout: PROBE_TIMEOUT_MS });
@@ -49,7 +39,7 @@ function isAlive(port: number): Promise<boolean> {
 }
 
 /** Runs `clickhouse local` in the working directory until it listens, or throws the reason why it does not. */
-export async function runClickHouse(command: LaunchOrder['command'], password: string): Promise<ClickHouseProcess> {
+export async function runClickHouse(command: LaunchOrder['command'], password: string) {
   const run = `${RUN_PREFIX}${process.pid}`;
   const removeRun = () => rmSync(run, { recursive: true, force: true });
   removeRun();
@@ -67,6 +57,7 @@ export async function runClickHouse(command: LaunchOrder['command'], password: s
   };
   child.stderr.setEncoding('utf8').on('data', note);
   child.on('error', (error) => note(`cannot run ${program}: ${error.message}`));
+  /** Resolves when the process is gone, to its last words. */
   const ended = new Promise<string>((resolve) => {
     child.on('close', (code, signal) => {
       running = false;

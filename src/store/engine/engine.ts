@@ -9,18 +9,11 @@ export interface EngineConnection extends ServerSettings {
   release(): void;
 }
 
-export interface EngineStatus {
-  running: boolean;
-  pid?: number;
-  url?: string;
-  clients: number;
-}
-
 function urlOf(record: EngineRecord): string {
   return `http://${LOOPBACK}:${record.httpPort}`;
 }
 
-function statusOf(reply: Reply | undefined): EngineStatus {
+function statusOf(reply: Reply | undefined) {
   if (!reply) return { running: false, clients: 0 };
   reply.socket.destroy();
   return { running: true, pid: reply.record.pid, url: urlOf(reply.record), clients: reply.clients };
@@ -41,7 +34,7 @@ export async function connectEngine(home: string): Promise<EngineConnection> {
 }
 
 /** Finds or starts the engine, and keeps it running until `stopEngine`. */
-export async function startEngine(home: string): Promise<EngineStatus> {
+export async function startEngine(home: string) {
   return statusOf(await findOrLaunch(home, 'keep'));
 }
 
@@ -54,6 +47,6 @@ export async function stopEngine(home: string): Promise<void> {
   throw new RefusedError('engine_in_use', `The embedded engine is in use by ${users}. Try again when none is left.`);
 }
 
-export async function engineStatus(home: string): Promise<EngineStatus> {
+export async function engineStatus(home: string) {
   return statusOf(await ask(engineDirectory(home), 'status'));
 }

@@ -47,7 +47,6 @@ function fail(fault: Fault, record: usize): i32 {
   return -fault;
 }
 
-/** The key that the last fault is about. */
 export function faultyKey(): usize {
   return faultyRecord;
 }
