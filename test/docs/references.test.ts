@@ -66,6 +66,18 @@ test('every command and flag that a page names exists', () => {
   expect(unknown).toEqual([]);
 });
 
+test('no example puts the URL of the node among the arguments, where others could read its key', () => {
+  const commands = readdirSync(assetPath('src/cli/commands')).map((file) => `src/cli/commands/${file}`);
+  const examples = [...PAGES, ...commands].flatMap((file) =>
+    read(file)
+      .replaceAll('\\\n', '')
+      .split('\n')
+      .filter((line) => /(evm-state |example: ).*--rpc[ =]["']?(\$|https:)/.test(line))
+      .map((line) => `${file}: ${line}`),
+  );
+  expect(examples).toEqual([]);
+});
+
 test('the table of commands has every command, and no other', () => {
   const [, table] = /^## The commands\n(.*?)^## /ms.exec(read('docs/reference/commands.md'));
   const listed = table.match(/(?<=^\| `)[a-z-]+/gm);

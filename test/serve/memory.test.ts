@@ -43,9 +43,13 @@ test('large proofs that wait for the upstream hold up no local one', async (cont
   context.onTestFinished(upstream.close);
   const server = await testServer(context, { checkpoints, upstream: upstream.url });
   const slots = Array.from({ length: 9 }, (_, slot) => `0x${slot}`);
-  for (let at = 1; at <= 6; at++) server.call('eth_getProof', address(at), slots, 'latest').catch(() => {});
+  const proveLocal = () => server.call('eth_getProof', A, slots, 'latest');
+  const alone = await proveLocal();
+  expect(alone.storageProof).toHaveLength(9);
+  const waiting = [1, 2, 3, 4, 5, 6].map((at) => server.reply('eth_getProof', address(at), slots, 'latest'));
   await expect.poll(() => upstream.calls.length, { timeout: 30_000 }).toBeGreaterThan(1);
-  expect((await server.call('eth_getProof', A, slots, 'latest')).storageProof).toHaveLength(9);
+  // A wait for the upstream ends by itself, and a proof that was held up would come after that.
+  expect(await Promise.race([proveLocal(), ...waiting])).toEqual(alone);
 });
 
 test('unread replies and bodies share one bound, which spares small reads and frees itself', async (context) => {

@@ -1,14 +1,16 @@
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { callNode } from '../../scripts/demo/chain.mjs';
-import { listCheckpoints } from '../../src/catalog/catalog.js';
+import { listCheckpoints, readProofs } from '../../src/catalog/catalog.js';
 import { captureProofs, createCheckpoint, follow, ingest, openRpc, openSource, sync } from '../../src/index.js';
 import { followAndServe } from '../../src/library/follow-and-serve.js';
 import { setRateLimit } from '../../src/net/gate/gate.js';
+import { send } from '../serve/client.js';
 import { startBusyChain } from '../support/busy-chain.mjs';
 import { gethAccount, hasGeth } from '../support/geth.js';
 import { STORE_INIT, write } from '../support/geth-contracts.mjs';
 import { address, quantity } from '../support/hex.mjs';
+import { startJsonServer } from '../support/rpc-server.js';
 import { testWorkspace } from '../support/workspace.js';
 
 const eventually = (check) => vi.waitFor(check, { timeout: 90_000, interval: 50 });
@@ -237,9 +239,14 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
     });
 
     test('a rate limit costs no extras, and those that the node refuses are reported', async (context) => {
-      const { sync, node, notes } = await setUp(context, { debug: false });
+      const { sync, store, node, notes } = await setUp(context, { debug: false });
+      const { extras } = await captureProofs(openRpc(node.url), { accounts: [address(0xabc)] });
       setRateLimit(10);
-      await sync({ accounts: [address(0xabc)], extras: true }).finally(() => setRateLimit(undefined));
+      const limited = await sync({ accounts: [address(0xabc)], extras: true }).finally(() => setRateLimit(undefined));
+      const stored = await readProofs(store, limited.snapshot_id);
+      expect(stored.extras.accounts.map((extra) => extra.address)).toEqual(
+        extras.map(({ account }) => account.address),
+      );
       expect(notes.join()).not.toContain('A fork may fail');
       await advance();
       node.limits.intercept = ({ params }) => (params[0] === address(1) ? refusal('no') : undefined);
@@ -320,6 +327,22 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
       settings.budgetBytes = budgetBytes;
       await catchesUp();
       await end();
+    });
+
+    test('a provider that starts to answer 403 shows in the health, until it stops', async (context) => {
+      const space = await setUp(context, { debug: false });
+      let forbidden = false;
+      const provider = await startJsonServer(async (body, response) => {
+        if (!forbidden) return (await send(space.node.url, { body })).json;
+        response.writeHead(403).end();
+      });
+      context.onTestFinished(provider.close);
+      const { catchesUp, failsWith } = await serve(context, space, { rpc: provider.url });
+      forbidden = true;
+      await failsWith(/HTTP 403/);
+      await advance();
+      forbidden = false;
+      await catchesUp();
     });
 
     test('a follower that has to stop leaves the server answering, and its error is the result', async (context) => {
