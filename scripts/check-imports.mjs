@@ -32,6 +32,7 @@ const OWNERS = {
   checkpoints: 'catalog',
   live_checkpoints: 'catalog',
   orphans: 'catalog',
+  packs: 'catalog',
   pins: 'catalog',
   prune_marks: 'catalog',
   state_blocks: 'runner',
@@ -55,9 +56,9 @@ const READERS = {
 
 /** The relative path after `from`, `import`, `import(` or `require(`, which covers types and re-exports too. */
 const IMPORT = /\b(?:from|import|require)\s*\(?\s*(?:\/\*.*?\*\/\s*)?['"`](\.\.?\/[^'"`]*)/g;
-/** A name where SQL has a table, with or without its database, or where `dropPartitions` takes one. */
+/** A name where SQL has a table, with or without its database, or where `dropPartitions` or `deleteRows` takes one. */
 const TABLE =
-  /\b((?:DELETE\s+)?FROM|JOIN|INTO|TABLE|VIEW|EXISTS|UPDATE|dropPartitions\([^,]*,)\s+(?:\S+\.)?['"`]?(\w+)/g;
+  /\b((?:DELETE\s+)?FROM|JOIN|INTO|TABLE|VIEW|EXISTS|UPDATE|(?:dropPartitions|deleteRows)\([^,]*,)\s+(?:\S+\.)?['"`]?(\w+)/g;
 const DEFINITION = /\bCREATE (?:TABLE|VIEW) (?:IF NOT EXISTS )?(\w+)/g;
 const STATEMENT = /\bstatement\(\s*['"`](\w+)\//g;
 const CHECKED = /\.([cm]?[jt]s|sql)$/;

@@ -1,7 +1,8 @@
--- Adds a checkpoint's row, unless it has a base and that is gone.
+-- Adds a checkpoint's row, unless it has a base and that is gone. Only checkpoints of one block are ordered by `sequence`.
 INSERT INTO checkpoints
-SELECT *
-FROM input('snapshot_id String, chain_id UInt64, number UInt64, hash String, sequence UInt64, run_ids Array(String),
-    accounts Array(String), layers Array(String), manifest String, proofs String')
+SELECT snapshot_id, chain_id, number, hash, (SELECT max(sequence) + 1 FROM checkpoints WHERE number = {number:UInt64}),
+    run_ids, accounts, layers, manifest, proofs
+FROM input('snapshot_id String, chain_id UInt64, number UInt64, hash String, run_ids Array(String), accounts String,
+    layers Array(String), manifest String, proofs String')
 WHERE {base:String} = '' OR (SELECT count() FROM checkpoints WHERE snapshot_id = {base:String}) > 0
 FORMAT JSONEachRow

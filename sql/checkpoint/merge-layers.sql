@@ -1,8 +1,8 @@
 -- Merges, for each account, the given layers into one. The `part_` arrays pair addresses with layers, oldest first.
 -- An unknown slot is stored as zeros, so the maximum keeps the slot if any layer knows it. One pass takes a range of prefixes.
-INSERT INTO layers (layer, address, hashed_slot, value, slot, slot_known)
+INSERT INTO layers (layer, address, hashed_slot, value, slot, slot_known, own)
 SELECT {layer:String}, address, hashed_slot, toFixedString(reinterpretAsFixedString(newest), 32),
-    toFixedString(reinterpretAsFixedString(preimage), 32), known
+    toFixedString(reinterpretAsFixedString(preimage), 32), known, {own:String}
 FROM
 (
     SELECT address, hashed_slot, argMax(reinterpretAsUInt256(value), position) AS newest,

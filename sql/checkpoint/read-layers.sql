@@ -9,6 +9,5 @@ WHERE layer IN {layers:Array(String)}
     AND (empty({prefixes:Array(UInt16)}) OR prefix IN {prefixes:Array(UInt16)})
     AND (empty({buckets:Array(UInt16)}) OR has({buckets:Array(UInt16)}, intDiv(prefix, {width:UInt32})))
 ORDER BY address, prefix, hashed_slot
--- Choosing a PREWHERE would look at every layer of the table.
 SETTINGS optimize_move_to_prewhere = 0
 FORMAT RowBinary

@@ -7,5 +7,6 @@ CREATE TABLE IF NOT EXISTS subtrees
     record String
 )
 ENGINE = MergeTree
-PARTITION BY layer
-ORDER BY (address, bucket)
+ORDER BY (layer, address, bucket)
+SETTINGS index_granularity = 1024, max_bytes_to_merge_at_max_space_in_pool = 16777216,
+    parts_to_delay_insert = 10000, parts_to_throw_insert = 20000

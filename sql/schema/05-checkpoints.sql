@@ -1,5 +1,6 @@
--- One row per checkpoint, written after everything that it names. `manifest` and `proofs` are JSON, and the other
--- columns repeat what a search or a prune needs of the manifest.
+-- One row per checkpoint, written after everything that it names. `manifest` and `proofs` are JSON, less what the packs
+-- hold. The other columns repeat what a search or a prune needs: `layers` names the packs too, and `accounts` is the key
+-- of the list of addresses in them.
 CREATE TABLE IF NOT EXISTS checkpoints
 (
     snapshot_id String,
@@ -8,12 +9,14 @@ CREATE TABLE IF NOT EXISTS checkpoints
     hash String,
     sequence UInt64,
     run_ids Array(String),
-    accounts Array(String),
+    accounts String,
     layers Array(String),
     manifest String CODEC(ZSTD(1)),
     proofs String CODEC(ZSTD(1))
 )
 ENGINE = MergeTree
--- The id alone makes a partition unique. ClickHouse keeps this key in memory, while any other column costs a file read for each row.
-PARTITION BY (snapshot_id, chain_id, number, hash, sequence)
-ORDER BY snapshot_id
+ORDER BY (number, sequence)
+-- Wide parts let a search pass over the JSON, and small granules keep a read to few rows of it.
+SETTINGS index_granularity = 64, index_granularity_bytes = 1048576, min_bytes_for_wide_part = 1048576,
+    min_compress_block_size = 16384, max_bytes_to_merge_at_max_space_in_pool = 67108864,
+    parts_to_delay_insert = 10000, parts_to_throw_insert = 20000

@@ -1,19 +1,51 @@
-import { InputError, RefusedError } from '../chain/errors.js';
-import { quote } from '../chain/hex.js';
-import type { BundleJson } from '../proofs/bundle.js';
+import { InputError, RefusedError, VerificationError } from '../chain/errors.js';
+import { type Hex, quote } from '../chain/hex.js';
 import { hasSchema } from '../store/schema.js';
 import { inPieces } from '../store/statement.js';
 import type { Params, Store } from '../store/store.js';
-import { BY_KEY, type CheckpointRef, entryQuery, listEntries, NEWEST_FIRST } from './entries.js';
+import { type CheckpointRef, listEntries, NEWEST_FIRST } from './entries.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest } from './manifest.js';
+import { HEX_VALUES, JSON_VALUES, type Pack, readPacks } from './packs.js';
+import { joinManifest, type StoredManifest } from './stored-manifest.js';
 
-/** With the most accounts that a checkpoint can have, a reply still fits in one string. */
+/** So many manifests of the most accounts that a checkpoint can have still fit in memory. */
 const MANIFESTS_PER_READ = 32;
 
-/** The newest live checkpoints that meet a condition on the fields of `Entry`. */
+export const REBUILD = 'Restore it from an export, or build it again.';
+
+/** The newest live checkpoints that meet a condition. */
 async function selectCheckpoints(store: Store, where: string, params?: Params, limit = 1e9): Promise<Checkpoint[]> {
-  const chosen = `${entryQuery('snapshot_id', `NOT retired AND (${where})`)} ${NEWEST_FIRST} LIMIT ${limit}`;
-  return readManifests(store, `(${chosen})`, params);
+  const query = `SELECT manifest, orphaned FROM live_checkpoints WHERE ${where} ${NEWEST_FIRST} LIMIT ${limit}`;
+  const rows = await store.rows<{ manifest: string; orphaned: number }>(query, params);
+  const heads = rows.map(({ manifest, orphaned }) => ({
+    stored: parseManifest(manifest),
+    orphaned: Boolean(orphaned),
+  }));
+  const refs = heads.flatMap(({ stored }) => stored.packs.accounts);
+  const packs = await readPacks(store, refs, JSON_VALUES);
+  const checkpoints: Checkpoint[] = [];
+  for (const { stored, orphaned } of heads) {
+    const stack = stored.packs.accounts.flatMap(({ id }) => packs.get(id) ?? []);
+    const manifest = stack.length === stored.packs.accounts.length && joinManifest(stored, stack);
+    if (manifest) checkpoints.push({ ...manifest, orphaned });
+    else if (await isLive(store, stored)) throw lacksRows(stored, 'accounts');
+    // A prune came between the two reads, so another checkpoint may now be among the newest.
+    else return selectCheckpoints(store, where, params, limit);
+  }
+  return checkpoints;
+}
+
+function parseManifest(text: string): StoredManifest {
+  const stored = JSON.parse(text) as StoredManifest;
+  if (stored.version <= MANIFEST_VERSION) return stored;
+  throw new RefusedError('newer_manifest', `A newer evm-state published ${stored.snapshot_id}. Upgrade evm-state.`);
+}
+
+function lacksRows({ snapshot_id }: Named, what: string): VerificationError {
+  return new VerificationError(
+    'damaged_layer',
+    `The checkpoint ${snapshot_id} is damaged: rows of its ${what} are missing. ${REBUILD}`,
+  );
 }
 
 /** Those of these checkpoints that are live, newest first. */
@@ -21,30 +53,11 @@ export function readCheckpoints(store: Store, ids: readonly string[]): Promise<C
   return selectCheckpoints(store, 'snapshot_id IN {ids:Array(String)}', { ids });
 }
 
-/** `ids` is SQL for a set of them. */
-async function readManifests(store: Store, ids: string, params?: Params): Promise<Checkpoint[]> {
-  const query = `SELECT manifest, snapshot_id IN (SELECT snapshot_id FROM orphans) AS orphaned
-    FROM checkpoints WHERE snapshot_id IN ${ids} ${NEWEST_FIRST}`;
-  const rows = await store.rows<{ manifest: string; orphaned: number }>(query, params, BY_KEY);
-  return rows.map((row) => {
-    const manifest = JSON.parse(row.manifest) as Manifest;
-    if (manifest.version > MANIFEST_VERSION) {
-      throw new RefusedError(
-        'newer_manifest',
-        `A newer evm-state published ${manifest.snapshot_id}. Upgrade evm-state.`,
-      );
-    }
-    return { ...manifest, orphaned: Boolean(row.orphaned) };
-  });
-}
-
 /** Every live checkpoint, newest first, with only a few manifests in memory at a time. */
 export async function* eachCheckpoint(store: Store): AsyncGenerator<Checkpoint> {
   if (!(await hasSchema(store))) return;
   const live = (await listEntries(store)).map(({ snapshot_id }) => snapshot_id);
-  for (const ids of inPieces(live, MANIFESTS_PER_READ)) {
-    yield* await readManifests(store, '{ids:Array(String)}', { ids });
-  }
+  for (const ids of inPieces(live, MANIFESTS_PER_READ)) yield* await readCheckpoints(store, ids);
 }
 
 /** As `eachCheckpoint`, all at once. */
@@ -61,7 +74,7 @@ export async function latestCheckpoint(store: Store): Promise<Checkpoint | undef
 /** The ids of the checkpoints that followers published. It reads every manifest, inside the database. */
 export async function followersCheckpoints(store: Store): Promise<Set<string>> {
   const query = "SELECT snapshot_id FROM checkpoints WHERE JSONExtractBool(manifest, 'by_follower')";
-  return new Set((await store.rows<{ snapshot_id: string }>(query, {}, BY_KEY)).map((row) => row.snapshot_id));
+  return new Set((await store.rows<{ snapshot_id: string }>(query)).map((row) => row.snapshot_id));
 }
 
 /** The highest live checkpoint that took blocks from a run. An orphaned one no longer counts. */
@@ -105,14 +118,25 @@ export function prunedError(id: string): RefusedError {
   return new RefusedError('pruned', `The checkpoint ${id} has been pruned. \`list\` shows those that are kept.`);
 }
 
-/** The stored proof bundle, as JSON that has not been verified again. */
-export async function readProofs(store: Store, id: string): Promise<BundleJson> {
-  const query = 'SELECT proofs FROM live_checkpoints WHERE snapshot_id = {id:String} LIMIT 1 FORMAT RawBLOB';
-  const proofs = await store.bytes(query, { id }, { settings: { optimize_move_to_prewhere: 0 } });
-  if (proofs.length === 0) throw prunedError(id);
-  return JSON.parse(proofs.toString()) as BundleJson;
+type Named = Pick<Manifest, 'snapshot_id' | 'header'>;
+
+const THIS_ONE = 'number = {number:UInt64} AND snapshot_id = {id:String}';
+const keyOf = ({ snapshot_id, header }: Named): Params => ({ id: snapshot_id, number: header.number });
+
+/** A checkpoint's proofs as `splitBundle` left them, not yet verified. */
+export async function readProofs(store: Store, manifest: Manifest): Promise<{ head: unknown; stack: Pack<Hex>[] }> {
+  const refs = manifest.packs.proofs;
+  const [head, packs] = await Promise.all([
+    store.bytes(`SELECT proofs FROM checkpoints WHERE ${THIS_ONE} LIMIT 1 FORMAT RawBLOB`, keyOf(manifest)),
+    readPacks(store, refs, HEX_VALUES),
+  ]);
+  if (head.length > 0 && packs.size === refs.length)
+    return { head: JSON.parse(head.toString()), stack: [...packs.values()] };
+  throw (await isLive(store, manifest)) ? lacksRows(manifest, 'proofs') : prunedError(manifest.snapshot_id);
 }
 
-export async function isLive(store: Store, id: string): Promise<boolean> {
-  return (await store.rows(entryQuery('1', 'NOT retired AND snapshot_id = {id:String}'), { id }, BY_KEY)).length > 0;
+export async function isLive(store: Store, checkpoint: Named): Promise<boolean> {
+  const query = `SELECT 1 FROM checkpoints WHERE ${THIS_ONE}
+    AND (SELECT count() FROM prune_marks WHERE ${THIS_ONE} AND state = 'retired') = 0`;
+  return (await store.rows(query, keyOf(checkpoint))).length > 0;
 }

@@ -1,8 +1,9 @@
 import type { Address, Hash } from '../chain/hex.js';
 import type { Connection } from '../store/connection.js';
 import { hasSchema } from '../store/schema.js';
-import { inPieces, statement } from '../store/statement.js';
+import { inPieces } from '../store/statement.js';
 import type { Store } from '../store/store.js';
+import { readPacked } from './packs.js';
 
 /** A checkpoint by its id and block, or a build by those of the checkpoint that it publishes if it succeeds. */
 export interface CheckpointRef {
@@ -10,7 +11,7 @@ export interface CheckpointRef {
   number: number;
 }
 
-/** What the database knows of a checkpoint without reading its row. */
+/** What the database knows of a checkpoint without reading its manifest. */
 export interface Entry extends CheckpointRef {
   chain_id: number;
   hash: Hash;
@@ -20,7 +21,10 @@ export interface Entry extends CheckpointRef {
 }
 
 interface Contents {
+  /** The key of `accounts`. Checkpoints with the same key share one array. */
+  list: string;
   accounts: readonly Address[];
+  /** Its layers and packs. */
   layers: readonly string[];
 }
 
@@ -30,26 +34,19 @@ export type Outline = Entry & Contents;
 /** Newest first: the highest block, then the latest publication. */
 export const NEWEST_FIRST = 'ORDER BY number DESC, sequence DESC';
 
-/** Both optimizations take time for each part of the table, and neither can save any where a part is one row. */
-export const BY_KEY = { settings: { query_plan_filter_push_down: 0, optimize_move_to_prewhere: 0 } } as const;
-
-/** A query, to be run `BY_KEY`, over the fields of `Entry` and `retired`. */
-export const entryQuery = (columns: string, where: string): string =>
-  `SELECT ${columns} FROM (${statement('catalog/catalog-entries')}) WHERE ${where}`;
-
 /** The live checkpoints, newest first. The schema must exist. */
 export function listEntries(store: Store): Promise<Entry[]> {
-  return store.rows<Entry>(`${entryQuery('* EXCEPT retired', 'NOT retired')} ${NEWEST_FIRST}`, {}, BY_KEY);
+  const columns = 'snapshot_id, chain_id, number, hash, sequence, toBool(live.orphaned) AS orphaned';
+  return store.rows<Entry>(`SELECT ${columns} FROM live_checkpoints AS live ${NEWEST_FIRST}`);
 }
 
 export async function countCheckpoints(store: Store): Promise<number> {
   if (!(await hasSchema(store))) return 0;
-  const [row] = await store.rows<{ live: number }>(entryQuery('count() AS live', 'NOT retired'), {}, BY_KEY);
+  const [row] = await store.rows<{ live: number }>('SELECT count() AS live FROM live_checkpoints');
   return row?.live ?? 0;
 }
 
-/** With the most accounts that a checkpoint can have, a reply is about 110 MB. */
-const CONTENTS_PER_READ = 250;
+const CONTENTS_PER_READ = 2000;
 
 /** By database and id, as of the last listing. A row never changes, so a follower reads each one once. */
 const remembered = new WeakMap<Connection, Map<string, Map<string, Contents>>>();
@@ -60,38 +57,37 @@ export async function listOutlines(store: Store): Promise<Outline[]> {
   const databases = remembered.get(store.connection) ?? new Map<string, Map<string, Contents>>();
   const known = databases.get(store.database);
   const unread = entries.map(({ snapshot_id }) => snapshot_id).filter((id) => !known?.has(id));
-  const added = await readContents(store, unread);
+  const added = await readContents(store, unread, known);
   const outlines = entries.flatMap((entry) => {
     const contents = known?.get(entry.snapshot_id) ?? added.get(entry.snapshot_id);
     // It has none if its row was dropped after the listing.
-    return contents ? Object.assign(entry, { accounts: contents.accounts, layers: contents.layers }) : [];
+    return contents ? { ...contents, ...entry } : [];
   });
   databases.set(store.database, new Map(outlines.map((outline) => [outline.snapshot_id, outline])));
   remembered.set(store.connection, databases);
   return outlines;
 }
 
-async function readContents(store: Store, wanted: readonly string[]): Promise<Map<string, Contents>> {
-  const query = 'SELECT snapshot_id, accounts, layers FROM checkpoints WHERE snapshot_id IN {ids:Array(String)}';
+async function readContents(
+  store: Store,
+  wanted: readonly string[],
+  known: ReadonlyMap<string, Contents> = new Map(),
+): Promise<Map<string, Contents>> {
+  const query =
+    'SELECT snapshot_id, accounts AS list, layers FROM checkpoints WHERE snapshot_id IN {ids:Array(String)}';
   const found = new Map<string, Contents>();
-  // Checkpoints mostly repeat each other's names, so they share one copy of each.
-  const [shareAccounts, shareLayer] = [sharing<readonly Address[]>(), sharing<string>()];
+  const lists = new Map([...known.values()].map(({ list, accounts }) => [list, accounts]));
   for (const ids of inPieces(wanted, CONTENTS_PER_READ)) {
-    for (const row of await store.rows<Contents & { snapshot_id: string }>(query, { ids }, BY_KEY)) {
-      found.set(row.snapshot_id, { accounts: shareAccounts(row.accounts), layers: row.layers.map(shareLayer) });
+    for (const row of await store.rows<Omit<Contents, 'accounts'> & { snapshot_id: string }>(query, { ids })) {
+      const { snapshot_id, list, layers } = row;
+      // A checkpoint that has lost its list holds no account for anyone, and must not stop its own prune.
+      const stored = lists.get(list)?.length ? lists.get(list) : await readPacked(store, layers, list);
+      const accounts = (stored ?? []) as Address[];
+      lists.set(list, accounts);
+      found.set(snapshot_id, { list, accounts, layers });
     }
   }
   return found;
-}
-
-/** A function that returns, for each value, the first that it was given with the same text. */
-function sharing<T>(): (value: T) => T {
-  const first = new Map<string, T>();
-  return (value) => {
-    const text = String(value);
-    if (!first.has(text)) first.set(text, value);
-    return first.get(text) as T;
-  };
 }
 
 /** The checkpoints that a run's blocks could continue, newest first. One from before the run's start is not among them. */

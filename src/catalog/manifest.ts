@@ -1,4 +1,4 @@
-import { addressesOf } from '../chain/accounts.js';
+import { addressesOf, findAccount } from '../chain/accounts.js';
 import type { BlockIdentity } from '../chain/block-state.js';
 import type { Finality } from '../chain/finality.js';
 import type { Address, Hash } from '../chain/hex.js';
@@ -6,9 +6,9 @@ import type { HeaderTrust } from '../proofs/trust.js';
 import type { AccountState } from '../state/account-state.js';
 import { UntrackedError } from '../state/untracked.js';
 
-export const MANIFEST_VERSION = 1;
+export const MANIFEST_VERSION = 2;
 
-/** An account's share of one layer. */
+/** An account's share of one layer, or a whole pack. */
 export interface LayerRef {
   id: string;
   rows: number;
@@ -80,6 +80,8 @@ export interface Manifest {
   accounts: ManifestAccount[];
   /** All rows of each layer named above, whichever account they belong to. */
   layer_rows: Record<string, number>;
+  /** The packs that hold `accounts` and the proofs, each oldest first. */
+  packs: { accounts: LayerRef[]; proofs: LayerRef[] };
   /** Leaves that publishing this checkpoint hashed. */
   hashed_leaves: number;
 }
@@ -89,14 +91,14 @@ export interface Checkpoint extends Manifest {
   orphaned: boolean;
 }
 
-export type CheckpointSummary = Omit<Checkpoint, 'version' | 'accounts' | 'layer_rows' | 'cancun_time'> & {
+export type CheckpointSummary = Omit<Checkpoint, 'version' | 'accounts' | 'layer_rows' | 'packs' | 'cancun_time'> & {
   accounts: Address[];
   slot_count: number;
   layer_count: number;
 };
 
 export function summarize(checkpoint: Checkpoint): CheckpointSummary {
-  const { version: _version, cancun_time: _cancun, accounts, layer_rows, ...rest } = checkpoint;
+  const { version: _version, cancun_time: _cancun, packs: _packs, accounts, layer_rows, ...rest } = checkpoint;
   return {
     ...rest,
     accounts: addressesOf(accounts),
@@ -105,8 +107,10 @@ export function summarize(checkpoint: Checkpoint): CheckpointSummary {
   };
 }
 
+export const packsOf = ({ packs }: Pick<Manifest, 'packs'>): LayerRef[] => [...packs.accounts, ...packs.proofs];
+
 export function trackedAccount(manifest: Manifest, address: Address): ManifestAccount {
-  const account = manifest.accounts.find((entry) => entry.address === address);
+  const account = findAccount(manifest.accounts, address);
   if (!account) throw new UntrackedError(address, manifest.snapshot_id);
   return account;
 }

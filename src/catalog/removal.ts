@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RefusedError } from '../chain/errors.js';
+import { deleteRows } from '../store/deletion.js';
 import type { Lock } from '../store/lock.js';
-import { dropPartitions } from '../store/partitions.js';
 import { inPieces, statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 import { prunedError } from './catalog.js';
-import { BY_KEY, type CheckpointRef, entryQuery } from './entries.js';
+import type { CheckpointRef } from './entries.js';
 import { pinnedIds } from './pin.js';
 
 /** How long a reader gives a pruner to see its pin and take the mark back. */
@@ -49,16 +49,12 @@ export async function removeCheckpoints(
   await mark(unpinned, 'retired');
   // What is still marked was pinned just in time, or left by an interrupted prune that wanted more than this one.
   await mark(await store.rows<CheckpointRef>(statement('catalog/standing-marks')), 'cleared');
-  const retired = await store.rows<{ snapshot_id: string }>(entryQuery('snapshot_id', 'retired'), {}, BY_KEY);
+  const retired = await store.rows<{ snapshot_id: string }>(statement('catalog/retired-checkpoints'));
   const removed = retired.map((row) => row.snapshot_id);
   await dropCheckpointRows(store, removed, lock);
   return removed;
 }
 
-/** A checkpoint's partition key holds more than its id, so the partition is looked up first. */
-export async function dropCheckpointRows(store: Store, snapshotIds: readonly string[], lock?: Lock): Promise<void> {
-  const query = 'SELECT DISTINCT _partition_id AS id FROM checkpoints WHERE snapshot_id IN {ids:Array(String)}';
-  for (const ids of inPieces(snapshotIds, 2000)) {
-    await dropPartitions(store, 'checkpoints', await store.rows<{ id: string }>(query, { ids }), lock);
-  }
+export function dropCheckpointRows(store: Store, snapshotIds: readonly string[], lock?: Lock): Promise<void> {
+  return deleteRows(store, 'checkpoints', 'snapshot_id', snapshotIds, lock);
 }

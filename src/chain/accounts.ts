@@ -20,12 +20,29 @@ export function normalizeAccounts(addresses: readonly string[]): Address[] {
 export const addressesOf = (accounts: readonly { address: Address }[]): Address[] =>
   accounts.map(({ address }) => address);
 
+/** The account with this address, in a list that is in address order. */
+export function findAccount<Account extends { address: Address }>(
+  accounts: readonly Account[],
+  address: Address,
+): Account | undefined {
+  for (let low = 0, high = accounts.length; low < high; ) {
+    const middle = (low + high) >> 1;
+    const account = accounts[middle] as Account;
+    if (account.address === address) return account;
+    if (account.address < address) low = middle + 1;
+    else high = middle;
+  }
+  return undefined;
+}
+
 export function listAddresses(addresses: readonly Address[]): string {
   const more = addresses.length > 5 ? ` and ${addresses.length - 5} more` : '';
   return addresses.slice(0, 5).join(', ') + more;
 }
 
 export function without(addresses: readonly Address[], others: readonly Address[]): Address[] {
+  // Most often nothing has changed, and the two lists are the same.
+  if (addresses.every((address, at) => address === others[at])) return [];
   const excluded = new Set(others);
   return addresses.filter((address) => !excluded.has(address));
 }

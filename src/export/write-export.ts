@@ -6,7 +6,7 @@ import { pMapIterable } from 'p-map';
 import type { Manifest } from '../catalog/manifest.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { assertLive } from '../checkpoint/layers/integrity.js';
-import { readLeaves } from '../checkpoint/layers/read-leaves.js';
+import { readEach } from '../checkpoint/layers/read-accounts.js';
 import { withLease } from '../checkpoint/read/hold.js';
 import {
   assertStorage,
@@ -86,10 +86,10 @@ async function writeContents(
   await mkdir(join(directory, 'storage'));
   const onLeaves = leafCounter(progress, 'Exporting', checkpoint);
   const accounts: ExportedAccount[] = [];
-  for (const account of checkpoint.accounts) {
+  for await (const [account, chunks] of readEach(store, checkpoint.accounts)) {
     const pages: PageEntry[] = [];
     const written = pMapIterable(
-      inPages(readLeaves(store, account)),
+      inPages(chunks),
       async (leaves, index) => {
         const file = await writeFile(pagePath(account.address, index), await compressPage(leaves));
         pages[index] = { ...file, slot_count: leaves.length / LEAF_BYTES };
@@ -103,6 +103,7 @@ async function writeContents(
     assertStorage(table, account, bundle, `The checkpoint ${snapshot_id}`, DAMAGED);
     accounts.push({ ...accountState(account), pages });
   }
+  accounts.sort((a, b) => (a.address < b.address ? -1 : 1));
   await syncDirectory(join(directory, 'storage'));
   const described = { snapshot_id, chain_id, cancun_time, header, finality, state_checksum };
   return { format: EXPORT_FORMAT, version: EXPORT_VERSION, ...described, proofs: proofsEntry, accounts };
@@ -114,7 +115,7 @@ function compressPage(leaves: Uint8Array): Promise<Buffer> {
 }
 
 /** Regroups leaves into full pages, so that the files depend on the state alone. */
-async function* inPages(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+async function* inPages(chunks: Buffer[] | AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   const size = WRITTEN_PAGE_SLOTS * LEAF_BYTES;
   let page = Buffer.allocUnsafe(size);
   let filled = 0;

@@ -65,14 +65,12 @@ const accountSchema = z.object({
   proof: listOf(bytesSchema, MAX_PROOF_NODES),
 });
 
-const bundleSchema = envelopeSchema.extend({
+/** What a bundle says of its block. */
+export const blockSchema = envelopeSchema.extend({
   chain_id: countSchema.refine((id) => id > 0, 'expected a chain id above 0'),
   header: z.object({ number: countSchema, hash: hashSchema, state_root: hashSchema, rlp: bytesSchema }),
   header_trust: z.enum(HEADER_TRUSTS),
   finality: finalitySchema,
-  accounts: listOf(accountSchema, MAX_ACCOUNTS, 1),
-  extras: extrasSchema.optional(),
-  ancestors: listOf(bytesSchema, BLOCKHASH_REACH).optional(),
   transactions: listOf(bytesSchema, MAX_TRANSACTIONS).optional(),
   // Any name, so that the state still opens if a later release knows more forks.
   fork: z
@@ -80,6 +78,12 @@ const bundleSchema = envelopeSchema.extend({
     .regex(/^[a-z0-9-]{1,32}$/, 'expected the name of a fork')
     .optional(),
   eth_config: nodeForksSchema.optional(),
+});
+
+const bundleSchema = blockSchema.extend({
+  accounts: listOf(accountSchema, MAX_ACCOUNTS, 1),
+  extras: extrasSchema.optional(),
+  ancestors: listOf(bytesSchema, BLOCKHASH_REACH).optional(),
 });
 
 /** The stored form, as docs/reference/proof-bundle.md describes it. */
@@ -108,11 +112,42 @@ export function encodeBundle(bundle: ProofBundle): BundleJson {
   };
 }
 
-/**
- * Reads the stored form and checks every hash and proof in it. `what` opens the error: "The proofs file x.json". A view
- * checks the transactions when they are first asked for, so `forView` leaves them to it.
- */
-export function verifyBundle(json: unknown, what: string, forView = false): ProofBundle {
+export function alteredBundle(what: string, how: string): VerificationError {
+  return new VerificationError('altered_bundle', `${what} was altered: ${how}. Get a fresh copy, or capture it again.`);
+}
+
+function assertAsProven(what: string, field: string, given: unknown, proven: unknown): void {
+  if (given !== proven) throw alteredBundle(what, `it gives ${field} as ${given}, but proves ${proven}`);
+}
+
+/** Checks a header and its encoded ancestors. The transactions are left to the caller. */
+export function verifyBlock(
+  stored: z.output<typeof blockSchema>,
+  encodedAncestors: readonly Hex[],
+  what: string,
+): Omit<ProofBundle, 'accounts'> {
+  assertAsProven(what, 'the block hash', stored.header.hash, keccak(toBytes(stored.header.rlp)));
+  const header = decodeHeader(stored.header.rlp);
+  assertAsProven(what, 'the block number', stored.header.number, header.number);
+  assertAsProven(what, 'the state root', stored.header.state_root, header.stateRoot);
+  const ancestors = linkedAncestors(header, encodedAncestors);
+  if (ancestors.length < encodedAncestors.length)
+    throw alteredBundle(what, 'an ancestor is not the parent of the next block');
+  const { chain_id: chainId, header_trust: headerTrust, finality, fork, eth_config: nodeForks, transactions } = stored;
+  return {
+    chainId,
+    header,
+    headerTrust,
+    finality,
+    ...(ancestors.length > 0 && { ancestors }),
+    ...(transactions && { transactions }),
+    ...(fork && { fork }),
+    ...(nodeForks && { nodeForks }),
+  };
+}
+
+/** Reads the stored form and checks every hash and proof in it. `what` opens the error: "The proofs file x.json". */
+export function verifyBundle(json: unknown, what: string): ProofBundle {
   const { version } = parseInput(envelopeSchema, json, what);
   if (version > VERSION) {
     throw new InputError(
@@ -121,22 +156,10 @@ export function verifyBundle(json: unknown, what: string, forView = false): Proo
     );
   }
   const stored = parseInput(bundleSchema, json, what);
-  const altered = (how: string) =>
-    new VerificationError('altered_bundle', `${what} was altered: ${how}. Get a fresh copy, or capture it again.`);
-  const compare = (field: string, given: unknown, proven: unknown) => {
-    if (given !== proven) throw altered(`it gives ${field} as ${given}, but proves ${proven}`);
-  };
-
-  compare('the block hash', stored.header.hash, keccak(toBytes(stored.header.rlp)));
-  const header = decodeHeader(stored.header.rlp);
-  compare('the block number', stored.header.number, header.number);
-  compare('the state root', stored.header.state_root, header.stateRoot);
-
-  const { transactions } = stored;
-  if (transactions && !forView) assertTransactions(header, transactions, what);
-  const ancestors = linkedAncestors(header, stored.ancestors ?? []);
-  if (ancestors.length < (stored.ancestors?.length ?? 0))
-    throw altered('an ancestor is not the parent of the next block');
+  const altered = (how: string) => alteredBundle(what, how);
+  const block = verifyBlock(stored, stored.ancestors ?? [], what);
+  const { header, transactions } = block;
+  if (transactions) assertTransactions(header, transactions, what);
 
   const accounts: ProvenAccount[] = [];
   for (const given of stored.accounts) {
@@ -146,22 +169,11 @@ export function verifyBundle(json: unknown, what: string, forView = false): Proo
     if (given.proof.join() !== account.proof.join()) throw altered(`the proof of ${address} has a node out of place`);
     const proven = provenState(account);
     for (const field of ['exists', 'nonce', 'balance', 'code_hash', 'storage_root'] as const) {
-      compare(`"${field}" of ${address}`, given[field], proven[field]);
+      assertAsProven(what, `"${field}" of ${address}`, given[field], proven[field]);
     }
     accounts.push(account);
   }
-  const { chain_id: chainId, header_trust: headerTrust, finality, fork, eth_config: nodeForks } = stored;
-  const bundle = {
-    chainId,
-    header,
-    headerTrust,
-    finality,
-    accounts,
-    ...(ancestors.length > 0 && { ancestors }),
-    ...(transactions && { transactions }),
-    ...(fork && { fork }),
-    ...(nodeForks && { nodeForks }),
-  };
+  const bundle = { ...block, accounts };
   if (!stored.extras) return bundle;
 
   const complete = new Set(addressesOf(accounts));

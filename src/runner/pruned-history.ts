@@ -2,8 +2,8 @@ import pRetry from 'p-retry';
 import type { BlockRef } from '../chain/block-state.js';
 import { RefusedError } from '../chain/errors.js';
 import { serverErrorType, WAIT_FOR_QUERY_ID } from '../store/database-error.js';
+import { dropPartitions } from '../store/deletion.js';
 import type { Lock } from '../store/lock.js';
-import { dropPartitions } from '../store/partitions.js';
 import type { Store } from '../store/store.js';
 
 /** The floor: the last block whose history is gone. Continuity is checked from here; rows up to it no longer count. */

@@ -1,3 +1,4 @@
+import { findAccount } from '../chain/accounts.js';
 import { knownChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT, type Hash, ZERO_HASH } from '../chain/hex.js';
 import type { ProofBundle } from '../proofs/bundle.js';
@@ -16,17 +17,20 @@ export function provenView<Account extends AccountState>(
   const { snapshot_id: snapshotId, cancun_time } = manifest;
   const { header, ancestors = [], transactions } = bundle;
   let hasCheckedTransactions = false;
-  const proven = new Map(bundle.accounts.map((account) => [account.address, account]));
   const extras = new Map(bundle.extras?.map((extra) => [extra.account.address, extra]));
-  const tries = new Map(
-    manifest.accounts.map((account) => [account.address, new StorageTrie(account.address, sourceOf(account))]),
-  );
+  const tries = new Map<Address, StorageTrie>();
+  /** Few of thousands of accounts are read at any one block, so each gets its trie on first use. */
+  const findTrie = (address: Address): StorageTrie | undefined => {
+    const known = tries.get(address);
+    const account = known ? undefined : findAccount(manifest.accounts, address);
+    return account ? tries.set(address, new StorageTrie(address, sourceOf(account))).get(address) : known;
+  };
 
   const untracked = (address: Address): never => {
     throw new UntrackedError(address, snapshotId, extras.has(address) ? 'storage' : 'state');
   };
-  const cachedAccount = (address: Address) => proven.get(address) ?? extras.get(address)?.account;
-  const trieOf = (address: Address): StorageTrie => tries.get(address) ?? untracked(address);
+  const cachedAccount = (address: Address) => findAccount(bundle.accounts, address) ?? extras.get(address)?.account;
+  const trieOf = (address: Address): StorageTrie => findTrie(address) ?? untracked(address);
   const extraSlot = async (address: Address, slot: Hash) => {
     const extra = extras.get(address);
     if (extra?.account.storageRoot === EMPTY_ROOT) return { value: ZERO_HASH, proof: [] };
@@ -42,11 +46,11 @@ export function provenView<Account extends AccountState>(
     header,
     accounts: manifest.accounts.map(accountState),
     cachedAccount,
-    cachedStorageAt: (address, slot) => tries.get(address)?.cachedValueAt(slot),
+    cachedStorageAt: (address, slot) => findTrie(address)?.cachedValueAt(slot),
     account: async (address) => cachedAccount(address) ?? untracked(address),
     storageAt: (address, slot) =>
-      tries.get(address)?.valueAt(slot) ?? extraSlot(address, slot).then(({ value }) => value),
-    storageProof: (address, slot) => tries.get(address)?.proofOf(slot) ?? extraSlot(address, slot),
+      findTrie(address)?.valueAt(slot) ?? extraSlot(address, slot).then(({ value }) => value),
+    storageProof: (address, slot) => findTrie(address)?.proofOf(slot) ?? extraSlot(address, slot),
     async *leaves(address, from) {
       if (extras.get(address)?.account.storageRoot !== EMPTY_ROOT) yield* trieOf(address).leaves(from);
     },

@@ -6,7 +6,7 @@ import { serverErrorType } from './database-error.js';
 import { statement } from './statement.js';
 import type { Store } from './store.js';
 
-const SCHEMA_VERSION = 1;
+const SCHEMA_VERSION = 2;
 const OLDEST_SERVER = '25.8';
 
 /** On every table: an insert or a merge is on disk before it counts, and replaced parts go soon after. */

@@ -43,6 +43,15 @@ export async function hashSubtrees(leaves: LeafStream, options: HashOptions): Pr
   if (!Number.isInteger(depth) || depth < 0 || depth > MAX_SUBTREE_DEPTH) {
     throw new RangeError(`The subtree depth must be from 0 to ${MAX_SUBTREE_DEPTH}, not ${depth}.`);
   }
+  const [only, ...more] = Array.isArray(leaves) ? (leaves as Uint8Array[]) : [];
+  // Thousands of small accounts would each be given a job's memory.
+  if (only && more.length === 0 && only.length < JOB_BYTES) {
+    const count = countRecords(only, LEAF_BYTES, 'leaf');
+    if (count === 0) return only;
+    const records = resultOf(threadKernel().run({ entry: 'hashBuckets', depth, checkSlots }, only));
+    options.onLeaves?.(count);
+    return Buffer.from(records);
+  }
   const subtrees: Uint8Array[] = [];
   const jobs = new JobQueue({ entry: 'hashBuckets', depth, checkSlots }, (records, leafCount) => {
     subtrees.push(records.slice());

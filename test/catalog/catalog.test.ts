@@ -51,7 +51,7 @@ test('status and both prunes read no manifest but the latest, and still spare in
 test('a list that takes several reads is whole and in order', async () => {
   await dropCheckpointRows(store, [made[0].snapshot_id, made[1].snapshot_id]);
   await store.run(`INSERT INTO checkpoints
-    SELECT c.* REPLACE (toString(n) AS snapshot_id, n AS sequence, concat('{"snapshot_id":"', n, '"}') AS manifest)
+    SELECT c.* REPLACE (toString(n) AS snapshot_id, n AS sequence, replaceOne(manifest, c.snapshot_id, toString(n)) AS manifest)
     FROM checkpoints AS c ARRAY JOIN range(2, 35) AS n`);
   const copies = Array.from({ length: 33 }, (_, at) => String(34 - at));
   expect((await listCheckpoints(store)).map(({ snapshot_id }) => snapshot_id)).toEqual([

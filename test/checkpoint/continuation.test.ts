@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
-import { layersToKeep, MAX_LAYERS, mostlyDeadLayers, totalRows } from '../../src/checkpoint/layers/merge-plan.js';
+import { layersToKeep, MAX_LAYERS, spentLayers, totalRows } from '../../src/checkpoint/layers/merge-plan.js';
 import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { address, hashedSlot, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
@@ -164,6 +164,6 @@ test('a small account gives up a layer that is mostly dead', () => {
     { id: 'old', rows: 10 },
     { id: 'new', rows: 1 },
   ];
-  expect(layersToKeep(stack, mostlyDeadLayers([stack], { old: 1_000_000, new: 1 }))).toBe(0);
-  expect(layersToKeep(stack, mostlyDeadLayers([stack], { old: 20, new: 1 }))).toBe(2);
+  expect(layersToKeep(stack, spentLayers([stack], { old: 1_000_000, new: 1 }))).toBe(0);
+  expect(layersToKeep(stack, spentLayers([stack], { old: 20, new: 1 }))).toBe(2);
 });

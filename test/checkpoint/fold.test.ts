@@ -61,13 +61,15 @@ test('a fold in several passes writes the same rows as one pass', async (context
   const rowsOf = async (passes) => {
     await foldBlocks(store, `in ${passes}`, {
       source: store.database,
-      accounts: [A, B],
+      others: [],
       first: 0,
       last: 1,
       inherits: true,
       passes,
     });
-    return store.bytes(`SELECT * EXCEPT layer FROM layers WHERE layer = 'in ${passes}' ORDER BY ALL FORMAT RowBinary`);
+    return store.bytes(
+      `SELECT * EXCEPT (layer, own) FROM layers WHERE layer = 'in ${passes}' ORDER BY ALL FORMAT RowBinary`,
+    );
   };
   expect(await rowsOf(3)).toEqual(await rowsOf(1));
   expect(await rowsOf(2)).toHaveLength(69 * 117);
@@ -146,7 +148,7 @@ test('a layer is hashed as the database stored it', async (context) => {
   const { store, chain } = await lyingRun(context, {});
   // A table that ignores part of every insert stands for a database that loses rows.
   await store.run('RENAME TABLE layers TO kept');
-  await store.run('CREATE TABLE layers AS kept ENGINE = ReplacingMergeTree PARTITION BY layer ORDER BY address');
+  await store.run('CREATE TABLE layers AS kept ENGINE = ReplacingMergeTree PARTITION BY own ORDER BY address');
   await expect(chain.checkpoint(store, [A])).rejects.toMatchObject({ exitCode: 3 });
   expect(await listCheckpoints(store)).toEqual([]);
 });
@@ -158,9 +160,12 @@ test.for([
   ['a subtree hash', 'ALTER TABLE subtrees UPDATE record = reverse(record) WHERE bucket = 3', 'damaged_subtrees'],
   [
     'the manifest',
-    `ALTER TABLE checkpoints UPDATE manifest = replace(manifest, '"balance":"5"', '"balance":"6"') WHERE 1`,
+    `ALTER TABLE packs UPDATE value = replace(value, '"balance":"5"', '"balance":"6"') WHERE 1`,
     'manifest_mismatch',
   ],
+  ['a trie node', "ALTER TABLE packs UPDATE value = reverse(value) WHERE key = ''", 'bad_account_proof'],
+  ['the trie nodes', "ALTER TABLE packs DELETE WHERE key = ''", 'damaged_layer'],
+  ['the entries', 'ALTER TABLE packs DELETE WHERE length(key) = 42', 'damaged_layer'],
 ])('verify finds a change to %s', async ([, damage, code], context) => {
   const { store } = testWorkspace(context);
   const chain = new ModelChain();

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { findCheckpoint } from '../../src/catalog/catalog.js';
+import { findCheckpoint, listCheckpoints } from '../../src/catalog/catalog.js';
+import { forgetPacks } from '../../src/catalog/packs.js';
 import { listPins, unpin } from '../../src/catalog/pin.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { pinCheckpoint, withLease } from '../../src/checkpoint/read/hold.js';
@@ -59,6 +60,25 @@ test('an untracked account is an error, never empty, in pages and in SQL', async
   expect(await space.fails(2, 'sql', view(address(9)))).toContain('No live checkpoint');
 });
 
+test('the SQL view takes `latest` and the beginning of an id, and refuses one that names no single checkpoint', async () => {
+  const read = (id, from = store) =>
+    from.rows('SELECT * FROM checkpoint_storage(snapshot_id = {id:String}, address = {A:String}) ORDER BY 1', {
+      id,
+      A,
+    });
+  expect(await read('latest')).toEqual(chain.entries(A));
+  const [, older] = await listCheckpoints(store);
+  expect(await read(older.snapshot_id.slice(0, 12).toUpperCase())).toEqual(chain.entries(A, older.header.number));
+  for (const id of ['', 'newest', '%']) await expect(read(id)).rejects.toThrow('No live checkpoint');
+
+  const twins = store.sibling(`${space.database}_twins`);
+  const { snapshot_id } = await chain.checkpoint(twins, [A]);
+  await twins.run(
+    "INSERT INTO checkpoints SELECT * REPLACE (concat(left(snapshot_id, 31), 'x') AS snapshot_id) FROM checkpoints",
+  );
+  await expect(read(snapshot_id.slice(0, 31), twins)).rejects.toThrow('Several checkpoints');
+});
+
 test('a pin keeps its purpose as text and ends with unpin', async () => {
   const purpose = "it's {a:String}\\'); DROP TABLE pins; --\n\u001b[2J 链";
   const pin = await space.ok('pin', 'latest', '--purpose', purpose);
@@ -99,7 +119,7 @@ describe('a checkpoint that was changed in the database', () => {
     await large.mine({ address: C, balance: 12_345, storage: slots(300) });
     await large.checkpoint(own, [C]);
     pin = await pinCheckpoint(own, 'latest');
-    for (const table of ['layers', 'checkpoints']) {
+    for (const table of ['layers', 'packs']) {
       await own.run(`CREATE TABLE sound_${table} AS ${table}`);
       await own.run(`INSERT INTO sound_${table} SELECT * FROM ${table}`);
     }
@@ -110,6 +130,7 @@ describe('a checkpoint that was changed in the database', () => {
     const fill = async (select) => {
       await own.run(`TRUNCATE TABLE ${table}`);
       await own.run(`INSERT INTO ${table} ${select}`);
+      forgetPacks();
     };
     onTestFinished(() => fill(`SELECT * FROM sound_${table}`));
     await fill(`SELECT ${columns} FROM sound_${table} AS sound ${rest}`);
@@ -144,17 +165,13 @@ describe('a checkpoint that was changed in the database', () => {
   });
 
   test('gives no page with an altered slot count', async (context) => {
-    await alter(
-      context,
-      'checkpoints',
-      `* REPLACE (replace(manifest, '"slot_count":300', '"slot_count":3') AS manifest)`,
-    );
+    await alter(context, 'packs', `* REPLACE (replace(value, '"slot_count":300', '"slot_count":3') AS value)`);
     const reading = pageOf(own, await findCheckpoint(own, 'latest'), { address: C });
     await expect(reading).rejects.toMatchObject({ code: 'manifest_mismatch' });
   });
 
   test('gives no page with an altered balance', async (context) => {
-    await alter(context, 'checkpoints', `* REPLACE (replace(manifest, '"12345"', '"54321"') AS manifest)`);
+    await alter(context, 'packs', `* REPLACE (replace(value, '"12345"', '"54321"') AS value)`);
     const message = await space.fails(3, 'page', pin.pin_id, '--address', C, '--database', own.database);
     expect(message).toContain('disagrees with its proofs');
   });

@@ -64,9 +64,10 @@ test('a reader of a pruned checkpoint gets an error, never an empty page', async
 test("a failed build's layers go, and its manifest is void should it still arrive", async (context) => {
   const { store, made } = await generations(context, 2);
   const failed = await findCheckpoint(store, made[1]);
+  const [{ manifest }] = await store.rows('SELECT manifest FROM checkpoints WHERE number = 1');
   await dropCheckpointRows(store, [made[1]]);
   expect((await pruneCheckpoints(store)).removed_layers).toEqual(Object.keys(failed.layer_rows));
-  await writeManifest(store, failed, {});
+  await writeManifest(store, JSON.parse(manifest), {});
   expect(await ids(store)).toEqual([made[0]]);
 });
 

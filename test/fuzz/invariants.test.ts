@@ -40,7 +40,7 @@ test('after each write of a build and a prune, every listed checkpoint verifies'
   let turn = Promise.resolve();
   // Writes take turns, so each check sees what a crash at that moment would leave.
   connection.send = (request) => {
-    const [, table] = /(?:INSERT INTO|ALTER TABLE) (layers|subtrees|checkpoints)/.exec(request.query) ?? [];
+    const [, table] = /(?:INSERT INTO|ALTER TABLE) (layers|subtrees|packs|checkpoints)/.exec(request.query) ?? [];
     if (!table) return send(request);
     written.add(`${request.query.includes('ALTER') ? 'drop' : 'insert'} ${table}`);
     const reply = turn.then(() => send(request));
@@ -54,7 +54,7 @@ test('after each write of a build and a prune, every listed checkpoint verifies'
   const second = await createCheckpoint(store, { bundle: await chain.bundle([A]) });
   expect((await pruneCheckpoints(store, 1)).kept).toEqual([second.snapshot_id]);
   expect(failures).toEqual([]);
-  expect(written.size).toBe(6);
+  expect(written.size).toBe(8);
 });
 
 test("an export's files are on disk before its manifest is opened", async (context) => {

@@ -1,6 +1,6 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { readSubtreeTable } from '../../src/checkpoint/layers/subtree-table.js';
+import { readSubtreeTables } from '../../src/checkpoint/layers/subtree-table.js';
 import { assetPath } from '../../src/disk/assets.js';
 import {
   createCheckpoint,
@@ -54,7 +54,7 @@ test('a base and a delta of format 1 verify and page, with their subtrees, pin a
   await expectState(store, delta, BLOCKS.delta);
   const [large] = delta.accounts;
   expect(large).toMatchObject({ depth: 1, unknown_slot_count: 1, layers: { length: 2 } });
-  expect(await readSubtreeTable(store, LARGE, large.layers)).toBeDefined();
+  expect((await readSubtreeTables(store, [large])).has(LARGE)).toBe(true);
 
   const pins = await listPins(store);
   expect(pins).toMatchObject([{ snapshot_id: base.snapshot_id, purpose: 'audit', expires_at: null }]);

@@ -6,6 +6,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, inject } from 'vitest';
 import { listCheckpoints } from '../../src/catalog/catalog.js';
+import { packsOf } from '../../src/catalog/manifest.js';
+import { storedPacks } from '../../src/catalog/packs.js';
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { pruneSource } from '../../src/checkpoint/prune/prune-source.js';
@@ -123,6 +125,11 @@ export async function expectRecovery(space, scenario) {
   expect(kept).toHaveLength(1);
   expect(await store.rows('SELECT snapshot_id FROM checkpoints')).toEqual([{ snapshot_id: kept[0] }]);
   expect((await storedLayers(store)).sort()).toEqual(Object.keys(checkpoints[0].layer_rows).sort());
+  expect((await storedPacks(store)).sort()).toEqual(
+    packsOf(checkpoints[0])
+      .map(({ id }) => id)
+      .sort(),
+  );
   expect((await historyPartitions(store)).filter((part) => part.range_start + 4 <= first_kept_block)).toEqual([]);
   expect(lockFiles(store)).toEqual([]);
   const folders = [path('.'), join(store.home, 'runs', store.database), join(store.home, 'ledger')];

@@ -15,7 +15,7 @@ export interface Folded {
 export async function foldInterval(
   store: Store,
   layer: string,
-  fold: Fold,
+  { accounts: addresses, ...fold }: Fold & { accounts: readonly Address[] },
   before: (address: Address) => Observed | undefined,
 ): Promise<Folded> {
   await foldBlocks(store, layer, fold);
@@ -23,12 +23,12 @@ export async function foldInterval(
     readObservations(store.sibling(fold.source), fold.first, fold.last),
     layerShares(store, layer),
   ]);
-  const accounts = fold.accounts.map((address) => ({
-    address,
-    inherits: fold.inherits && !wasDeleted(observations, address),
-    layer: shares.get(address),
-    observed: observedAfter(observations, address, before(address)),
-  }));
+  const observedAfter = observer(observations.streams);
+  const accounts = addresses.map((address) => {
+    const words = observations.last.get(address);
+    const inherits = fold.inherits && !words?.has(KIND.deletion);
+    return { address, inherits, layer: shares.get(address), observed: observedAfter(words, before(address)) };
+  });
   return { accounts, streams: observations.streams };
 }
 
@@ -47,7 +47,7 @@ export interface Stream {
 /** What an interval of blocks says besides storage. */
 interface Observations {
   /** By address and KIND bit. */
-  last: Map<string, LastWord>;
+  last: Map<string, Map<number, LastWord>>;
   /** The sources that delivered the blocks, each with the kinds that it reports completely and its last block. */
   streams: (Stream & { complete: number; last_block: number })[];
 }
@@ -62,30 +62,37 @@ async function readObservations(store: Store, first: number, last: number): Prom
     }),
     store.rows<Observations['streams'][number]>(streamsQuery, range, { long: true }),
   ]);
-  return { last: new Map(words.map((word) => [`0x${word.address}:${word.kind}`, word])), streams };
+  const byAddress: Observations['last'] = new Map();
+  for (const word of words) {
+    const address = `0x${word.address}`;
+    byAddress.set(address, (byAddress.get(address) ?? new Map()).set(word.kind, word));
+  }
+  return { last: byAddress, streams };
 }
 
-function wasDeleted({ last }: Observations, address: Address): boolean {
-  return last.has(`${address}:${KIND.deletion}`);
-}
+const decimal = (digits: string): string => BigInt(`0x${digits}`).toString();
+const hash = (digits: string): Hash => `0x${digits.toLowerCase()}` as Hash;
 
 /**
- * The fields whose values at the end of the interval follow from it and from those `before` it.
+ * Gives the fields of an account whose values at the end of the interval follow from its last words and from those `before`.
  * A value holds only while every block from its own on reports that kind of change, and deletions, completely.
  */
-function observedAfter(observations: Observations, address: Address, before: Observed = {}): Observed {
-  const field = <T>(kind: number, inherited: T | undefined, parse: (digits: string) => T): T | undefined => {
-    const word = observations.last.get(`${address}:${kind}`);
+function observer(streams: Observations['streams']): (words?: Map<number, LastWord>, before?: Observed) => Observed {
+  const field = <T>(kind: number, parse: (digits: string) => T) => {
     const needed = kind | KIND.deletion;
-    const blind = observations.streams.filter((stream) => (stream.complete & needed) !== needed);
-    if (blind.some((stream) => stream.last_block >= (word?.block ?? 0))) return undefined;
-    if (!word) return inherited;
-    return word.value === '' ? undefined : parse(word.value);
+    const blind = streams.filter((stream) => (stream.complete & needed) !== needed);
+    const lastBlind = Math.max(...blind.map((stream) => stream.last_block));
+    return (words: Map<number, LastWord> | undefined, inherited: T | undefined): T | undefined => {
+      const word = words?.get(kind);
+      if (lastBlind >= (word?.block ?? 0)) return undefined;
+      if (!word) return inherited;
+      return word.value === '' ? undefined : parse(word.value);
+    };
   };
-  const decimal = (digits: string): string => BigInt(`0x${digits}`).toString();
-  return {
-    balance: field(KIND.balance, before.balance, decimal),
-    nonce: field(KIND.nonce, before.nonce, decimal),
-    code_hash: field(KIND.code, before.code_hash, (digits) => `0x${digits.toLowerCase()}` as Hash),
-  };
+  const [balance, nonce, code] = [field(KIND.balance, decimal), field(KIND.nonce, decimal), field(KIND.code, hash)];
+  return (words, before) => ({
+    balance: balance(words, before?.balance),
+    nonce: nonce(words, before?.nonce),
+    code_hash: code(words, before?.code_hash),
+  });
 }

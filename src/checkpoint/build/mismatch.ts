@@ -1,8 +1,6 @@
 import { VerificationError } from '../../chain/errors.js';
-import type { Address, Hash } from '../../chain/hex.js';
-import type { ProvenAccount } from '../../proofs/account-proof.js';
-import { provenState } from '../../proofs/bundle.js';
-import type { Observed } from './build.js';
+import type { Address } from '../../chain/hex.js';
+import type { provenState } from '../../proofs/bundle.js';
 
 export interface Mismatch {
   address: Address;
@@ -12,22 +10,22 @@ export interface Mismatch {
   suspects: string[];
 }
 
+type Proven = ReturnType<typeof provenState>;
+
+const FIELDS = ['storage_root', 'exists', 'nonce', 'balance', 'code_hash'] as const;
+
+export const isAsProven = (proven: Proven, stated: Proven): boolean =>
+  FIELDS.every((field) => stated[field] === proven[field]);
+
 /** Compares each field that is known with the proof. */
-export function compareWithProof(
-  account: ProvenAccount,
-  rebuilt: Observed & { storage_root: Hash; exists?: boolean },
-  suspects: string[],
-): Mismatch[] {
-  const proven = provenState(account);
-  return (['storage_root', 'exists', 'nonce', 'balance', 'code_hash'] as const)
-    .filter((field) => rebuilt[field] !== undefined && rebuilt[field] !== proven[field])
-    .map((field) => ({
-      address: account.address,
-      field,
-      rebuilt: `${rebuilt[field]}`,
-      proven: `${proven[field]}`,
-      suspects,
-    }));
+export function compareWithProof(proven: Proven, rebuilt: Partial<Proven>, suspects: string[]): Mismatch[] {
+  return FIELDS.filter((field) => rebuilt[field] !== undefined && rebuilt[field] !== proven[field]).map((field) => ({
+    address: proven.address,
+    field,
+    rebuilt: `${rebuilt[field]}`,
+    proven: `${proven[field]}`,
+    suspects,
+  }));
 }
 
 const SHOWN = 5;

@@ -7,7 +7,7 @@ import type { Store } from '../../store/store.js';
 import { LEAF_BYTES } from '../../trie/leaves.js';
 import { countLayerRows } from '../layers/integrity.js';
 import { dropLayers, mergeLayers, storedLayers } from '../layers/layer.js';
-import { layersToKeep, mostlyDeadLayers, totalRows } from '../layers/merge-plan.js';
+import { layersToKeep, spentLayers, totalRows } from '../layers/merge-plan.js';
 import { PRIVATE_PREFIX } from '../prune/retention.js';
 import type { Observed } from './build.js';
 import { foldInterval, type Stream } from './fold.js';
@@ -20,7 +20,7 @@ export interface PrivateState {
 
 const newPrivateLayer = (): string => PRIVATE_PREFIX + randomId();
 
-/** Folds the blocks from `first` to `last` into a private layer on top of `before`. Its cost is that of those blocks. */
+/** Folds a run's blocks from `first` to `last` into a private layer on top of `before`. Its cost is that of those blocks. */
 export async function foldPrivately(
   store: Store,
   accounts: readonly Address[],
@@ -29,7 +29,7 @@ export async function foldPrivately(
   last: number,
 ): Promise<PrivateState> {
   const earlier = new Map(before?.accounts.map((account) => [account.address, account]));
-  const fold = { source: store.database, accounts, first, last, inherits: before !== undefined };
+  const fold = { source: store.database, accounts, others: [], first, last, inherits: before !== undefined };
   const folded = await foldInterval(store, newPrivateLayer(), fold, (address) => earlier.get(address)?.observed);
   const streams = new Map<string, Stream>();
   for (const { source, finality } of [...(before?.streams ?? []), ...folded.streams]) {
@@ -47,9 +47,9 @@ export async function foldPrivately(
 /** Merges the private layers that have piled up, by the same rule as published ones. Without room, that waits. */
 export async function mergePrivately(store: Store, state: PrivateState): Promise<PrivateState> {
   const stacks = state.accounts.map(({ layers }) => layers);
-  const dead = mostlyDeadLayers(stacks, await countLayerRows(store, [...new Set(stacks.flat().map(({ id }) => id))]));
+  const spent = spentLayers(stacks, await countLayerRows(store, [...new Set(stacks.flat().map(({ id }) => id))]));
   const merges = state.accounts.map(({ address, layers, observed }) => {
-    const keep = layersToKeep(layers, dead);
+    const keep = layersToKeep(layers, spent);
     return { address, observed, kept: layers.slice(0, keep), layers: layers.slice(keep), inherits: keep > 0 };
   });
   const needed = totalRows(merges.flatMap(({ layers }) => layers)) * LEAF_BYTES;

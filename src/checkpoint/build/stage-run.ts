@@ -46,7 +46,8 @@ async function foldHistory(
   const first = base ? base.header.number + 1 : run.start_block;
   await assertInterval(store, run, first, base?.header.hash, target);
   build.progress.step({ task: 'Folding', unit: 'blocks', done: 0, total: target.number + 1 - first });
-  const fold = { source: store.database, accounts, first, last: target.number, inherits: base !== undefined };
+  const others = without(run.accounts, accounts);
+  const fold = { source: store.database, accounts, others, first, last: target.number, inherits: base !== undefined };
   return foldInterval(build.store, build.newLayer(), fold, (address) => base && trackedAccount(base, address));
 }
 
@@ -62,8 +63,11 @@ async function foldBootstrap(
   await assertInterval(store, run, floor.number + 1, floor.hash, target);
   build.progress.step({ task: 'Merging private layers', unit: 'accounts', done: 0, total: accounts.length });
   await dropPrivateLayers(store, lock);
-  const state = await foldPrivately(store, accounts, floor.folded, floor.number + 1, target.number);
-  const merges = state.accounts.map((account) => ({ ...account, inherits: false }));
+  const state = await foldPrivately(store, run.accounts, floor.folded, floor.number + 1, target.number);
+  const wanted = new Set(accounts);
+  const merges = state.accounts
+    .filter(({ address }) => wanted.has(address))
+    .map((account) => ({ ...account, inherits: false }));
   const shares = await mergeLayers(build.store, build.newLayer(), store.database, merges);
   await dropPrivateLayers(store, lock);
   const merged = merges.map(({ layers: _private, ...account }) => ({ ...account, layer: shares.get(account.address) }));

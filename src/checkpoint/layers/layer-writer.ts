@@ -4,7 +4,7 @@ import { assertRoom } from '../../store/budget.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { LEAF_BYTES } from '../../trie/leaves.js';
-import { layerShares, type Shares } from './layer.js';
+import { layerShares, ownPartition, type Shares } from './layer.js';
 
 const INSERT_BYTES = 32 << 20;
 /** An address and the longest count. */
@@ -19,12 +19,14 @@ export async function writeLayer(
   fill: (add: AddLeaves) => Promise<void>,
 ): Promise<Shares> {
   let [gathering, inFlight] = [Buffer.allocUnsafeSlow(INSERT_BYTES), Buffer.allocUnsafeSlow(INSERT_BYTES)];
-  let size = 0;
+  let [size, rows] = [0, 0];
   let inserting: Promise<void> = Promise.resolve();
   const flush = async (): Promise<void> => {
     await inserting;
     await assertRoom(store, size);
-    inserting = store.insert(statement('checkpoint/insert-leaves'), gathering.subarray(0, size), { layer });
+    rows += size / LEAF_BYTES;
+    const params = { layer, own: ownPartition(layer, rows) };
+    inserting = store.insert(statement('checkpoint/insert-leaves'), gathering.subarray(0, size), params);
     inserting.catch(() => {});
     [gathering, inFlight, size] = [inFlight, gathering, 0];
   };

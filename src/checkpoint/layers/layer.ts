@@ -1,23 +1,27 @@
 import type { CheckpointRef } from '../../catalog/entries.js';
 import type { LayerRef } from '../../catalog/manifest.js';
 import type { Address } from '../../chain/hex.js';
+import { deleteRows, dropPartitions } from '../../store/deletion.js';
 import type { Lock } from '../../store/lock.js';
-import { dropPartitions } from '../../store/partitions.js';
 import { inPieces, statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { totalRows } from './merge-plan.js';
-import { prefixRanges } from './read-leaves.js';
+import { digits, prefixRanges } from './read-leaves.js';
 
-const digits = (address: Address): string => address.slice(2);
-
-/** The name says whose the layer is, since a failed build leaves no other trace. */
-export const layerName = ({ snapshot_id, number }: CheckpointRef, place: number): string =>
+/** The name says whose the layer or pack is, since a failed build leaves no other trace. */
+export const layerName = ({ snapshot_id, number }: CheckpointRef, place: number | string): string =>
   `${snapshot_id}-${number}-${place}`;
 
 export function buildOf(layer: string): CheckpointRef {
   const [snapshot_id = '', number] = layer.split('-');
   return { snapshot_id, number: Number(number) || 0 };
 }
+
+/** A write of more rows than this gets a partition. All others share one, since each partition slows every statement. */
+const LARGE_WRITE_ROWS = 50_000;
+
+/** The column `own` for a write of so many rows. */
+export const ownPartition = (layer: string, rows: number): string => (rows > LARGE_WRITE_ROWS ? layer : '');
 
 /** Slots that one statement groups in memory. Spilling them to disk instead takes about twice as long. */
 const PASS_SLOTS = 2_600_000;
@@ -34,7 +38,8 @@ const WRITE = {
 export interface Fold {
   /** The database of the blocks. */
   source: string;
-  accounts: readonly Address[];
+  /** The run's accounts that are left out. */
+  others: readonly Address[];
   first: number;
   last: number;
   /** Whether earlier layers lie beneath, so that a cleared slot must be kept as a zero. */
@@ -44,22 +49,14 @@ export interface Fold {
 }
 
 /** Writes the net storage changes of an interval of blocks into a layer. */
-export async function foldBlocks(
-  store: Store,
-  layer: string,
-  { accounts, passes: given, ...fold }: Fold,
-): Promise<void> {
+export async function foldBlocks(store: Store, layer: string, { others, passes: given, ...fold }: Fold): Promise<void> {
   if (fold.first > fold.last) return;
   const passes = given ?? (await foldPasses(store, fold));
-  for (const piece of inPieces(accounts, 2000)) {
-    for (let pass = 0; pass < passes; pass++) {
-      const params = { ...fold, layer, accounts: piece.map(digits), pass, passes };
-      await store.run(statement('checkpoint/fold'), params, WRITE);
-    }
-  }
+  const params = { ...fold, layer, others: others.map(digits), large: LARGE_WRITE_ROWS, passes };
+  for (let pass = 0; pass < passes; pass++) await store.run(statement('checkpoint/fold'), { ...params, pass }, WRITE);
 }
 
-async function foldPasses(store: Store, interval: Omit<Fold, 'accounts'>): Promise<number> {
+async function foldPasses(store: Store, interval: Omit<Fold, 'others'>): Promise<number> {
   if (interval.last - interval.first < SHORT_INTERVAL) return 1;
   const query = `SELECT uniq(change.address, change.slot) AS slots FROM {source:Identifier}.state_blocks
     ARRAY JOIN storage AS change WHERE number BETWEEN {first:UInt64} AND {last:UInt64}`;
@@ -82,16 +79,18 @@ export async function mergeLayers(
   merges: readonly Merge[],
 ): Promise<Shares> {
   const stacked = merges.filter(({ layers }) => layers.length > 0);
-  for (const piece of inPieces(stacked, 100)) {
+  for (const piece of inPieces(stacked, 2500)) {
+    const rows = totalRows(piece.flatMap(({ layers }) => layers));
     const parts = piece.flatMap(({ address, layers }) => layers.map(({ id }) => [digits(address), id]));
     const params = {
       layer,
+      own: ownPartition(layer, rows),
       source,
       part_addresses: parts.map(([address]) => address),
       part_layers: parts.map(([, id]) => id),
       inheriting: piece.filter((merge) => merge.inherits).map((merge) => digits(merge.address)),
     };
-    for (const range of prefixRanges(totalRows(piece.flatMap(({ layers }) => layers)), PASS_SLOTS)) {
+    for (const range of prefixRanges(rows, PASS_SLOTS)) {
       await store.run(statement('checkpoint/merge-layers'), { ...params, ...range }, WRITE);
     }
   }
@@ -108,12 +107,22 @@ export async function layerShares(store: Store, id: string): Promise<Shares> {
   return new Map(shares.map(({ account, rows }) => [account, { id, rows }]));
 }
 
-/** Every layer that has rows or subtree records. */
 export async function storedLayers(store: Store): Promise<string[]> {
-  const query = 'SELECT layer FROM layers GROUP BY layer UNION DISTINCT SELECT layer FROM subtrees GROUP BY layer';
-  return (await store.rows<{ layer: string }>(query)).map((row) => row.layer);
+  return (await store.rows<{ layer: string }>(statement('checkpoint/stored-layers'))).map((row) => row.layer);
+}
+
+/** Drops what these layers have in partitions of their own, which is quick and frees nearly all their room. */
+export async function dropLargeLayers(store: Store, layers: readonly string[], lock?: Lock): Promise<void> {
+  if (layers.length === 0) return;
+  const query = 'SELECT own FROM layers WHERE own IN {layers:Array(String)} GROUP BY own';
+  const partitions = (await store.rows<{ own: string }>(query, { layers })).map(({ own }) => own);
+  await dropPartitions(store, 'layers', partitions, lock);
 }
 
 export async function dropLayers(store: Store, layers: readonly string[], lock?: Lock): Promise<void> {
-  await Promise.all([dropPartitions(store, 'layers', layers, lock), dropPartitions(store, 'subtrees', layers, lock)]);
+  await dropLargeLayers(store, layers, lock);
+  await Promise.all([
+    deleteRows(store, 'layers', 'layer', layers, lock),
+    deleteRows(store, 'subtrees', 'layer', layers, lock),
+  ]);
 }

@@ -2,7 +2,7 @@ import { pMapIterable } from 'p-map';
 import type { LayerRef } from '../../catalog/manifest.js';
 import type { Address } from '../../chain/hex.js';
 import { inPieces, statement } from '../../store/statement.js';
-import type { Params, Store } from '../../store/store.js';
+import type { Store } from '../../store/store.js';
 import { totalRows } from './merge-plan.js';
 import { overlay, ROW_BYTES } from './overlay.js';
 
@@ -14,7 +14,7 @@ export interface Stack {
 
 /** How many values a hashed slot's first two bytes take. */
 export const PREFIXES = 65_536;
-const ROWS_PER_READ = 100_000;
+export const ROWS_PER_READ = 100_000;
 const PREFIXES_PER_READ = 8192;
 
 /** The rows that meet all of these. A bucket is `width` prefixes wide. */
@@ -30,14 +30,16 @@ const EVERYTHING: Selection = { low: 0, high: PREFIXES - 1, prefixes: [], bucket
 
 async function readSelection(store: Store, stack: Stack, selection: Selection, into?: Buffer): Promise<Buffer> {
   if (stack.layers.length === 0) return Buffer.alloc(0);
-  const params = { ...stackParams(stack), ...EVERYTHING, ...selection };
+  const params = {
+    layers: stack.layers.map(({ id }) => id),
+    address: digits(stack.address),
+    ...EVERYTHING,
+    ...selection,
+  };
   return overlay(await store.bytes(statement('checkpoint/read-layers'), params, { into }));
 }
 
-export const stackParams = ({ address, layers }: Stack): Params => ({
-  layers: layers.map(({ id }) => id),
-  address: address.slice(2),
-});
+export const digits = (address: Address): string => address.slice(2);
 
 export const prefixesOf = (buckets: readonly number[], width: number): number[] =>
   buckets.flatMap((bucket) => Array.from({ length: width }, (_, at) => bucket * width + at));

@@ -1,18 +1,25 @@
 import type { HashedLayer } from '../../catalog/manifest.js';
 import { type Address, asBuffer, sha256, toBytes } from '../../chain/hex.js';
-import { statement } from '../../store/statement.js';
+import { inPieces } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { bucketOf, SUBTREE_BYTES } from '../../trie/leaves.js';
-import { stackParams } from './read-leaves.js';
+import { ACCOUNTS_PER_READ, readByAccount } from './read-accounts.js';
+import { digits } from './read-leaves.js';
 
-/** An account's subtree table as of the top of `layers`, or nothing if it is not the table that was written. */
-export async function readSubtreeTable(
+/** Each account's subtree table as of the top of its layers. One that is not the table that was written is left out. */
+export async function readSubtreeTables(
   store: Store,
-  address: Address,
-  layers: readonly HashedLayer[],
-): Promise<Buffer | undefined> {
-  const table = await store.bytes(statement('checkpoint/read-subtrees'), stackParams({ address, layers }));
-  return sha256(table) === layers.at(-1)?.subtrees ? table : undefined;
+  stacks: readonly { address: Address; layers: readonly HashedLayer[] }[],
+): Promise<Map<Address, Buffer>> {
+  const tables = new Map<Address, Buffer>();
+  for (const piece of inPieces(stacks, ACCOUNTS_PER_READ)) {
+    const owners = piece.map(({ address }) => digits(address));
+    const tableOf = await readByAccount(store, 'read-subtrees', piece, { owners });
+    for (const { address, layers } of piece) {
+      if (sha256(tableOf(address)) === layers.at(-1)?.subtrees) tables.set(address, tableOf(address));
+    }
+  }
+  return tables;
 }
 
 /** The table in which the `touched` buckets, in ascending order, have their `fresh` record or none. */

@@ -1,4 +1,5 @@
 import { listOutlines } from '../../catalog/entries.js';
+import { dropPacks, storedPacks } from '../../catalog/packs.js';
 import { pinnedIds } from '../../catalog/pin.js';
 import { removeCheckpoints } from '../../catalog/removal.js';
 import { withLock } from '../../store/lock.js';
@@ -24,7 +25,7 @@ export interface Pruned {
 }
 
 /**
- * Removes the checkpoints that the plan lets go, and the layers that nothing needs any more.
+ * Removes the checkpoints that the plan lets go, and the layers and packs that nothing needs any more.
  * With `removable`, only checkpoints with those ids can go. The publisher lock keeps builds out; readers are kept safe by the marks.
  */
 export async function pruneCheckpoints(
@@ -34,11 +35,11 @@ export async function pruneCheckpoints(
 ): Promise<Pruned> {
   if (!(await hasSchema(store))) return { kept: [], removed: [], removed_layers: [] };
   return withLock(store, 'publisher', async (lock) => {
-    const plan = await retentionPlan(store, keepLatest, removable);
+    const [plan, packs] = await Promise.all([retentionPlan(store, keepLatest, removable), storedPacks(store)]);
     const keep = new Set(plan.keep.map((entry) => entry.snapshot_id));
     // Retiring a failed build voids its manifest, should that still arrive from a process that was frozen or killed.
     const builds = [
-      ...plan.remove_layers.map(buildOf),
+      ...plan.remove_layers.concat(unneededLayers(packs, await listOutlines(store))).map(buildOf),
       ...plan.remove.map(({ snapshot_id, block }) => ({ snapshot_id, number: block })),
     ].filter(({ snapshot_id }) => !keep.has(snapshot_id));
     const distinct = new Map(builds.map((build) => [build.snapshot_id, build]));
@@ -47,6 +48,7 @@ export async function pruneCheckpoints(
     const kept = await listOutlines(store);
     const layers = unneededLayers(plan.remove_layers, kept);
     await dropLayers(store, layers, lock);
+    await dropPacks(store, unneededLayers(packs, kept), lock);
     return { kept: kept.map((checkpoint) => checkpoint.snapshot_id), removed, removed_layers: layers };
   });
 }

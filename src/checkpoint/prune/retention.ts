@@ -12,7 +12,7 @@ export interface RetentionPlan {
   remove_layers: string[];
 }
 
-/** The stored layers that none of the checkpoints needs. */
+/** The stored layers or packs that none of the checkpoints needs. */
 export function unneededLayers(stored: readonly string[], kept: readonly Outline[]): string[] {
   const needed = new Set<string>();
   for (const { layers } of kept) for (const layer of layers) needed.add(layer);
@@ -30,15 +30,18 @@ export function planRetention(
   const plan: RetentionPlan = { keep: [], remove: [], remove_layers: [] };
   const kept: Outline[] = [];
   const seen = new Set<Address>();
+  const seenLists = new Set<string>();
   let rank = 0;
   for (const checkpoint of checkpoints) {
-    const { snapshot_id, number: block, accounts, orphaned } = checkpoint;
+    const { snapshot_id, number: block, list, accounts, orphaned } = checkpoint;
     const reasons = pinned.has(snapshot_id) ? ['pinned'] : [];
     if (removable && !removable.has(snapshot_id)) reasons.push("not a follower's");
     if (!orphaned) {
       if (rank++ < keepLatest) reasons.push('latest');
-      if (accounts.some((address) => !seen.has(address))) reasons.push('newest of an account');
-      for (const address of accounts) seen.add(address);
+      const unseen = seenLists.has(list) ? [] : accounts.filter((address) => !seen.has(address));
+      if (unseen.length > 0) reasons.push('newest of an account');
+      for (const address of unseen) seen.add(address);
+      if (accounts.length > 0) seenLists.add(list);
     }
     if (reasons.length === 0) {
       plan.remove.push({ snapshot_id, block });

@@ -7,10 +7,10 @@ import { provenView } from '../../state/proven-view.js';
 import type { StateView } from '../../state/state-view.js';
 import type { StorageSource } from '../../state/storage-trie.js';
 import type { Store } from '../../store/store.js';
-import { hashStored } from '../build/hash-stack.js';
+import { hashStored } from '../layers/hash-stored.js';
 import { assertLive } from '../layers/integrity.js';
 import { readBuckets } from '../layers/read-leaves.js';
-import { readSubtreeTable } from '../layers/subtree-table.js';
+import { readSubtreeTables } from '../layers/subtree-table.js';
 import { DAMAGED, provenBundle } from './verify.js';
 
 /**
@@ -43,10 +43,12 @@ function storedSource(store: Store, checkpoint: Manifest, account: ManifestAccou
   }
 
   async function findTable(): Promise<ProvenTable | undefined> {
-    const stored = depth > 0 ? await readSubtreeTable(store, address, layers) : undefined;
+    const stored = depth > 0 ? (await readSubtreeTables(store, [account])).get(address) : undefined;
     const table = stored && ProvenTable.check(stored, depth, storage_root);
+    if (table) return table;
     // The leaves can stand in for subtree hashes that are damaged, or were never stored.
-    return table ?? ProvenTable.check(await hashStored(store, account, { depth, onLeaves() {} }), depth, storage_root);
+    for await (const [, records] of hashStored(store, [account]))
+      return ProvenTable.check(records, depth, storage_root);
   }
 
   async function loadTable(): Promise<ProvenTable> {

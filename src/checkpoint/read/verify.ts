@@ -1,19 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import { readProofs } from '../../catalog/catalog.js';
 import { type HeaderSummary, type Manifest, summarizeHeader, trackedAccount } from '../../catalog/manifest.js';
-import { addressesOf } from '../../chain/accounts.js';
+import { forgetPacks } from '../../catalog/packs.js';
+import { addressesOf, findAccount } from '../../chain/accounts.js';
 import { VerificationError } from '../../chain/errors.js';
 import { type Address, type Hash, type Hex, sha256 } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
-import { type ProofBundle, provenState, stateChecksum, verifyBundle } from '../../proofs/bundle.js';
+import { type ProofBundle, provenState, stateChecksum } from '../../proofs/bundle.js';
+import { joinBundle } from '../../proofs/split-bundle.js';
+import { assertTransactions } from '../../proofs/transactions.js';
 import { type AccountState, accountState } from '../../state/account-state.js';
 import type { Store } from '../../store/store.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
-import { hashStored } from '../build/hash-stack.js';
-import { compareWithProof, MismatchError } from '../build/mismatch.js';
+import { compareWithProof, isAsProven, MismatchError } from '../build/mismatch.js';
+import { hashStored } from '../layers/hash-stored.js';
 import { assertLive } from '../layers/integrity.js';
-import { readSubtreeTable } from '../layers/subtree-table.js';
+import { readSubtreeTables } from '../layers/subtree-table.js';
 import { withLease } from './hold.js';
 
 export interface Verified {
@@ -31,14 +34,14 @@ export type StateClaim = Pick<Manifest, 'snapshot_id' | 'chain_id' | 'header' | 
 
 /** Checks everything that a manifest repeats from its proofs. `what` names the manifest. */
 export function assertMatchesProofs(claim: StateClaim, bundle: ProofBundle, what: string): void {
-  const stated = claim.accounts.map((account) => {
-    const { slot_count: _slots, unknown_slot_count: _unknown, ...proven } = accountState(account);
-    return proven;
-  });
+  const isProven = (account: AccountState, at: number): boolean => {
+    const proof = bundle.accounts[at];
+    return proof?.address === account.address && isAsProven(provenState(proof), account);
+  };
   const agreement = {
     chain: claim.chain_id === bundle.chainId,
     header: isDeepStrictEqual(claim.header, summarizeHeader(bundle.header)),
-    accounts: isDeepStrictEqual(stated, bundle.accounts.map(provenState)),
+    accounts: claim.accounts.length === bundle.accounts.length && claim.accounts.every(isProven),
     'state checksum': claim.state_checksum === stateChecksum(bundle.accounts),
   };
   const [wrong] = Object.entries(agreement).find(([, agrees]) => !agrees) ?? [];
@@ -59,8 +62,8 @@ export function assertStorage(
   suspect: string,
 ): void {
   const summary = summarizeSubtrees(table);
-  const proven = bundle.accounts.filter(({ address }) => address === account.address);
-  const mismatches = proven.flatMap((proof) => compareWithProof(proof, { storage_root: summary.root }, [suspect]));
+  const proven = provenState(findAccount(bundle.accounts, account.address) as ProvenAccount);
+  const mismatches = compareWithProof(proven, { storage_root: summary.root }, [suspect]);
   if (mismatches.length > 0) throw new MismatchError(`${what} does not match its proofs.`, mismatches);
   assertSlotCounts(summary, account, what, suspect);
 }
@@ -90,10 +93,12 @@ export function leafCounter(progress: Progress, task: string, claim: StateClaim)
   };
 }
 
-/** The checkpoint's proofs, verified again and compared with its manifest. */
+/** The checkpoint's proofs, verified again and compared with its manifest. A view checks the transactions when it is asked for them. */
 export async function provenBundle(store: Store, manifest: Manifest, forView = false): Promise<ProofBundle> {
   const what = `The checkpoint ${manifest.snapshot_id}`;
-  const bundle = verifyBundle(await readProofs(store, manifest.snapshot_id), what, forView);
+  const { head, stack } = await readProofs(store, manifest);
+  const bundle = joinBundle(head, stack, addressesOf(manifest.accounts), what);
+  if (bundle.transactions && !forView) assertTransactions(bundle.header, bundle.transactions, what);
   assertMatchesProofs(manifest, bundle, what);
   return bundle;
 }
@@ -106,7 +111,7 @@ export async function readAccount(
 ): Promise<AccountState & { code: Hex }> {
   const state = accountState(trackedAccount(manifest, address));
   const { accounts } = await provenBundle(store, manifest);
-  const { code } = accounts.find((account) => account.address === address) as ProvenAccount;
+  const { code } = findAccount(accounts, address) as ProvenAccount;
   return { ...state, code };
 }
 
@@ -115,15 +120,18 @@ export const DAMAGED =
 
 /** Rehashes everything that a checkpoint stores, trusting none of its subtree hashes. */
 export function verifyCheckpoint(store: Store, id: string, progress = SILENT): Promise<Verified> {
+  forgetPacks();
   return withLease(store, id, 'verify', async (checkpoint) => {
     const what = `The checkpoint ${checkpoint.snapshot_id}`;
     const bundle = await provenBundle(store, checkpoint);
     const onLeaves = leafCounter(progress, 'Verifying', checkpoint);
-    for (const account of checkpoint.accounts) {
-      const { address, depth, layers } = account;
-      const table = await hashStored(store, account, { depth, onLeaves });
-      const stored = depth === 0 ? table : await readSubtreeTable(store, address, layers);
-      await assertLive(store, checkpoint, layers);
+    const deep = checkpoint.accounts.filter(({ depth }) => depth > 0);
+    const tables = await readSubtreeTables(store, deep);
+    for await (const [account, table] of hashStored(store, checkpoint.accounts, onLeaves)) {
+      const { address, depth, layers, storage_root } = account;
+      const stored = depth === 0 ? table : tables.get(address);
+      // What is missing may have been pruned, and not damaged.
+      if (!stored || summarizeSubtrees(table).root !== storage_root) await assertLive(store, checkpoint, layers);
       assertStorage(table, account, bundle, what, DAMAGED);
       if (!stored || sha256(stored) !== sha256(table)) {
         throw new VerificationError(
@@ -132,6 +140,7 @@ export function verifyCheckpoint(store: Store, id: string, progress = SILENT): P
         );
       }
     }
+    await assertLive(store, checkpoint);
     return verified(checkpoint);
   });
 }

@@ -1,0 +1,39 @@
+// A manifest as its row has it: the accounts' entries and each list of addresses lie in packs.
+import { addressesOf } from '../chain/accounts.js';
+import { type Address, sha256 } from '../chain/hex.js';
+import type { Manifest, ManifestAccount, SourceRecord } from './manifest.js';
+import type { Pack } from './packs.js';
+
+/** Each `accounts` is the key of a list of addresses. */
+export type StoredManifest = Omit<Manifest, 'accounts' | 'sources'> & {
+  accounts: string;
+  sources: (Omit<SourceRecord, 'accounts'> & { accounts: string })[];
+};
+
+/** The part of a manifest that stays in its row, and the values that go into packs. */
+export function splitManifest(manifest: Omit<Manifest, 'packs'>): {
+  head: Omit<StoredManifest, 'packs'>;
+  values: Pack<object>;
+} {
+  const values: Pack<object> = new Map();
+  for (const account of manifest.accounts) values.set(account.address, account);
+  const keyOf = (addresses: Address[]): string => {
+    const key = `list ${sha256(Buffer.from(addresses.join(), 'latin1'))}`;
+    values.set(key, addresses);
+    return key;
+  };
+  const sources = manifest.sources.map((source) => ({ ...source, accounts: keyOf([...source.accounts]) }));
+  return { head: { ...manifest, sources, accounts: keyOf(addressesOf(manifest.accounts)) }, values };
+}
+
+/** Nothing, if the stack lacks a value. */
+export function joinManifest(stored: StoredManifest, stack: readonly Pack<object>[]): Manifest | undefined {
+  const find = <Value>(key: string) => stack.findLast((pack) => pack.has(key))?.get(key) as Value | undefined;
+  const accounts = find<Address[]>(stored.accounts)?.map(find<ManifestAccount>);
+  const sources = stored.sources.map((source) => ({
+    ...source,
+    accounts: find<Address[]>(source.accounts)?.slice(),
+  }));
+  const isWhole = accounts?.every(Boolean) && sources.every((source) => source.accounts);
+  return isWhole ? ({ ...stored, sources, accounts } as Manifest) : undefined;
+}

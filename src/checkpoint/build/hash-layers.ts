@@ -1,0 +1,72 @@
+import type { HashedLayer, LayerRef } from '../../catalog/manifest.js';
+import { type Address, sha256 } from '../../chain/hex.js';
+import { statement } from '../../store/statement.js';
+import type { Store } from '../../store/store.js';
+import { subtreeDepth } from '../../trie/leaves.js';
+import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
+import { hashStored } from '../layers/hash-stored.js';
+import { digits, PREFIXES } from '../layers/read-leaves.js';
+import { spliceTable, subtreeRows } from '../layers/subtree-table.js';
+
+/** Layers that an earlier checkpoint verified, with their subtree table unless `depth` is 0. */
+export interface VerifiedLayers {
+  layers: HashedLayer[];
+  depth: number;
+  table?: Buffer;
+}
+
+/** An account's new layer, which is not verified yet. */
+export interface NewLayer {
+  address: Address;
+  beneath?: VerifiedLayers;
+  top: LayerRef;
+}
+
+export interface HashedStack extends StorageSummary {
+  depth: number;
+  layers: HashedLayer[];
+  /** Rows for the `subtrees` table. */
+  subtreeRows: Buffer;
+}
+
+/** Past this share of the buckets, reading everything in ranges is cheaper than picking buckets out. */
+const DENSE = 0.6;
+
+/** Hashes the subtrees that each new layer touches. A row that a layer lost or gained shows in the root. */
+export async function hashLayers(
+  store: Store,
+  accounts: readonly NewLayer[],
+  onLeaves: (count: number) => void,
+): Promise<Map<Address, HashedStack>> {
+  const touched = await touchedBuckets(store, accounts);
+  const wanted = accounts.map(({ address, beneath, top }) => {
+    const depth = beneath?.depth ?? subtreeDepth(top.rows);
+    const own = beneath?.table && (touched.get(digits(address) + top.id) ?? []);
+    const buckets = own && own.length < 16 ** depth * DENSE ? own : undefined;
+    return { address, beneath, top, depth, buckets, layers: [...(beneath?.layers ?? []), top] };
+  });
+  const stacks = new Map<Address, HashedStack>();
+  for await (const [{ address, beneath, top, depth, buckets }, fresh] of hashStored(store, wanted, onLeaves)) {
+    const table = buckets && beneath?.table ? spliceTable(beneath.table, fresh, buckets, depth) : fresh;
+    const written = buckets ?? Array.from({ length: depth === 0 ? 0 : 16 ** depth }, (_, bucket) => bucket);
+    stacks.set(address, {
+      ...summarizeSubtrees(table),
+      depth,
+      layers: [...(beneath?.layers ?? []), { ...top, subtrees: sha256(table) }],
+      subtreeRows: subtreeRows(top.id, address, fresh, written, depth),
+    });
+  }
+  return stacks;
+}
+
+/** The buckets in which a new layer has rows, by the digits of an account that has a subtree table and the layer's name. */
+async function touchedBuckets(store: Store, accounts: readonly NewLayer[]): Promise<Map<string, number[]>> {
+  const tabled = accounts.filter(({ beneath }) => beneath?.table);
+  if (tabled.length === 0) return new Map();
+  const rows = await store.rows<{ part: string; buckets: number[] }>(statement('checkpoint/touched-buckets'), {
+    layers: [...new Set(tabled.map(({ top }) => top.id))],
+    owners: tabled.map(({ address }) => digits(address)),
+    widths: tabled.map(({ beneath }) => PREFIXES / 16 ** (beneath?.depth ?? 0)),
+  });
+  return new Map(rows.map(({ part, buckets }) => [part, buckets]));
+}

@@ -1,0 +1,77 @@
+import { MANIFEST_VERSION, type Manifest, type ManifestAccount, summarizeHeader } from '../../catalog/manifest.js';
+import { findAccount } from '../../chain/accounts.js';
+import { knownChain } from '../../chain/chains.js';
+import { weakestFinality } from '../../chain/finality.js';
+import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
+import { provenState, stateChecksum } from '../../proofs/bundle.js';
+import { countLayerRows } from '../layers/integrity.js';
+import { insertSubtreeRows } from '../layers/subtree-table.js';
+import type { Build, Staged, StagedAccount } from './build.js';
+import type { HashedStack } from './hash-layers.js';
+import { type Continued, mergeAndHash } from './merge-and-hash.js';
+import { compareWithProof, isAsProven, type Mismatch, MismatchError } from './mismatch.js';
+
+export type Unpacked = Omit<Manifest, 'packs'>;
+
+type Storage = Pick<ManifestAccount, 'storage_root' | 'slot_count' | 'unknown_slot_count' | 'depth' | 'layers'>;
+
+function storageOf(stack: HashedStack | undefined): Storage {
+  const { root = EMPTY_ROOT, slotCount = 0, unknownSlotCount = 0, depth = 0, layers = [] } = stack ?? {};
+  return { storage_root: root, slot_count: slotCount, unknown_slot_count: unknownSlotCount, depth, layers };
+}
+
+/** Hashes what the sources stored, compares every account with its proof, and gives the manifest. */
+export async function verifyStaged(build: Build, id: string, sources: Staged[], full: boolean): Promise<Unpacked> {
+  const { store, bundle, base } = build;
+  const staged = new Map<Address, StagedAccount>();
+  for (const source of sources) for (const account of source.accounts) staged.set(account.address, account);
+  const inOrder = bundle.accounts.map(({ address }): Continued => {
+    const account = staged.get(address) as StagedAccount;
+    return { staged: account, inherited: base && account.inherits ? findAccount(base.accounts, address) : undefined };
+  });
+  const { stacks, hashedLeaves } = await mergeAndHash(build, inOrder, full);
+  const mismatches: Mismatch[] = [];
+  const accounts = bundle.accounts.map((proof, at): ManifestAccount => {
+    const { staged, inherited } = inOrder[at] as Continued;
+    const kept = stacks.has(proof.address) ? undefined : inherited;
+    const { storage_root, slot_count, unknown_slot_count, depth, layers } =
+      kept ?? storageOf(stacks.get(proof.address));
+    const proven = provenState(proof);
+    mismatches.push(...compareWithProof(proven, { ...staged.observed, storage_root }, staged.suspects));
+    // The base's own entry is known at a glance to be stored already.
+    if (kept && isAsProven(proven, kept)) return kept;
+    return { ...proven, slot_count, unknown_slot_count, depth, layers };
+  });
+  if (mismatches.length > 0) {
+    const subject = `The state at block ${bundle.header.number} does not match its proofs, so nothing was published.`;
+    throw new MismatchError(subject, mismatches);
+  }
+  await insertSubtreeRows(store, Buffer.concat([...stacks.values()].flatMap((stack) => stack?.subtreeRows ?? [])));
+  const named = new Set<string>();
+  for (const { layers } of accounts) for (const layer of layers) named.add(layer.id);
+  const added = [...named].filter((layer) => base?.layer_rows[layer] === undefined);
+  const rows = { ...base?.layer_rows, ...(await countLayerRows(store, added)) };
+  const finality = [bundle.finality, ...sources.flatMap((source) => source.finality ?? [])];
+  const cancunTimes = [
+    ...sources.map((source) => source.cancunTime),
+    base?.cancun_time,
+    knownChain(bundle.chainId)?.cancunTime,
+  ];
+  return {
+    version: MANIFEST_VERSION,
+    snapshot_id: id,
+    published_at: new Date().toISOString(),
+    chain_id: bundle.chainId,
+    cancun_time: cancunTimes.find((time) => time !== undefined),
+    ...(bundle.fork && { fork: bundle.fork }),
+    header: summarizeHeader(bundle.header),
+    header_trust: bundle.headerTrust,
+    finality: weakestFinality(finality),
+    state_checksum: stateChecksum(bundle.accounts),
+    base: base?.snapshot_id ?? null,
+    sources: sources.map(({ source }) => source),
+    accounts,
+    layer_rows: Object.fromEntries([...named].map((layer) => [layer, rows[layer] ?? 0])),
+    hashed_leaves: hashedLeaves,
+  };
+}

@@ -1,0 +1,64 @@
+// A bundle in two parts, so that checkpoints can share the second: what is particular to its block, and what is known by hash.
+import * as z from 'zod';
+import { type Address, EMPTY_CODE_HASH, type Hex } from '../chain/hex.js';
+import { addressSchema, hashSchema, listOf, parseInput } from '../chain/schemas.js';
+import { type ProvenAccount, proveAccount, proveSlot, withCode } from './account-proof.js';
+import { alteredBundle, blockSchema, encodeBundle, type ProofBundle, verifyBlock } from './bundle.js';
+import { NodeSet } from './node-set.js';
+
+const headSchema = blockSchema.extend({
+  extras: listOf(z.object({ address: addressSchema, slots: listOf(hashSchema) })),
+  /** The hashes of the headers. */
+  ancestors: listOf(hashSchema),
+});
+
+/** Code and headers under their hashes, and trie nodes under themselves. */
+type Pieces = Map<string, Hex>;
+
+export function splitBundle(bundle: ProofBundle): { head: z.output<typeof headSchema>; pieces: Pieces } {
+  const { accounts, extras = [], ancestors = [], ...block } = bundle;
+  const pieces: Pieces = new Map(ancestors.map(({ hash, rlp }) => [hash, rlp]));
+  for (const { codeHash, code, proof } of accounts.concat(extras.map(({ account }) => account))) {
+    if (codeHash !== EMPTY_CODE_HASH) pieces.set(codeHash, code);
+    for (const node of proof) pieces.set(node, node);
+  }
+  for (const { slots } of extras)
+    for (const { proof } of slots.values()) for (const node of proof) pieces.set(node, node);
+  const { accounts: _none, ...encoded } = encodeBundle({ ...block, accounts: [] });
+  const head = {
+    ...encoded,
+    extras: extras.map(({ account, slots }) => ({ address: account.address, slots: [...slots.keys()] })),
+    ancestors: ancestors.map(({ hash }) => hash),
+  };
+  return { head, pieces };
+}
+
+/** Proves the accounts from pieces, of which any number may be spare. The transactions are left to the caller. */
+export function joinBundle(
+  json: unknown,
+  stack: readonly Pieces[],
+  addresses: readonly Address[],
+  what: string,
+): ProofBundle {
+  const head = parseInput(headSchema, json, what);
+  const piece = (hash: string): Hex => {
+    const found = hash === EMPTY_CODE_HASH ? '0x' : stack.find((pieces) => pieces.has(hash))?.get(hash);
+    if (!found) throw alteredBundle(what, `it lacks the code or header ${hash}`);
+    return found;
+  };
+  const block = verifyBlock(head, head.ancestors.map(piece), what);
+  const nodes = new NodeSet(nodesIn(stack));
+  const prove = (address: Address): ProvenAccount => {
+    const leaf = proveAccount(block.header.stateRoot, address, nodes);
+    return withCode(leaf, piece(leaf.codeHash));
+  };
+  const extras = head.extras.map(({ address, slots }) => {
+    const account = prove(address);
+    return { account, slots: new Map(slots.map((slot) => [slot, proveSlot(account, slot, nodes)])) };
+  });
+  return { ...block, accounts: addresses.map(prove), ...(extras.length > 0 && { extras }) };
+}
+
+function* nodesIn(stack: readonly Pieces[]): Generator<Hex> {
+  for (const pieces of stack) for (const [key, value] of pieces) if (key === value) yield value;
+}
