@@ -1,4 +1,4 @@
-import { type Address, addressAt, asBuffer, type Hash, type Hex, hashAt, toBytes, toHex, toWord } from './hex.js';
+import { type Address, type Hash, type Hex, toBytes, toHex, toWord } from './hex.js';
 
 /** Kinds of change, as bits. */
 export const KIND = { storage: 1, balance: 2, nonce: 4, code: 8, deletion: 16 } as const;
@@ -66,24 +66,6 @@ export function packBlockState(identity: BlockIdentity, complete: number, change
     codes: (changes.codes ?? []).map(({ address, code }) => ({ address, code: toBytes(code) })),
     deleted: pack(changes.deleted, (address) => [address]),
     unobserved: pack(changes.unobserved, ({ address, kinds }) => [address, toHex(Uint8Array.of(kinds))]),
-  };
-}
-
-export function unpackChanges(block: BlockState): Changes {
-  const unpack = <T>(list: keyof typeof RECORD_BYTES, read: (record: Buffer, address: Address) => T): T[] => {
-    const size = RECORD_BYTES[list];
-    return Array.from({ length: block[list].length / size }, (_, index) => {
-      const record = asBuffer(block[list]).subarray(index * size, (index + 1) * size);
-      return read(record, addressAt(record));
-    });
-  };
-  return {
-    storage: unpack('storage', (record, address) => ({ address, slot: hashAt(record, 20), value: hashAt(record, 52) })),
-    balances: unpack('balances', (record, address) => ({ address, balance: BigInt(hashAt(record, 20)) })),
-    nonces: unpack('nonces', (record, address) => ({ address, nonce: record.readBigUInt64LE(20) })),
-    codes: block.codes.map(({ address, code }) => ({ address, code: toHex(code) })),
-    deleted: unpack('deleted', (_, address) => address),
-    unobserved: unpack('unobserved', (record, address) => ({ address, kinds: record.readUInt8(20) })),
   };
 }
 

@@ -3,7 +3,6 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import { afterAll, describe, expect, test } from 'vitest';
-import { unpackChanges } from '../../src/chain/block-state.js';
 import { toHex } from '../../src/chain/hex.js';
 import { BlockStateSchema } from '../../src/mapper/gen/evm_state/v1/state_pb.js';
 import { BlockSchema } from '../../src/mapper/gen/sf/ethereum/type/v2/type_pb.js';
@@ -26,6 +25,7 @@ import {
   storage,
   transaction,
 } from '../support/firehose.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 import { attempt, damaged, fuzz } from './fuzz.js';
 
 const [A, B, C] = [1, 2, 3].map(address);

@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { unpackChanges } from '../../src/chain/block-state.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { createMapper } from '../../src/mapper/host.js';
 import { readPackageFile } from '../../src/mapper/package.js';
@@ -8,6 +7,7 @@ import { openSource } from '../../src/sources/open.js';
 import { writeBundles } from '../support/firehose.js';
 import { ModelChain, pageOut } from '../support/model-chain.js';
 import { seeded } from '../support/seeded.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 import { casesOf } from '../support/vm-cases.js';
 import { FORKS, VM_CHAIN, VmChain } from '../support/vm-chain.js';
 import { testWorkspace } from '../support/workspace.js';

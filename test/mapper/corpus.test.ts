@@ -1,7 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { fromBinary, fromJson } from '@bufbuild/protobuf';
 import { describe, expect, test } from 'vitest';
-import { unpackChanges } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
 import { keccak, toBigInt, toHex } from '../../src/chain/hex.js';
 import { Kind } from '../../src/mapper/gen/evm_state/v1/state_pb.js';
@@ -11,6 +10,7 @@ import { readBlockFile } from '../../src/sources/files/block-file.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
 import { address, buildBlock, encodeBlock } from '../support/firehose.js';
 import { createMapper } from '../support/state-changes.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 
 const packageBytes = await readPackageFile();
 const AFTER_CANCUN = resolveChain(1337, 0);

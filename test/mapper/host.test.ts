@@ -5,7 +5,6 @@ import { join } from 'node:path';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
 import fc from 'fast-check';
 import { afterAll, describe, expect, test } from 'vitest';
-import { unpackChanges } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
 import { assetPath } from '../../src/disk/assets.js';
 import { BlockStateSchema } from '../../src/mapper/gen/evm_state/v1/state_pb.js';
@@ -36,6 +35,7 @@ import {
   word,
 } from '../support/firehose.js';
 import { createMapper } from '../support/state-changes.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 
 const [A, B] = [0xa, 0xb].map(address);
 const BSC = resolveChain('bsc');

@@ -1,6 +1,6 @@
 import { create } from '@bufbuild/protobuf';
 import { describe, expect, test } from 'vitest';
-import { KIND, unpackChanges } from '../../src/chain/block-state.js';
+import { KIND } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
 import { toBigInt, toBytes, toHex } from '../../src/chain/hex.js';
 import { Kind, Origin } from '../../src/mapper/gen/evm_state/v1/state_pb.js';
@@ -23,6 +23,7 @@ import {
   word,
 } from '../support/firehose.js';
 import { createMapper } from '../support/state-changes.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 
 const [A, B, USER, OTHER] = [0xa, 0xb, 0xc, 0xd].map(address);
 const POT = '0xfffffffffffffffffffffffffffffffffffffffe';

@@ -3,7 +3,6 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { afterAll, describe, expect, test } from 'vitest';
-import { unpackChanges } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
 import { SILENT } from '../../src/chain/progress.js';
 import { readPackageFile } from '../../src/mapper/package.js';
@@ -11,6 +10,7 @@ import { filesBlocks } from '../../src/sources/files/files.js';
 import { decompressed } from '../../src/sources/files/zstd.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
 import { address, chainOf, encodeDbin, word, writeBareBlocks, writeBundles } from '../support/firehose.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 
 const TOKEN = address(0xa);
 const packageBytes = await readPackageFile();

@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, describe, expect, test, vi } from 'vitest';
-import { unpackChanges } from '../../src/chain/block-state.js';
 import { READ_AHEAD } from '../../src/net/gate/budget.js';
 import { word } from '../support/firehose.js';
 import { blockResponse, STEP } from '../support/firehose-server.mjs';
 import { frame, STATUS } from '../support/grpc-server.mjs';
 import { TOKEN, testProvider, tokenChain, upTo } from '../support/grpc-sources.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 import { workspace } from '../support/workspace.js';
 
 const blocks = tokenChain(12);

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { KIND, unpackChanges } from '../../src/chain/block-state.js';
+import { KIND } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
 import { SILENT } from '../../src/chain/progress.js';
 import { HISTORY_CONTRACT } from '../../src/chain/rules/system-accounts.js';
@@ -10,6 +10,7 @@ import { assertPortalOptions, portalBlocks } from '../../src/sources/portal/port
 import { address, blockHash, word } from '../support/firehose.js';
 import { startPortal } from '../support/portal-server.js';
 import { startJsonServer, startRpcServer } from '../support/rpc-server.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 
 const CHAIN = resolveChain(1337, 0);
 const TOKEN = address(0x70);

@@ -1,5 +1,4 @@
 import { describe, expect, it, vi } from 'vitest';
-import { unpackChanges } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
 import { toQuantity, toWord } from '../../src/chain/hex.js';
 import { SILENT } from '../../src/chain/progress.js';
@@ -7,6 +6,7 @@ import { HISTORY_CONTRACT } from '../../src/chain/rules/system-accounts.js';
 import { READ_AHEAD } from '../../src/net/gate/budget.js';
 import { rpcBlocks } from '../../src/sources/rpc/rpc.js';
 import { startJsonServer } from '../support/rpc-server.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 
 const BLOCKS = 40;
 const TRACE = 'debug_traceBlockByHash';

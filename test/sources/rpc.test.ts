@@ -3,7 +3,7 @@ import { Trie } from '@ethereumjs/trie';
 import { getCreate2Address, zeroAddress } from 'viem';
 import { generatePrivateKey, privateKeyToAccount } from 'viem/accounts';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { KIND, unpackChanges } from '../../src/chain/block-state.js';
+import { KIND } from '../../src/chain/block-state.js';
 import { resolveChain } from '../../src/chain/chains.js';
 import { toBytes, toHex, toQuantity, toWord, ZERO_HASH } from '../../src/chain/hex.js';
 import { SILENT } from '../../src/chain/progress.js';
@@ -11,6 +11,7 @@ import { canonicalHash, rpcBlocks } from '../../src/sources/rpc/rpc.js';
 import { callNode, mineBlock, startAnvil, startFaultyProxy } from '../support/anvil.js';
 import { rpcFault } from '../support/rpc-server.js';
 import { deployToken, sendTransfers } from '../support/token.js';
+import { unpackChanges } from '../support/unpack-changes.js';
 
 /** Called with two words it stores the second at the first; called with nothing it runs SELFDESTRUCT. */
 const STORE = '3615600d5760203560003555005b33ff';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import { type Changes, unpackChanges } from '../../chain/block-state.js';
+import type { Changes } from '../../chain/block-state.js';
 import type { Header } from '../../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, keccak, toBytes, toQuantity, ZERO_HASH } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
@@ -10,7 +10,7 @@ import { headerFromBlock } from '../../net/rpc/block-header.js';
 import { isUnseen, parseReply, RpcError, requestPatiently } from '../../net/rpc/rpc.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
 import { requestLeaf } from '../../proofs/request-proof.js';
-import { fetchHeader, fetchTracedBlock } from '../../sources/rpc/traced-block.js';
+import { fetchChanges, fetchHeader } from '../../sources/rpc/traced-block.js';
 import type { ChainNode } from '../context.js';
 import { WindowMoved } from '../storage-fetcher.js';
 import { type Entry, type Page, requestPage, UselessRange } from './page.js';
@@ -139,7 +139,7 @@ export class Anchors {
 
   readonly #changesOf = remembered(async (number): Promise<Changes> => {
     const tracing = { ...this.node, accounts: this.#accounts, mayReorg: false };
-    return unpackChanges(await fetchTracedBlock(tracing, await fetchHeader(tracing, number)));
+    return fetchChanges(tracing, await fetchHeader(tracing, number));
   });
 }
 

@@ -1,5 +1,5 @@
 import pRetry from 'p-retry';
-import { type BlockState, blockBytes } from '../../chain/block-state.js';
+import { type BlockState, blockBytes, KIND, packBlockState } from '../../chain/block-state.js';
 import { wrongChain } from '../../chain/chains.js';
 import type { Hash } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
@@ -10,7 +10,7 @@ import { openRpc, type RpcOptions } from '../../net/rpc/client.js';
 import { LAG_PATIENCE_MS, QUICK_BACKOFF, readCanonicalHash, readChainId } from '../../net/rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { Tip } from './tip.js';
-import { fetchHeader, fetchTracedBlock, type TraceContext, Unserved } from './traced-block.js';
+import { fetchChanges, fetchHeader, type TraceContext, Unserved } from './traced-block.js';
 
 interface RpcSourceOptions extends Pick<RpcOptions, 'timeoutMs' | 'patienceMs'> {
   url: string;
@@ -28,6 +28,8 @@ interface Fetcher extends TraceContext {
   tracedSince?: number;
 }
 
+/** Traces miss rewards, withdrawals, BSC's fee sweep and code replaced by forks. */
+const COMPLETE = KIND.storage | KIND.deletion;
 const WIDTH = 256;
 /** Any other refusal gets a few tries, since the next may reach another backend. */
 const REFUSALS = 3;
@@ -57,10 +59,7 @@ export async function* rpcBlocks(request: BlockRequest, options: RpcSourceOption
         throw error;
       });
     }
-    async function* fetches(): AsyncIterable<BlockStream> {
-      for await (const number of dueNumbers(tip, request)) yield fetchOne(number);
-    }
-    for await (const block of inOrder(fetches(), { width, bytesOf: blockBytes })) {
+    for await (const block of inOrder(whenDue(tip, request, fetchOne), { width, bytesOf: blockBytes })) {
       request.signal.throwIfAborted();
       yield block;
     }
@@ -75,8 +74,8 @@ export function canonicalHash(url: string, number: number, signal?: AbortSignal)
   return readCanonicalHash(openRpc(url, { signal }), number, signal);
 }
 
-/** The requested block numbers, each as soon as it is final. */
-async function* dueNumbers(tip: Tip, request: BlockRequest): AsyncIterable<number> {
+/** The fetch of each requested block, as soon as that is final. */
+async function* whenDue(tip: Tip, request: BlockRequest, fetchOne: (number: number) => BlockStream) {
   const { startBlock, stopBlock = Number.POSITIVE_INFINITY } = request;
   if (startBlock >= stopBlock) return;
   const first = await tip.read();
@@ -86,7 +85,7 @@ async function* dueNumbers(tip: Tip, request: BlockRequest): AsyncIterable<numbe
   const stallMs = request.stopBlock === undefined ? Number.POSITIVE_INFINITY : STALL_MS;
   for (let number = startBlock; number < stopBlock; number++) {
     if (number > tip.highest) await tip.reach(number, stallMs);
-    yield number;
+    yield fetchOne(number);
   }
 }
 
@@ -101,9 +100,9 @@ function fetchPatiently(fetcher: Fetcher, number: number): Promise<BlockState> {
     const header = await fetchHeader(fetcher, number, polled);
     if (hash !== undefined && header.hash !== hash) refusals = undefined;
     hash = header.hash;
-    const block = await fetchTracedBlock(fetcher, header);
+    const changes = await fetchChanges(fetcher, header);
     if (header.transactions.length > 0) fetcher.tracedSince = Math.min(fetcher.tracedSince ?? number, number);
-    return block;
+    return packBlockState(header, COMPLETE, changes);
   }
 
   async function onFailedAttempt({ error }: { error: Error }): Promise<void> {

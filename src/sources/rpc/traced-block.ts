@@ -1,13 +1,13 @@
 import pMap from 'p-map';
 import * as z from 'zod';
-import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
+import type { Changes } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
 import { type ErrorCode, UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT, type Hash, toQuantity, ZERO_HASH } from '../../chain/hex.js';
 import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../../chain/rules/system-accounts.js';
 import { bytesSchema, hashSchema, wordSchema } from '../../chain/schemas.js';
 import { isTooBig, isUnseen, parseReply, type Rpc, RpcError, smallQuantitySchema } from '../../net/rpc/rpc.js';
-import { accountsInDoubt, netChanges } from './net-changes.js';
+import { accountsInDoubt, listChanges, netChanges } from './net-changes.js';
 import { PRESTATE_DIFF, parseBlockTrace } from './prestate.js';
 
 export interface TraceContext {
@@ -31,8 +31,6 @@ export class Unserved extends UnreachableError {
   }
 }
 
-/** Traces miss rewards, withdrawals, BSC's fee sweep and code replaced by forks. */
-const COMPLETE = KIND.storage | KIND.deletion;
 const READS_AT_ONCE = { concurrency: 100 };
 
 const headerSchema = z.object({
@@ -62,10 +60,10 @@ export async function fetchHeader(context: TraceContext, number: number, known?:
 }
 
 /** One block's changes to the chosen accounts. Everything is asked for by the block's hash. */
-export async function fetchTracedBlock(context: TraceContext, header: Header): Promise<BlockState> {
+export async function fetchChanges(context: TraceContext, header: Header): Promise<Changes> {
   const empty = header.number === 0 || (header.transactions.length === 0 && header.transactionsRoot === EMPTY_ROOT);
   const [changes, history] = await Promise.all([
-    empty ? undefined : traceChanges(context, header),
+    empty ? listChanges([]).changes : traceChanges(context, header),
     historyChanges(context, header),
   ]);
   // A node may turn a hash into a height and then read whichever fork holds it.
@@ -73,7 +71,7 @@ export async function fetchTracedBlock(context: TraceContext, header: Header): P
     const message = `Block ${header.number} keeps changing on the node. Raise --confirmations, or use another node.`;
     throw new Unserved('block_replaced', message, true);
   }
-  return packBlockState(header, COMPLETE, { ...changes, storage: history.concat(changes?.storage ?? []) });
+  return { ...changes, storage: history.concat(changes.storage) };
 }
 
 async function historyChanges(context: TraceContext, header: Header): Promise<Changes['storage']> {
