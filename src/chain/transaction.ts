@@ -59,18 +59,8 @@ export function encodeTransaction(fields: Fields): Hex {
   return toHex(envelope(type, itemsOf(layout, fields)));
 }
 
-interface DecodedTransaction {
-  /** Those of JSON-RPC that the bytes spell out. */
-  fields: Record<string, Hex>;
-  /** What the sender signed. */
-  signed: Uint8Array;
-  parity: bigint;
-  r: bigint;
-  s: bigint;
-}
-
-/** Undefined for a type that is not known. */
-export function decodeTransaction(encoded: Hex): DecodedTransaction | undefined {
+/** The `fields` of JSON-RPC that the bytes spell out, and what the sender `signed`. Undefined for an unknown type. */
+export function decodeTransaction(encoded: Hex) {
   const bytes = toBytes(encoded);
   const isLegacy = (bytes[0] as number) >= 0xc0;
   const type = isLegacy ? 0 : (bytes[0] as number);

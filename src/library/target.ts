@@ -47,10 +47,7 @@ async function upstreamAt(url: string, options: RpcOptions): Promise<(view: Stat
  * Opens state for `call`, `openState` and the server, and loads only the code for that kind of target. `close` ends
  * its leases and requests, and leaves the store open.
  */
-export async function openTarget(
-  target: Target,
-  { expectedHash, upstream, fork, progress = SILENT }: ViewOptions,
-): Promise<{ provider: StateProvider; close(): Promise<void> }> {
+export async function openTarget(target: Target, { expectedHash, upstream, fork, progress = SILENT }: ViewOptions) {
   const closed = new AbortController();
   const extend = upstream === undefined ? undefined : await upstreamAt(upstream, { signal: closed.signal, progress });
   const wrap = (view: StateView): StateView => withFork(extend?.(view) ?? view, fork);

@@ -1,4 +1,3 @@
-import type { BlockState } from '../chain/block-state.js';
 import { InputError, messageOf } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { startWasm } from '../disk/assets.js';
@@ -9,10 +8,7 @@ import { findRefusal } from './refusal.js';
 /** The largest Firehose block that is mapped. */
 export const MAX_BLOCK_BYTES = 512 * 2 ** 20;
 
-/** Maps bare `sf.ethereum.type.v2.Block` messages. A refusal is a named InputError, and leaves the mapper usable. */
-export interface Mapper {
-  blockState(block: Uint8Array): BlockState;
-}
+export type Mapper = ReturnType<typeof createMapper>;
 
 interface MapperExports extends Record<string, unknown> {
   memory: { buffer: ArrayBuffer };
@@ -23,11 +19,14 @@ interface MapperExports extends Record<string, unknown> {
 
 type Entrypoint = (params: number, paramsLength: number, block: number, blockLength: number) => void;
 
-/** Runs a package's code in this process. Results share no memory with the input or with each other. */
-export function createMapper(packageBytes: Uint8Array, chain: ChainRules, accounts: readonly Address[]): Mapper {
+/**
+ * Maps bare `sf.ethereum.type.v2.Block` messages in this process. A refusal is a named InputError, and leaves the
+ * mapper usable. Results share no memory with the input or with each other.
+ */
+export function createMapper(packageBytes: Uint8Array, chain: ChainRules, accounts: readonly Address[]) {
   const params = Buffer.from(mapperParams(chain, accounts));
   const mapBlockState = instantiate(packageBytes, 'map_block_state', params);
-  return { blockState: (block) => decodeBlockState(mapBlockState(block)) };
+  return { blockState: (block: Uint8Array) => decodeBlockState(mapBlockState(block)) };
 }
 
 export function blockTooLarge(bytes: number): InputError {
@@ -39,11 +38,7 @@ export function blockTooLarge(bytes: number): InputError {
 }
 
 /** One instance of a module, as a function from a block to the module's output. */
-export function instantiate(
-  packageBytes: Uint8Array,
-  name: ModuleName,
-  params: Uint8Array,
-): (block: Uint8Array) => Uint8Array {
+export function instantiate(packageBytes: Uint8Array, name: ModuleName, params: Uint8Array) {
   const { module, binary } = findModule(packageBytes, name);
   let wasm: MapperExports;
   let paramsStart: number;
@@ -77,7 +72,7 @@ export function instantiate(
     throw findRefusal(panic) ?? notOurPackage('The package', `its code does not start (${messageOf(error)})`);
   }
 
-  return (block) => {
+  return (block: Uint8Array): Uint8Array => {
     if (block.length > MAX_BLOCK_BYTES) throw blockTooLarge(block.length);
     output = new Uint8Array();
     panic = '';

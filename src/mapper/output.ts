@@ -11,7 +11,6 @@ const FORMAT_VERSION = 1;
 /** Decodes the output of `map_block_state`, which may come from a provider. The lists are views of `bytes`. */
 export function decodeBlockState(bytes: Uint8Array): BlockState {
   const message = decode(bytes);
-  if (!message) throw badOutput(`it has code for more than ${MAX_ACCOUNTS} accounts`);
   const identity = identityOf(message);
   for (const list of Object.keys(RECORD_BYTES) as (keyof typeof RECORD_BYTES)[]) {
     if (message[list].length % RECORD_BYTES[list] !== 0) throw badOutput(`its ${list} list ends inside a record`);
@@ -24,8 +23,8 @@ export function decodeBlockState(bytes: Uint8Array): BlockState {
   return Object.assign(identity, { complete: ALL_KINDS, storage, balances, nonces, codes, deleted, unobserved });
 }
 
-/** Gives nothing if there are too many codes. They are counted first, since two bytes decode to an object of hundreds. */
-function decode(bytes: Uint8Array): Message | undefined {
+/** The codes are counted first, since two bytes decode to an object of hundreds. */
+function decode(bytes: Uint8Array): Message {
   try {
     let codes = 0;
     for (const reader = new BinaryReader(bytes); reader.pos < reader.len; ) {
@@ -33,10 +32,11 @@ function decode(bytes: Uint8Array): Message | undefined {
       if (field === BlockStateSchema.field.codes.number) codes++;
       reader.skip(type, field);
     }
-    return codes > MAX_ACCOUNTS ? undefined : fromBinary(BlockStateSchema, bytes, { readUnknownFields: false });
+    if (codes <= MAX_ACCOUNTS) return fromBinary(BlockStateSchema, bytes, { readUnknownFields: false });
   } catch {
     throw badOutput(`it is not a ${BlockStateSchema.typeName} message`);
   }
+  throw badOutput(`it has code for more than ${MAX_ACCOUNTS} accounts`);
 }
 
 export function identityOf(message: Pick<Message, 'version' | keyof BlockIdentity>): BlockIdentity {

@@ -1,8 +1,8 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
+import { timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { BlockList, isIP } from 'node:net';
 import { InputError } from '../chain/errors.js';
-import { quote } from '../chain/hex.js';
+import { quote, sha256 } from '../chain/hex.js';
 import { keepSecret } from '../chain/secrets.js';
 import { variable } from '../disk/environment.js';
 import { SERVE_DEFAULTS } from './defaults.js';
@@ -15,7 +15,7 @@ LOOPBACK.addAddress('::1', 'ipv6');
 const isLoopback = (host: string): boolean =>
   host === 'localhost' || (isIP(host) !== 0 && LOOPBACK.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
 
-const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
+const digest = (text: string): Buffer => Buffer.from(sha256(text));
 
 export interface Access {
   host: string;

@@ -62,6 +62,5 @@ export async function openSource(options: SourceOptions, chain: Chain): Promise<
       : `The ${name} source delivers only final blocks`;
     throw new InputError('bad_confirmations', `${reason}, so --confirmations would only weaken it. Drop the flag.`);
   }
-  const finality = finalityOf(confirmations);
-  return { name, finality, ...(await OPENERS[name](options, chain)) };
+  return { name, finality: finalityOf(confirmations), ...(await OPENERS[name](options, chain)) };
 }

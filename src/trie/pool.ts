@@ -38,19 +38,8 @@ export class JobQueue {
     return new Uint8Array((bytes === JOB_BYTES && this.#spare.pop()) || Buffer.allocUnsafeSlow(bytes).buffer);
   }
 
-  /** Takes over the input's memory, and waits while too many jobs are in flight. */
-  async add(input: Uint8Array<ArrayBuffer>): Promise<void> {
-    this.#start(input, false);
-    await this.#deliverUntil(JOBS_IN_FLIGHT - 1);
-  }
-
-  /** Runs the last input, on this thread if it is short, and delivers everything. */
-  async finish(input: Uint8Array<ArrayBuffer>): Promise<void> {
-    if (input.length > 0) this.#start(input, input.length < JOB_BYTES);
-    await this.#deliverUntil(0);
-  }
-
-  #start(input: Uint8Array<ArrayBuffer>, isShort: boolean): void {
+  /** Takes over the input's memory, and waits while too many jobs are in flight. A short last one runs on this thread. */
+  async add(input: Uint8Array<ArrayBuffer>, isShort = false): Promise<void> {
     const leafCount = input.length / LEAF_BYTES;
     const job = { operation: this.operation, input };
     this.#bytes += input.length;
@@ -59,6 +48,11 @@ export class JobQueue {
     // A failure is thrown when its turn comes, or not at all if an earlier one ends the work.
     outcome.catch(() => {});
     this.#running.push({ outcome, leafCount });
+    await this.#deliverUntil(JOBS_IN_FLIGHT - 1);
+  }
+
+  finish(): Promise<void> {
+    return this.#deliverUntil(0);
   }
 
   async #deliverUntil(remaining: number): Promise<void> {

@@ -79,7 +79,8 @@ export async function hashSubtrees(leaves: LeafStream, options: HashOptions): Pr
       if (cut > 0) await jobs.add(full.subarray(0, cut));
     }
   }
-  await jobs.finish(job.subarray(0, filled));
+  if (filled > 0) await jobs.add(job.subarray(0, filled), filled < JOB_BYTES);
+  await jobs.finish();
   return Buffer.concat(subtrees);
 }
 
@@ -117,14 +118,12 @@ export async function fillHashedSlots(leaves: Uint8Array): Promise<Uint8Array> {
     leaves.set(records, done);
     done += records.length;
   });
-  const copyFrom = (start: number) => {
+  for (let start = 0; start < leaves.length; start += JOB_BYTES) {
     const part = leaves.subarray(start, start + JOB_BYTES);
     const job = jobs.allocate(part.length);
     job.set(part);
-    return job;
-  };
-  let start = 0;
-  for (; start + JOB_BYTES <= leaves.length; start += JOB_BYTES) await jobs.add(copyFrom(start));
-  await jobs.finish(copyFrom(start));
+    await jobs.add(job, part.length < JOB_BYTES);
+  }
+  await jobs.finish();
   return leaves;
 }

@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import { parseFork } from '../../chain/rules/schedule.js';
-import { httpUrl } from './values.js';
+import { urlOption } from './values.js';
 
 export const forkOption = (): Option =>
   new Option('--fork <name>', 'the rules for calls, where they cannot be known: prague, osaka and so on').argParser(
@@ -8,4 +8,4 @@ export const forkOption = (): Option =>
   );
 
 export const upstreamOption = (): Option =>
-  new Option('--upstream <url>', 'a node to fetch untracked state from, with proofs').argParser(httpUrl('--upstream'));
+  urlOption('--upstream', 'a node to fetch untracked state from, with proofs');

@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../../chain/errors.js';
 import { variable } from '../../disk/environment.js';
 import { setRateLimit } from '../../net/gate/gate.js';
-import { httpUrl, wholeNumber } from './values.js';
+import { urlOption, wholeNumber } from './values.js';
 
 export interface RpcFlags {
   rpc?: string;
@@ -17,13 +17,10 @@ function applyRateLimit(text: string): number {
   return perSecond;
 }
 
-export const rpcOption = (): Option =>
-  new Option('--rpc <url>', 'a JSON-RPC endpoint (default: RPC_URL)').argParser(httpUrl('--rpc'));
+export const rpcOption = (): Option => urlOption('--rpc', 'a JSON-RPC endpoint (default: RPC_URL)');
 
 export const confirmRpcOption = (): Option =>
-  new Option('--confirm-rpc <url>', 'a second provider, which must give the same block hash').argParser(
-    httpUrl('--confirm-rpc'),
-  );
+  urlOption('--confirm-rpc', 'a second provider, which must give the same block hash');
 
 export const rateLimitOption = (): Option =>
   new Option('--rate-limit <n>', 'the most requests a second to each endpoint').argParser(applyRateLimit);

@@ -1,4 +1,4 @@
-import { InvalidArgumentError } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../../chain/errors.js';
 
 export function wholeNumber(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
@@ -18,11 +18,11 @@ export function numberOr<Word extends string>(word: Word): (text: string) => num
   };
 }
 
-/** A parser of a flag's URL. Commander's own message would show the text, which may hold a key. */
-export function httpUrl(flag: string): (text: string) => string {
-  return (text) => {
+/** Commander's own message for a bad URL would show the text, which may hold a key. */
+export function urlOption(flag: string, description: string): Option {
+  return new Option(`${flag} <url>`, description).argParser((text) => {
     if (/^https?:$/.test(URL.parse(text)?.protocol ?? '')) return text;
     const problem = text.trim() === '' ? 'is empty' : 'is not a valid URL';
     throw new InputError('bad_rpc_url', `${flag} ${problem}. Give a URL that starts with http:// or https://.`);
-  };
+  });
 }

@@ -20,7 +20,7 @@ interface ClientOptions extends RetryOptions {
 
 export type PortalClient = ReturnType<typeof openPortal>;
 
-export const PORTAL_TIMEOUT_MS = 60_000;
+const PORTAL_TIMEOUT_MS = 60_000;
 const PUBLIC_QUOTA: Quota = { requests: 20, windowMs: 10_000 };
 const SMALL_REPLY_BYTES = 2 ** 20;
 
@@ -101,6 +101,7 @@ export function openPortal(url: string, options: ClientOptions) {
   return {
     origin,
     retrying,
+    timeoutMs,
     /** The highest finalized block that any reply has named; -1 before one does. */
     get head() {
       return head;

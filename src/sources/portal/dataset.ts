@@ -14,8 +14,9 @@ const DATASETS = [
 
 const datasetOf = (chain: Chain) => DATASETS.find(({ chainId }) => chainId === chain.id);
 
-function noStateDiffs(chain: Chain): InputError {
-  return new InputError(
+function assertPublicStateDiffs(chain: Chain): void {
+  if (datasetOf(chain)?.stateDiffs !== false) return;
+  throw new InputError(
     'no_state_diffs',
     `The public SQD Portal has no state diffs for chain ${describeChain(chain.id)}. Use another --source.`,
   );
@@ -34,7 +35,7 @@ export function publicDatasetUrl(chain: Chain): string {
 export const hasPublicStateDiffs = (chain: Chain): boolean => datasetOf(chain)?.stateDiffs === true;
 
 export function defaultDatasetUrl(chain: Chain): string {
-  if (datasetOf(chain)?.stateDiffs === false) throw noStateDiffs(chain);
+  assertPublicStateDiffs(chain);
   return publicDatasetUrl(chain);
 }
 
@@ -52,7 +53,7 @@ export function assertChain(chain: Chain, origin: string, names: readonly string
 /** Refuses a dataset that cannot give the chain's state diffs. */
 export function assertDataset(chain: Chain, origin: string, names: readonly string[]): void {
   assertChain(chain, origin, names);
-  if (origin === PUBLIC_PORTAL && datasetOf(chain)?.stateDiffs === false) throw noStateDiffs(chain);
+  if (origin === PUBLIC_PORTAL) assertPublicStateDiffs(chain);
 }
 
 export function anotherChain(chain: Chain, finding: string): RefusedError {

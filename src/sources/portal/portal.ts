@@ -13,7 +13,7 @@ import { openRpc } from '../../net/rpc/client.js';
 import { parseReply, RpcError, readChainId } from '../../net/rpc/rpc.js';
 import { rpcBlocks } from '../rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
-import { openPortal, PORTAL_TIMEOUT_MS, type PortalClient } from './client.js';
+import { openPortal, type PortalClient } from './client.js';
 import { anotherChain, assertDataset, defaultDatasetUrl } from './dataset.js';
 import { joinStreams } from './join.js';
 import type { Quota } from './pace.js';
@@ -53,12 +53,7 @@ export function assertPortalOptions(chain: Chain, options: PortalOptions): void 
 /** Finalized blocks from the state diffs of an SQD Portal. */
 export async function* portalBlocks(request: BlockRequest, options: PortalOptions): BlockStream {
   const { chain, progress, onHead, stopBlock: stop = Number.POSITIVE_INFINITY } = request;
-  const {
-    rangeBlocks = RANGE_BLOCKS,
-    timeoutMs = PORTAL_TIMEOUT_MS,
-    patienceMs = patienceOf(request),
-    quota,
-  } = options.limits ?? {};
+  const { rangeBlocks = RANGE_BLOCKS, patienceMs = patienceOf(request), timeoutMs, quota } = options.limits ?? {};
   assertTraceable(chain, request.accounts);
   const { signal, end } = abortScope(request.signal);
   const url = options.url ?? defaultDatasetUrl(chain);
@@ -67,7 +62,7 @@ export async function* portalBlocks(request: BlockRequest, options: PortalOption
   let next = request.startBlock;
 
   async function* fromPortal(ranges: Iterable<Range>, hasStandIn = false): BlockStream {
-    const context = { portal, chain, timeoutMs, signal, hasStandIn };
+    const context = { portal, chain, timeoutMs: portal.timeoutMs, signal, hasStandIn };
     function* parts() {
       for (const range of ranges) yield joinStreams(groups.map((accounts) => readRange(context, accounts, range)));
     }

@@ -46,14 +46,11 @@ export class Tip {
     for (let tip = await this.read(); tip < number; tip = await this.read()) {
       if (tip > best) [best, movedAt, noted] = [tip, performance.now(), false];
       const stillMs = performance.now() - movedAt;
-      if (stillMs > stallMs || (stillMs > STALL_NOTE_MS && !noted)) {
-        const stalled = `Block ${number} is not final on the node, which has not advanced for ${Math.ceil(stillMs / 1000)} s.`;
-        if (stillMs > stallMs) {
-          throw new UnreachableError(
-            'node_stalled',
-            `${stalled} Check that it is syncing, then run the command again.`,
-          );
-        }
+      const stalled = `Block ${number} is not final on the node, which has not advanced for ${Math.ceil(stillMs / 1000)} s.`;
+      if (stillMs > stallMs) {
+        throw new UnreachableError('node_stalled', `${stalled} Check that it is syncing, then run the command again.`);
+      }
+      if (stillMs > STALL_NOTE_MS && !noted) {
         this.request.progress.note(`${stalled} Still waiting.`);
         noted = true;
       }
