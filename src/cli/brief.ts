@@ -1,6 +1,5 @@
 import type { CheckpointSummary } from '../catalog/manifest.js';
 
-/** A checkpoint as one row of a terminal's table. */
 export function checkpointRow(checkpoint: CheckpointSummary): object {
   return {
     snapshot_id: checkpoint.snapshot_id,

@@ -52,7 +52,6 @@ async function removeAbandoned(parent: string): Promise<void> {
   }
 }
 
-/** Has `work` build something under a temporary name beside `path`, then renames it into place. */
 async function viaTemporary<T>(path: string, work: (temporary: string) => Promise<T>): Promise<T> {
   const parent = dirname(resolve(path));
   await removeAbandoned(parent);

@@ -34,7 +34,6 @@ export interface LogQuery {
   onLog(log: Log, block: number): void;
 }
 
-/** Where one event's logs can be read. */
 export interface LogSource {
   /** The finalized blocks that it has. */
   available: Range;

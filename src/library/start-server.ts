@@ -1,5 +1,4 @@
-import type { Address } from '../chain/hex.js';
-import { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';
+import { CheckpointProvider, type ProviderOptions } from '../checkpoint/read/checkpoint-provider.js';
 import { type Access, checkedAccess } from '../serve/access.js';
 import { SERVE_DEFAULTS } from '../serve/defaults.js';
 import type { RouteOptions } from '../serve/routes.js';
@@ -15,13 +14,9 @@ export interface ListenOptions extends Partial<Access>, RouteOptions, ViewOption
   leaseMs?: number;
 }
 
-interface ServedDatabase {
+interface ServedDatabase extends Pick<ProviderOptions, 'id' | 'wanted'> {
   /** The database that holds the checkpoints. It need not have one yet, unless `id` is given. */
   checkpoints: Store;
-  /** Stay on this checkpoint. Without it, the server moves to each new one. */
-  id?: string;
-  /** The accounts that a move must not lose. Default: all that are served. */
-  wanted?(): readonly Address[];
 }
 
 export type ServerOptions = ListenOptions & (ServedDatabase | { directory: string });

@@ -64,7 +64,6 @@ export async function* readBlockFile(path: string): AsyncGenerator<StoredBlock> 
   }
 }
 
-/** Names the file in an error, which keeps its own name if it has one. */
 export function fileError(path: string, cause: unknown): InputError {
   if (cause instanceof InputError) return new InputError(cause.code, `${path}: ${cause.message}`, { cause });
   return new InputError('bad_block_file', `Cannot read ${path}: ${messageOf(cause)}. Fetch the file again.`, { cause });

@@ -50,7 +50,6 @@ export function assertChain(chain: Chain, origin: string, names: readonly string
   }
 }
 
-/** Refuses a dataset that cannot give the chain's state diffs. */
 export function assertDataset(chain: Chain, origin: string, names: readonly string[]): void {
   assertChain(chain, origin, names);
   if (origin === PUBLIC_PORTAL) assertPublicStateDiffs(chain);

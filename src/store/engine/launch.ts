@@ -15,11 +15,6 @@ export interface LaunchOrder {
   idleMs: number;
 }
 
-/** What a supervisor tells its launcher: no `failure` means that the engine listens. */
-export interface LaunchOutcome {
-  failure?: string;
-}
-
 const DEFAULT_IDLE_SECONDS = 30;
 const LONGEST_IDLE_SECONDS = 86_400;
 /** How long another engine may hold the directory without answering, as it does while it starts or stops. */
@@ -71,15 +66,15 @@ async function attempt(order: LaunchOrder, request: Request): Promise<Reply | st
     detached: true,
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
   });
-  const outcome = await new Promise<LaunchOutcome>((settle) => {
+  const failure = await new Promise<string | null>((settle) => {
     supervisor.once('message', settle);
-    supervisor.once('error', (error) => settle({ failure: error.message }));
-    supervisor.once('close', (code, signal) => settle({ failure: `its supervisor ended with ${signal ?? code}` }));
+    supervisor.once('error', (error) => settle(error.message));
+    supervisor.once('close', (code, signal) => settle(`its supervisor ended with ${signal ?? code}`));
   });
   const reply = await ask(order.directory, request);
   if (supervisor.connected) supervisor.disconnect();
   supervisor.unref();
-  return reply ?? outcome.failure ?? 'it stopped as soon as it had started';
+  return reply ?? failure ?? 'it stopped as soon as it had started';
 }
 
 /** The turn to launch, unless another process has it. That of a killed launcher lapses. */

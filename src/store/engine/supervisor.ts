@@ -6,15 +6,16 @@ import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { messageOf } from '../../chain/errors.js';
 import { runClickHouse } from './clickhouse-process.js';
 import { firstLine, LOOPBACK } from './control.js';
-import type { LaunchOrder, LaunchOutcome } from './launch.js';
+import type { LaunchOrder } from './launch.js';
 import { type EngineRecord, RECORD_FILE, RECORD_VERSION } from './record.js';
 
 const WATCH_MS = 250;
 
 const secret = () => randomBytes(24).toString('hex');
 
-function tellLauncher(outcome: LaunchOutcome): Promise<unknown> {
-  return new Promise((resolve) => process.send?.(outcome, resolve));
+/** Null means that the engine listens. */
+function tellLauncher(failure: string | null): Promise<unknown> {
+  return new Promise((resolve) => process.send?.(failure, resolve));
 }
 
 /** Whether `directory` is still where this process works: it was not deleted, moved or replaced. */
@@ -84,12 +85,12 @@ async function supervise({ directory, command, idleMs }: LaunchOrder): Promise<v
   writeFileSync(`${RECORD_FILE}.new`, JSON.stringify(record));
   renameSync(`${RECORD_FILE}.new`, RECORD_FILE);
   setInterval(watch, WATCH_MS);
-  await tellLauncher({});
+  await tellLauncher(null);
 
   const lastWords = await engine.ended;
   if (!stopping && isWorkingDirectory(directory)) writeFileSync('last-failure.log', `${lastWords}\n`);
 }
 
 process.umask(0o077);
-await supervise(JSON.parse(process.argv[2] ?? '')).catch((error) => tellLauncher({ failure: messageOf(error) }));
+await supervise(JSON.parse(process.argv[2] ?? '')).catch((error) => tellLauncher(messageOf(error)));
 process.exit();

@@ -143,7 +143,6 @@ export function pushBranch(key: usize, shared: i32, depth: i32, reference: usize
   push(key, depth, shared).node = node;
 }
 
-/** Folds everything that was pushed into one subtree. */
 export function finishSubtree(): Subtree {
   foldDeeperThan(-1);
   return entryAt(0);
