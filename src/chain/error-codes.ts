@@ -25,6 +25,7 @@ export type ErrorCode =
   | 'mapper_failed'
   // Proofs
   | 'bad_account_count' | 'bad_account_proof' | 'bad_storage_proof' | 'code_mismatch' | 'proof_contradicted'
+  | 'too_few_proofs'
   | 'proof_refused' | 'no_absence_proof' | 'no_proof_method' | 'altered_bundle' | 'bundle_too_large' | 'newer_format'
   | 'same_provider' | 'providers_disagree' | 'unconfirmed_block' | 'unexpected_hash'
   // Tries

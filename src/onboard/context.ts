@@ -3,7 +3,7 @@ import type { Address } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 import type { RpcOptions } from '../net/rpc/client.js';
 import type { Rpc } from '../net/rpc/rpc.js';
-import type { ProofBundle } from '../proofs/bundle.js';
+import type { Capturer } from '../proofs/capture.js';
 import type { Source, SourceName } from '../sources/source.js';
 import type { Store } from '../store/store.js';
 import type { Method } from './storage-fetcher.js';
@@ -16,8 +16,8 @@ export interface ChainNode {
   progress: Progress;
   /** A client that gives up sooner, for finding out what the node offers. */
   probe(limits: Pick<RpcOptions, 'patienceMs' | 'timeoutMs'>): Rpc;
-  /** Proves accounts at the newest final block, without the extras. */
-  capture(accounts: readonly Address[]): Promise<ProofBundle>;
+  /** A new capturer, which proves accounts at the newest final block, without the extras. */
+  capturer(): Capturer;
   /** The newest block that counts as final. */
   finalHeight(): Promise<number>;
 }

@@ -3,6 +3,7 @@ import { addressesOf, listAddresses } from '../chain/accounts.js';
 import { describeChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT } from '../chain/hex.js';
 import type { ProofBundle } from '../proofs/bundle.js';
+import type { Capturer } from '../proofs/capture.js';
 import { type Choice, chooseMethod, type Findings } from './choose-method.js';
 import type { OnboardContext } from './context.js';
 import { crawlFetcher } from './crawl/crawl-fetcher.js';
@@ -19,13 +20,18 @@ const LISTED_CHOICES = 20;
 export class Onboarding {
   choices: Choice[] = [];
   fetchers: StorageFetcher[] = [];
+  /** The accounts' latest proofs. */
+  bundle: ProofBundle | undefined;
+  readonly #capturer: Capturer;
   readonly #failed = new Map<Address, Findings['failed']>();
 
   constructor(
     private readonly context: OnboardContext,
     readonly accounts: Address[],
     private readonly replay: ReplayOptions,
-  ) {}
+  ) {
+    this.#capturer = context.capturer();
+  }
 
   /** Does the long part, which holds no lock of the checkpoints: afterwards each fetcher reaches a fresh block quickly. */
   async prepare(): Promise<void> {
@@ -52,11 +58,16 @@ export class Onboarding {
     await Promise.all(this.fetchers.splice(0).map((fetcher) => fetcher.close(published)));
   }
 
+  async #capture(): Promise<ProofBundle> {
+    this.bundle = await this.#capturer.capture(this.accounts);
+    return this.bundle;
+  }
+
   async #choose(): Promise<ProofBundle> {
     const context = this.context;
     const made = new Map<Address, Choice>();
     for (let stale = 0; ; ) {
-      const bundle = await context.capture(this.accounts);
+      const bundle = await this.#capture();
       const before = made.size;
       const choose = async (account: ProofBundle['accounts'][number]): Promise<void> => {
         const { address, storageRoot } = account;
@@ -103,7 +114,7 @@ export class Onboarding {
     if (by('proofs').length > 0) {
       const crawl = crawlFetcher(context, by('proofs'));
       this.fetchers.push(crawl);
-      await reachFresh(() => context.capture(by('proofs')), [crawl]);
+      await reachFresh(() => this.#capture(), [crawl]);
     }
     if (by('range').length > 0) this.fetchers.push(new RangeFetcher(context, by('range')));
   }

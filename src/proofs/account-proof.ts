@@ -1,22 +1,11 @@
-import { RLP } from '@ethereumjs/rlp';
-import { keccak_256 } from '@noble/hashes/sha3.js';
 import { Cache } from '../chain/cache.js';
 import { type ErrorCode, RefusedError, VerificationError } from '../chain/errors.js';
-import {
-  type Address,
-  EMPTY_CODE_HASH,
-  EMPTY_ROOT,
-  type Hash,
-  type Hex,
-  hashAt,
-  toBigInt,
-  toBytes,
-  ZERO_HASH,
-} from '../chain/hex.js';
+import { type Address, EMPTY_CODE_HASH, EMPTY_ROOT, type Hash, type Hex, toBytes, ZERO_HASH } from '../chain/hex.js';
 import { avalancheKin } from '../chain/rules/unprovable.js';
-import { storageWord } from '../trie/decode-node.js';
+import { type Leaf, storageWord } from '../trie/decode-node.js';
+import { payloadOf, rlpItems } from '../trie/hex-rlp.js';
 import { hashBytes } from '../trie/kernel.js';
-import type { NodeSet } from './node-set.js';
+import { type NodeSet, trieKey } from './node-set.js';
 
 /** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */
 export interface ProvenAccount {
@@ -49,25 +38,40 @@ function unproven(code: ErrorCode, what: string, root: string, cause: unknown): 
 /** Reads an account's leaf, or its absence, out of the nodes under a state root. It keeps only those on the path. */
 export function proveAccount(stateRoot: Hash, address: Address, nodes: NodeSet): ProvenLeaf {
   try {
-    const { value, proof } = nodes.lookUp(stateRoot, keccak_256(toBytes(address)));
-    return { address, ...(value ? decodeAccount(value) : ABSENT), proof };
+    const { leaf, proof } = nodes.lookUp(stateRoot, trieKey(address));
+    const { exists, nonce, balance, codeHash, storageRoot } = leaf ? accountIn(leaf) : ABSENT;
+    return { address, exists, nonce, balance, codeHash, storageRoot, proof };
   } catch (cause) {
     if (cause instanceof RefusedError) throw cause;
     throw unproven('bad_account_proof', `account ${address}`, `state root ${stateRoot}`, cause);
   }
 }
 
-function decodeAccount(leaf: Uint8Array): typeof ABSENT {
-  const items = RLP.decode(leaf);
-  if (Array.isArray(items) && items.length === 4 && items.every((item) => item instanceof Uint8Array)) {
-    const [nonce, balance, storageRoot, codeHash] = items;
-    if (nonce && balance && storageRoot?.length === 32 && codeHash?.length === 32) {
-      const hashes = { codeHash: hashAt(codeHash), storageRoot: hashAt(storageRoot) };
-      return { exists: true, nonce: toBigInt(nonce), balance: toBigInt(balance), ...hashes };
+/** A leaf that did not change is the same object at the next block. */
+const decodedAccounts = new WeakMap<Leaf, typeof ABSENT>();
+
+function accountIn(leaf: Leaf): typeof ABSENT {
+  let account = decodedAccounts.get(leaf);
+  if (!account) {
+    account = decodeAccount(leaf.value);
+    decodedAccounts.set(leaf, account);
+  }
+  return account;
+}
+
+const numberIn = (hex: Hex): bigint => (hex === '0x' ? 0n : BigInt(hex));
+
+function decodeAccount(rlp: Hex): typeof ABSENT {
+  const items = rlpItems(rlp);
+  if (items.length === 4 && !items.some(({ isList }) => isList)) {
+    const [nonce, balance, storageRoot, codeHash] = items.map((item) => payloadOf(rlp, item));
+    if (nonce && balance && storageRoot?.length === 66 && codeHash?.length === 66) {
+      const hashes = { codeHash: codeHash as Hash, storageRoot: storageRoot as Hash };
+      return { exists: true, nonce: numberIn(nonce), balance: numberIn(balance), ...hashes };
     }
   }
   // The fifth item is Avalanche's multi-coin flag.
-  if (Array.isArray(items) && items.length === 5) throw avalancheKin();
+  if (items.length === 5) throw avalancheKin();
   throw new Error('The leaf is not an account.');
 }
 
@@ -77,10 +81,16 @@ const codes = new Cache<Hex>((code) => code.length + 200, 32);
 /** Code with this hash, if the process has checked some lately. */
 export const knownCode = (hash: Hash): Hex | undefined => (hash === EMPTY_CODE_HASH ? '0x' : codes.get(hash));
 
+/** For code that is known to have the leaf's hash. A spread takes many times as long. */
+export function joinCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
+  const { address, exists, nonce, balance, codeHash, storageRoot, proof } = leaf;
+  return { address, exists, nonce, balance, codeHash, storageRoot, proof, code };
+}
+
 /** Completes a proven leaf with its code, which must hash to the leaf's code hash. */
 export function withCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
   const known = knownCode(leaf.codeHash);
-  if (known === code) return { ...leaf, code: known };
+  if (known === code) return joinCode(leaf, known);
   const hash = hashBytes(toBytes(code));
   if (hash !== leaf.codeHash) {
     throw new VerificationError(
@@ -89,7 +99,7 @@ export function withCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
     );
   }
   codes.set(hash, code);
-  return { ...leaf, code };
+  return joinCode(leaf, code);
 }
 
 export interface ProvenSlot {
@@ -101,8 +111,8 @@ export interface ProvenSlot {
 /** Reads a slot's value, or its absence, out of the nodes under a proven account's storage root. */
 export function proveSlot(account: ProvenLeaf, slot: Hash, nodes: NodeSet): ProvenSlot {
   try {
-    const { value, proof } = nodes.lookUp(account.storageRoot, keccak_256(toBytes(slot)));
-    return { value: value ? storageWord(value) : ZERO_HASH, proof };
+    const { leaf, proof } = nodes.lookUp(account.storageRoot, trieKey(slot));
+    return { value: leaf ? storageWord(leaf.value) : ZERO_HASH, proof };
   } catch (cause) {
     throw unproven(
       'bad_storage_proof',

@@ -1,4 +1,3 @@
-import { RLP } from '@ethereumjs/rlp';
 import * as z from 'zod';
 import { addressesOf, MAX_ACCOUNTS } from '../chain/accounts.js';
 import { InputError, VerificationError } from '../chain/errors.js';
@@ -17,6 +16,8 @@ import {
   parseInput,
 } from '../chain/schemas.js';
 import { readJsonFile } from '../disk/input-file.js';
+import { rlpList, rlpValue } from '../trie/hex-rlp.js';
+import { hashBytes } from '../trie/kernel.js';
 import { MAX_PROOF_NODES, type ProvenAccount, proveAccount, withCode } from './account-proof.js';
 import { linkedAncestors } from './ancestors.js';
 import { type ExtraAccount, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
@@ -205,13 +206,8 @@ export function assertExpectedHash(header: Pick<Header, 'number' | 'hash'>, expe
 export function stateChecksum(accounts: readonly Omit<ProvenAccount, 'code' | 'proof'>[]): Hash {
   const rows = accounts
     .toSorted((a, b) => (a.address < b.address ? -1 : 1))
-    .map(({ address, exists, nonce, balance, codeHash, storageRoot }) => [
-      toBytes(address),
-      exists ? 1 : 0,
-      nonce,
-      balance,
-      toBytes(codeHash),
-      toBytes(storageRoot),
-    ]);
-  return keccak(RLP.encode(rows));
+    .map(({ address, exists, nonce, balance, codeHash, storageRoot }) =>
+      rlpList([address, exists ? 1n : 0n, nonce, balance, codeHash, storageRoot].map(rlpValue)),
+    );
+  return hashBytes(Buffer.from(rlpList(rows), 'hex'));
 }

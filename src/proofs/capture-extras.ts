@@ -1,91 +1,113 @@
 import { addressesOf, without } from '../chain/accounts.js';
 import type { Header } from '../chain/header.js';
-import { type Address, EMPTY_ROOT, type Hash, type Hex } from '../chain/hex.js';
-import { forkReads, HISTORY, historySlots, KEPT_ANCESTORS } from '../chain/rules/fork-reads.js';
+import { type Address, EMPTY_ROOT, type Hash } from '../chain/hex.js';
+import { blockWrites, forkReads, HISTORY, historySlots, KEPT_ANCESTORS } from '../chain/rules/fork-reads.js';
 import type { Rpc } from '../net/rpc/rpc.js';
-import { type ProvenAccount, proveSlot } from './account-proof.js';
+import { joinCode, knownCode, type ProvenLeaf, proveAccount, proveSlot } from './account-proof.js';
 import { requestAncestors } from './ancestors.js';
 import type { ProofBundle } from './bundle.js';
 import type { ExtraAccount } from './extras.js';
-import { NodeSet } from './node-set.js';
-import { requestAccount, requestStorageNodes } from './request-proof.js';
+import type { NodeSet } from './node-set.js';
+import { hasLeftWindow } from './proof-window.js';
+import { requestCode, requestLeaf, requestStorageNodes } from './request-proof.js';
+import { SilenceGuard } from './silence.js';
+import { SparseTrie } from './sparse-trie.js';
 
-/** The capture goes on without the rest after this long with no answer. A slow node or a rate limit is waited for. */
+/** The capture goes on without the answers that it waits for after this long with none. */
 const SILENCE_MS = 30_000;
 
-/** What one capture leaves for the next from the same client. */
-interface Memory {
-  /** Requests cannot be withdrawn, so an account is not asked for again while its last request hangs. */
-  asking: Set<Address>;
-  number: number;
-  storageNodes: Map<Address, Hex[]>;
-  /** The last capture's header and its ancestors. */
-  headers: Header[];
-  isAskingHeaders?: boolean;
-}
+/** Proves what fork clients read, at one block after another, and asks the node only for what is new. */
+export class ExtrasProver {
+  readonly #guard: SilenceGuard;
+  readonly #accounts: SparseTrie<Address>;
+  /** Only a few system contracts have slots among the extras. */
+  readonly #slots = new Map<Address, SparseTrie<Hash>>();
+  /** The last block's header and its ancestors. */
+  #headers: Header[] = [];
 
-const memories = new WeakMap<Rpc, Memory>();
+  /** `stateNodes` are those of the complete accounts. */
+  constructor(rpc: Rpc, stateNodes?: NodeSet, silenceMs = SILENCE_MS) {
+    this.#guard = new SilenceGuard(rpc, silenceMs);
+    this.#accounts = new SparseTrie(stateNodes);
+  }
 
-/** Whatever the node proves of what fork clients read. It never fails: `describeMissingExtras` tells what is lacking. */
-export async function captureExtras(
-  rpc: Rpc,
-  header: Header,
-  complete: readonly Address[],
-  silenceMs = SILENCE_MS,
-): Promise<{ extras: ExtraAccount[]; ancestors: Header[] }> {
-  const memory: Memory = memories.get(rpc) ?? {
-    asking: new Set(),
-    number: header.number,
-    storageNodes: new Map(),
-    headers: [],
-  };
-  memories.set(rpc, memory);
-
-  const wanted = forkReads(header);
-  for (const address of [...complete, ...memory.asking]) wanted.delete(address);
-  const extras: ExtraAccount[] = [];
-  const ancestors: Header[] = [];
-  const addAncestors = async (watched: Rpc) => {
-    if (memory.isAskingHeaders) return;
-    memory.isAskingHeaders = true;
-    try {
-      for await (const ancestor of requestAncestors(watched, header, KEPT_ANCESTORS, memory.headers))
-        ancestors.push(ancestor);
-    } finally {
-      memory.isAskingHeaders = false;
+  remember({ header, extras = [], ancestors = [] }: ProofBundle): void {
+    this.#headers = [header, ...ancestors];
+    for (const { account, slots } of extras) {
+      this.#accounts.remember(account.address, account.proof);
+      for (const [slot, { proof }] of slots) this.#slotsOf(account.address).remember(slot, proof);
     }
-  };
-  await untilSilence(rpc, silenceMs, (watched) =>
-    Promise.allSettled([
-      addAncestors(watched),
-      ...[...wanted].map(async ([address, slots]) => {
-        memory.asking.add(address);
-        try {
-          const extra: ExtraAccount = { account: await requestAccount(watched, header, address), slots: new Map() };
-          extras.push(extra);
-          extra.slots = await proveSlots(watched, header, extra.account, slots, memory);
-        } finally {
-          memory.asking.delete(address);
-        }
-      }),
-    ]),
-  );
-  memory.number = header.number;
-  memory.headers = [header, ...ancestors];
-  // Copies, so that a late answer changes no bundle.
-  return {
-    extras: extras.map((extra) => ({ ...extra })).sort((a, b) => (a.account.address < b.account.address ? -1 : 1)),
-    ancestors: [...ancestors],
-  };
+  }
+
+  /** Whatever the node proves besides the `complete` accounts. It never fails: `describeMissingExtras` tells what is lacking. */
+  async prove(header: Header, complete: readonly Address[]): Promise<{ extras: ExtraAccount[]; ancestors: Header[] }> {
+    const wanted = forkReads(header);
+    for (const address of complete) wanted.delete(address);
+    const ancestors: Header[] = [];
+    const addAncestors = async (rpc: Rpc) => {
+      for await (const parent of requestAncestors(rpc, header, KEPT_ANCESTORS, this.#headers)) ancestors.push(parent);
+    };
+    const [, extras] = await this.#guard.run((rpc) =>
+      Promise.all([addAncestors(rpc).catch(() => {}), this.#proveAccounts(rpc, header, wanted)]),
+    );
+    this.#headers = [header, ...ancestors];
+    return { extras, ancestors };
+  }
+
+  async #proveAccounts(rpc: Rpc, header: Header, wanted: Map<Address, Hash[]>): Promise<ExtraAccount[]> {
+    const trie = this.#accounts;
+    const addresses = [...wanted.keys()].sort();
+    trie.keepOnly(addresses);
+    const askFor = async (address: Address) => trie.nodes.add((await requestLeaf(rpc, header, address)).proof);
+    const written = blockWrites(header).filter((address) => wanted.has(address));
+    await trie.prove(header.stateRoot, addresses, (asked) => Promise.allSettled(asked.map(askFor)), written);
+    return fulfilled(addresses, async (address) => {
+      const leaf = proveAccount(header.stateRoot, address, trie.nodes);
+      const account = joinCode(leaf, knownCode(leaf.codeHash) ?? (await requestCode(rpc, header, leaf)));
+      return { account, slots: await this.#proveSlots(rpc, header, leaf, wanted.get(address) ?? []) };
+    });
+  }
+
+  /** A slot that stays unproven is left out. */
+  async #proveSlots(rpc: Rpc, header: Header, account: ProvenLeaf, slots: Hash[]): Promise<ExtraAccount['slots']> {
+    const { address, storageRoot } = account;
+    if (storageRoot === EMPTY_ROOT || slots.length === 0) return new Map();
+    const trie = this.#slotsOf(address);
+    trie.keepOnly(slots);
+    const ask = async (asked: Hash[]) => trie.nodes.add(await requestStorageNodes(rpc, header, address, asked));
+    // One call takes any number of slots, so where the written ones are not known, all are asked for.
+    const [then, now] = [this.#headers[0]?.number ?? header.number, header.number];
+    const isRecent = address === HISTORY.address && now > then && now - then < HISTORY.ahead / 2;
+    await trie.prove(storageRoot, slots, ask, isRecent ? historySlots(then, now - 1) : slots).catch(() => {});
+    return new Map(
+      await fulfilled(slots.toSorted(), async (slot) => [slot, proveSlot(account, slot, trie.nodes)] as const),
+    );
+  }
+
+  #slotsOf(address: Address): SparseTrie<Hash> {
+    const trie = this.#slots.get(address) ?? new SparseTrie();
+    this.#slots.set(address, trie);
+    return trie;
+  }
 }
 
-/** A note for the user, if a bundle that was captured with extras lacks some. */
-export function describeMissingExtras({ header, accounts, extras = [] }: ProofBundle): string | undefined {
+async function fulfilled<Item, Result>(items: Item[], work: (item: Item) => Promise<Result>): Promise<Result[]> {
+  const outcomes = await Promise.allSettled(items.map(work));
+  return outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
+}
+
+function missingExtras({ header, accounts, extras = [] }: ProofBundle): Address[] {
   const wanted = forkReads(header);
   const whole = extras.filter(
     ({ account, slots }) => account.storageRoot === EMPTY_ROOT || slots.size === wanted.get(account.address)?.length,
   );
-  const missing = without([...wanted.keys()], addressesOf([...accounts, ...whole.map(({ account }) => account)]));
+  const missing = without([...wanted.keys()], addressesOf(whole.map(({ account }) => account)));
+  return missing.length === 0 ? missing : without(missing, addressesOf(accounts));
+}
+
+/** A note for the user, if a bundle that was captured with extras lacks some. */
+export function describeMissingExtras(bundle: ProofBundle): string | undefined {
+  const missing = missingExtras(bundle);
   if (missing.length === 0) return undefined;
   return (
     `The node refused or did not answer the proofs of ${missing.length} accounts that anvil and Hardhat read, such as ${missing[0]}. ` +
@@ -93,64 +115,9 @@ export function describeMissingExtras({ header, accounts, extras = [] }: ProofBu
   );
 }
 
-/** Waits for `work` while the node keeps answering. After a silence, the client that it was given makes no requests. */
-function untilSilence(rpc: Rpc, silenceMs: number, work: (rpc: Rpc) => Promise<unknown>): Promise<void> {
-  return new Promise((resolve) => {
-    let over = false;
-    const stop = (): void => {
-      over = true;
-      clearTimeout(silence);
-      resolve();
-    };
-    const silence = setTimeout(stop, silenceMs);
-    void work({
-      async request(method, params) {
-        if (over) throw new Error('The capture has gone on without this answer.');
-        const result = await rpc.request(method, params);
-        if (!over) silence.refresh();
-        return result;
-      },
-    }).then(stop);
-  });
-}
-
-/** Asks only for the slots that the previous capture's nodes do not prove. A slot that stays unproven is left out. */
-async function proveSlots(
-  rpc: Rpc,
-  header: Header,
-  account: ProvenAccount,
-  slots: Hash[],
-  memory: Memory,
-): Promise<ExtraAccount['slots']> {
-  const { address } = account;
-  const proven: ExtraAccount['slots'] = new Map();
-  if (account.storageRoot === EMPTY_ROOT) return proven;
-
-  const nodes = [...(memory.storageNodes.get(address) ?? [])];
-  const request = async (asked: Hash[]) =>
-    nodes.push(...new Set(await requestStorageNodes(rpc, header, address, asked).catch(() => [])));
-  const unproven = (): Hash[] => {
-    const known = new NodeSet(nodes);
-    return slots.filter((slot) => {
-      try {
-        proven.set(slot, proven.get(slot) ?? proveSlot(account, slot, known));
-        return false;
-      } catch {
-        return true;
-      }
-    });
-  };
-
-  // Once the ring is full, each changed node lies on the path of a slot that the blocks since have written.
-  const [then, now] = [memory.number, header.number];
-  if (address === HISTORY.address && nodes.length > 0 && now > then && now - then < HISTORY.ahead / 2) {
-    await request([...historySlots(then, now - 1), ...historySlots(then + HISTORY.ahead, now + HISTORY.ahead - 1)]);
-  }
-  const missing = nodes.length > 0 ? unproven() : slots;
-  if (missing.length > 0) {
-    await request(missing);
-    unproven();
-  }
-  memory.storageNodes.set(address, [...new Set([...proven.values()].flatMap(({ proof }) => proof))]);
-  return new Map([...proven].sort(([a], [b]) => (a < b ? -1 : 1)));
+/** Whether a newer block may bring more extras: this one has left the proof window, and lacks fewer than the one before. */
+export async function mayGainExtras(rpc: Rpc, bundle: ProofBundle, before?: ProofBundle): Promise<boolean> {
+  const lacking = missingExtras(bundle).length;
+  if (lacking === 0 || (before && lacking >= missingExtras(before).length)) return false;
+  return hasLeftWindow(rpc, bundle).catch(() => false);
 }

@@ -1,11 +1,11 @@
-import pMap from 'p-map';
 import * as z from 'zod';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { knownChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import { finalityOf } from '../chain/finality.js';
 import type { Header } from '../chain/header.js';
-import { type Address, EMPTY_CODE_HASH, type Hash, type Hex, toQuantity } from '../chain/hex.js';
+import { type Address, type Hash, toQuantity } from '../chain/hex.js';
+import { SILENT } from '../chain/progress.js';
 import { parseFork } from '../chain/rules/schedule.js';
 import { assertProvable } from '../chain/rules/unprovable.js';
 import { countSchema, parseInput } from '../chain/schemas.js';
@@ -18,14 +18,16 @@ import {
   readHeight,
   requestPatiently,
 } from '../net/rpc/rpc.js';
-import type { ProvenAccount, ProvenLeaf } from './account-proof.js';
+import type { ProvenAccount } from './account-proof.js';
+import { AccountProver, type ProofRequest } from './account-prover.js';
 import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
-import { captureExtras } from './capture-extras.js';
+import { ExtrasProver, mayGainExtras } from './capture-extras.js';
 import { confirmHeader } from './confirm.js';
 import { askForForks } from './node-config.js';
 import { explainRefusal } from './proof-window.js';
-import { checkReply, requestCode, requestProof } from './request-proof.js';
+import { requestProof } from './request-proof.js';
 import { askForTransactions } from './transactions.js';
+import { WindowChase } from './window-chase.js';
 
 export interface CaptureOptions {
   accounts: readonly Address[];
@@ -42,86 +44,136 @@ export interface CaptureOptions {
   fork?: string;
 }
 
-/** Enough open calls to keep a client's batches full, and few enough that a failure stops the rest soon. */
-const AT_ONCE = { concurrency: 400 };
 /** Tries of a capture whose block is replaced under it. */
 const REORG_ATTEMPTS = 3;
 
+const confirmationsSchema = z.int().min(0).max(999_999_999).optional();
+
+/** Each client's last capturer, while it is idle. */
+const idle = new WeakMap<Rpc, Capturer>();
+
 /** Takes a finalized header from a node, with each account's proof and code, and checks them all. */
 export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<ProofBundle> {
-  const { block = 'finalized', expectedHash, confirmations, confirmRpc } = options;
-  const addresses = [...new Set(options.accounts)].sort();
-  if (addresses.length === 0 || addresses.length > MAX_ACCOUNTS) {
-    throw new InputError(
-      'bad_account_count',
-      `A capture takes 1 to ${MAX_ACCOUNTS} accounts, and ${addresses.length} were given. Change the list.`,
-    );
-  }
-  if (block !== 'finalized') parseInput(countSchema, block, 'The block number');
-  parseInput(z.int().min(0).max(999_999_999).optional(), confirmations, 'The number of confirmations');
-  if (confirmRpc !== undefined && typeof confirmRpc?.request !== 'function')
-    throw new InputError('bad_input', 'The option `confirmRpc` is not a client. Give `openRpc(url)`.');
+  const capturer = new Capturer(rpc, options, SILENT, idle.get(rpc));
+  idle.delete(rpc);
+  return capturer.capture(options.accounts).finally(() => idle.set(rpc, capturer));
+}
 
-  const chainId = await readChainId(rpc);
-  assertProvable(chainId);
-  if (confirmations !== undefined && knownChain(chainId)?.parlia) {
-    throw new InputError(
-      'bad_confirmations',
-      'BSC finalizes blocks within seconds, so nothing weaker is accepted there. Drop --confirmations.',
-    );
+/** Takes one capture after another, never two at once. Each asks the node only for what the last ones do not prove. */
+export class Capturer {
+  readonly #accounts: AccountProver;
+  readonly extras: ExtrasProver;
+
+  /** It takes over all that `earlier` has proven. */
+  constructor(
+    private readonly rpc: Rpc,
+    private readonly options: Omit<CaptureOptions, 'accounts'>,
+    private readonly progress = SILENT,
+    earlier?: Capturer,
+  ) {
+    this.#accounts = earlier ? earlier.#accounts : new AccountProver(rpc);
+    this.extras = earlier?.extras ?? new ExtrasProver(rpc, this.#accounts.trie.nodes);
   }
-  const fork = options.fork === undefined ? undefined : parseFork(options.fork, chainId);
-  const headerTrust = expectedHash ? 'expected-hash' : confirmRpc ? 'two-providers' : 'provider';
-  const finality = finalityOf(confirmations);
-  // Ahead of the proofs, so that it shares no batch with them that it could hold up or have refused.
-  const collectForks = askForForks(rpc);
-  for (let attempt = 1; ; attempt++) {
-    const header = await resolveHeader(rpc, block, confirmations);
-    assertExpectedHash(header, expectedHash);
-    // The second provider may lag, so it is asked beside the proofs and awaited only once they are in.
-    const ended = new AbortController();
-    const confirmed = confirmRpc && confirmHeader(confirmRpc, chainId, header, { signal: ended.signal });
-    confirmed?.catch(() => {});
-    try {
-      const bundle = {
-        chainId,
-        header,
-        headerTrust,
-        finality,
-        accounts: await proveAccounts(rpc, header, addresses),
-        ...(fork && { fork }),
-      } as const;
-      const collectTransactions = options.extras === false ? undefined : await askForTransactions(rpc, header);
-      const { extras = [], ancestors = [] } =
-        options.extras === false ? {} : await captureExtras(rpc, header, addresses);
-      await confirmed;
-      const nodeForks = await collectForks();
-      const transactions = await collectTransactions?.();
-      return {
-        ...bundle,
-        ...(extras.length > 0 && { extras }),
-        ...(ancestors.length > 0 && { ancestors }),
-        ...(transactions && { transactions }),
-        ...(nodeForks && { nodeForks }),
-      };
-    } catch (error) {
-      const mayRetry = confirmations !== undefined && attempt < REORG_ATTEMPTS;
-      if (!mayRetry || (await readCanonicalHash(rpc, header.number)) === header.hash)
-        throw await explainRefusal(rpc, error, { chainId, isNamed: block !== 'finalized' });
-    } finally {
-      ended.abort();
+
+  /** Builds on a verified bundle of any block, as if it had been captured here. */
+  remember(bundle: ProofBundle): void {
+    this.#accounts.remember(bundle.accounts);
+    if (bundle.extras || bundle.ancestors) this.extras.remember(bundle);
+  }
+
+  async capture(accounts: readonly Address[], request: ProofRequest = requestProof): Promise<ProofBundle> {
+    const addresses = [...new Set(accounts)].sort();
+    this.#assertValid(addresses);
+    let bundle = await this.#captureOnce(addresses, request);
+    if (this.options.extras === false || this.#isNamed) return bundle;
+    for (let before: ProofBundle | undefined; await mayGainExtras(this.rpc, bundle, before); ) {
+      before = bundle;
+      bundle = (await this.#captureOnce(addresses, request).catch(unlessUnreachable)) ?? bundle;
+    }
+    return bundle;
+  }
+
+  /** Whether only one block will do. */
+  get #isNamed(): boolean {
+    return typeof this.options.block === 'number' || this.options.expectedHash !== undefined;
+  }
+
+  #assertValid(addresses: readonly Address[]): void {
+    const { block = 'finalized', confirmations, confirmRpc } = this.options;
+    if (addresses.length === 0 || addresses.length > MAX_ACCOUNTS) {
+      throw new InputError(
+        'bad_account_count',
+        `A capture takes 1 to ${MAX_ACCOUNTS} accounts, and ${addresses.length} were given. Change the list.`,
+      );
+    }
+    if (block !== 'finalized') parseInput(countSchema, block, 'The block number');
+    parseInput(confirmationsSchema, confirmations, 'The number of confirmations');
+    if (confirmRpc !== undefined && typeof confirmRpc?.request !== 'function')
+      throw new InputError('bad_input', 'The option `confirmRpc` is not a client. Give `openRpc(url)`.');
+  }
+
+  async #captureOnce(addresses: Address[], request: ProofRequest): Promise<ProofBundle> {
+    const { rpc, options } = this;
+    const { block = 'finalized', expectedHash, confirmations, confirmRpc } = options;
+    const chainId = await readChainId(rpc);
+    assertProvable(chainId);
+    if (confirmations !== undefined && knownChain(chainId)?.parlia) {
+      throw new InputError(
+        'bad_confirmations',
+        'BSC finalizes blocks within seconds, so nothing weaker is accepted there. Drop --confirmations.',
+      );
+    }
+    const fork = options.fork === undefined ? undefined : parseFork(options.fork, chainId);
+    const headerTrust = expectedHash ? 'expected-hash' : confirmRpc ? 'two-providers' : 'provider';
+    const facts = { chainId, headerTrust, finality: finalityOf(confirmations), ...(fork && { fork }) } as const;
+    // Ahead of the proofs, so that it shares no batch with them that it could hold up or have refused.
+    const collectForks = askForForks(rpc);
+    const chase = new WindowChase(rpc, this.#accounts, addresses, request);
+    let header = await resolveHeader(rpc, block, confirmations);
+    for (let reorgs = 0; ; ) {
+      assertExpectedHash(header, expectedHash);
+      // The second provider may lag, so it is asked beside the proofs and awaited only once they are in.
+      const ended = new AbortController();
+      const confirmed = confirmRpc && confirmHeader(confirmRpc, chainId, header, { signal: ended.signal });
+      confirmed?.catch(() => {});
+      try {
+        await chase.fetchNodes(header);
+        const accounts = await this.#accounts.accounts(header, addresses);
+        assertStorable(accounts);
+        const collectTransactions = options.extras === false ? undefined : await askForTransactions(rpc, header);
+        const { extras = [], ancestors = [] } =
+          options.extras === false ? {} : await this.extras.prove(header, addresses);
+        await confirmed;
+        const nodeForks = await collectForks();
+        const transactions = await collectTransactions?.();
+        return {
+          ...facts,
+          header,
+          accounts,
+          ...(extras.length > 0 && { extras }),
+          ...(ancestors.length > 0 && { ancestors }),
+          ...(transactions && { transactions }),
+          ...(nodeForks && { nodeForks }),
+        };
+      } catch (error) {
+        const isLost = await chase.hasLost(header, error);
+        const mayBeReplaced = !isLost && confirmations !== undefined && ++reorgs < REORG_ATTEMPTS;
+        const isReplaced = mayBeReplaced && (await readCanonicalHash(rpc, header.number)) !== header.hash;
+        const next = isLost || isReplaced ? await resolveHeader(rpc, block, confirmations) : header;
+        if (isLost && (this.#isNamed || next.number > header.number))
+          chase.goOnAfter(header, this.#isNamed, this.progress);
+        else if (!isReplaced) throw await explainRefusal(rpc, error, { chainId, isNamed: block !== 'finalized' });
+        header = next;
+      } finally {
+        ended.abort();
+      }
     }
   }
 }
 
-async function proveAccounts(rpc: Rpc, header: Header, addresses: Address[]): Promise<ProvenAccount[]> {
-  // The node's proof window is closing, so nothing is checked until every proof is here.
-  const fetchOne = async (address: Address) => ({ address, reply: await requestProof(rpc, header, address) });
-  const replies = await pMap(addresses, fetchOne, AT_ONCE);
-  const leaves = replies.map(({ address, reply }) => checkReply(header, address, reply));
-  const accounts = await addCode(rpc, header, leaves);
-  assertStorable(accounts);
-  return accounts;
+/** For a further capture that can be done without. */
+export function unlessUnreachable(error: unknown): undefined {
+  if (!(error instanceof UnreachableError)) throw error;
 }
 
 async function resolveHeader(rpc: Rpc, wanted: 'finalized' | number, confirmations?: number): Promise<Header> {
@@ -164,28 +216,12 @@ async function requestHeader(rpc: Rpc, wanted: number): Promise<Header> {
   return header;
 }
 
-/** The code of each client's last capture, which a follower would otherwise download for every block. */
-const lastCodes = new WeakMap<Rpc, Map<Hash, Hex>>();
-
-/** Accounts with the same code hash, such as a factory's children, share one request. */
-async function addCode(rpc: Rpc, header: Header, leaves: ProvenLeaf[]): Promise<ProvenAccount[]> {
-  const codes = new Map<Hash, Hex | Promise<Hex>>(lastCodes.get(rpc)).set(EMPTY_CODE_HASH, '0x');
-  const complete = async (leaf: ProvenLeaf) => {
-    const code = codes.get(leaf.codeHash) ?? requestCode(rpc, header, leaf);
-    codes.set(leaf.codeHash, code);
-    return { ...leaf, code: await code };
-  };
-  const accounts = await pMap(leaves, complete, AT_ONCE);
-  lastCodes.set(rpc, new Map(accounts.map(({ codeHash, code }) => [codeHash, code])));
-  return accounts;
-}
-
 /** Refuses a bundle that could be written but never read back. */
 function assertStorable(accounts: ProvenAccount[]): void {
   const layoutBytes = 1000;
   const extrasBytes = 10_000_000;
   const bytes = accounts.reduce(
-    (sum, { code, proof }) => sum + code.length + proof.join().length + layoutBytes,
+    (sum, { code, proof }) => proof.reduce((sum, node) => sum + node.length + 1, sum + code.length + layoutBytes),
     extrasBytes,
   );
   if (bytes <= MAX_BUNDLE_BYTES) return;

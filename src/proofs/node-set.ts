@@ -1,63 +1,120 @@
 import { Cache } from '../chain/cache.js';
-import { EMPTY_ROOT, type Hash, type Hex, hashAt, toBytes } from '../chain/hex.js';
-import { type DecodedNode, decodeTrieNode, isInline } from '../trie/decode-node.js';
+import { EMPTY_ROOT, type Hash, type Hex, toBytes } from '../chain/hex.js';
+import { type DecodedNode, decodeTrieNode, isInline, type Leaf } from '../trie/decode-node.js';
+import { nibbleAt } from '../trie/hex-rlp.js';
 import { hashBytes } from '../trie/kernel.js';
 
-interface Node {
+export interface HashedNode {
   rlp: Hex;
   hash: Hash;
-  decoded?: DecodedNode;
+  decoded: DecodedNode | undefined;
 }
 
-/** Proofs at neighbouring blocks have most of their nodes in common, which are then hashed and held once. */
-const seen = new Cache<Node>(({ rlp }) => 3 * rlp.length + 200, 16);
+/** How far a key leads. It is proven absent if there is neither a leaf nor a missing node. */
+export interface Path {
+  nodes: HashedNode[];
+  leaf?: Leaf;
+  /** The hash of the node that would come next. */
+  missing?: Hex;
+}
+
+/** Proofs at neighbouring blocks have most of their nodes in common, which are then hashed, decoded and held once. */
+const seen = new Cache<HashedNode>(({ rlp }) => 2 * rlp.length + 400, 48);
+const hashedKeys = new Cache<Hash>(() => 300, 8);
+const KEY_END = 66;
+
+/** Where an address or a slot lies in its trie. */
+export function trieKey(key: Hex): Hash {
+  let hash = hashedKeys.get(key);
+  if (!hash) {
+    hash = hashBytes(toBytes(key));
+    hashedKeys.set(key, hash);
+  }
+  return hash;
+}
 
 /** Trie nodes from anywhere. They are found by their hashes alone, so a wrong one is never reached. */
 export class NodeSet {
-  readonly #nodes = new Map<Hex, Node>();
+  readonly #nodes = new Map<Hex, HashedNode>();
 
-  constructor(nodes: Iterable<Hex> = []) {
+  /** A node that is not here is looked for in `others`. */
+  constructor(
+    nodes: Iterable<Hex> = [],
+    private readonly others?: NodeSet,
+  ) {
+    this.add(nodes);
+  }
+
+  get size(): number {
+    return this.#nodes.size;
+  }
+
+  add(nodes: Iterable<Hex>): HashedNode[] {
+    const added: HashedNode[] = [];
     for (const rlp of nodes) {
       let node = seen.get(rlp);
       if (!node) {
-        node = { rlp, hash: hashBytes(toBytes(rlp)) };
+        node = { rlp, hash: hashBytes(toBytes(rlp)), decoded: undefined };
         seen.set(rlp, node);
       }
       this.#nodes.set(node.hash, node);
+      added.push(node);
     }
+    return added;
   }
 
-  /**
-   * Follows a hashed key down from a root (Yellow Paper, appendix D). Gives the leaf's value, or none if the key is
-   * proven absent, and the nodes passed. Throws if one is missing: a proof that stops short proves nothing.
-   */
-  lookUp(root: Hash, key: Uint8Array): { value?: Buffer; proof: Hex[] } {
-    const proof: Hex[] = [];
-    let rest = hashAt(key).slice(2);
+  /** Holds exactly the nodes of these paths from now on. */
+  reset(paths: Iterable<readonly HashedNode[]>): void {
+    this.#nodes.clear();
+    for (const path of paths) for (const node of path) this.#nodes.set(node.hash, node);
+  }
+
+  /** The encoding of the node with this hash, if it is here. */
+  get(hash: Hex): Hex | undefined {
+    return this.#find(hash)?.rlp;
+  }
+
+  /** Follows a hashed key down from a root (Yellow Paper, appendix D). Throws if a node is malformed. */
+  follow(root: Hash, key: Hash): Path {
+    const nodes: HashedNode[] = [];
+    let at = 2;
     for (let next: Hex | undefined = root === EMPTY_ROOT ? undefined : root; next; ) {
-      const node: DecodedNode = isInline(next) ? decodeTrieNode(next) : this.#open(next, proof);
+      let node: DecodedNode;
+      if (isInline(next)) node = decodeTrieNode(next);
+      else {
+        const hashed = this.#find(next);
+        if (!hashed) return { nodes, missing: next };
+        nodes.push(hashed);
+        node = hashed.decoded ??= decodeTrieNode(hashed.rlp);
+      }
       if (node.kind === 'branch') {
-        if (rest === '') throw new Error('A trie branch lies below a whole key.');
-        next = node.children[Number.parseInt(rest.charAt(0), 16)];
-        rest = rest.slice(1);
+        if (at === KEY_END) throw new Error('A trie branch lies below a whole key.');
+        next = node.children[nibbleAt(key, at++)];
         continue;
       }
-      if (!rest.startsWith(node.path)) break;
-      rest = rest.slice(node.path.length);
+      if (key.slice(at, at + node.path.length) !== node.path) break;
+      at += node.path.length;
       if (node.kind === 'leaf') {
-        if (rest !== '') throw new Error('A trie leaf is malformed.');
-        return { value: toBytes(node.value), proof };
+        if (at !== KEY_END) throw new Error('A trie leaf is malformed.');
+        return { nodes, leaf: node };
       }
       next = node.child;
     }
-    return { proof };
+    return { nodes };
   }
 
-  #open(hash: Hex, proof: Hex[]): DecodedNode {
-    const node = this.#nodes.get(hash);
-    if (!node) throw new Error(`The trie node ${hash} is missing.`);
-    proof.push(node.rlp);
-    node.decoded ??= decodeTrieNode(node.rlp);
-    return node.decoded;
+  /**
+   * A hashed key's leaf, or none if the key is proven absent, and the nodes passed. Throws if one is missing: a proof
+   * that stops short proves nothing.
+   */
+  lookUp(root: Hash, key: Hash): { leaf?: Leaf; proof: Hex[] } {
+    const { nodes, leaf, missing } = this.follow(root, key);
+    if (missing) throw new Error(`The trie node ${missing} is missing.`);
+    return { leaf, proof: nodes.map(({ rlp }) => rlp) };
+  }
+
+  #find(hash: Hex): HashedNode | undefined {
+    const { others } = this;
+    return this.#nodes.get(hash) ?? (others ? others.#find(hash) : undefined);
   }
 }

@@ -12,7 +12,7 @@ interface Asked {
   isNamed: boolean;
 }
 
-function proves(rpc: Rpc, block: number, address: Address): Promise<boolean> {
+export function proves(rpc: Rpc, block: number, address: Address): Promise<boolean> {
   return requestProofAt(rpc, block, address).then(
     () => true,
     (error) => (error instanceof ProofRefused ? false : Promise.reject(error)),

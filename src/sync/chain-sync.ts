@@ -9,13 +9,14 @@ import type { Staged } from '../checkpoint/build/build.js';
 import { withCohorts } from '../checkpoint/build/create-checkpoint.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
 import { type LateParts, type PublishOptions, publish } from '../checkpoint/build/publish.js';
+import { provenBundle } from '../checkpoint/read/verify.js';
 import { Onboarding, reachFresh } from '../onboard/onboarding.js';
 import { dropReplay } from '../onboard/replay/replay-fetcher.js';
 import type { StorageFetcher } from '../onboard/storage-fetcher.js';
 import { TracesUnusable } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
-import { captureExtras, describeMissingExtras } from '../proofs/capture-extras.js';
-import { hasLeftWindow } from '../proofs/proof-window.js';
+import { type Capturer, unlessUnreachable } from '../proofs/capture.js';
+import { describeMissingExtras, mayGainExtras } from '../proofs/capture-extras.js';
 import { askForTransactions } from '../proofs/transactions.js';
 import { assertTrustKept } from '../proofs/trust.js';
 import { withLock } from '../store/lock.js';
@@ -33,7 +34,11 @@ type Captured = Pick<PublishOptions, 'bundle'> & LateParts;
 /** One chain's sync: the newest checkpoint, and the steps to the next. One step runs at a time. */
 export class ChainSync {
   readonly advancer: Advancer;
+  readonly #capturer: Capturer;
+  /** Whether the capturer has the proofs of a checkpoint to start from. */
+  #hasProofs = false;
   #lacksExtras = false;
+  #wanted: { added: readonly Address[]; accounts: readonly Address[] } | undefined;
   /** The user's `fork`, until a checkpoint has it. Later ones inherit it from there, but not past a fork of the chain. */
   #fork: string | undefined;
   latest: Checkpoint | undefined;
@@ -44,18 +49,24 @@ export class ChainSync {
     private readonly options: ChainSyncOptions,
   ) {
     this.advancer = new Advancer(context, memory, options);
+    this.#capturer = context.capturer();
     this.#fork = options.fork === undefined ? undefined : parseFork(options.fork, context.chain.id);
   }
 
   /** The accounts that were asked for, a running job's aside. */
-  get wanted(): Address[] {
-    return normalizeAccounts([...this.context.listed, ...this.memory.record.added]);
+  get wanted(): readonly Address[] {
+    const { added } = this.memory.record;
+    if (this.#wanted?.added !== added) {
+      const { listed } = this.context;
+      this.#wanted = { added, accounts: added.length > 0 ? normalizeAccounts([...listed, ...added]) : listed };
+    }
+    return this.#wanted.accounts;
   }
 
   /** The accounts that are kept current once they are published: the wanted ones, and a running job's. */
-  get tracked(): Address[] {
+  get tracked(): readonly Address[] {
     const { job } = this.memory.record;
-    return [...this.wanted, ...(job?.state === 'running' ? job.accounts : [])];
+    return job?.state === 'running' ? [...this.wanted, ...job.accounts] : this.wanted;
   }
 
   /** The accounts that the newest checkpoint holds well enough to continue. */
@@ -88,13 +99,17 @@ export class ChainSync {
   /** Publishes the wanted accounts at a fresh block, with those of a prepared onboarding. */
   async publishNext(onboarding?: Onboarding): Promise<Checkpoint> {
     const { context, advancer, latest: base } = this;
-    const unwanted = without(this.published, this.tracked);
-    const continued = without(this.published, unwanted);
+    const { published } = this;
+    const unwanted = without(published, this.tracked);
+    const continued = without(published, unwanted);
     const accounts = [...continued, ...(onboarding?.accounts ?? [])];
+    if (base && !this.#hasProofs) this.#capturer.remember(await provenBundle(context.destination, base, true));
+    if (onboarding?.bundle) this.#capturer.remember(onboarding.bundle);
+    this.#hasProofs = true;
     const fetcher = base && continued.length > 0 ? await advancer.fetcher(base, continued) : undefined;
     const fetchers = [...(fetcher ? [fetcher] : []), ...(onboarding?.fetchers ?? [])];
     const capture = async (): Promise<ProofBundle> => {
-      const bundle = await context.capture(accounts);
+      const bundle = await this.#capturer.capture(accounts);
       // Another chain's blocks say nothing of the base, and its proofs are refused at publication.
       if (bundle.chainId === base?.chain_id) await assertSameHistory(context, base, bundle.header);
       return bundle;
@@ -105,8 +120,8 @@ export class ChainSync {
       if (this.#fork === base?.fork) this.#fork = undefined;
       const isAsAsked = !onboarding && unwanted.length === 0 && this.#fork === undefined;
       if (base && isAsAsked && first.header.number <= base.header.number) return base;
-      const reach = (from?: ProofBundle) => reachFresh(capture, fetchers, from);
-      const { bundle, transactions } = await this.#withExtras(await reach(this.#notBehind(first)), reach);
+      const reach = (from: ProofBundle) => reachFresh(capture, fetchers, from);
+      const { bundle, transactions } = await this.#withExtras(await reach(this.#notBehind(first)), capture, reach);
       checkpoint = await this.#publish(
         { bundle: { ...bundle, fork: this.#fork }, transactions },
         fetchers,
@@ -114,8 +129,8 @@ export class ChainSync {
       );
       this.#fork = undefined;
     } catch (error) {
-      const misled =
-        error instanceof MismatchError && error.mismatches.some(({ address }) => continued.includes(address));
+      const blamed = error instanceof MismatchError ? addressesOf(error.mismatches) : [];
+      const misled = without(blamed, continued).length < blamed.length;
       if (!(misled || error instanceof TracesUnusable) || !advancer.mayRefetch) throw error;
       const why = misled ? "The node's traces do not add up to its proofs." : messageOf(error);
       context.progress.note(`${why} The changed trie nodes are fetched instead.`);
@@ -141,17 +156,24 @@ export class ChainSync {
     if (this.latest) await this.advancer.resumeFrom(this.latest);
   }
 
-  /** The extras come last, so that they cannot use up the node's proof window. If the fetchers have, they go on once more. */
-  async #withExtras(reached: ProofBundle, reachAgain: () => Promise<ProofBundle>): Promise<Captured> {
+  /** The extras come last, so that they cannot use up the node's proof window. If that ends before they do, all go on at a newer block. */
+  async #withExtras(
+    reached: ProofBundle,
+    capture: () => Promise<ProofBundle>,
+    reach: (from: ProofBundle) => Promise<ProofBundle>,
+  ): Promise<Captured> {
     if (this.options.extras === false) return { bundle: reached };
     const { rpc, progress } = this.context;
     const complete = async (bundle: ProofBundle) => ({
       transactions: await askForTransactions(rpc, bundle.header, this.options.follows),
-      bundle: { ...bundle, ...(await captureExtras(rpc, bundle.header, addressesOf(bundle.accounts))) },
+      bundle: { ...bundle, ...(await this.#capturer.extras.prove(bundle.header, addressesOf(bundle.accounts))) },
     });
     let captured = await complete(reached);
-    if (captured.bundle.extras.length === 0 && (await hasLeftWindow(rpc, reached)))
-      captured = await complete(await reachAgain());
+    for (let before: ProofBundle | undefined; await mayGainExtras(rpc, captured.bundle, before); ) {
+      before = captured.bundle;
+      const newer = await capture().catch(unlessUnreachable);
+      if (newer && newer.header.number > before.header.number) captured = await complete(await reach(newer));
+    }
     // A follower says so once, until the node has proven them all again.
     const note = describeMissingExtras(captured.bundle);
     if (note && !this.#lacksExtras) progress.note(note);

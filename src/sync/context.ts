@@ -13,7 +13,7 @@ import { headerFromBlock } from '../net/rpc/block-header.js';
 import { openRpc } from '../net/rpc/client.js';
 import { type Rpc, readChainId, readFinal } from '../net/rpc/rpc.js';
 import type { OnboardContext } from '../onboard/context.js';
-import { captureProofs } from '../proofs/capture.js';
+import { Capturer } from '../proofs/capture.js';
 import { assertSecondProvider } from '../proofs/confirm.js';
 import { findRun, type RunRecord } from '../runner/run.js';
 import { openSource } from '../sources/open.js';
@@ -78,7 +78,7 @@ export async function openContext(
       if (unchecked) await askNode();
       unchecked = false;
     },
-    capture: (accounts) => captureProofs(rpc, { accounts, confirmations, confirmRpc, extras: false }),
+    capturer: () => new Capturer(rpc, { confirmations, confirmRpc, extras: false }, progress),
     finalHeight: async () => (await readFinal(rpc, confirmations, signal)).number,
   };
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { followersCheckpoints, latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
-import { without } from '../chain/accounts.js';
+import { addressesOf, without } from '../chain/accounts.js';
 import { messageOf } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
@@ -128,15 +128,19 @@ export class Follower {
     await chainSync.context.assertNode();
     this.#pending ??= await this.#nextOnboarding();
     const pending = this.#pending;
-    const hasOthers = without(chainSync.published, pending?.onboarding.accounts ?? []).some((address) =>
-      chainSync.wanted.includes(address),
-    );
-    if (pending && (pending.settled || !hasOthers)) return this.#join(pending);
+    if (pending && (pending.settled || !this.#hasOthers(pending.onboarding))) return this.#join(pending);
     if (!(await this.#isDue())) return false;
     const before = chainSync.latest;
     const checkpoint = await chainSync.publishNext();
     await this.#published(checkpoint);
     return checkpoint !== before;
+  }
+
+  /** Whether there are accounts to keep current while these are onboarded. */
+  #hasOthers({ accounts }: Onboarding): boolean {
+    const { wanted, published } = this.#chainSync;
+    const others = without(published, accounts);
+    return without(others, wanted).length < others.length;
   }
 
   async #nextOnboarding(): Promise<Pending | undefined> {
@@ -165,8 +169,7 @@ export class Follower {
       this.#pending = undefined;
       await onboarding.close(false);
       const ownFault =
-        !(error instanceof MismatchError) ||
-        error.mismatches.every(({ address }) => onboarding.accounts.includes(address));
+        !(error instanceof MismatchError) || without(addressesOf(error.mismatches), onboarding.accounts).length === 0;
       if (!forJob || !ownFault) throw error;
       // The job is to blame only if the others can do without it. Their own failure is thrown here.
       const before = this.#chainSync.latest;

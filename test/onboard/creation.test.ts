@@ -32,7 +32,7 @@ describe.skipIf(!hasGeth)('findCreationBlock', () => {
       { accounts: [ALLOCATED], rpc: proxy.url, ...options },
       AbortSignal.any([]),
     );
-    const { header } = await context.capture([ALLOCATED]);
+    const { header } = await context.capturer().capture([ALLOCATED]);
     return (address) => findCreationBlock(context, header, address);
   }
   /** A node whose state reads below `horizon` get `answer(method)`. */

@@ -44,7 +44,7 @@ describe.skipIf(!hasGeth)('range dumps', () => {
     const context = await openContext(space.store, { accounts, rpc: proxy.url, ...options }, AbortSignal.any([]));
     const fetcher = new RangeFetcher(context, accounts);
     onTestFinished(() => Promise.all([fetcher.close(false), proxy.close()]));
-    const bundle = await context.capture(accounts);
+    const bundle = await context.capturer().capture(accounts);
     return {
       context,
       fetcher,
@@ -128,7 +128,7 @@ describe.skipIf(!hasGeth)('range dumps', () => {
     const { fetcher, bundle, build, context, asked } = await open(t, archive, [SMALL, HOT]);
     await fetcher.reach(bundle);
     await archive.mine([{ to: HOT, data: write([[1, 0]]) }]);
-    const later = await context.capture([SMALL, HOT]);
+    const later = await context.capturer().capture([SMALL, HOT]);
     await archive.mineEmpty();
     expect((await build(later)).accounts[1].storage_root).toBe(later.accounts[1].storageRoot);
     expect(
@@ -195,7 +195,7 @@ describe.skipIf(!hasGeth)('range dumps', () => {
     await fetcher.reach(bundle);
     refuses = true;
     await archive.mine([{ to: HOT, data: write([[1, 80]]) }]);
-    const later = await context.capture([SMALL, HOT]);
+    const later = await context.capturer().capture([SMALL, HOT]);
     await expect(fetcher.reach(later)).rejects.toThrow(WindowMoved);
     await expect(fetcher.reach(later)).rejects.toThrow(WindowMoved);
     const error = await fetcher.reach(later).catch((thrown) => thrown);

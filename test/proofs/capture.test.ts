@@ -11,7 +11,7 @@ import { openRpc } from '../../src/net/rpc/client.js';
 import { proveAccount } from '../../src/proofs/account-proof.js';
 import { encodeBundle, readBundleFile, stateChecksum, verifyBundle } from '../../src/proofs/bundle.js';
 import { captureProofs } from '../../src/proofs/capture.js';
-import { captureExtras, describeMissingExtras } from '../../src/proofs/capture-extras.js';
+import { describeMissingExtras, ExtrasProver } from '../../src/proofs/capture-extras.js';
 import { NodeSet } from '../../src/proofs/node-set.js';
 import { callNode, startAnvil, startFaultyProxy } from '../support/anvil.js';
 import { rpcFault } from '../support/rpc-server.js';
@@ -64,12 +64,13 @@ describe('capturing proofs', () => {
     ).toEqual([['eth_getBlockByNumber', false], ...Array(3).fill(['eth_getProof', '0x2']), ['eth_getCode', '0x2']]);
   });
 
-  it('does not download the code of its previous capture again', async () => {
+  it('does not download the proofs or the code of its previous capture again', async () => {
     const proxy = await startFaultyProxy(anvil.url, {});
     onTestFinished(proxy.close);
     const rpc = openRpc(proxy.url);
     const first = await captureProofs(rpc, { accounts, extras: false });
     expect(await captureProofs(rpc, { accounts, extras: false })).toEqual(first);
+    expect(proxy.calls.filter(({ method }) => method === 'eth_getProof')).toHaveLength(3);
     expect(proxy.calls.filter(({ method }) => method === 'eth_getCode')).toHaveLength(1);
   });
 
@@ -273,6 +274,13 @@ describe('extras', () => {
     eth_getProof: (reply, [address]) => (accounts.includes(address) ? reply : fault(reply, address)),
   });
 
+  const holders = [...bundle.accounts, ...bundle.extras.map(({ account }) => account)];
+  /** An extra whose leaf no other proof shows. */
+  const { address: LONE } = holders
+    .slice(bundle.accounts.length)
+    .find((one) => holders.every((other) => other === one || !other.proof.includes(one.proof.at(-1))));
+  const allButLone = addressesOf(bundle).filter((address) => address !== LONE);
+
   it('are proven by default, after the complete accounts and without them', async () => {
     const { captured, calls } = await captureThrough({});
     const hardhatsLast = '0x8626f6940e2eb28930efb4cef49b2d1f2c9c1199';
@@ -285,19 +293,22 @@ describe('extras', () => {
     expect(new Set(nodes).size).toBe(nodes.length);
   });
 
-  it('are left out when the node refuses them', async () => {
+  it('are left out when the node refuses them, but for those that the accounts’ own proofs show', async () => {
     const { captured } = await captureThrough(forExtras(refuse(-32000, 'missing trie node')));
-    expect(captured).toEqual({ ...bundle, extras: undefined });
+    const shown = new Set(bundle.accounts.flatMap(({ proof }) => proof));
+    const extras = bundle.extras.filter(({ account }) => account.proof.every((node) => shown.has(node)));
+    expect(captured).toEqual({ ...bundle, extras });
+    expect(addressesOf(captured)).not.toContain(LONE);
   });
 
   it('never include one whose proof is wrong', async () => {
-    const cutShort = (reply, address) => (address === ZERO ? { ...reply, accountProof: [] } : reply);
+    const cutShort = (reply, address) => (address === LONE ? { ...reply, accountProof: [] } : reply);
     const { captured } = await captureThrough(forExtras(cutShort));
-    expect(addressesOf(captured)).toEqual(addressesOf(bundle).slice(1));
+    expect(addressesOf(captured)).toEqual(allButLone);
   });
 
   it('are all waited for on a slow node', async () => {
-    const slow = (reply, address) => (address === ZERO ? sleep(2000, reply) : reply);
+    const slow = (reply, address) => (address === LONE ? sleep(2000, reply) : reply);
     const { captured } = await captureThrough(forExtras(slow));
     expect(captured).toEqual(bundle);
     expect(describeMissingExtras(captured)).toBeUndefined();
@@ -308,18 +319,15 @@ describe('extras', () => {
     const node = openRpc(anvil.url);
     let stalling = true;
     const request = (method, params) =>
-      stalling && params[0] === ZERO ? new Promise((_, reject) => stalled.push(reject)) : node.request(method, params);
-    const rpc = { request };
-    const capture = async (silenceMs) => ({
-      ...bundle,
-      ...(await captureExtras(rpc, bundle.header, accounts, silenceMs)),
-    });
-    expect(describeMissingExtras(await capture(300))).toContain('A fork may fail to start');
-    await vi.waitFor(async () => expect(addressesOf(await capture())).toEqual(addressesOf(bundle).slice(1)), 20_000);
+      stalling && params[0] === LONE ? new Promise((_, reject) => stalled.push(reject)) : node.request(method, params);
+    const prover = new ExtrasProver({ request }, undefined, 300);
+    const capture = async () => ({ ...bundle, ...(await prover.prove(bundle.header, accounts)) });
+    expect(describeMissingExtras(await capture())).toContain('A fork may fail to start');
+    await vi.waitFor(async () => expect(addressesOf(await capture())).toEqual(allButLone), 20_000);
     expect(stalled).toHaveLength(1);
     stalling = false;
     stalled[0](new Error('Timed out.'));
-    expect(await captureProofs(rpc, { accounts })).toEqual(bundle);
+    await vi.waitFor(async () => expect(await capture()).toEqual(bundle), 20_000);
   });
 
   it.for([

@@ -146,10 +146,10 @@ describe('a trie whose keys share long prefixes', () => {
       expect(nodes.filter((rlp) => rlp.length < 66).length).toBeGreaterThan(10);
       expect(await trie.nodeAt('5')).toBeUndefined();
       for (const key of [...entries.map((entry) => entry.hashed_slot), word(2), word(2n ** 255n), word(2n ** 100n)]) {
-        const { value, proof } = new NodeSet(nodes).lookUp(expected.root, toBytes(key));
+        const { leaf, proof } = new NodeSet(nodes).lookUp(expected.root, key);
         expect(proof).toEqual(await expected.proof(key));
         const entry = entries.find(({ hashed_slot }) => hashed_slot === key);
-        expect(value && toHex(value)).toBe(entry && toHex(RLP.encode(BigInt(entry.value))));
+        expect(leaf?.value).toBe(entry && toHex(RLP.encode(BigInt(entry.value))));
       }
     },
   );

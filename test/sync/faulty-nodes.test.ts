@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { callNode } from '../../scripts/demo/chain.mjs';
 import { listCheckpoints, readProofs } from '../../src/catalog/catalog.js';
+import { HISTORY } from '../../src/chain/rules/fork-reads.js';
 import { captureProofs, createCheckpoint, follow, ingest, openRpc, openSource, sync } from '../../src/index.js';
 import { followAndServe } from '../../src/library/follow-and-serve.js';
 import { setRateLimit } from '../../src/net/gate/gate.js';
@@ -216,8 +217,14 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
       };
       await advance();
       const block = await chain.geth.head();
-      node.limits.intercept = passWindowAt(([account]) => account !== pool);
-      expect((await sync({ extras: true })).header.number).toBe(block);
+      const refetchedAt = new Set();
+      node.limits.intercept = passWindowAt(([account, slots, number]) => {
+        if (account === pool && slots.length > 0) refetchedAt.add(Number(number));
+        return account !== pool;
+      });
+      await sync({ extras: true });
+      expect([...refetchedAt]).toEqual([block]);
+      expect(notes.join()).not.toContain('A fork may fail');
 
       await chain.geth.mineEmpty(1);
       [passed, notes.length] = [undefined, 0];
@@ -249,9 +256,9 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
       );
       expect(notes.join()).not.toContain('A fork may fail');
       await advance();
-      node.limits.intercept = ({ params }) => (params[0] === address(1) ? refusal('no') : undefined);
+      node.limits.intercept = ({ params }) => (params[0] === HISTORY.address ? refusal('no') : undefined);
       await sync({ accounts: [address(0xabc)], extras: true });
-      expect(notes.at(-1)).toContain(`such as ${address(1)}. A fork may fail`);
+      expect(notes.at(-1)).toContain(`such as ${HISTORY.address}. A fork may fail`);
     });
   });
 

@@ -83,3 +83,7 @@ export function forkReads(header: Header): Map<Address, Hash[]> {
     ...queues.map(({ address }) => [address, queueSlots]),
   ] as [Address, Hash[]][]);
 }
+
+/** The accounts that nearly every block writes, where the chain has them. */
+export const blockWrites = (header: Header): Address[] =>
+  [headerFields(header.rlp).miner, HISTORY.address, BEACON_ROOTS.address] as Address[];

@@ -3,7 +3,7 @@ import { prepareOutput, writeOutputFile } from '../../disk/output-file.js';
 import { openRpc } from '../../net/rpc/client.js';
 import { readChainId } from '../../net/rpc/rpc.js';
 import { encodeBundle } from '../../proofs/bundle.js';
-import { type CaptureOptions, captureProofs } from '../../proofs/capture.js';
+import { type CaptureOptions, Capturer } from '../../proofs/capture.js';
 import { describeMissingExtras } from '../../proofs/capture-extras.js';
 import { assertSecondProvider } from '../../proofs/confirm.js';
 import { action } from '../action.js';
@@ -41,7 +41,7 @@ export const define = action<Flags>({
     const accounts = await readAccounts(options.accounts, () => readChainId(rpc));
     const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal: finished });
     await prepareOutput(output);
-    const bundle = await captureProofs(rpc, { ...options, accounts, confirmRpc });
+    const bundle = await new Capturer(rpc, { ...options, confirmRpc }, progress).capture(accounts);
     const missing = extras ? describeMissingExtras(bundle) : undefined;
     if (missing) progress.note(missing);
     await writeOutputFile(output, toJson(encodeBundle(bundle)));

@@ -62,7 +62,7 @@ export class Batches {
     const { gate, signal, urgent } = this.options;
     try {
       // One exchange is always allowed, so a full budget slows the calls down and never stops them.
-      while (this.#queue.length > 0 && (urgent || this.#open === 0 || !READ_AHEAD.isFull)) {
+      while (this.#hasNeeded() && (urgent || this.#open === 0 || !READ_AHEAD.isFull)) {
         const pass = await gate.enter(signal, urgent);
         void this.#send(this.#takeBatch(), pass);
       }
@@ -70,6 +70,14 @@ export class Batches {
       for (const call of this.#queue.splice(0)) call.settle({ error });
     }
     this.#dispatching = false;
+  }
+
+  /** Drops the unneeded calls at the head of the queue. */
+  #hasNeeded(): boolean {
+    for (let [call] = this.#queue; call?.unneeded?.aborted; [call] = this.#queue) {
+      this.#queue.shift()?.settle({ error: call.unneeded.reason });
+    }
+    return this.#queue.length > 0;
   }
 
   #takeBatch(): Waiting[] {

@@ -64,8 +64,8 @@ export function openRpc(url: string, options: RpcOptions = {}): Rpc {
   });
 
   return {
-    request(method, params) {
-      const call = { id: ++lastId, method, params };
+    request(method, params, unneeded) {
+      const call = { id: ++lastId, method, params, unneeded };
       return retrying(async (attempt) => {
         // A retry goes alone, in case its batch was what failed.
         const outcome = await (isHeavy(method) ? heavy : light).ask(call, attempt > 1 || !isBatchable(method));

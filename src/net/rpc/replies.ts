@@ -7,6 +7,7 @@ export interface Call {
   id: number;
   method: string;
   params: readonly unknown[];
+  unneeded?: AbortSignal;
 }
 
 /** An error that is a Setback is worth another try. */

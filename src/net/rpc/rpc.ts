@@ -7,8 +7,11 @@ import { redact } from '../../chain/secrets.js';
 
 /** A JSON-RPC endpoint. Requests made together may travel together. */
 export interface Rpc {
-  /** Rejects with RpcError if the node answers with an error, and with another UnreachableError if it cannot answer. */
-  request(method: string, params: readonly unknown[]): Promise<unknown>;
+  /**
+   * Rejects with RpcError if the node answers with an error, and with another UnreachableError if it cannot answer.
+   * Once `unneeded` is aborted, a call that has not been sent may be dropped, and then rejects with its reason.
+   */
+  request(method: string, params: readonly unknown[], unneeded?: AbortSignal): Promise<unknown>;
 }
 
 /** A node's own error reply to one call. */

@@ -21,7 +21,7 @@ function place(path: string, node: DecodedNode): Omit<CrawlNode, 'reference'> {
   if (node.kind === 'leaf' ? end.length !== KEY_NIBBLES : end.length > KEY_NIBBLES) {
     throw new Error('The node does not fit a key of 64 nibbles.');
   }
-  if (node.kind === 'leaf') return { end, children: [], value: storageWord(toBytes(node.value)) };
+  if (node.kind === 'leaf') return { end, children: [], value: storageWord(node.value) };
   if (node.kind === 'extension') return { end, children: [{ path: end, reference: node.child }] };
   return {
     children: node.children.flatMap((reference, at) => (reference ? { path: path + DIGITS[at], reference } : [])),

@@ -1,0 +1,70 @@
+import pMap from 'p-map';
+import type { Header } from '../chain/header.js';
+import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
+import { blockWrites } from '../chain/rules/fork-reads.js';
+import { abortScope } from '../chain/scope.js';
+import type { Rpc } from '../net/rpc/rpc.js';
+import { joinCode, type ProvenAccount, type ProvenLeaf, proveAccount } from './account-proof.js';
+import { checkReply, requestCode } from './request-proof.js';
+import { SparseTrie } from './sparse-trie.js';
+
+/** Gets an account's eth_getProof reply, unchecked, as `requestProof` does. */
+export type ProofRequest = (rpc: Rpc, header: Header, address: Address) => Promise<unknown>;
+
+/** Enough open calls to keep a client's batches full. */
+const AT_ONCE = { concurrency: 400 };
+
+/** Proves accounts at one block after another, and asks the node only for the nodes and the code that are new. */
+export class AccountProver {
+  readonly trie = new SparseTrie<Address>();
+  #codes = new Map<Hash, Hex>();
+
+  constructor(private readonly rpc: Rpc) {}
+
+  /** Takes accounts that have been verified, at any block. */
+  remember(accounts: readonly ProvenAccount[]): void {
+    for (const { address, proof, codeHash, code } of accounts) {
+      this.trie.remember(address, proof);
+      this.#codes.set(codeHash, code);
+    }
+  }
+
+  /** Gets the nodes that prove these accounts. If it throws, those that have come are kept. */
+  fetchNodes(header: Header, addresses: readonly Address[], request: ProofRequest): Promise<void> {
+    const ask = async (asked: Address[]): Promise<void> => {
+      const replies = new Map<Address, unknown>();
+      try {
+        await this.#each(asked, async (rpc, address) => replies.set(address, await request(rpc, header, address)));
+      } finally {
+        // The node's proof window is closing, so nothing is checked while proofs are still to come.
+        for (const [address, reply] of replies) this.trie.nodes.add(checkReply(header, address, reply).proof);
+      }
+    };
+    const written = blockWrites(header).filter((address) => addresses.includes(address));
+    return this.trie.prove(header.stateRoot, addresses, ask, written);
+  }
+
+  /** The accounts whose nodes `fetchNodes` has got, with their code. All others are forgotten. */
+  async accounts(header: Header, addresses: readonly Address[]): Promise<ProvenAccount[]> {
+    const leaves = addresses.map((address) => proveAccount(header.stateRoot, address, this.trie.nodes));
+    const codes = this.#codes.set(EMPTY_CODE_HASH, '0x');
+    // Accounts with the same code hash, such as a factory's children, share one request.
+    const lacking = new Map<Hash, ProvenLeaf>();
+    for (const leaf of leaves) if (!codes.has(leaf.codeHash)) lacking.set(leaf.codeHash, leaf);
+    await this.#each(lacking.values(), async (rpc, leaf) =>
+      codes.set(leaf.codeHash, await requestCode(rpc, header, leaf)),
+    );
+    const accounts = leaves.map((leaf) => joinCode(leaf, codes.get(leaf.codeHash) as Hex));
+    this.trie.keepOnly(addresses);
+    this.#codes = new Map();
+    for (const { codeHash, code } of accounts) this.#codes.set(codeHash, code);
+    return accounts;
+  }
+
+  /** A failure withdraws the calls that still wait their turn. Under a rate limit, they would use up the next window. */
+  async #each<Item>(items: Iterable<Item>, work: (rpc: Rpc, item: Item) => Promise<unknown>): Promise<void> {
+    const { signal, end } = abortScope();
+    const rpc: Rpc = { request: (method, params) => this.rpc.request(method, params, signal) };
+    await pMap(items, (item) => work(rpc, item), AT_ONCE).finally(end);
+  }
+}

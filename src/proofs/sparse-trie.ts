@@ -1,0 +1,128 @@
+import type { Hash, Hex } from '../chain/hex.js';
+import { type HashedNode, NodeSet, type Path, trieKey } from './node-set.js';
+
+interface Watched {
+  hashed: Hash;
+  /** The nodes of the key's last proof. */
+  path?: readonly HashedNode[];
+  /** The root of the last `prove` that was given the key, if it succeeded. */
+  root?: Hash;
+}
+
+/** Stale nodes are swept out once they may outnumber the live ones by this many. */
+const SPARE_NODES = 256;
+
+/**
+ * Some watched keys of a trie, addresses or slots, with the nodes that prove them. A node is known by its hash, so it
+ * stays good at every root that still has it. Each key keeps the nodes of its last proof, whichever root that was under,
+ * and other nodes are swept out. One `prove` runs at a time.
+ */
+export class SparseTrie<Key extends Hex> {
+  readonly nodes: NodeSet;
+  readonly #watched = new Map<Key, Watched>();
+  #liveNodes = 0;
+
+  /** `others` may hold nodes of the same trie. */
+  constructor(others?: NodeSet) {
+    this.nodes = new NodeSet([], others);
+  }
+
+  /** Watches a key that was proven before, under any root. The proof need not be trusted. */
+  remember(key: Key, proof: readonly Hex[]): void {
+    this.#watched.set(key, { hashed: trieKey(key), path: this.nodes.add(proof), root: undefined });
+  }
+
+  /** Stops watching all other keys. */
+  keepOnly(keys: readonly Key[]): void {
+    const kept = new Set(keys);
+    for (const key of this.#watched.keys()) if (!kept.has(key)) this.#watched.delete(key);
+  }
+
+  /** Whether `nodes` proves the key under this root, as far as `prove` has found. */
+  isProven(key: Key, root: Hash): boolean {
+    return this.#watched.get(key)?.root === root;
+  }
+
+  /**
+   * Watches `keys`, and gets the nodes that prove them under a root. `ask` must add its keys' proofs to `nodes`. If it
+   * throws, what it has added is kept for a later root. A key whose proof it leaves out stays unproven.
+   *
+   * Each round asks for one key under each unknown node, since any proof that passes a node shows it. The first round
+   * also asks for the keys that were never proven, and for `written`, which need not be watched: the proofs of the keys
+   * that were written hold nearly every node that is new.
+   */
+  async prove(
+    root: Hash,
+    keys: readonly Key[],
+    ask: (keys: Key[]) => Promise<unknown>,
+    written: readonly Key[] = [],
+  ): Promise<void> {
+    this.#sweep();
+    let open = this.#settle(root, keys);
+    let isReliable = true;
+    for (let likely = written; open.size > 0; likely = []) {
+      const asked = new Set<Key>();
+      const covered = new Set<Hex>();
+      for (const key of likely) {
+        const { missing } = this.#follow(root, trieKey(key));
+        if (missing === undefined || !open.has(missing)) continue;
+        asked.add(key);
+        covered.add(missing);
+      }
+      for (const [missing, below] of open) {
+        // After a failure, one key at a time could take a round for each.
+        const due = isReliable ? below.filter((key) => !this.#watch(key).path) : below;
+        for (const key of due.length > 0 || covered.has(missing) ? due : below.slice(0, 1)) asked.add(key);
+      }
+      const waiting = [...open.values()].flat();
+      try {
+        await ask([...asked]);
+      } finally {
+        open = this.#settle(root, waiting);
+      }
+      for (const [missing, below] of open) {
+        const rest = below.filter((key) => !asked.has(key));
+        isReliable &&= rest.length === below.length;
+        if (rest.length > 0) open.set(missing, rest);
+        else open.delete(missing);
+      }
+    }
+  }
+
+  /** Records the keys that the nodes prove, and gives the others by the first unknown node on their paths. */
+  #settle(root: Hash, keys: readonly Key[]): Map<Hex, Key[]> {
+    const open = new Map<Hex, Key[]>();
+    for (const key of keys) {
+      const watched = this.#watch(key);
+      const { nodes, missing } = this.#follow(root, watched.hashed);
+      watched.root = missing === undefined ? root : undefined;
+      if (missing === undefined) watched.path = nodes;
+      else if (!open.get(missing)?.push(key)) open.set(missing, [key]);
+    }
+    return open;
+  }
+
+  /** A key that meets a malformed node counts as unproven, and the check of its own proof then names the fault. */
+  #follow(root: Hash, hashed: Hash): Path {
+    try {
+      return this.nodes.follow(root, hashed);
+    } catch {
+      return { nodes: [], missing: hashed };
+    }
+  }
+
+  #watch(key: Key): Watched {
+    let watched = this.#watched.get(key);
+    if (!watched) {
+      watched = { hashed: trieKey(key), path: undefined, root: undefined };
+      this.#watched.set(key, watched);
+    }
+    return watched;
+  }
+
+  #sweep(): void {
+    if (this.nodes.size <= 2 * this.#liveNodes + SPARE_NODES) return;
+    this.nodes.reset([...this.#watched.values()].map(({ path = [] }) => path));
+    this.#liveNodes = this.nodes.size;
+  }
+}
