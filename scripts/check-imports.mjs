@@ -4,9 +4,10 @@ import { dirname, join, relative, sep } from 'node:path';
 
 /** What each folder may import. A folder names only those below it, so there is no cycle. `index` is src/index.ts. */
 const IMPORTS = {
-  cli: 'library sync onboard serve export checkpoint runner catalog evm state events sources proofs store net disk chain',
+  cli: 'library migrate sync onboard serve export checkpoint runner catalog evm state events sources proofs store net disk chain',
   index: 'library sync export checkpoint runner catalog evm state events sources proofs store chain',
-  library: 'sync serve export checkpoint runner catalog evm state events sources proofs store net chain',
+  library: 'migrate sync serve export checkpoint runner catalog evm state events sources proofs store net chain',
+  migrate: 'checkpoint catalog proofs store trie chain',
   sync: 'onboard checkpoint runner catalog sources proofs store net chain',
   onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
   serve: 'checkpoint runner catalog evm state store disk chain',
@@ -27,7 +28,7 @@ const IMPORTS = {
   chain: '',
 };
 
-/** The folder that owns each table and view. sql/schema, which is the store's, defines them all. */
+/** The folder that owns each table and view. sql/schema, which is the store's, defines them all, and a migration may change any. */
 const OWNERS = {
   checkpoints: 'catalog',
   live_checkpoints: 'catalog',
@@ -76,7 +77,7 @@ function importProblem(file, specifier) {
 
 function tableProblem(file, verb, table) {
   const [own, owner] = [folderOf(file), OWNERS[table]];
-  if (!Object.hasOwn(OWNERS, table) || own === owner || own === 'schema') return false;
+  if (!Object.hasOwn(OWNERS, table) || own === owner || own === 'schema' || own === 'migrate') return false;
   if (!READERS[table]?.includes(file)) return `${own} may not name ${table}: ask ${owner}, which owns it`;
   return verb !== 'FROM' && verb !== 'JOIN' && `${own} may only read ${table}: ask ${owner}, which owns it`;
 }
@@ -93,7 +94,10 @@ function problemsOf(file) {
   return [
     ...check(IMPORT, (specifier) => importProblem(file, specifier)),
     ...check(TABLE, (verb, table) => tableProblem(file, verb, table)),
-    ...check(DEFINITION, (table) => !OWNERS[table] && `${table} has no owner in scripts/check-imports.mjs`),
+    ...check(
+      DEFINITION,
+      (table) => !OWNERS[table] && own !== 'migrate' && `${table} has no owner in scripts/check-imports.mjs`,
+    ),
     ...check(STATEMENT, (folder) => sqlOwner(folder) !== own && `${own} may not load a statement of sql/${folder}`),
   ];
 }

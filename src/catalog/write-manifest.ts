@@ -16,11 +16,11 @@ export async function assertSameChain(store: Store, chainId: number, subject: st
 }
 
 /**
- * Publishes: the row alone means that the checkpoint is ready. It is not written once its base is gone, since a prune
+ * Publishes: the row alone means that the checkpoint is ready. It is not written once `base` is gone, since a prune
  * may then have taken the layers and packs that it inherits, as happens when the publisher is frozen past its lock.
  */
-export async function writeManifest(store: Store, manifest: StoredManifest, proofs: object): Promise<void> {
-  const { snapshot_id, chain_id, header, accounts, sources, base } = manifest;
+export async function writeManifest(store: Store, manifest: StoredManifest, proofs: object, base = ''): Promise<void> {
+  const { snapshot_id, chain_id, header, accounts, sources } = manifest;
   const row = {
     snapshot_id,
     chain_id,
@@ -32,6 +32,6 @@ export async function writeManifest(store: Store, manifest: StoredManifest, proo
     manifest: JSON.stringify(manifest),
     proofs: JSON.stringify(proofs),
   };
-  const params = { base: base ?? '', number: header.number };
+  const params = { id: snapshot_id, base, number: header.number };
   await store.insert(statement('catalog/write-manifest'), Buffer.from(JSON.stringify(row)), params);
 }

@@ -49,8 +49,8 @@ async function perform<Options, Result extends object>(command: Command, { run, 
   let opened: Promise<Store> | undefined;
   const store = (): Promise<Store> => {
     const { database, checkpointDatabase, budgetBytes } = options;
-    opened ??= import('../store/open.js').then(({ openStore }) =>
-      openStore({ database, checkpointDatabase, budgetBytes }),
+    opened ??= import('../migrate/open-store.js').then(({ openStore }) =>
+      openStore({ database, checkpointDatabase, budgetBytes }, progress),
     );
     return opened;
   };

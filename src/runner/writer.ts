@@ -22,11 +22,13 @@ export async function withWriter<T>(
   options: RunOptions,
   work: (writer: Writer) => Promise<T>,
 ): Promise<T> {
-  await ensureSchema(store);
   if (options.adopt) {
-    await planRun(store, options);
+    // Only its owner migrates a database.
+    await ensureSchema(store.asItIs());
+    await planRun(store.asItIs(), options);
     await takeOwnership(store);
   }
+  await ensureSchema(store);
   return withLock(store, 'writer', async (lock) => {
     const { unsaved, ...open } = await planRun(store, options);
     let saved = !unsaved;

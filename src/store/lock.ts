@@ -16,6 +16,7 @@ const HOLDERS = {
   history: 'reading or trimming the block history of',
   publisher: 'publishing or pruning checkpoints in',
   sync: 'syncing',
+  migration: 'migrating',
 } as const;
 
 /** How long a run waits for the history lock, which a checkpoint holds while it is built from the run's blocks. */

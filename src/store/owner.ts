@@ -23,7 +23,7 @@ export async function takeOwnership(store: Store): Promise<void> {
 
 /** Deliberately makes this home the owner of a database that exists. Its former owner stops at its next check. */
 export async function adoptDatabase(store: Store): Promise<Owner & { database: string }> {
-  if (!(await hasSchema(store))) {
+  if (!(await hasSchema(store.asItIs()))) {
     throw new InputError('no_database', `There is no evm-state database ${store.database}. Check --database.`);
   }
   await takeOwnership(store);

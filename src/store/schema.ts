@@ -6,7 +6,7 @@ import { serverErrorType } from './database-error.js';
 import { statement } from './statement.js';
 import type { Store } from './store.js';
 
-const SCHEMA_VERSION = 2;
+export const SCHEMA_VERSION = 2;
 const OLDEST_SERVER = '25.8';
 
 /** On every table: an insert or a merge is on disk before it counts, and replaced parts go soon after. */
@@ -17,7 +17,7 @@ const DURABLE = `fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_f
 const REMEMBER_MS = 1000;
 const seenAt = new WeakMap<Store, number>();
 
-/** A record of the database, and whether it holds evm-state's tables at all. One from a newer release is refused. */
+/** A record of the database, and whether it holds evm-state's tables at all. One from a newer release is refused, and one from an older migrated. */
 export async function readVersioned<Value>(store: Store, key: string): Promise<{ exists: boolean; value?: Value }> {
   seenAt.delete(store);
   const [version, value] = await store.readRecords(['schema_version', key]).catch((error) => {
@@ -31,6 +31,7 @@ export async function readVersioned<Value>(store: Store, key: string): Promise<{
       `The database ${store.database} has schema version ${version}, and this evm-state knows only version ${SCHEMA_VERSION}. Upgrade evm-state.`,
     );
   }
+  if ((version as number) < SCHEMA_VERSION) await store.handle.migrate?.(store);
   seenAt.set(store, Date.now());
   return { exists: true, value: value as Value | undefined };
 }
@@ -53,10 +54,18 @@ export async function ensureSchema(store: Store): Promise<void> {
       `The database ${store.database} holds tables that evm-state did not make. Choose another with --database.`,
     );
   }
-  for (const file of readdirSync(assetPath('sql/schema')).sort()) {
-    await store.run(withDurability(statement(`schema/${file.replace(/\.sql$/, '')}`)));
-  }
+  // A first command of an earlier release that was interrupted may have left tables of its own.
+  if (tables.length > 0) await store.handle.migrate?.(store);
+  await createTables(store);
   await store.writeRecord('schema_version', SCHEMA_VERSION);
+}
+
+/** Creates the tables and views that are missing. */
+export async function createTables(store: Store, { replacesViews = false } = {}): Promise<void> {
+  for (const file of readdirSync(assetPath('sql/schema')).sort()) {
+    const definition = withDurability(statement(`schema/${file.replace(/\.sql$/, '')}`));
+    await store.run(replacesViews ? definition.replace('VIEW IF NOT EXISTS', 'OR REPLACE VIEW') : definition);
+  }
 }
 
 /** An older server would take the tables and the blocks, and fail only at the first checkpoint. */

@@ -4,12 +4,18 @@ export type Params = Record<string, unknown>;
 type RequestOptions = Pick<Request, 'id' | 'into' | 'long' | 'settings' | 'signal'>;
 type RecordOptions = Pick<Request, 'id'> & { onlyIf?: { key: string; value: unknown } };
 
+interface Handle {
+  signal?: AbortSignal;
+  /** Brings a database of an earlier release up to date. Without it, such a database is read as it is. */
+  migrate?(store: Store): Promise<void>;
+}
+
 /** One database. Values reach a statement only as bound parameters or as row data. */
 export class Store {
   constructor(
     readonly connection: Connection,
     readonly database: string,
-    private readonly signal?: AbortSignal,
+    readonly handle: Handle = {},
   ) {}
 
   get home(): string {
@@ -18,17 +24,28 @@ export class Store {
 
   /** Another database of the same engine. */
   sibling(database: string): Store {
-    return database === this.database ? this : new Store(this.connection, database, this.signal);
+    return database === this.database ? this : new Store(this.connection, database, this.handle);
   }
 
   /** The same database, through a handle whose statements fail, and stop running, once `signal` is aborted. */
   until(signal: AbortSignal): Store {
-    return new Store(this.connection, this.database, signal);
+    return new Store(this.connection, this.database, { ...this.handle, signal });
+  }
+
+  /** The same database, through a handle that starts no migration. */
+  asItIs(): Store {
+    return new Store(this.connection, this.database, { signal: this.handle.signal });
   }
 
   /** The reply to a query that names its own format. A read is safe to repeat, so one outage is retried. */
   async bytes(query: string, params?: Params, options?: RequestOptions): Promise<Buffer> {
-    return this.connection.sendRepeatable({ query, params, database: this.database, signal: this.signal, ...options });
+    return this.connection.sendRepeatable({
+      query,
+      params,
+      database: this.database,
+      signal: this.handle.signal,
+      ...options,
+    });
   }
 
   async rows<Row>(query: string, params?: Params, options?: RequestOptions): Promise<Row[]> {
@@ -38,12 +55,19 @@ export class Store {
   }
 
   async run(query: string, params?: Params, options?: RequestOptions): Promise<void> {
-    await this.connection.send({ query, params, database: this.database, signal: this.signal, ...options });
+    await this.connection.send({ query, params, database: this.database, signal: this.handle.signal, ...options });
   }
 
   /** Runs an INSERT that ends with its format, with `body` as the rows. */
   async insert(query: string, body: Uint8Array, params?: Params, options?: RequestOptions): Promise<void> {
-    await this.connection.send({ query, body, params, database: this.database, signal: this.signal, ...options });
+    await this.connection.send({
+      query,
+      body,
+      params,
+      database: this.database,
+      signal: this.handle.signal,
+      ...options,
+    });
   }
 
   async readRecords(keys: readonly string[]): Promise<unknown[]> {

@@ -1,6 +1,7 @@
 import type { DataFormat } from '@clickhouse/client';
 import { InputError, messageOf } from '../chain/errors.js';
 import { serverErrorType } from './database-error.js';
+import { hasSchema } from './schema.js';
 import type { Store } from './store.js';
 
 /** Streams the reply to a statement that a user wrote, in the store's database if that exists. */
@@ -10,6 +11,8 @@ export async function* userQuery(
   format: 'JSON' | 'PrettyCompact',
 ): AsyncGenerator<Buffer> {
   const { connection, database } = store;
+  // Any other statement gets the database as it is, so that one can mend what stops a migration.
+  if (query.includes('checkpoint_storage')) await hasSchema(store);
   const exists = await connection.send({ query: 'EXISTS DATABASE {database:Identifier}', params: { database } });
   const request = {
     query,

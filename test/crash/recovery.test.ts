@@ -25,6 +25,7 @@ describe('a command is repeated with the same checksum, and leaves nothing behin
   test.for([
     ['a kill', 'ingest', shared, { fault: 'kill', ...step('^(write|file)', 20) }],
     ['a kill', 'export', shared, { fault: 'kill', ...step('^file', 6) }],
+    ['a kill', 'migration', shared, { fault: 'kill', ...step('^write(?! CREATE)', 18) }],
     ['a cut reply', 'import', shared, { fault: 'cut', step: 1 + below(15) }],
     ['a kill of the engine', 'merging continuation', own, { fault: 'engine', ...step('^write', 4) }],
     ['a full disk', 'first checkpoint', own, { fault: 'fill', ...step('^write', 3), when: 'before' }],
@@ -72,6 +73,12 @@ describe('a process that is frozen past its lock', () => {
       overtaken(({ store }) => pruneCheckpoints(store)),
       (_, ending) => expect(ending).toEqual(LOST),
     ));
+
+  test("does not set aside the tables of its successor's migration", () =>
+    frozen('migration', '^write RENAME', overtaken(SCENARIOS.migration.repeat), async (store, { end }) => {
+      await expectAllVerify(store);
+      expect([end, (await listCheckpoints(store)).length]).toEqual([4, 3]);
+    }));
 
   test("does not undo its successor's compaction", () =>
     frozen('compaction', '^write floor ', overtaken(SCENARIOS.compaction.repeat), async (store, ending) => {

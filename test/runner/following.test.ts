@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect, test, vi } from 'vitest';
 import { callNode, deployToken, sendTransfers, startAnvil } from '../../scripts/demo/chain.mjs';
+import { openStore } from '../../src/migrate/open-store.js';
 import { Meter } from '../../src/runner/activity.js';
 import { highestBlock } from '../../src/runner/history.js';
 import { engineStatus, stopEngine } from '../../src/store/engine/engine.js';
-import { openStore } from '../../src/store/open.js';
 import { address, ModelChain } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 

@@ -2,7 +2,7 @@ import { appendFileSync, copyFileSync, cpSync, readFileSync, renameSync, rmSync,
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
-import { openStore } from '../../src/store/open.js';
+import { openStore } from '../../src/migrate/open-store.js';
 import { address, CHAIN, ModelChain } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 

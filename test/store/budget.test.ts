@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { openStore } from '../../src/migrate/open-store.js';
 import { encodeBundle } from '../../src/proofs/bundle.js';
 import { roomIn, withinBudget } from '../../src/store/budget.js';
 import { measureCapacity } from '../../src/store/capacity.js';
-import { openStore } from '../../src/store/open.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 

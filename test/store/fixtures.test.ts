@@ -1,25 +1,26 @@
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { readSubtreeTables } from '../../src/checkpoint/layers/subtree-table.js';
-import { assetPath } from '../../src/disk/assets.js';
 import {
   createCheckpoint,
   importExport,
   listCheckpoints,
   listPins,
   openState,
+  openStore,
   pruneCheckpoints,
   readBundleFile,
   readPage,
   verifyCheckpoint,
   verifyExport,
 } from '../../src/index.js';
+import { adoptDatabase } from '../../src/store/owner.js';
 import { ensureSchema } from '../../src/store/schema.js';
 import { ACCOUNTS, BLOCKS, DATABASE, EXTRA, fixtureChain, LARGE, storedEntries } from '../fixtures/chain.js';
+import { fixture, loadFormat1 } from '../support/format-1.js';
 import { pageOut, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 
-const fixture = (path) => assetPath(`test/fixtures/format-1/${path}`);
 const space = workspace();
 const store = space.store.sibling(DATABASE);
 let chain;
@@ -28,13 +29,13 @@ let delta;
 
 beforeAll(async () => {
   chain = await fixtureChain();
-  await store.connection.send({ query: `CREATE DATABASE ${DATABASE} ENGINE = Atomic` });
-  for (const query of Object.values(JSON.parse(readFileSync(fixture('schema.json'), 'utf8')))) await store.run(query);
-  for (const file of readdirSync(fixture('tables'))) {
-    const rows = readFileSync(fixture(`tables/${file}`));
-    await store.insert(`INSERT INTO ${file.replace('.native', '')} FORMAT Native`, rows);
-  }
+  await loadFormat1(store);
   cpSync(fixture('run'), space.path('home', 'runs', DATABASE), { recursive: true });
+  // The home that made it upgrades first, and so migrates it.
+  const { home, ...settings } = store.connection.settings;
+  const owner = openStore({ ...settings, home: space.path('owner'), database: DATABASE });
+  await adoptDatabase(owner);
+  await listPins(owner).finally(() => owner.close());
   [delta, base] = await listCheckpoints(store);
 });
 afterAll(async () => {
@@ -100,8 +101,10 @@ test('a run of format 1 is adopted, continues its checkpoint from the stored sub
   await expectState(store, next, BLOCKS.next);
 });
 
-test('a new database has the columns of one that has been opened in format 1', async () => {
+test('a new database has the columns and keys of one that has been migrated from format 1', async () => {
   await Promise.all([ensureSchema(space.store), ensureSchema(store)]);
   const query = 'SELECT table, name, type FROM system.columns WHERE database = currentDatabase() ORDER BY 1, position';
-  expect(await space.store.rows(query)).toEqual(await store.rows(query));
+  const keys =
+    'SELECT name, partition_key, sorting_key FROM system.tables WHERE database = currentDatabase() ORDER BY 1';
+  for (const each of [query, keys]) expect(await space.store.rows(each)).toEqual(await store.rows(each));
 });

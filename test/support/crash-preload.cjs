@@ -69,7 +69,7 @@ function watchStatements() {
     if (!params.has('query_id')) return outgoing;
     outgoing.write = (chunk, ...more) => {
       const text = (params.get('query') ?? String(chunk)).replace(/--.*/g, '').replace(/\s+/g, ' ').trim();
-      const kind = /^(INSERT|ALTER|CREATE|TRUNCATE)/.test(text) ? 'write' : 'read';
+      const kind = /^(INSERT|ALTER|CREATE|TRUNCATE|RENAME|DROP)/.test(text) ? 'write' : 'read';
       const subject = params.get('param_key') ?? params.get('param_state');
       outgoing.prependOnceListener('response', begin([kind, subject, text].filter(Boolean).join(' ')));
       delete outgoing.write;

@@ -1,4 +1,6 @@
 import { existsSync, writeFileSync } from 'node:fs';
+import { expect } from 'vitest';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { bootstrapReplay, compactBootstrap } from '../../src/checkpoint/build/bootstrap.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
@@ -7,6 +9,7 @@ import { importExport } from '../../src/export/import-export.js';
 import { verifyExport } from '../../src/export/verify-export.js';
 import { writeExport } from '../../src/export/write-export.js';
 import { encodeBundle } from '../../src/proofs/bundle.js';
+import { copyAsFormat1 } from './format-1.js';
 import { address, CHAIN, ModelChain, slots } from './model-chain.js';
 import { startPortal } from './portal-server.js';
 
@@ -129,6 +132,18 @@ export const SCENARIOS = {
       return ['prune-checkpoints', '--keep-latest', 1];
     },
     repeat: async ({ store }) => void (await pruneCheckpoints(store, 1)),
+  },
+  migration: {
+    block: 10,
+    async prepare({ store }) {
+      const model = store.sibling(`${store.database}_model`);
+      await publishAt(model, [2, 7, 10]);
+      await copyAsFormat1(model, store);
+      await model.connection.send({ query: `DROP DATABASE ${model.database}` });
+      await ingestTo(store.asItIs(), 10);
+      return ['status'];
+    },
+    repeat: async ({ store }) => expect(await listCheckpoints(store)).toHaveLength(3),
   },
   'prune-source': {
     block: 10,

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, inject } from 'vitest';
 import { assetPath } from '../../src/disk/assets.js';
-import { openStore } from '../../src/store/open.js';
+import { openStore } from '../../src/migrate/open-store.js';
 
 export const CLI = assetPath('dist/cli/main.js');
 

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { LayerRef, Manifest } from '../../catalog/manifest.js';
 import { type Codec, HEX_VALUES, JSON_VALUES, type Pack, PackWriter, readPacks } from '../../catalog/packs.js';
 import { type StoredManifest, splitManifest } from '../../catalog/stored-manifest.js';
+import { randomId } from '../../chain/hex.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import { splitBundle } from '../../proofs/split-bundle.js';
 import type { Store } from '../../store/store.js';
@@ -26,7 +27,11 @@ export async function packCheckpoint(
     const refs = base?.packs[kind] ?? [];
     const stored = await readPacks(store, refs, codec);
     const beneath = refs.flatMap(({ id }) => (stored.has(id) ? { id, pack: stored.get(id) as Pack<Value> } : []));
-    const id = layerName({ snapshot_id: verified.snapshot_id, number: verified.header.number }, kind);
+    // A migration that is repeated packs a checkpoint again.
+    const id = layerName(
+      { snapshot_id: verified.snapshot_id, number: verified.header.number },
+      kind + randomId().slice(0, 8),
+    );
     const { kept, fresh } = planPack(beneath, values);
     writer.add(id, fresh, codec);
     return fresh.size > 0 ? [...kept, { id, rows: fresh.size }] : kept;

@@ -18,21 +18,25 @@ export function buildOf(layer: string): CheckpointRef {
 }
 
 /** A write of more rows than this gets a partition. All others share one, since each partition slows every statement. */
-const LARGE_WRITE_ROWS = 50_000;
+export const LARGE_WRITE_ROWS = 50_000;
 
 /** The column `own` for a write of so many rows. */
 export const ownPartition = (layer: string, rows: number): string => (rows > LARGE_WRITE_ROWS ? layer : '');
 
 /** Slots that one statement groups in memory. Spilling them to disk instead takes about twice as long. */
-const PASS_SLOTS = 2_600_000;
+export const PASS_SLOTS = 2_600_000;
 /** Each pass of a fold scans the interval again, and leaves a part that every read must consult. Beyond this, it spills. */
 const MOST_FOLD_PASSES = 8;
 /** Fewer blocks than this are not worth counting the slots of. */
 const SHORT_INTERVAL = 5000;
 /** A pass is written as one part. */
-const WRITE = {
+export const ONE_PART = {
   long: true,
-  settings: { min_insert_block_size_rows: String(2 * PASS_SLOTS), min_insert_block_size_bytes: String(512 << 20) },
+  settings: {
+    max_insert_threads: '1',
+    min_insert_block_size_rows: String(2 * PASS_SLOTS),
+    min_insert_block_size_bytes: String(512 << 20),
+  },
 };
 
 export interface Fold {
@@ -53,7 +57,8 @@ export async function foldBlocks(store: Store, layer: string, { others, passes: 
   if (fold.first > fold.last) return;
   const passes = given ?? (await foldPasses(store, fold));
   const params = { ...fold, layer, others: others.map(digits), large: LARGE_WRITE_ROWS, passes };
-  for (let pass = 0; pass < passes; pass++) await store.run(statement('checkpoint/fold'), { ...params, pass }, WRITE);
+  for (let pass = 0; pass < passes; pass++)
+    await store.run(statement('checkpoint/fold'), { ...params, pass }, ONE_PART);
 }
 
 async function foldPasses(store: Store, interval: Omit<Fold, 'others'>): Promise<number> {
@@ -91,7 +96,7 @@ export async function mergeLayers(
       inheriting: piece.filter((merge) => merge.inherits).map((merge) => digits(merge.address)),
     };
     for (const range of prefixRanges(rows, PASS_SLOTS)) {
-      await store.run(statement('checkpoint/merge-layers'), { ...params, ...range }, WRITE);
+      await store.run(statement('checkpoint/merge-layers'), { ...params, ...range }, ONE_PART);
     }
   }
   return layerShares(store, layer);

@@ -1,7 +1,7 @@
 import { type Checkpoint, type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
+import { openStore } from '../../migrate/open-store.js';
 import type { RunMetrics } from '../../runner/metrics.js';
-import { openStore } from '../../store/open.js';
 import type { Store } from '../../store/store.js';
 import { type FollowOptions, follow } from '../../sync/follower.js';
 import { sync } from '../../sync/sync.js';
@@ -46,12 +46,12 @@ async function syncOne({ options, progress, finished, store, stopSignal }: Conte
 }
 
 /** Every chain runs to its own end. The exit code is that of the first to fail. */
-async function syncAll({ options, finished, stopSignal }: Context<Flags>, config: string): Promise<object> {
+async function syncAll({ options, progress, finished, stopSignal }: Context<Flags>, config: string): Promise<object> {
   const chains = await Promise.all(
     (await readSyncConfig(config, options)).map(async (flags, at) => {
       const { database, checkpointDatabase = database } = flags;
       try {
-        const store = openStore({ database, checkpointDatabase, budgetBytes: options.budgetBytes });
+        const store = openStore({ database, checkpointDatabase, budgetBytes: options.budgetBytes }, progress);
         return { store, flags: await syncOptions(flags) };
       } catch (cause) {
         if (!(cause instanceof InputError)) throw cause;

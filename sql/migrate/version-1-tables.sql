@@ -1,0 +1,15 @@
+-- The tables that are partitioned as in version 1, with their rows and the size of their largest partition.
+SELECT name, sum(partition_rows) AS rows, max(partition_rows) AS most_rows, max(partition_bytes) AS most_bytes
+FROM system.tables AS old
+LEFT JOIN
+(
+    SELECT table, sum(rows) AS partition_rows, sum(bytes_on_disk) AS partition_bytes
+    FROM system.parts
+    WHERE database = currentDatabase() AND active
+    GROUP BY table, partition_id
+) AS partitions ON partitions.table = old.name
+WHERE database = currentDatabase()
+    AND name IN ('checkpoints', 'layers', 'subtrees', 'checkpoints_v1', 'layers_v1', 'subtrees_v1')
+    AND (partition_key = 'layer' OR partition_key LIKE '%snapshot_id%')
+GROUP BY name
+ORDER BY name
