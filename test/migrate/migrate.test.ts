@@ -18,6 +18,8 @@ async function owned(context) {
   const space = testWorkspace(context);
   await loadFormat1(space.store);
   await takeOwnership(space.store);
+  // The run publishes to the fixture's own name.
+  await space.store.writeRecord('run', null);
   return space;
 }
 

@@ -143,7 +143,7 @@ export const SCENARIOS = {
       await ingestTo(store.asItIs(), 10);
       return ['status'];
     },
-    repeat: async ({ store }) => expect(await listCheckpoints(store)).toHaveLength(3),
+    repeat: async ({ store }) => void expect(await listCheckpoints(store)).toHaveLength(3),
   },
   'prune-source': {
     block: 10,
