@@ -1,7 +1,7 @@
 // Version 1 gave each checkpoint and each layer a partition, and each checkpoint's row all its accounts and proofs.
 import { latestCheckpoint } from '../catalog/catalog.js';
 import { listPins } from '../catalog/pin.js';
-import { hasCode, messageOf, VerificationError } from '../chain/errors.js';
+import { hasCode, VerificationError } from '../chain/errors.js';
 import { verifyCheckpoint } from '../checkpoint/read/verify.js';
 import { roomIn } from '../store/budget.js';
 import { measureCapacity } from '../store/capacity.js';
@@ -57,16 +57,16 @@ export const FROM_VERSION_1: Migration = {
   },
 
   /** Every copy has been compared with its original, so the other checkpoints are as sound as they were. */
-  async check(store, progress) {
+  async findDamage(store, progress) {
     const pinned = (await listPins(store)).filter((pin) => pin.expires_at === null);
     const chosen = [await latestCheckpoint(store), ...pinned].flatMap((one) => one?.snapshot_id ?? []);
     for (const id of new Set(chosen)) {
-      await verifyCheckpoint(store, id, progress).catch((cause) => {
-        if (hasCode(cause, ['pruned', 'being_pruned', 'no_checkpoint'])) return;
-        if (!(cause instanceof VerificationError)) throw cause;
-        const found = `The database ${store.database} is migrated, and the copy is exact, but it held damage.`;
-        throw new VerificationError(cause.code, `${found} ${messageOf(cause)}`, { cause });
-      });
+      try {
+        await verifyCheckpoint(store, id, progress);
+      } catch (error) {
+        if (error instanceof VerificationError) return error;
+        if (!hasCode(error, ['pruned', 'being_pruned', 'no_checkpoint'])) throw error;
+      }
     }
   },
 };

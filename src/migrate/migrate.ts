@@ -1,4 +1,4 @@
-import { codeOf, hasCode, messageOf, RefusedError } from '../chain/errors.js';
+import { codeOf, hasCode, messageOf, RefusedError, VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
 import { type Lock, withLock } from '../store/lock.js';
 import { SCHEMA_VERSION } from '../store/schema.js';
@@ -28,9 +28,12 @@ export async function migrate(outdated: Store, progress: Progress): Promise<void
         // The half makes the earlier release refuse tables that are no longer its own, and this one resume.
         await record(store, lock, version + 0.5);
         await migration.run(store, lock, progress);
+        const damage = await migration.findDamage(store, progress);
         await record(store, lock, version + 1);
+        if (!damage) return;
+        const found = `The database ${store.database} is migrated, and the copy is exact, but it held damage.`;
+        throw new VerificationError(damage.code, `${found} ${damage.message}`, { cause: damage });
       });
-      await migration.check(store, progress);
     }
   };
   await withLock(store, 'migration', inTurn, WAIT_MS).catch((cause) => {

@@ -1,3 +1,4 @@
+import type { VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
 import type { Lock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
@@ -10,6 +11,6 @@ export interface Migration {
   assertRoom(store: Store): Promise<void>;
   /** Does what is left to do. It removes nothing before it has checked the copy. */
   run(store: Store, lock: Lock, progress: Progress): Promise<void>;
-  /** Checks the migrated database against its proofs. */
-  check(store: Store, progress: Progress): Promise<void>;
+  /** Checks the migrated storage against its proofs. */
+  findDamage(store: Store, progress: Progress): Promise<VerificationError | undefined>;
 }

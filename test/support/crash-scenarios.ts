@@ -9,6 +9,7 @@ import { importExport } from '../../src/export/import-export.js';
 import { verifyExport } from '../../src/export/verify-export.js';
 import { writeExport } from '../../src/export/write-export.js';
 import { encodeBundle } from '../../src/proofs/bundle.js';
+import { withLock } from '../../src/store/lock.js';
 import { copyAsFormat1 } from './format-1.js';
 import { address, CHAIN, ModelChain, slots } from './model-chain.js';
 import { startPortal } from './portal-server.js';
@@ -143,7 +144,11 @@ export const SCENARIOS = {
       await ingestTo(store.asItIs(), 10);
       return ['status'];
     },
-    repeat: async ({ store }) => void expect(await listCheckpoints(store)).toHaveLength(3),
+    async repeat({ store }) {
+      expect(await listCheckpoints(store)).toHaveLength(3);
+      // A kill after the last step leaves locks, which free themselves when they are next wanted.
+      for (const kind of ['migration', 'sync', 'writer']) await withLock(store, kind, async () => {});
+    },
   },
   'prune-source': {
     block: 10,
