@@ -6,6 +6,7 @@ import type { Params, Store } from '../store/store.js';
 import { type CheckpointRef, listEntries, NEWEST_FIRST } from './entries.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest } from './manifest.js';
 import { HEX_VALUES, JSON_VALUES, type Pack, readPacks } from './packs.js';
+import { leaseEndedError, withEndedLease } from './pin.js';
 import { joinManifest, type StoredManifest } from './stored-manifest.js';
 
 /** So many manifests of the most accounts that a checkpoint can have still fit in memory. */
@@ -114,7 +115,9 @@ export async function findCheckpoint(store: Store, id: string): Promise<Checkpoi
   return found;
 }
 
-export function prunedError(id: string): RefusedError {
+/** Why a checkpoint that a reader had found is gone. */
+export async function prunedError(store: Store, id: string): Promise<RefusedError> {
+  if ((await withEndedLease(store, [id])).has(id)) return leaseEndedError(id);
   return new RefusedError('pruned', `The checkpoint ${id} has been pruned. \`list\` shows those that are kept.`);
 }
 
@@ -132,7 +135,9 @@ export async function readProofs(store: Store, manifest: Manifest): Promise<{ he
   ]);
   if (head.length > 0 && packs.size === refs.length)
     return { head: JSON.parse(head.toString()), stack: [...packs.values()] };
-  throw (await isLive(store, manifest)) ? lacksRows(manifest, 'proofs') : prunedError(manifest.snapshot_id);
+  throw (await isLive(store, manifest))
+    ? lacksRows(manifest, 'proofs')
+    : await prunedError(store, manifest.snapshot_id);
 }
 
 export async function isLive(store: Store, checkpoint: Named): Promise<boolean> {

@@ -82,6 +82,25 @@ export async function addPin(store: Store, snapshot_id: string, terms: PinTerms)
   };
 }
 
+/** Ends the leases of these checkpoints for good, whoever holds them. */
+export function endLeases(store: Store, ids: readonly string[]): Promise<void> {
+  return store.run(statement('catalog/end-leases'), { ids });
+}
+
+/** Those of these checkpoints of which a lease has ended early. It is known until a day after it would have lapsed. */
+export async function withEndedLease(store: Store, ids: readonly string[]): Promise<Set<string>> {
+  const query = 'SELECT DISTINCT snapshot_id FROM pins WHERE released = 2 AND snapshot_id IN {ids:Array(String)}';
+  const rows = ids.length > 0 ? await store.rows<Pick<Pin, 'snapshot_id'>>(query, { ids }) : [];
+  return new Set(rows.map(({ snapshot_id }) => snapshot_id));
+}
+
+export function leaseEndedError(id: string): RefusedError {
+  return new RefusedError(
+    'lease_ended',
+    `The lease on the checkpoint ${id} was ended early and the checkpoint pruned, because new ones had no room in the disk budget. Start again from a newer checkpoint. To keep one whatever the budget, \`pin\` it; to keep more, raise the writer's --budget-bytes.`,
+  );
+}
+
 /** Ends all of one holder's leases with one statement. */
 export function releaseLeases(store: Store, holder: string): Promise<void> {
   return store.run(statement('catalog/release-leases'), { prefix: holder, version: RELEASED_VERSION }).catch(() => {});

@@ -19,7 +19,7 @@ export async function assertUnmarked(store: Store, id: string, number: number): 
     ORDER BY version DESC LIMIT 1`;
   for (const deadline = Date.now() + MARK_WAIT_MS; ; await sleep(50)) {
     const [mark] = await store.rows<{ state: Mark }>(query, { id, number });
-    if (mark?.state === 'retired') throw prunedError(id);
+    if (mark?.state === 'retired') throw await prunedError(store, id);
     if (mark?.state !== 'marked') return;
     if (Date.now() > deadline) {
       throw new RefusedError(

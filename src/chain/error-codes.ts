@@ -48,7 +48,7 @@ export type ErrorCode =
   | 'weaker_trust' | 'before_start' | 'past_bootstrap' | 'missing_blocks' | 'no_proof' | 'no_source'
   | 'overlapping_cohorts' | 'not_covered' | 'state_mismatch' | 'manifest_mismatch' | 'damaged_layer' | 'damaged_storage'
   | 'damaged_subtrees' | 'bad_cursor' | 'foreign_cursor' | 'untracked_account' | 'other_chain' | 'upstream_mismatch'
-  | 'upstream_window'
+  | 'upstream_window' | 'lease_ended'
   // Exports
   | 'bad_export' | 'bad_page' | 'newer_export' | 'unexpected_checksum' | 'unknown_slots'
   // Calls

@@ -1,4 +1,4 @@
-import { codeOf } from '../chain/errors.js';
+import { hasCode } from '../chain/errors.js';
 import { type Header, headerFields } from '../chain/header.js';
 import { EMPTY_ROOT, type Hash, type Hex, keccak, NO_UNCLES, toBytes } from '../chain/hex.js';
 import { BLOCKHASH_REACH, KEPT_ANCESTORS } from '../chain/rules/fork-reads.js';
@@ -18,7 +18,7 @@ export async function findBlock(scope: RequestScope, choice: BlockChoice): Promi
     const view = await scope.view(choice);
     return { header: view.header, view };
   } catch (error) {
-    const isUnknown = typeof choice === 'object' && codeOf(error) === 'unknown_block';
+    const isUnknown = typeof choice === 'object' && hasCode(error, ['unknown_block', 'lease_ended']);
     const found = isUnknown && (await findAncestor(scope, choice.block));
     // Never null, of which Foundry would make up a hash.
     if (!found) throw error;

@@ -3,12 +3,13 @@ import { BudgetError } from '../chain/errors.js';
 import { type Capacity, measureCapacity } from './capacity.js';
 import type { Connection } from './connection.js';
 import type { Store } from './store.js';
+import { wantRoom } from './wanted-room.js';
 
 /** Left free on any disk, so that a prune can still write its marks. */
 const RESERVE_BYTES = 64 << 20;
 const MEASURE_EVERY_MS = 3000;
-const ADVICE =
-  'Nothing is lost. Free space with `prune-checkpoints`, `prune-source` or `compact-bootstrap`, by removing exports, or with a `rewind` to a block that can be proven';
+const advice = (flag = ''): string =>
+  `Nothing is lost. Free space with \`prune-checkpoints${flag}\`, which ends the oldest leases if it must, with \`prune-source\` or \`compact-bootstrap\`, by removing exports, or with a \`rewind\` to a block that can be proven`;
 /** The share of the budget that ingestion leaves to the checkpoint which will let its history be pruned. */
 const FOLD_SHARE = 0.1;
 
@@ -17,7 +18,19 @@ const megabytes = (bytes: number): string =>
 
 function lowDisk(where: string, free: number, needed: number): BudgetError {
   const figures = `has ${megabytes(free)} free, and ${megabytes(needed + RESERVE_BYTES)} is needed`;
-  return new BudgetError('low_disk', `${where} ${figures}. ${ADVICE}; then run the command again.`);
+  return new BudgetError('low_disk', `${where} ${figures}. ${advice()}; then run the command again.`);
+}
+
+const diskRoom = (capacity: Capacity): number =>
+  capacity.free_disk_bytes - capacity.merge_headroom_bytes - RESERVE_BYTES;
+
+/** What the budget and the disk both leave, once the replaced parts have gone. It may be negative. */
+export const freeRoom = (capacity: Capacity): number =>
+  Math.min(capacity.available_bytes, diskRoom(capacity) + capacity.replaced_bytes);
+
+/** For work of unknown size that ran out of room and has cleaned up: tells the next prune that what is free now was too little. */
+export async function wantMoreRoom(store: Store): Promise<void> {
+  await wantRoom(store.home, freeRoom(await measureCapacity(store)));
 }
 
 /** The bytes that may still be added. Throws if `needed` is more than that. `spared` is kept back of the budget. */
@@ -26,10 +39,10 @@ export function roomIn(capacity: Capacity, needed: number, spared = 0): number {
   if (available_bytes - spared < needed) {
     throw new BudgetError(
       'over_budget',
-      `The disk budget of ${megabytes(budget_bytes)} is too small: ${megabytes(used_bytes)} is in use, merges may take ${megabytes(merge_headroom_bytes)}, and this step needs ${megabytes(needed + spared)}. ${ADVICE}, or raise --budget-bytes; then run the command again. \`capacity-report\` shows where the bytes are.`,
+      `The disk budget of ${megabytes(budget_bytes)} is too small: ${megabytes(used_bytes)} is in use, merges may take ${megabytes(merge_headroom_bytes)}, and this step needs ${megabytes(needed + spared)}. ${advice(` --budget-bytes ${budget_bytes}`)}, or raise --budget-bytes; then run the command again. \`capacity-report\` shows where the bytes are.`,
     );
   }
-  const free = free_disk_bytes - merge_headroom_bytes - RESERVE_BYTES;
+  const free = diskRoom(capacity);
   if (free < needed) throw lowDisk("ClickHouse's disk", free_disk_bytes, needed + merge_headroom_bytes);
   return Math.min(available_bytes - spared, free);
 }
@@ -41,8 +54,14 @@ export async function assertRoom(store: Store, bytes: number, { isHistory = fals
   const spared = isHistory ? store.connection.settings.budgetBytes * FOLD_SHARE : 0;
   let allowance = allowances.get(store.connection);
   if (!allowance || allowance.bytes < bytes || performance.now() - allowance.measured > MEASURE_EVERY_MS) {
-    // Half, because each new byte may also add one to the headroom for merges.
-    allowance = { bytes: roomIn(await measureCapacity(store), bytes, spared) / 2, measured: performance.now() };
+    const capacity = await measureCapacity(store);
+    try {
+      // Half, because each new byte may also add one to the headroom for merges.
+      allowance = { bytes: roomIn(capacity, bytes, spared) / 2, measured: performance.now() };
+    } catch (error) {
+      await wantRoom(store.home, bytes + spared);
+      throw error;
+    }
     allowances.set(store.connection, allowance);
   }
   allowance.bytes -= bytes;

@@ -23,7 +23,7 @@ export interface FollowState {
   problem: string | undefined;
   /** What keeps it from publishing: a failure that a second try did not mend, or an endpoint that does not answer. */
   trouble: string | undefined;
-  /** Whether the budget has run out since the last publication. */
+  /** Whether the budget has run out, and neither a publication nor a prune has shown since that there is room. */
   needsRoom: boolean;
   /** The job's failures since the other accounts last had one, when to try it again, and whether a prune has tried to help. */
   job: { setbacks: number; retryAt: number; prunedFor?: string };
@@ -32,7 +32,8 @@ export interface FollowState {
 export type FollowEvent =
   | { type: 'stepped'; published: boolean }
   | { type: 'published'; now: number; joined: boolean }
-  | { type: 'pruned'; started: number; now: number }
+  /** `madeRoom` says that the room which a refused write wanted is free now. */
+  | { type: 'pruned'; started: number; now: number; madeRoom: boolean }
   | { type: 'blocked'; cause: string }
   /** `isWatched` says that trouble shows elsewhere, as in a server's health, so the follower need not end to be noticed. */
   | { type: 'failed'; error: unknown; hasCheckpoint: boolean; isWatched: boolean }
@@ -140,7 +141,9 @@ export function react(state: FollowState, event: FollowEvent): Reaction {
     case 'pruned': {
       // However many checkpoints readers hold, pruning takes no more than a twentieth of the time.
       const pruneAfter = event.started + Math.max(PRUNE_EVERY_MS, 20 * (event.now - event.started));
-      return { state: { ...state, pruneAfter } };
+      if (!event.madeRoom) return { state: { ...state, pruneAfter } };
+      // Each refusal asks for more room than the last, so these tries end when the leases do.
+      return { state: { ...state, pruneAfter, needsRoom: false, job: { ...state.job, prunedFor: undefined } } };
     }
     case 'blocked':
       return { state: { ...state, trouble: event.cause } };

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { followersCheckpoints, latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { addressesOf, without } from '../chain/accounts.js';
-import { messageOf } from '../chain/errors.js';
+import { BudgetError, messageOf } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
@@ -11,6 +11,7 @@ import { pruneSource } from '../checkpoint/prune/prune-source.js';
 import { DEFAULT_KEEP_LATEST } from '../checkpoint/prune/retention.js';
 import type { Onboarding } from '../onboard/onboarding.js';
 import { MethodFailed } from '../onboard/storage-fetcher.js';
+import { wantMoreRoom } from '../store/budget.js';
 import type { Store } from '../store/store.js';
 import { type ChainSync, withChainSync } from './chain-sync.js';
 import { blocksUntilDue, type Every, type FollowEvent, react, START } from './follow-policy.js';
@@ -168,6 +169,7 @@ export class Follower {
       }
       this.#pending = undefined;
       await onboarding.close(false);
+      if (error instanceof BudgetError) await wantMoreRoom(this.#chainSync.context.destination);
       const ownFault =
         !(error instanceof MismatchError) || without(addressesOf(error.mismatches), onboarding.accounts).length === 0;
       if (!forJob || !ownFault) throw error;
@@ -219,11 +221,17 @@ export class Follower {
     const started = performance.now();
     // Checkpoints that the user made one by one go only if the user has asked for a limit.
     if (this.#options.keepLatest === undefined) this.#removable ??= await followersCheckpoints(context.destination);
-    const { removed } = await pruneCheckpoints(context.destination, keepLatest, this.#removable);
-    for (const id of removed) this.#removable?.delete(id);
     // A follower never goes back to an old checkpoint that a pin or a dropped account keeps, so that holds no history.
     if (latest && advancer.hasRun) await pruneSource(context.store, latest.snapshot_id, keepBlocks, keepLatest);
-    await this.handle({ type: 'pruned', started, now: performance.now() });
+    // Last, so that no lease ends for room that the history has just given up.
+    const pruned = await pruneCheckpoints(context.destination, keepLatest, this.#removable);
+    for (const id of pruned.removed) this.#removable?.delete(id);
+    if (pruned.ended_leases) {
+      context.progress.note(
+        `The disk budget is full, so the leases of the ${pruned.ended_leases.length} oldest checkpoints have ended early. To keep them longer, raise --budget-bytes.`,
+      );
+    }
+    await this.handle({ type: 'pruned', started, now: performance.now(), madeRoom: pruned.made_room === true });
   }
 }
 

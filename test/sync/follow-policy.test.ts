@@ -17,6 +17,7 @@ const idle = { type: 'stepped', published: false };
 const success = { type: 'stepped', published: true };
 const published = (now, joined = false) => ({ type: 'published', now, joined });
 const pruned = (started, now) => ({ type: 'pruned', started, now });
+const madeRoom = { ...pruned(0, 0), madeRoom: true };
 const times = (count, event) => Array(count).fill(event);
 
 /** The reaction to the last event, with the state's fields beside it. */
@@ -47,6 +48,8 @@ test.for([
   ['a full budget calls for a prune', [failed(full)], { action: undefined, needsRoom: true }],
   ['and stops it if that made no room', [failed(full), idle, failed(full)], { action: 'stop' }],
   ['unless it has published since', [failed(full), success, failed(full)], { action: undefined }],
+  ['or a prune has made the room that was wanted', [failed(full), madeRoom, failed(full)], { action: undefined }],
+  ['but not one that has not', [failed(full), pruned(0, 0), failed(full)], { action: 'stop' }],
   ['a watched follower outlasts a full budget', times(9, watched(full)), { action: undefined, trouble: 'Full.' }],
   ['and a mismatch', times(9, watched(mismatch)), { action: undefined }],
   ['but not an orphaned checkpoint', [watched(orphaned)], { action: 'stop' }],
@@ -61,6 +64,7 @@ test.for([
   ['a job that cannot work fails at once', [jobFailed(hopeless)], { action: 'fail job' }],
   ['a job gets one prune', [jobFailed(full)], { action: 'prune' }],
   ['and no second', times(2, jobFailed(full)), { action: 'fail job' }],
+  ['unless the first made room', [jobFailed(full), madeRoom, jobFailed(full)], { action: 'prune' }],
   ['the next job gets its own', [jobFailed(full), jobFailed(full, 'b')], { action: 'prune' }],
   ['a join forgets the setbacks', [jobFailed(outage), published(0, true)], { job: START.job }],
 ])('%s', ([, events, expected]) => {

@@ -6,6 +6,7 @@ import { address } from '../support/hex.mjs';
 
 vi.mock('node:timers/promises', () => ({ setTimeout: async () => {} }));
 vi.mock('../../src/checkpoint/prune/prune.js', () => ({ pruneCheckpoints: vi.fn(async () => ({ removed: [] })) }));
+vi.mock('../../src/store/budget.js', () => ({ wantMoreRoom: async () => {} }));
 vi.mock('../../src/catalog/catalog.js', () => ({
   followersCheckpoints: async () => new Set(),
   latestCheckpoint: async () => ({ header: { number: 0 } }),

@@ -2,13 +2,13 @@ import { findCheckpoint } from '../../catalog/catalog.js';
 import type { Checkpoint, Manifest } from '../../catalog/manifest.js';
 import { dropCheckpointRows } from '../../catalog/removal.js';
 import { assertSameChain, writeManifest } from '../../catalog/write-manifest.js';
-import { RefusedError, VerificationError } from '../../chain/errors.js';
+import { BudgetError, RefusedError, VerificationError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Hex, randomId } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import { descriptionOf, nodeForkAt, upgradesAt } from '../../chain/rules/schedule.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
-import { roomIn, withinBudget } from '../../store/budget.js';
+import { roomIn, wantMoreRoom, withinBudget } from '../../store/budget.js';
 import { measureCapacity } from '../../store/capacity.js';
 import { withLock } from '../../store/lock.js';
 import { ensureSchema } from '../../store/schema.js';
@@ -62,6 +62,7 @@ export async function publish(
       transactions = (await options.transactions?.()) ?? bundle.transactions;
     } catch (error) {
       await dropLayers(store, layers).catch(() => {});
+      if (error instanceof BudgetError) await wantMoreRoom(store).catch(() => {});
       throw error;
     }
     // From here on, what a failure leaves goes with the next prune, as do the small layers that were only a step on the way.

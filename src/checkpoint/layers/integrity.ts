@@ -25,7 +25,7 @@ export async function assertWhole(store: Store, manifest: Manifest, read?: reado
   const counts = await countLayerRows(store, layers);
   const damaged = layers.find((layer) => (counts[layer] ?? 0) !== expected[layer]);
   if (!damaged) return;
-  if (!(await isLive(store, manifest))) throw prunedError(manifest.snapshot_id);
+  if (!(await isLive(store, manifest))) throw await prunedError(store, manifest.snapshot_id);
   throw new VerificationError(
     'damaged_layer',
     `The checkpoint ${manifest.snapshot_id} is damaged: its layer ${damaged} holds ${counts[damaged] ?? 0} rows instead of ${expected[damaged]}. ${REBUILD}`,
@@ -35,5 +35,5 @@ export async function assertWhole(store: Store, manifest: Manifest, read?: reado
 /** As `assertWhole`, and the checkpoint must also still be kept. */
 export async function assertLive(store: Store, manifest: Manifest, read?: readonly LayerRef[]): Promise<void> {
   const [live] = await Promise.all([isLive(store, manifest), assertWhole(store, manifest, read)]);
-  if (!live) throw prunedError(manifest.snapshot_id);
+  if (!live) throw await prunedError(store, manifest.snapshot_id);
 }

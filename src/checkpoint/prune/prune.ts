@@ -2,10 +2,11 @@ import { listOutlines } from '../../catalog/entries.js';
 import { dropPacks, storedPacks } from '../../catalog/packs.js';
 import { pinnedIds } from '../../catalog/pin.js';
 import { removeCheckpoints } from '../../catalog/removal.js';
-import { withLock } from '../../store/lock.js';
+import { type Lock, withLock } from '../../store/lock.js';
 import { hasSchema } from '../../store/schema.js';
 import type { Store } from '../../store/store.js';
 import { buildOf, dropLayers, storedLayers } from '../layers/layer.js';
+import { makeRoom, type RoomMade } from './make-room.js';
 import { DEFAULT_KEEP_LATEST, planRetention, type RetentionPlan, unneededLayers } from './retention.js';
 
 export async function retentionPlan(
@@ -18,7 +19,7 @@ export async function retentionPlan(
   return planRetention(checkpoints, pinned, layers, keepLatest, removable);
 }
 
-export interface Pruned {
+export interface Pruned extends RoomMade {
   kept: string[];
   removed: string[];
   removed_layers: string[];
@@ -26,29 +27,51 @@ export interface Pruned {
 
 /**
  * Removes the checkpoints that the plan lets go, and the layers and packs that nothing needs any more.
+ * If the budget is full even so, the oldest leases end early.
  * With `removable`, only checkpoints with those ids can go. The publisher lock keeps builds out; readers are kept safe by the marks.
  */
 export async function pruneCheckpoints(
   store: Store,
-  keepLatest?: number,
+  keepLatest = DEFAULT_KEEP_LATEST,
   removable?: ReadonlySet<string>,
 ): Promise<Pruned> {
   if (!(await hasSchema(store))) return { kept: [], removed: [], removed_layers: [] };
   return withLock(store, 'publisher', async (lock) => {
-    const [plan, packs] = await Promise.all([retentionPlan(store, keepLatest, removable), storedPacks(store)]);
-    const keep = new Set(plan.keep.map((entry) => entry.snapshot_id));
-    // Retiring a failed build voids its manifest, should that still arrive from a process that was frozen or killed.
-    const builds = [
-      ...plan.remove_layers.concat(unneededLayers(packs, await listOutlines(store))).map(buildOf),
-      ...plan.remove.map(({ snapshot_id, block }) => ({ snapshot_id, number: block })),
-    ].filter(({ snapshot_id }) => !keep.has(snapshot_id));
-    const distinct = new Map(builds.map((build) => [build.snapshot_id, build]));
-    const removed = await removeCheckpoints(store, [...distinct.values()], lock);
-    // Listed anew, for what was pinned just in time, and for a late manifest that arrived before its base went.
-    const kept = await listOutlines(store);
-    const layers = unneededLayers(plan.remove_layers, kept);
-    await dropLayers(store, layers, lock);
-    await dropPacks(store, unneededLayers(packs, kept), lock);
-    return { kept: kept.map((checkpoint) => checkpoint.snapshot_id), removed, removed_layers: layers };
+    const rounds: Pruned[] = [];
+    const prune = async () => rounds.push(await pruneOnce(store, lock, keepLatest, removable));
+    await prune();
+    const room = await makeRoom(store, {
+      plan: (checkpoints, pinned) => planRetention(checkpoints, pinned, [], keepLatest, removable),
+      prune,
+    });
+    return {
+      kept: rounds.at(-1)?.kept ?? [],
+      removed: rounds.toReversed().flatMap(({ removed }) => removed),
+      removed_layers: rounds.flatMap(({ removed_layers }) => removed_layers).sort(),
+      ...room,
+    };
   });
+}
+
+async function pruneOnce(
+  store: Store,
+  lock: Lock,
+  keepLatest: number,
+  removable?: ReadonlySet<string>,
+): Promise<Pruned> {
+  const [plan, packs] = await Promise.all([retentionPlan(store, keepLatest, removable), storedPacks(store)]);
+  const keep = new Set(plan.keep.map((entry) => entry.snapshot_id));
+  // Retiring a failed build voids its manifest, should that still arrive from a process that was frozen or killed.
+  const builds = [
+    ...plan.remove_layers.concat(unneededLayers(packs, await listOutlines(store))).map(buildOf),
+    ...plan.remove.map(({ snapshot_id, block }) => ({ snapshot_id, number: block })),
+  ].filter(({ snapshot_id }) => !keep.has(snapshot_id));
+  const distinct = new Map(builds.map((build) => [build.snapshot_id, build]));
+  const removed = await removeCheckpoints(store, [...distinct.values()], lock);
+  // Listed anew, for what was pinned just in time, and for a late manifest that arrived before its base went.
+  const kept = await listOutlines(store);
+  const layers = unneededLayers(plan.remove_layers, kept);
+  await dropLayers(store, layers, lock);
+  await dropPacks(store, unneededLayers(packs, kept), lock);
+  return { kept: kept.map((checkpoint) => checkpoint.snapshot_id), removed, removed_layers: layers };
 }

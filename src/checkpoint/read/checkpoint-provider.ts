@@ -5,8 +5,9 @@ import { findCheckpoint, prunedError, readCheckpoints } from '../../catalog/cata
 import type { Entry } from '../../catalog/entries.js';
 import { EntryIndex, readIndex, readStamp } from '../../catalog/entry-index.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
+import { leaseEndedError } from '../../catalog/pin.js';
 import { addressesOf } from '../../chain/accounts.js';
-import { codeOf, messageOf, RefusedError, UnreachableError, VerificationError } from '../../chain/errors.js';
+import { codeOf, hasCode, messageOf, RefusedError, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { Progress } from '../../chain/progress.js';
 import { cover, jointView } from '../../state/joint-view.js';
@@ -105,6 +106,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   peek(): Head {
     const head = this.#requireHead();
     const { snapshot_id, number } = head.entry;
+    this.#leases.assertNotEnded(snapshot_id);
     // One that was named by its id, and was orphaned already then, is what the user asked for.
     if (this.index.get(snapshot_id)?.orphaned && !head.checkpoint.orphaned) {
       const next = this.options.id === undefined ? 'Wait for the next checkpoint' : 'Serve another checkpoint';
@@ -126,11 +128,14 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
       await this.refresh();
       found = find();
     }
-    if (found.length === 0) throw unknownBlock(block, this.#requireHead().entry.number);
+    if (found.length === 0) {
+      this.#leases.assertNotEnded(block);
+      throw unknownBlock(block, this.#requireHead().entry.number);
+    }
     const ids = found.map((entry) => entry.snapshot_id);
     if (ids.length === 1) return this.#read(ids[0] as string);
     const [first, ...others] = await Promise.all((await this.#cover(ids)).map((id) => this.#read(id)));
-    if (!first) throw prunedError(ids[0] as string);
+    if (!first) throw await prunedError(this.store, ids[0] as string);
     return others.length === 0 ? first : jointView(first, ...others);
   }
 
@@ -142,7 +147,13 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
 
   /** The checkpoint with this id or prefix. */
   async byId(id: string): Promise<StateView> {
-    return this.#read((await findCheckpoint(this.store, id)).snapshot_id);
+    const { snapshot_id } = await findCheckpoint(this.store, id).catch(async (error) => {
+      if (codeOf(error) !== 'no_checkpoint') throw error;
+      await this.refresh();
+      const ended = this.#leases.endedId(id.trim().toLowerCase());
+      throw ended ? leaseEndedError(ended) : error;
+    });
+    return this.#read(snapshot_id);
   }
 
   #requireHead(): Head {
@@ -179,7 +190,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
 
   async #manifest(id: string): Promise<Checkpoint> {
     const [checkpoint] = await readCheckpoints(this.store, [id]);
-    if (!checkpoint) throw prunedError(id);
+    if (!checkpoint) throw await prunedError(this.store, id);
     return checkpoint;
   }
 
@@ -206,7 +217,9 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
     this.#answeredAt = Date.now();
     if (this.head) this.#leases.tend(this.head.entry.snapshot_id);
     if (stamp === this.#stamp) return;
-    this.index = await readIndex(this.store, this.index);
+    const index = await readIndex(this.store, this.index);
+    await this.#leases.notePruned(this.index.all.filter(({ snapshot_id }) => !index.get(snapshot_id)));
+    this.index = index;
     this.#passedOver = new Set([...this.#passedOver].filter((id) => this.index.get(id)));
     for (const id of [...this.#views.keys()]) if (!this.index.get(id)) this.#views.delete(id);
     if (this.options.id === undefined) await this.#follow();
@@ -226,7 +239,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
         if (!lacking) return await this.#moveTo(checkpoint);
         this.#passOver(checkpoint, `It lacks ${lacking}. To serve it, restart the server.`);
       } catch (error) {
-        if (codeOf(error) === 'pruned') continue;
+        if (hasCode(error, ['pruned', 'lease_ended'])) continue;
         if (!from || !checkpoint || !(error instanceof VerificationError)) throw error;
         this.#passOver(checkpoint, error.message);
       }

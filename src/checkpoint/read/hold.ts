@@ -1,4 +1,4 @@
-import { findCheckpoint } from '../../catalog/catalog.js';
+import { findCheckpoint, isLive } from '../../catalog/catalog.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { addPin, findPin, type Lease, type Pin, type PinTerms } from '../../catalog/pin.js';
 import { assertUnmarked } from '../../catalog/removal.js';
@@ -31,10 +31,14 @@ export async function pinCheckpoint(store: Store, id: string, purpose = ''): Pro
   return findPin(store, pin_id);
 }
 
-/** Pins a checkpoint for as long as this process renews it. A lease that lapses is caught by `assertLive`. */
+/** Pins a checkpoint for as long as this process renews it. A lease that lapses or ends early is caught by `assertLive`. */
 export async function lease(store: Store, checkpoint: Checkpoint, purpose: string): Promise<Pick<Lease, 'release'>> {
   const held = await hold(store, checkpoint, { purpose, seconds: LEASE_SECONDS });
-  const timer = setInterval(() => held.extend(LEASE_SECONDS).catch(() => {}), (LEASE_SECONDS * 1000) / 4).unref();
+  async function renew(): Promise<void> {
+    // The record of an early end outranks a renewal, but is not kept for ever.
+    if (await isLive(store, checkpoint)) await held.extend(LEASE_SECONDS);
+  }
+  const timer = setInterval(() => renew().catch(() => {}), (LEASE_SECONDS * 1000) / 4).unref();
   return {
     release() {
       clearInterval(timer);

@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import type { Entry } from '../../catalog/entries.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { type Lease, releaseLeases } from '../../catalog/pin.js';
+import { type Lease, leaseEndedError, releaseLeases, withEndedLease } from '../../catalog/pin.js';
 import type { Store } from '../../store/store.js';
 import { hold } from './hold.js';
 
@@ -26,6 +27,8 @@ export class ReadLeases {
   readonly #held = new LRUCache<string, Held>({ max: REMEMBERED });
   /** Leases whose last write has failed or is on its way. */
   readonly #behind = new Set<Held>();
+  /** The checkpoints that went when their leases ended early, by id, block number and block hash. */
+  readonly #ended = new LRUCache<string | number, string>({ maxSize: 3 * REMEMBERED, sizeCalculation: () => 1 });
   #retryAt = 0;
 
   constructor(
@@ -60,6 +63,31 @@ export class ReadLeases {
       if (held.wantedUntil > Math.max(held.endsAt, Date.now())) this.#extend(held, held.wantedUntil);
       else this.#behind.delete(held);
     }
+  }
+
+  /** Lets go of checkpoints that have been pruned, and remembers those whose leases were ended for it. */
+  async notePruned(gone: readonly Entry[]): Promise<void> {
+    const held = gone.filter(({ snapshot_id }) => this.#held.has(snapshot_id));
+    const ended = await withEndedLease(
+      this.store,
+      held.map(({ snapshot_id }) => snapshot_id),
+    );
+    for (const { snapshot_id: id, number, hash, orphaned } of held) {
+      this.#behind.delete(this.#held.get(id) as Held);
+      this.#held.delete(id);
+      if (ended.has(id)) for (const key of orphaned ? [id, hash] : [id, hash, number]) this.#ended.set(key, id);
+    }
+  }
+
+  /** Throws if this id, block number or block hash is of a checkpoint whose lease ended early. */
+  assertNotEnded(key: string | number): void {
+    const id = this.#ended.get(key);
+    if (id) throw leaseEndedError(id);
+  }
+
+  /** The id of such a checkpoint that begins with these digits. */
+  endedId(prefix: string): string | undefined {
+    return prefix === '' ? undefined : this.#ended.find((id) => id.startsWith(prefix));
   }
 
   /** Whether a recent read still keeps the checkpoint. */
