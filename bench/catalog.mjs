@@ -1,15 +1,14 @@
 // What a follower pays for the checkpoints that its readers lease: node bench/catalog.mjs [KEPT ...], ascending
-// The leased ones are copies of a real checkpoint's row, each with a lease and with layers of its own.
-import { readFileSync } from 'node:fs';
+// The leased ones are copies of a real checkpoint's row, each with a lease and with layers and packs of its own.
 import { createViteServer } from 'vitest/node';
 import { pruneSource } from '../dist/checkpoint/prune/prune-source.js';
 import { readStatus } from '../dist/checkpoint/read/status.js';
 import { createCheckpoint, findCheckpoint, ingest, pruneCheckpoints } from '../dist/index.js';
 import { engineStatus } from '../dist/store/engine/engine.js';
-import { median, openBench, secondsOf } from './harness.mjs';
+import { cpuSecondsOf, median, openBench, secondsOf } from './harness.mjs';
 
 const sizes = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [10, 2000, 8000];
-const [ACCOUNT_COUNT, RUNS, EXPIRING, WARM_UP] = [60, 3, 20, 8];
+const [ACCOUNT_COUNT, RUNS, EXPIRING, WARM_UP] = [60, 9, 20, 8];
 /** A lease lasts an hour. Its row stays for a day after that, and the mark of a pruned checkpoint for 30 days. */
 const [ENDED_LEASES_PER_KEPT, MARKS_PER_KEPT] = [24, 720];
 
@@ -31,13 +30,7 @@ const { store } = bench;
 const { pid } = await engineStatus(bench.home);
 let latest;
 
-/** The processor time of this process and the engine so far. NaN except on Linux. */
-function cpuSeconds() {
-  if (process.platform !== 'linux') return Number.NaN;
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13);
-  const own = process.cpuUsage();
-  return (Number(user) + Number(system)) / 100 + (own.user + own.system) / 1e6;
-}
+const cpuSeconds = () => cpuSecondsOf(pid) + cpuSecondsOf(process.pid);
 
 async function costOf(work) {
   const before = cpuSeconds();
@@ -52,26 +45,19 @@ async function publish() {
 }
 
 const idOf = (number) => `lower(hex(MD5(toString(${number}))))`;
-const COPY = { long: true, settings: { max_partitions_per_insert_block: '0', max_threads: 1 } };
+const COPY = { long: true, settings: { max_threads: 1, min_insert_block_size_bytes: String(8 << 20) } };
 let [copied, expired, aged] = [0, 0, 0];
 
-const setSyncing = async (on) => {
-  for (const table of ['checkpoints', 'layers', 'subtrees'])
-    await store.run(`ALTER TABLE ${table} MODIFY SETTING fsync_after_insert = ${on}, fsync_part_directory = ${on}`);
-};
-
 async function copyUpTo(end) {
-  const model = latest.snapshot_id;
-  const own = Object.keys(latest.layer_rows).filter((layer) => layer.startsWith(model));
-  const params = { model, own, build: `${model}-${latest.header.number}` };
+  const params = { model: latest.snapshot_id, build: `${latest.snapshot_id}-${latest.header.number}` };
   const renamed = (text) => `replaceAll(replaceAll(${text}, {build:String}, concat(id, '-', n)), {model:String}, id)`;
-  await setSyncing(0);
   for (; copied < end; copied = Math.min(copied + 250, end)) {
     const ids = `(SELECT number AS n, ${idOf('number')} AS id FROM numbers(${copied}, ${Math.min(250, end - copied)})) AS ids`;
-    const layers = `SELECT ${renamed('arrayJoin({own:Array(String)})')} FROM ${ids}`;
+    const copy = (table, column) => `INSERT INTO ${table} SELECT c.* REPLACE (${renamed(`c.${column}`)} AS ${column})
+      FROM ${ids}, (SELECT * FROM ${table} WHERE startsWith(${column}, {model:String})) AS c`;
     for (const query of [
-      `INSERT INTO layers (layer) ${layers}`,
-      `INSERT INTO subtrees (layer) ${layers}`,
+      copy('layers', 'layer'),
+      copy('packs', 'pack'),
       `INSERT INTO checkpoints SELECT c.* REPLACE (id AS snapshot_id, n AS number, ${renamed('manifest')} AS manifest,
         arrayMap(layer -> ${renamed('layer')}, layers) AS layers)
         FROM ${ids}, (SELECT * FROM checkpoints WHERE snapshot_id = {model:String}) AS c`,
@@ -79,7 +65,6 @@ async function copyUpTo(end) {
     ])
       await store.run(query, params, COPY);
   }
-  await setSyncing(1);
 }
 
 async function prune() {

@@ -54,6 +54,13 @@ export async function timeProgram(command, env) {
   return outcome;
 }
 
+/** The processor time of a running process so far. NaN except on Linux. */
+export function cpuSecondsOf(pid) {
+  if (process.platform !== 'linux') return Number.NaN;
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13);
+  return (Number(user) + Number(system)) / 100;
+}
+
 /** A fresh folder under localdata/bench with a running engine. */
 export async function openBench(name) {
   const directory = assetPath(`localdata/bench/${name}`);
