@@ -23,7 +23,10 @@ const slotOf = (account, at) => mappingSlot(`${account} ${at}`);
 async function openChain(others) {
   const alloc = {};
   for (const account of tracked(10_000))
-    alloc[account] = { code: STORE_CODE, storage: Array.from({ length: SLOTS }, (_, at) => [slotOf(account, at), at + 1]) };
+    alloc[account] = {
+      code: STORE_CODE,
+      storage: Array.from({ length: SLOTS }, (_, at) => [slotOf(account, at), at + 1]),
+    };
   for (let at = 0; at < others; at++) alloc[bystander(at)] = { balance: 1 };
   const chain = await startBusyChain({ alloc, archive: false });
   const node = await chain.node();

@@ -4,9 +4,16 @@ import type { Store } from '../store/store.js';
 import { packsOf } from './manifest.js';
 import type { StoredManifest } from './stored-manifest.js';
 
-/** `subject` opens the refusal: "The node serves". */
-export async function assertSameChain(store: Store, chainId: number, subject: string): Promise<void> {
-  const chains = await store.rows<{ chain_id: number }>('SELECT chain_id FROM checkpoints GROUP BY chain_id');
+/** `subject` opens the refusal: "The node serves". A `known` checkpoint of the database spares the query. */
+export async function assertSameChain(
+  store: Store,
+  chainId: number,
+  subject: string,
+  known?: { chain_id: number },
+): Promise<void> {
+  const chains = known
+    ? [known]
+    : await store.rows<{ chain_id: number }>('SELECT chain_id FROM checkpoints GROUP BY chain_id');
   const other = chains.find(({ chain_id }) => chain_id !== chainId);
   if (other) {
     const holds = `the database ${store.database} holds checkpoints of chain`;

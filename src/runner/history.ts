@@ -26,12 +26,10 @@ export async function highestBlock(
   return (await store.rows<StoredBlock>(`SELECT ${BLOCKS} ORDER BY number DESC LIMIT 1`, { first, last }))[0];
 }
 
-interface Break {
-  number: number;
-  block_hash: string;
-  block_parent: string;
+interface ChainEnd extends StoredBlock {
+  role: 'lowest' | 'break' | 'highest';
   previous_number: number;
-  previous_block_hash: string;
+  previous_hash: Hash;
 }
 
 /** Blocks checked by one query, which bounds its time and memory. */
@@ -47,29 +45,31 @@ export async function unbrokenTop(
   last: number,
   parent?: Hash,
 ): Promise<BlockRef | undefined> {
-  const [opening] = first <= last ? await storedBlocks(store, first, first) : [];
-  if (!opening) return undefined;
-  if (parent !== undefined && opening.parentHash !== parent) {
-    throw forkError(store, first - 1, `block ${first} has the parent ${opening.parentHash}, but must follow ${parent}`);
-  }
-  for (let from = first; ; from += WINDOW_BLOCKS) {
+  for (let from = first; from <= last; from += WINDOW_BLOCKS) {
     const range = { first: from, last: Math.min(from + WINDOW_BLOCKS, last) };
-    const [[found], top] = await Promise.all([
-      store.rows<Break>(statement('runner/first-break'), range),
-      highestBlock(store, range.first, range.last),
-    ]);
+    const ends = await store.rows<ChainEnd>(statement('runner/chain-ends'), range);
+    const [opening, found, top] = ['lowest', 'break', 'highest'].map((role) => ends.find((end) => end.role === role));
+    if (opening?.number !== from || !top) break;
+    if (from === first && parent !== undefined && opening.parentHash !== parent) {
+      throw forkError(
+        store,
+        first - 1,
+        `block ${first} has the parent ${opening.parentHash}, but must follow ${parent}`,
+      );
+    }
     if (found) return blockBeforeGap(store, found);
-    if (!top || top.number < range.last || range.last === last) return top && { number: top.number, hash: top.hash };
+    if (top.number < range.last || range.last === last) return { number: top.number, hash: top.hash };
   }
+  return undefined;
 }
 
-function blockBeforeGap(store: Store, found: Break): BlockRef {
-  const previous = { number: found.previous_number, hash: `0x${found.previous_block_hash}` as Hash };
+function blockBeforeGap(store: Store, found: ChainEnd): BlockRef {
+  const previous = { number: found.previous_number, hash: found.previous_hash };
   if (found.number > previous.number + 1) return previous;
   const detail =
     found.number === previous.number
-      ? `block ${found.number} is stored as both ${previous.hash} and 0x${found.block_hash}`
-      : `block ${found.number} has the parent 0x${found.block_parent}, but block ${previous.number} is ${previous.hash}`;
+      ? `block ${found.number} is stored as both ${previous.hash} and ${found.hash}`
+      : `block ${found.number} has the parent ${found.parentHash}, but block ${previous.number} is ${previous.hash}`;
   throw forkError(store, previous.number, detail);
 }
 
@@ -97,7 +97,11 @@ export async function assertStored(store: Store, first: number, last: number): P
 
 /** Where a run stands: the top of its unbroken chain, or nothing before its first block. */
 export async function runPosition(store: Store, run: RunRecord): Promise<BlockRef | undefined> {
-  const floor = await readPrunedHistory(store);
+  return positionAbove(store, run, await readPrunedHistory(store));
+}
+
+/** As `runPosition`, for a caller that has read the floor. */
+export async function positionAbove(store: Store, run: RunRecord, floor?: BlockRef): Promise<BlockRef | undefined> {
   const first = floor ? floor.number + 1 : run.start_block;
   const top = await unbrokenTop(store, first, Number.MAX_SAFE_INTEGER, floor?.hash);
   return top ?? (floor && { number: floor.number, hash: floor.hash });

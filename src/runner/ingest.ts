@@ -14,9 +14,11 @@ export interface AdvanceOptions extends Omit<StreamOptions, 'progress'> {
   /** How far back a source without finality is searched for the common ancestor of a fork. */
   reorgLookback?: number;
   progress?: Progress;
+  /** Told the block after which each stream begins. */
+  onPosition?(number: number): void;
 }
 
-export interface IngestOptions extends RunOptions, AdvanceOptions {}
+export interface IngestOptions extends RunOptions, Omit<AdvanceOptions, 'onPosition'> {}
 
 export interface IngestResult {
   database: string;
@@ -68,7 +70,9 @@ export async function advance(writer: Writer, options: AdvanceOptions): Promise<
         if (!signal?.aborted) throw error;
       });
     }
-    return streamBlocks(writer, await runPosition(store, run), { ...options, progress, onBatch });
+    const position = await runPosition(store, run);
+    options.onPosition?.(position?.number ?? run.start_block - 1);
+    return streamBlocks(writer, position, { ...options, progress, onBatch });
   };
   for (let forked = false; ; ) {
     try {

@@ -115,13 +115,15 @@ export async function findStateDir(store: Store, run: RunRecord): Promise<string
 }
 
 /** Moves a stopped run to this host and home. Unlike `--adopt`, it never takes the database from another owner. */
-export function relocateRun(store: Store, known: RunRecord): Promise<RunRecord> {
+export async function relocateRun(store: Store, known: RunRecord): Promise<RunRecord> {
+  const { chain, accounts, start_block: startBlock } = known;
+  const stateDir = await findStateDir(store, known);
+  const plan = () => planRun(store, { chain, accounts, startBlock, stateDir, adopt: true });
+  const { run } = await plan();
+  if ([known, await readRunFile(run.state_dir)].every((record) => isDeepStrictEqual(record, run))) return run;
   return withLock(store, 'writer', async () => {
-    const { chain, accounts, start_block: startBlock } = known;
-    const stateDir = await findStateDir(store, known);
-    const open = await planRun(store, { chain, accounts, startBlock, stateDir, adopt: true });
-    const records = [known, await readRunFile(open.run.state_dir)];
-    if (!records.every((record) => isDeepStrictEqual(record, open.run))) await saveRun(store, open);
+    const open = await plan();
+    await saveRun(store, open);
     return open.run;
   });
 }

@@ -6,11 +6,10 @@ import { blockWriteId } from './block-rows.js';
 import { highestBlock } from './history.js';
 import { findStateDir } from './open-run.js';
 import { claimPrunedHistory } from './pruned-history.js';
-import { defaultStateDir, findRun, frozenPackagePath, type RunRecord, readRunFile, runFilePath } from './run.js';
+import { defaultStateDir, frozenPackagePath, type RunRecord, readRunFile, runFilePath } from './run.js';
 
 /** A run that a kill left half recorded or half retired: it has no blocks, and only one of its two records. */
-export async function interruptedRun(store: Store): Promise<RunRecord | undefined> {
-  const stored = await findRun(store);
+export async function interruptedRun(store: Store, stored: RunRecord | undefined): Promise<RunRecord | undefined> {
   const state_dir = defaultStateDir(store);
   const run = stored ?? (await readRunFile(state_dir));
   if (!run || (stored && (await findStateDir(store, stored)))) return undefined;

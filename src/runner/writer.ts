@@ -1,5 +1,5 @@
 import { RefusedError } from '../chain/errors.js';
-import { type Lock, withLock } from '../store/lock.js';
+import { type Lock, withSchemaAndLock } from '../store/lock.js';
 import { takeOwnership } from '../store/owner.js';
 import { databaseUuid, ensureSchema } from '../store/schema.js';
 import type { Store } from '../store/store.js';
@@ -28,8 +28,7 @@ export async function withWriter<T>(
     await planRun(store.asItIs(), options);
     await takeOwnership(store);
   }
-  await ensureSchema(store);
-  return withLock(store, 'writer', async (lock) => {
+  return withSchemaAndLock(store, 'writer', async (lock) => {
     const { unsaved, ...open } = await planRun(store, options);
     let saved = !unsaved;
     const save = async (): Promise<void> => {

@@ -23,6 +23,8 @@ export interface Capacity {
   exports: { path: string; bytes: number }[];
 }
 
+type TableSize = Capacity['tables'][number] & { merge_bytes: number; replaced_bytes: number };
+
 /** The size of a file or folder. Whatever vanishes meanwhile counts as nothing. */
 async function sizeOf(path: string): Promise<number> {
   const stats = await lstat(path).catch(() => undefined);
@@ -35,17 +37,13 @@ const sum = (values: readonly number[]): number => values.reduce((total, value) 
 
 /** Measures this home's use of the disk: the databases that it owns or has open, its work space and its exports. */
 export async function measureCapacity({ connection, database, home }: Store): Promise<Capacity> {
-  const ask = async <Row>(query: string, params?: Record<string, unknown>): Promise<Row[]> =>
-    (JSON.parse(String(await connection.send({ query, params }))) as { data: Row[] }).data;
   const databases = [database, ...(await readLedger(home, 'databases'))];
-  const [sizes, [disk], work, exports] = await Promise.all([
-    ask<Capacity['tables'][number] & { merge_bytes: number; replaced_bytes: number }>(statement('store/table-sizes'), {
-      databases,
-    }),
-    ask<{ free: number }>("SELECT free_space AS free FROM system.disks WHERE name = 'default' FORMAT JSON"),
+  const [reply, work, exports] = await Promise.all([
+    connection.send({ query: statement('store/table-sizes'), params: { databases } }),
     Promise.all(['work', 'runs', 'engine/data/tmp'].map((name) => sizeOf(join(home, name)))),
     Promise.all((await currentExports(home)).map(async (path) => ({ path, bytes: await sizeOf(path) }))),
   ]);
+  const { sizes, free } = JSON.parse(String(reply)) as { sizes: TableSize[]; free: number };
   const parts = {
     database_bytes: sum(sizes.map(({ bytes }) => bytes)),
     work_bytes: sum(work),
@@ -60,7 +58,7 @@ export async function measureCapacity({ connection, database, home }: Store): Pr
     merge_headroom_bytes: headroom,
     available_bytes: budgetBytes - used - headroom,
     replaced_bytes: sum(sizes.map(({ replaced_bytes }) => replaced_bytes)),
-    free_disk_bytes: disk?.free ?? 0,
+    free_disk_bytes: free,
     ...parts,
     tables: sizes.map(({ merge_bytes: _merge, replaced_bytes: _replaced, ...table }) => table),
     exports: exports.filter(({ bytes }) => bytes > 0),

@@ -8,6 +8,7 @@ import lockfile from 'proper-lockfile';
 import { codeOf, RefusedError } from '../chain/errors.js';
 import { isRunning } from '../disk/pid.js';
 import { assertOwner } from './owner.js';
+import { ensureSchema } from './schema.js';
 import type { Store } from './store.js';
 
 /** What each lock of a database admits one of. */
@@ -45,6 +46,21 @@ interface Holder {
 /** The tokens of this process. A restarted container finds its own pid in the lock that it left. */
 const ownTokens = new Set<string>();
 
+/** The locks that each handle holds. */
+const heldThrough = new WeakMap<Store, number>();
+const count = (store: Store, change: number): void =>
+  void heldThrough.set(store, (heldThrough.get(store) ?? 0) + change);
+
+/** As `withLock`, in a database that is created if need be. */
+export async function withSchemaAndLock<T>(
+  store: Store,
+  kind: keyof typeof HOLDERS,
+  work: (lock: Lock) => Promise<T>,
+): Promise<T> {
+  if (!heldThrough.get(store)) await ensureSchema(store);
+  return withLock(store, kind, work);
+}
+
 /** Runs `work` as the only holder of one of a database's locks. A held lock is waited for up to `waitMs`. */
 export async function withLock<T>(
   store: Store,
@@ -52,7 +68,8 @@ export async function withLock<T>(
   work: (lock: Lock) => Promise<T>,
   waitMs = 0,
 ): Promise<T> {
-  await assertOwner(store);
+  // Inside another lock the owner has been checked, and `assertHeld` checks it again. Blocks are written without that.
+  if (kind === 'writer' || !heldThrough.get(store)) await assertOwner(store);
   await mkdir(join(store.home, 'locks'), { recursive: true });
   const path = join(store.home, 'locks', `${store.database}.${kind}`);
   const activity = `${HOLDERS[kind]} the database ${store.database}`;
@@ -72,6 +89,7 @@ export async function withLock<T>(
   };
   try {
     ownTokens.add(self.token);
+    count(store, 1);
     writeFileSync(path, JSON.stringify(self));
     const assertHeld = (): Promise<void> => assertOwner(store).then(assertHeldLocally);
     return await work({ token: self.token, signal: lost.signal, assertHeld, assertHeldLocally }).catch((error) => {
@@ -81,6 +99,7 @@ export async function withLock<T>(
     });
   } finally {
     ownTokens.delete(self.token);
+    count(store, -1);
     // Releasing removes the lock's directory, which by now may be a successor's.
     const holder = readHolder(path);
     if (!holder || holder.token === self.token) {

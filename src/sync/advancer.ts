@@ -9,7 +9,7 @@ import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
 import { crawlFetcher } from '../onboard/crawl/crawl-fetcher.js';
 import type { StorageFetcher } from '../onboard/storage-fetcher.js';
 import { blockSource, TracesUnusable, tracesFrom } from '../onboard/traces.js';
-import { runPosition, storedBlocks } from '../runner/history.js';
+import { positionAbove, storedBlocks } from '../runner/history.js';
 import type { IngestOptions } from '../runner/ingest.js';
 import { relocateRun } from '../runner/open-run.js';
 import { readPrunedHistory } from '../runner/pruned-history.js';
@@ -150,20 +150,22 @@ export class Advancer {
       signal,
       progress,
     };
-    const record = await withWriter(store, run, async (writer) => {
-      if (!kept) await this.memory.update(() => ({ run_id: writer.run.run_id }));
-      await writer.save();
-      return writer.run;
-    });
+    const record =
+      kept ??
+      (await withWriter(store, run, async (writer) => {
+        await this.memory.update(() => ({ run_id: writer.run.run_id }));
+        await writer.save();
+        return writer.run;
+      }));
     this.#current = { run: record, options: run, live: follows ? new LiveRun(store, run) : undefined };
   }
 
   /** The database's run, moved to this host and home. One that cannot be resumed is retired. */
   async #claimRun(): Promise<RunRecord | undefined> {
     const { store } = this.context;
-    const leftover = await interruptedRun(store);
-    if (leftover) return this.#retire(leftover);
     const run = await findRun(store);
+    const leftover = await interruptedRun(store, run);
+    if (leftover) return this.#retire(leftover);
     if (!run) return undefined;
     // The run differs if its package was lost with its state directory, and this release ships another.
     return relocateRun(store, run).catch((error) =>
@@ -202,11 +204,8 @@ export class Advancer {
 /** Where a run stands, if it is on the base's fork and holds or can go on to fetch every block after the base. */
 async function positionFrom({ store }: SyncContext, run: RunRecord, base: Checkpoint): Promise<number | undefined> {
   const { number, hash } = base.header;
-  const [top, floor, near] = await Promise.all([
-    runPosition(store, run),
-    readPrunedHistory(store),
-    storedBlocks(store, number, number + 1),
-  ]);
+  const floor = await readPrunedHistory(store);
+  const [top, near] = await Promise.all([positionAbove(store, run, floor), storedBlocks(store, number, number + 1)]);
   if (near.some((block) => (block.number === number ? block.hash : block.parentHash) !== hash)) return undefined;
   const position = top?.number ?? run.start_block - 1;
   return (floor?.number ?? run.start_block - 1) <= number && position >= number ? position : undefined;

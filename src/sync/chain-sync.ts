@@ -19,8 +19,7 @@ import { type Capturer, unlessUnreachable } from '../proofs/capture.js';
 import { describeMissingExtras, mayGainExtras } from '../proofs/capture-extras.js';
 import { askForTransactions } from '../proofs/transactions.js';
 import { assertTrustKept } from '../proofs/trust.js';
-import { withLock } from '../store/lock.js';
-import { ensureSchema } from '../store/schema.js';
+import { withSchemaAndLock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
 import { Advancer, type AdvancerOptions } from './advancer.js';
 import { openContext, type SyncContext } from './context.js';
@@ -213,13 +212,11 @@ export async function withChainSync<T>(
 ): Promise<T> {
   const { signal, end } = abortScope(options.signal);
   const context = await openContext(store, options, signal, follows);
-  const locked = async (own: Store, inner: () => Promise<T>): Promise<T> => {
-    await ensureSchema(own);
-    return withLock(own, 'sync', (lock) => {
+  const locked = (own: Store, inner: () => Promise<T>): Promise<T> =>
+    withSchemaAndLock(own, 'sync', (lock) => {
       lock.signal.addEventListener('abort', () => end(lock.signal.reason));
       return inner();
     });
-  };
   const run = async (): Promise<T> => {
     const memory = await SyncMemory.load(store);
     const chainSync = new ChainSync(context, memory, { ...options, follows });

@@ -49,7 +49,7 @@ export async function openContext(
   const askNode = async (): Promise<Chain> => {
     const served = await chainOf(store, rpc, latest, options);
     // Accounts that were imported, or that advance by refetching, have no run to name their chain.
-    if (latest) await assertSameChain(destination, served.id, 'The node serves');
+    if (latest) await assertSameChain(destination, served.id, 'The node serves', latest);
     return served;
   };
   let unchecked = false;

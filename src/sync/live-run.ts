@@ -1,5 +1,4 @@
 import { InputError } from '../chain/errors.js';
-import { runPosition } from '../runner/history.js';
 import { advance, type IngestOptions } from '../runner/ingest.js';
 import { withWriter } from '../runner/writer.js';
 import type { Store } from '../store/store.js';
@@ -25,8 +24,12 @@ export class LiveRun {
       moveTo(activity.last_block);
     };
     this.#done = withWriter(store, options, async (writer) => {
-      moveTo((await runPosition(store, writer.run))?.number ?? options.startBlock - 1);
-      await advance(writer, { ...options, onBatch, signal: AbortSignal.any([options.signal, this.#stop.signal]) });
+      await advance(writer, {
+        ...options,
+        onBatch,
+        onPosition: moveTo,
+        signal: AbortSignal.any([options.signal, this.#stop.signal]),
+      });
       options.signal.throwIfAborted();
       if (options.stopBlock !== undefined) return;
       throw new InputError('source_ended', `The ${options.source.name} source has ended, so it cannot be followed.`);

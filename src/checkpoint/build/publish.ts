@@ -10,8 +10,7 @@ import { descriptionOf, nodeForkAt, upgradesAt } from '../../chain/rules/schedul
 import type { ProofBundle } from '../../proofs/bundle.js';
 import { roomIn, wantMoreRoom, withinBudget } from '../../store/budget.js';
 import { measureCapacity } from '../../store/capacity.js';
-import { withLock } from '../../store/lock.js';
-import { ensureSchema } from '../../store/schema.js';
+import { withSchemaAndLock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import { assertLive, assertWhole } from '../layers/integrity.js';
 import { dropLargeLayers, dropLayers, layerName } from '../layers/layer.js';
@@ -40,10 +39,10 @@ export async function publish(
   stage: (build: Build) => Promise<Staged[]>,
 ): Promise<Checkpoint> {
   const { full = false, progress = SILENT } = options;
-  await ensureSchema(store);
-  return withLock(store, 'publisher', async (lock) => {
-    await assertSameChain(store, options.bundle.chainId, 'The proofs are of');
-    const base = options.base === undefined ? undefined : await usableBase(store, options.base, options.bundle.header);
+  return withSchemaAndLock(store, 'publisher', async (lock) => {
+    const base = options.base === undefined ? undefined : await findCheckpoint(store, options.base);
+    await assertSameChain(store, options.bundle.chainId, 'The proofs are of', base);
+    if (base) await assertUsable(store, base, options.bundle.header);
     const bundle = inheritFork(options.bundle, base);
     const id = randomId();
     const layers: string[] = [];
@@ -92,8 +91,7 @@ export function inheritFork(bundle: ProofBundle, base: Manifest | undefined): Pr
   return forked ? bundle : { ...bundle, fork: base.fork };
 }
 
-async function usableBase(store: Store, id: string, target: Header): Promise<Manifest> {
-  const base = await findCheckpoint(store, id);
+async function assertUsable(store: Store, base: Checkpoint, target: Header): Promise<void> {
   const { number, hash } = base.header;
   if (base.orphaned || (number === target.number && hash !== target.hash)) {
     throw new RefusedError('bad_base', `The base ${base.snapshot_id} is on another fork. Choose an earlier base.`);
@@ -105,5 +103,4 @@ async function usableBase(store: Store, id: string, target: Header): Promise<Man
     );
   }
   await assertWhole(store, base);
-  return base;
 }

@@ -4,7 +4,7 @@ import { knownChain } from '../../chain/chains.js';
 import { weakestFinality } from '../../chain/finality.js';
 import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
 import { provenState, stateChecksum } from '../../proofs/bundle.js';
-import { countLayerRows } from '../layers/integrity.js';
+import { rowsByLayer } from '../layers/merge-plan.js';
 import { insertSubtreeRows } from '../layers/subtree-table.js';
 import type { Build, Staged, StagedAccount } from './build.js';
 import type { HashedStack } from './hash-layers.js';
@@ -47,10 +47,9 @@ export async function verifyStaged(build: Build, id: string, sources: Staged[], 
     throw new MismatchError(subject, mismatches);
   }
   await insertSubtreeRows(store, Buffer.concat([...stacks.values()].flatMap((stack) => stack?.subtreeRows ?? [])));
-  const named = new Set<string>();
-  for (const { layers } of accounts) for (const layer of layers) named.add(layer.id);
-  const added = [...named].filter((layer) => base?.layer_rows[layer] === undefined);
-  const rows = { ...base?.layer_rows, ...(await countLayerRows(store, added)) };
+  const named = rowsByLayer(accounts.map(({ layers }) => layers));
+  // A staged layer still holds the rows of accounts whose share was merged into another.
+  const written = rowsByLayer(inOrder.map(({ staged }) => (staged.layer ? [staged.layer] : [])));
   const finality = [bundle.finality, ...sources.flatMap((source) => source.finality ?? [])];
   const cancunTimes = [
     ...sources.map((source) => source.cancunTime),
@@ -71,7 +70,9 @@ export async function verifyStaged(build: Build, id: string, sources: Staged[], 
     base: base?.snapshot_id ?? null,
     sources: sources.map(({ source }) => source),
     accounts,
-    layer_rows: Object.fromEntries([...named].map((layer) => [layer, rows[layer] ?? 0])),
+    layer_rows: Object.fromEntries(
+      Array.from(named, ([layer, rows]) => [layer, base?.layer_rows[layer] ?? written.get(layer) ?? rows]),
+    ),
     hashed_leaves: hashedLeaves,
   };
 }

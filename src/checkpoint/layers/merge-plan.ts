@@ -29,14 +29,19 @@ function keptOf(stack: readonly LayerRef[], most: number): number {
   return keep;
 }
 
+/** The rows that the stacks use of each layer. */
+export function rowsByLayer(stacks: readonly (readonly LayerRef[])[]): Map<string, number> {
+  const used = new Map<string, number>();
+  for (const stack of stacks) for (const { id, rows } of stack) used.set(id, (used.get(id) ?? 0) + rows);
+  return used;
+}
+
 /**
  * The layers to give up: those of which the stacks use less than half, where that wastes more than a few rows, and the
  * smallest, once the stacks name too many between them.
  */
 export function spentLayers(stacks: readonly (readonly LayerRef[])[], layerRows: Record<string, number>): Set<string> {
-  const used = new Map<string, number>();
-  for (const stack of stacks) for (const { id, rows } of stack) used.set(id, (used.get(id) ?? 0) + rows);
-  const bySize = Array.from(used, ([id, rows]) => ({ id, rows })).sort((a, b) => b.rows - a.rows);
+  const bySize = Array.from(rowsByLayer(stacks), ([id, rows]) => ({ id, rows })).sort((a, b) => b.rows - a.rows);
   const keep = keptOf(bySize, MAX_NAMED_LAYERS);
   const spent = bySize.filter(({ id, rows }, at) => at >= keep || (layerRows[id] ?? 0) > 2 * rows + SMALL_ROWS);
   return new Set(spent.map(({ id }) => id));
