@@ -100,7 +100,7 @@ test('only the owning home writes or publishes, until another adopts the run', a
 test('a database with a newer schema, or with tables of another program, is refused', async (context) => {
   const space = await started(context);
   await space.store.writeRecord('schema_version', 3);
-  await refused(chain.ingest(space.store, [A]), /schema version 2/);
+  await refused(chain.ingest(space.store, [A]), /schema version 3/);
   expect(await space.fails(4, 'list')).toContain('Upgrade evm-state');
   const foreign = space.store.sibling(`${space.database}_foreign`);
   await space.store.run('CREATE DATABASE {name:Identifier}', { name: foreign.database });
