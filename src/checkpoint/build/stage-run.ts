@@ -79,7 +79,13 @@ function describe(build: Build, run: RunRecord, { accounts, streams }: Folded, b
   const finality = streams.map((stream) => stream.finality);
   const { database, database_uuid, run_id, module_hash, package_checksum, start_block } = run;
   return {
-    accounts: accounts.map((account) => ({ ...account, suspects })),
+    accounts: accounts.map(({ address, inherits, layer, observed }) => ({
+      address,
+      inherits,
+      layer,
+      observed,
+      suspects,
+    })),
     finality,
     cancunTime: run.chain.cancunTime,
     source: {

@@ -37,7 +37,8 @@ export async function verifyStaged(build: Build, id: string, sources: Staged[], 
     const { storage_root, slot_count, unknown_slot_count, depth, layers } =
       kept ?? storageOf(stacks.get(proof.address));
     const proven = provenState(proof);
-    mismatches.push(...compareWithProof(proven, { ...staged.observed, storage_root }, staged.suspects));
+    const { balance, nonce, code_hash } = staged.observed ?? {};
+    mismatches.push(...compareWithProof(proven, { balance, nonce, code_hash, storage_root }, staged.suspects));
     // The base's own entry is known at a glance to be stored already.
     if (kept && isAsProven(proven, kept)) return kept;
     return { ...proven, slot_count, unknown_slot_count, depth, layers };

@@ -102,5 +102,5 @@ export function parseAccountList(written: string, what: string): Address[] | Tok
   }
   if (found.size === 0)
     throw new InputError('no_accounts', `${what} holds no address. Give at least one, as 0x and 40 hex digits.`);
-  return normalizeAccounts([...found]);
+  return [...found].sort();
 }
