@@ -24,7 +24,12 @@ export interface Choice {
   reason: string;
 }
 
-const count = (value: number): string => new Intl.NumberFormat('en-US', { maximumSignificantDigits: 2 }).format(value);
+let rounded: Intl.NumberFormat | undefined;
+
+function count(value: number): string {
+  rounded ??= new Intl.NumberFormat('en-US', { maximumSignificantDigits: 2 });
+  return rounded.format(value);
+}
 
 /** The cheapest method that can work for an account, and why. */
 export async function chooseMethod(

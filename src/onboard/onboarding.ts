@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { addressesOf, listAddresses } from '../chain/accounts.js';
+import { addressesOf, listAddresses, without } from '../chain/accounts.js';
 import { describeChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT } from '../chain/hex.js';
 import type { ProofBundle } from '../proofs/bundle.js';
@@ -8,6 +8,7 @@ import { type Choice, chooseMethod, type Findings } from './choose-method.js';
 import type { OnboardContext } from './context.js';
 import { crawlFetcher } from './crawl/crawl-fetcher.js';
 import { estimateCrawl } from './crawl/estimate.js';
+import { StorageSamples } from './crawl/samples.js';
 import { probeRange, RangeFetcher } from './range/range-fetcher.js';
 import { type ReplayOptions, replayFetcher } from './replay/replay-fetcher.js';
 import { type Method, MethodFailed, type StorageFetcher, WindowMoved } from './storage-fetcher.js';
@@ -23,6 +24,7 @@ export class Onboarding {
   /** The accounts' latest proofs. */
   bundle: ProofBundle | undefined;
   readonly #capturer: Capturer;
+  readonly #samples = new StorageSamples();
   readonly #failed = new Map<Address, Findings['failed']>();
 
   constructor(
@@ -47,7 +49,7 @@ export class Onboarding {
 
   /** Rules out the method that an error blames, for the next `prepare`. Any other error is thrown again. */
   giveUpOn(error: unknown): void {
-    if (!(error instanceof MethodFailed) || !error.accounts.some((address) => this.accounts.includes(address)))
+    if (!(error instanceof MethodFailed) || without(error.accounts, this.accounts).length === error.accounts.length)
       throw error;
     const reason = error.message.replace(/\.$/, '');
     for (const address of error.accounts)
@@ -59,7 +61,8 @@ export class Onboarding {
   }
 
   async #capture(): Promise<ProofBundle> {
-    this.bundle = await this.#capturer.capture(this.accounts);
+    const mayCrawl = (this.context.bootstrap ?? 'proofs') === 'proofs';
+    this.bundle = await this.#capturer.capture(this.accounts, mayCrawl ? this.#samples.request : undefined);
     return this.bundle;
   }
 
@@ -74,7 +77,7 @@ export class Onboarding {
         const found: Findings = {
           address,
           isEmpty: storageRoot === EMPTY_ROOT,
-          estimate: () => estimateCrawl(context, bundle.header, account),
+          estimate: () => estimateCrawl(context, bundle.header, account, this.#samples),
           range: () => probeRange(context, bundle.header, account),
           failed: this.#failed.get(address) ?? {},
         };
@@ -112,7 +115,7 @@ export class Onboarding {
     const by = (method: Method): Address[] => addressesOf(this.choices.filter((choice) => choice.method === method));
     if (by('replay').length > 0) this.fetchers.push(await replayFetcher(context, by('replay'), bundle, this.replay));
     if (by('proofs').length > 0) {
-      const crawl = crawlFetcher(context, by('proofs'));
+      const crawl = crawlFetcher(context, by('proofs'), undefined, this.#samples);
       this.fetchers.push(crawl);
       await reachFresh(() => this.#capture(), [crawl]);
     }

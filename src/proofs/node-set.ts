@@ -69,11 +69,6 @@ export class NodeSet {
     for (const path of paths) for (const node of path) this.#nodes.set(node.hash, node);
   }
 
-  /** The encoding of the node with this hash, if it is here. */
-  get(hash: Hex): Hex | undefined {
-    return this.#find(hash)?.rlp;
-  }
-
   /** Follows a hashed key down from a root (Yellow Paper, appendix D). Throws if a node is malformed. */
   follow(root: Hash, key: Hash): Path {
     const nodes: HashedNode[] = [];

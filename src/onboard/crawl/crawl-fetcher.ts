@@ -8,6 +8,7 @@ import { LEAF } from '../../trie/leaves.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
 import { sourceAdvice } from '../traces.js';
 import { type CrawlContext, Crawler, OutOfReach } from './crawler.js';
+import type { StorageSamples } from './samples.js';
 import type { TrieWalk } from './trie-walk.js';
 import { rowsOf } from './walk-rows.js';
 
@@ -41,7 +42,7 @@ async function withUnknownSlots(crawler: Crawler): Promise<TrieWalk[]> {
   return [...found];
 }
 
-async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise<Staged> {
+async function stageWalks({ store, newLayer }: Build, crawler: Crawler, accounts: Address[]): Promise<Staged> {
   const { walks } = crawler;
   async function fill(add: AddLeaves): Promise<void> {
     for (const walk of walks) {
@@ -54,13 +55,15 @@ async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise
     }
   }
   const shares = walks.some(({ nodes }) => nodes.size > 0) ? await writeLayer(store, newLayer(), fill) : undefined;
-  const accounts = addressesOf(walks);
+  // Storage that has become empty starts anew, as after a deletion, and needs no zero for each slot.
+  const anew = new Set(
+    addressesOf(walks.filter(({ base, root }) => !base || (root === EMPTY_ROOT && base.root !== EMPTY_ROOT))),
+  );
   return {
     source: { kind: 'proofs', hashes: crawler.miner.hashes, requests: crawler.prober.requests, accounts },
-    accounts: walks.map(({ address, base, root }) => ({
+    accounts: accounts.map((address) => ({
       address,
-      // Storage that has become empty starts anew, as after a deletion, and needs no zero for each slot.
-      inherits: base !== undefined && (root !== EMPTY_ROOT || base.root === EMPTY_ROOT),
+      inherits: !anew.has(address),
       layer: shares?.get(address),
       suspects: SUSPECTS,
     })),
@@ -71,7 +74,12 @@ async function stageWalks({ store, newLayer }: Build, crawler: Crawler): Promise
  * Storage from eth_getProof alone. Without `base` it crawls each account's whole trie; with it, it fetches only the
  * nodes that differ, and stages a delta.
  */
-export function crawlFetcher(context: CrawlContext, accounts: Address[], base?: StateView): StorageFetcher {
+export function crawlFetcher(
+  context: CrawlContext,
+  accounts: Address[],
+  base?: StateView,
+  samples?: StorageSamples,
+): StorageFetcher {
   let crawler: Crawler | undefined;
   let stalls = new Stalls();
   let isComplete = false;
@@ -88,7 +96,7 @@ export function crawlFetcher(context: CrawlContext, accounts: Address[], base?: 
   return {
     async reach(bundle) {
       isComplete = false;
-      crawler ??= await Crawler.open(context, accounts, base);
+      crawler ??= await Crawler.open(context, accounts, { base, samples });
       try {
         await crawler.complete(bundle);
       } catch (error) {
@@ -116,7 +124,7 @@ export function crawlFetcher(context: CrawlContext, accounts: Address[], base?: 
     },
     async stage(build) {
       if (!crawler || !isComplete) throw new Error('A crawl can be staged only after it has reached a block.');
-      return [await stageWalks(build, crawler)];
+      return [await stageWalks(build, crawler, accounts)];
     },
     async close(published) {
       const closing = crawler;

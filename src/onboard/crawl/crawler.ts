@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { addressesOf } from '../../chain/accounts.js';
+import { addressesOf, findAccount } from '../../chain/accounts.js';
 import { InputError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import type { Address, Hash } from '../../chain/hex.js';
@@ -15,6 +15,7 @@ import { commonSlots, LikelySlots } from './likely-slots.js';
 import { ProbeBook } from './probe-book.js';
 import { ProbeIndex, probesOf } from './probe-index.js';
 import { Prober } from './prober.js';
+import type { StorageSamples } from './samples.js';
 import { MAX_CRAWL_SLOTS, TrieWalk } from './trie-walk.js';
 
 /** 16^9 hashes take hours on a few cores, and the next length days. */
@@ -29,6 +30,13 @@ export type CrawlContext = Pick<
   OnboardContext,
   'chain' | 'rpc' | 'signal' | 'progress' | 'workDir' | 'listed' | 'source' | 'requireSlots'
 >;
+
+/** What is known of the accounts' storage before a crawl. */
+export interface CrawlStart {
+  /** An earlier state. Only what differs from it is fetched. */
+  base?: StateView;
+  samples?: StorageSamples;
+}
 
 /** The crawl cannot finish these accounts, whatever the block. The message is a clause. */
 export class OutOfReach extends Error {
@@ -61,23 +69,29 @@ function sharedBy(context: CrawlContext) {
 }
 
 const count = (value: number): string => value.toLocaleString('en-US');
+const sizeOf = (walks: readonly TrieWalk[]): number => walks.reduce((sum, walk) => sum + walk.size, 0);
 const isOpen = (walk: TrieWalk): boolean => walk.open.size > 0;
 
 /** Completes some accounts' tries: finds a probe for each unseen node, and asks the node while the search goes on. */
 export class Crawler {
+  /** An account whose storage root is the base's has none. */
   readonly walks: TrieWalk[] = [];
   readonly miner: Miner;
   readonly prober: Prober;
   /** Probes that were searched for or came from the base. */
   readonly #found = new ProbeIndex();
-  #proven = new Map<Address, ProvenAccount>();
+  #unopened: readonly Address[];
+  #proven: readonly ProvenAccount[] = [];
   #notedNibbles = SLOW_PROBE_NIBBLES - 1;
 
   private constructor(
     private readonly context: CrawlContext,
     readonly book: ProbeBook,
     private readonly likely: LikelySlots,
+    accounts: readonly Address[],
+    private readonly start: CrawlStart,
   ) {
+    this.#unopened = accounts;
     this.prober = new Prober(context.rpc);
     this.miner = new Miner(context.signal, (prefix, slot) => {
       for (const probe of probesOf([slot])) {
@@ -87,17 +101,11 @@ export class Crawler {
     });
   }
 
-  static async open(context: CrawlContext, accounts: readonly Address[], view?: StateView): Promise<Crawler> {
+  static async open(context: CrawlContext, accounts: readonly Address[], start: CrawlStart): Promise<Crawler> {
     const { book, listed, common } = sharedBy(context);
     const unlisted = accounts.filter((address) => !listed.has(address));
     const likely = new LikelySlots(common, unlisted);
-    const crawler = new Crawler(context, await book, likely);
-    for (const address of accounts) {
-      const base = view && new BaseTrie((await view.account(address)).storageRoot, view.trieOf(address));
-      const onLeaf = async (key: string, value: Hash) => likely.learn(key, value, (await base?.leafAt(key))?.slot);
-      crawler.walks.push(new TrieWalk(address, base, onLeaf));
-    }
-    return crawler;
+    return new Crawler(context, await book, likely, accounts, start);
   }
 
   /** A slot whose hash begins with the prefix. For a whole key, that is the key's own slot. */
@@ -107,8 +115,11 @@ export class Crawler {
 
   /** Returns once no node under the accounts' roots is unseen. If it throws, the search goes on until it is stopped. */
   async complete({ header, accounts }: ProofBundle): Promise<void> {
-    this.#proven = new Map(accounts.map((account) => [account.address, account]));
-    for (const walk of this.walks) await walk.moveTo(this.#accountOf(walk).storageRoot);
+    this.#proven = accounts;
+    await this.#openChanged();
+    for (const walk of this.walks) {
+      await walk.moveTo(this.#accountOf(walk.address).storageRoot, this.start.samples?.of(walk.address));
+    }
     while (this.walks.some(isOpen)) {
       this.context.signal.throwIfAborted();
       this.#assertFits();
@@ -127,8 +138,24 @@ export class Crawler {
     this.miner.want([]);
   }
 
-  #accountOf({ address }: TrieWalk): ProvenAccount {
-    const account = this.#proven.get(address);
+  async #openChanged(): Promise<void> {
+    const { base: view } = this.start;
+    const unchanged: Address[] = [];
+    for (const address of this.#unopened) {
+      const root = view && (view.cachedAccount(address) ?? (await view.account(address))).storageRoot;
+      if (root === this.#accountOf(address).storageRoot) {
+        unchanged.push(address);
+        continue;
+      }
+      const base = view && root && new BaseTrie(root, view.trieOf(address));
+      const onLeaf = async (key: string, value: Hash) => this.likely.learn(key, value, (await base?.leafAt(key))?.slot);
+      this.walks.push(new TrieWalk(address, base, onLeaf));
+    }
+    this.#unopened = unchanged;
+  }
+
+  #accountOf(address: Address): ProvenAccount {
+    const account = findAccount(this.#proven, address);
     if (!account) throw new InputError('missing_proof', `The proofs lack ${address}. Capture them with that account.`);
     return account;
   }
@@ -160,15 +187,17 @@ export class Crawler {
     const batches = [...requests].flatMap(([walk, own]) =>
       inPieces(own, prober.keysPerRequest).map((batch) => ({ walk, batch })),
     );
+    const asked = [...requests.keys()];
+    const elsewhere = sizeOf(this.walks) - sizeOf(asked);
     const failures: unknown[] = [];
     const fetchOne = async ({ walk, batch }: (typeof batches)[number]): Promise<void> => {
       // What no longer fits the node's limit is cut anew in the next round.
       if (failures.length > 0 || batch.length > prober.keysPerRequest) return;
       const slots = batch.map(({ slot }) => slot);
-      const { nodes } = await prober.prove(header, this.#accountOf(walk), slots);
+      const { nodes } = await prober.prove(header, this.#accountOf(walk.address), slots);
       const paths = batch.map(({ path }) => path);
       await walk.absorb(paths, nodes);
-      this.#assertFits();
+      if (elsewhere + sizeOf(asked) > MAX_CRAWL_SLOTS) this.#assertFits();
     };
     const largest = batches.reduce((most, { batch }) => Math.max(most, batch.length), 1);
     const concurrency = Math.min(Math.ceil(KEYS_IN_FLIGHT / largest), MOST_REQUESTS_IN_FLIGHT);
@@ -178,7 +207,7 @@ export class Crawler {
   }
 
   #assertFits(): void {
-    if (this.walks.reduce((sum, walk) => sum + walk.size, 0) <= MAX_CRAWL_SLOTS) return;
+    if (sizeOf(this.walks) <= MAX_CRAWL_SLOTS) return;
     const huge = this.walks.filter((walk) => walk.size > MAX_CRAWL_SLOTS / 2);
     const unfinished = this.walks.filter(isOpen);
     const blamed = [huge, unfinished].find((walks) => walks.length > 0) ?? this.walks;
@@ -204,7 +233,7 @@ export class Crawler {
       task: this.walks[0]?.base ? 'Refetching storage' : 'Crawling storage',
       unit: 'slots',
       done: this.walks.reduce((sum, { leaves }) => sum + leaves, 0),
-      total: this.walks.reduce((sum, walk) => sum + walk.size, 0),
+      total: sizeOf(this.walks),
       detail: `${count(this.miner.hashes)} hashes, ${count(this.prober.requests)} requests`,
     });
   }

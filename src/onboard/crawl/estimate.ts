@@ -3,10 +3,13 @@ import { EMPTY_ROOT, toWord } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ChainNode } from '../context.js';
 import { Prober } from './prober.js';
+import type { StorageSamples } from './samples.js';
 import { TrieWalk } from './trie-walk.js';
 
 /** Their hashes are as good as random places in the trie. */
 const SAMPLE = Array.from({ length: 32 }, (_, slot) => toWord(BigInt(slot)));
+/** So far below the size at which the method changes that a rough estimate will do. */
+const SMALL_SLOTS = 100;
 const MOST_SLOTS = 2 ** 40;
 
 /**
@@ -27,18 +30,29 @@ export function likeliestSize(leaves: number, unseen: readonly string[]): number
   return Math.round(low);
 }
 
-/** The size of an account's storage, from one batch of proofs, and the median search if none of its slots is guessed. */
-export async function estimateCrawl(context: Pick<ChainNode, 'rpc'>, header: Header, account: ProvenAccount) {
-  if (account.storageRoot === EMPTY_ROOT) return { slots: 0, hashes: 0 };
+/**
+ * The size of an account's storage, and the median search if none of its slots is guessed. It takes one batch of proofs,
+ * whose nodes join `samples`, or none where those already show that the account is small.
+ */
+export async function estimateCrawl(
+  context: Pick<ChainNode, 'rpc'>,
+  header: Header,
+  account: ProvenAccount,
+  samples?: StorageSamples,
+) {
+  const { address, storageRoot } = account;
+  if (storageRoot === EMPTY_ROOT) return { slots: 0, hashes: 0 };
   const prober = new Prober(context.rpc);
-  const walk = new TrieWalk(account.address);
-  await walk.moveTo(account.storageRoot);
-  for (let rest = SAMPLE; rest.length > 0 && walk.open.size > 0; ) {
+  const walk = new TrieWalk(address);
+  const size = () => (walk.open.size > 0 ? likeliestSize(walk.leaves, [...walk.open.keys()]) : walk.leaves);
+  await walk.moveTo(storageRoot, samples?.of(address));
+  for (let rest = walk.open.has('') || size() > SMALL_SLOTS ? SAMPLE : []; rest.length > 0 && walk.open.size > 0; ) {
     const { proven, nodes } = await prober.prove(header, account, rest.slice(0, prober.keysPerRequest));
     await walk.absorb([...walk.open.keys()], nodes);
+    samples?.add(address, nodes);
     rest = rest.filter((slot) => !proven.has(slot));
   }
-  const slots = likeliestSize(walk.leaves, [...walk.open.keys()]);
+  const slots = size();
   // The closest of n²/2 pairs of keys sets the cost, and its leaves lie one nibble below what they share.
   return { slots, hashes: 8 * slots ** 2 };
 }

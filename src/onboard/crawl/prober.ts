@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { type ErrorCode, hasCode, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
-import { type Hash, type Hex, keccak, toBytes } from '../../chain/hex.js';
-import { bytesSchema, wordSchema } from '../../chain/schemas.js';
+import type { Hash, Hex } from '../../chain/hex.js';
+import { bytesSchema, whenHot, wordSchema } from '../../chain/schemas.js';
 import { isUnseen, parseReply, type Rpc, RpcError, readCanonicalHash } from '../../net/rpc/rpc.js';
 import { MAX_PROOF_NODES, type ProvenLeaf, proveSlot } from '../../proofs/account-proof.js';
 import { NodeSet } from '../../proofs/node-set.js';
@@ -16,13 +16,35 @@ const REGROW_AFTER = 32;
 /** How geth, reth and Erigon say that a block's trie is gone. */
 const TOO_OLD = /missing trie node|historical state|state.*(not available|unavailable)|proof window|pruned/i;
 /** Failures that fewer keys may cure. HTTP 413 comes as `bad_reply`. */
-const MAYBE_TOO_MANY: ErrorCode[] = ['proof_refused', 'reply_too_large', 'bad_reply'];
+export const MAYBE_TOO_MANY: ErrorCode[] = ['proof_refused', 'reply_too_large', 'bad_reply'];
 
-const replySchema = z.object({
-  storageProof: z
-    .array(z.object({ key: wordSchema, value: wordSchema, proof: z.array(bytesSchema).max(MAX_PROOF_NODES) }))
-    .nullish(),
-});
+const replySchema = whenHot(
+  z.object({
+    storageProof: z
+      .array(z.object({ key: wordSchema, value: wordSchema, proof: z.array(bytesSchema).max(MAX_PROOF_NODES) }))
+      .nullish(),
+  }),
+);
+
+/** Those of `slots` that a reply proves, and the nodes on their paths by hash. A wrong proof or value is an error. */
+export function checkSlots(account: ProvenLeaf, slots: readonly Hash[], reply: unknown) {
+  const entries = parseReply(replySchema(), reply, `storage proof of ${account.address}`).storageProof ?? [];
+  const asked = new Set(slots);
+  const proven = new Set<Hash>();
+  const nodes = new Set<Hex>();
+  for (const { key, value, proof } of entries.filter((entry) => asked.has(entry.key))) {
+    const shown = proveSlot(account, key, new NodeSet(proof));
+    if (shown.value !== value) {
+      throw new VerificationError(
+        'proof_contradicted',
+        `The node gives slot ${key} of ${account.address} as ${value}, but its own proof says ${shown.value}. Use another node.`,
+      );
+    }
+    proven.add(key);
+    for (const node of shown.proof) nodes.add(node);
+  }
+  return { proven, nodes: new Map<Hex, Hex>(new NodeSet().add(nodes).map(({ hash, rlp }) => [hash, rlp])) };
+}
 
 /** Gets checked storage proofs from a node, in batches of the size that it accepts. */
 export class Prober {
@@ -39,36 +61,25 @@ export class Prober {
    */
   async prove(header: Header, account: ProvenLeaf, slots: readonly Hash[]) {
     const reply = await this.#request(header, account, slots);
-    const entries = parseReply(replySchema, reply, `storage proof of ${account.address}`).storageProof ?? [];
-    const asked = new Set(slots);
-    const proven = new Set<Hash>();
-    const nodes = new Set<Hex>();
+    let checked: ReturnType<typeof checkSlots>;
     try {
-      for (const { key, value, proof } of entries.filter((entry) => asked.has(entry.key))) {
-        const shown = proveSlot(account, key, new NodeSet(proof));
-        if (shown.value !== value) {
-          throw new VerificationError(
-            'proof_contradicted',
-            `The node gives slot ${key} of ${account.address} as ${value}, but its own proof says ${shown.value}. Use another node.`,
-          );
-        }
-        proven.add(key);
-        for (const node of shown.proof) nodes.add(node);
-      }
+      checked = checkSlots(account, slots, reply);
     } catch (cause) {
+      if (!(cause instanceof VerificationError)) throw cause;
       // Proofs are asked for by height, and a block that has only confirmations can be replaced.
       const hash = await readCanonicalHash(this.rpc, header.number).catch(() => undefined);
       if (hash === undefined || hash === header.hash) throw cause;
       throw new WindowMoved(`The node has replaced block ${header.number}. Try again.`, { cause });
     }
-    if (proven.size === 0 && asked.size === 1) {
+    const asked = new Set(slots).size;
+    if (checked.proven.size === 0 && asked === 1) {
       throw new VerificationError(
         'proof_withheld',
         `The node leaves the proof of slot ${slots[0]} of ${account.address} out of its reply. Use another node.`,
       );
     }
-    this.#adapt(asked.size, proven.size);
-    return { proven, nodes: new Map([...nodes].map((node) => [keccak(toBytes(node)), node])) };
+    this.#adapt(asked, checked.proven.size);
+    return checked;
   }
 
   #adapt(asked: number, proven: number): void {

@@ -43,15 +43,15 @@ export class TrieWalk {
     return share;
   }
 
-  /** Starts again from a proven storage root, with every node whose hash still holds. */
-  async moveTo(root: Hash): Promise<void> {
+  /** Starts again from a proven storage root, with every node whose hash still holds, and any that are `fetched`. */
+  async moveTo(root: Hash, fetched = NO_NODES): Promise<void> {
     if (root === this.root) return;
     for (const [path, node] of this.nodes) this.#earlier.set(path, node);
     this.nodes = new Map();
     this.open.clear();
     this.leaves = 0;
     await this.#change(async () => {
-      if (root !== EMPTY_ROOT && root !== this.base?.root) await this.#visit('', root, NO_NODES);
+      if (root !== EMPTY_ROOT && root !== this.base?.root) await this.#visit('', root, fetched);
       this.root = root;
     });
     this.tidy();
