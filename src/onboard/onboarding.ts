@@ -62,7 +62,9 @@ export class Onboarding {
 
   async #capture(): Promise<ProofBundle> {
     const mayCrawl = (this.context.bootstrap ?? 'proofs') === 'proofs';
-    this.bundle = await this.#capturer.capture(this.accounts, mayCrawl ? this.#samples.request : undefined);
+    this.bundle = await (mayCrawl
+      ? this.#samples.capture(this.#capturer, this.accounts)
+      : this.#capturer.capture(this.accounts));
     return this.bundle;
   }
 

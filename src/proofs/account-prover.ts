@@ -5,7 +5,7 @@ import { blockWrites } from '../chain/rules/fork-reads.js';
 import { abortScope } from '../chain/scope.js';
 import type { Rpc } from '../net/rpc/rpc.js';
 import { joinCode, type ProvenAccount, type ProvenLeaf, proveAccount } from './account-proof.js';
-import { checkReply, requestCode } from './request-proof.js';
+import { checkReply, ProofRefused, requestCode } from './request-proof.js';
 import { SparseTrie } from './sparse-trie.js';
 
 /** Gets an account's eth_getProof reply, unchecked, as `requestProof` does. */
@@ -61,10 +61,19 @@ export class AccountProver {
     return accounts;
   }
 
-  /** A failure withdraws the calls that still wait their turn. Under a rate limit, they would use up the next window. */
+  /**
+   * A failure withdraws the calls that still wait their turn: under a rate limit, they would use up the next window.
+   * After a refusal, those that have been sent are waited for, since their answers are worth keeping.
+   */
   async #each<Item>(items: Iterable<Item>, work: (rpc: Rpc, item: Item) => Promise<unknown>): Promise<void> {
     const { signal, end } = abortScope();
     const rpc: Rpc = { request: (method, params) => this.rpc.request(method, params, signal) };
-    await pMap(items, (item) => work(rpc, item), AT_ONCE).finally(end);
+    const endIfRefused = (error: unknown) => (error instanceof ProofRefused ? end(error) : Promise.reject(error));
+    try {
+      await pMap(items, (item) => signal.aborted || work(rpc, item).catch(endIfRefused), AT_ONCE);
+      signal.throwIfAborted();
+    } finally {
+      end();
+    }
   }
 }

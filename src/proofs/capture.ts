@@ -56,7 +56,9 @@ const idle = new WeakMap<Rpc, Capturer>();
 export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<ProofBundle> {
   const capturer = new Capturer(rpc, options, SILENT, idle.get(rpc));
   idle.delete(rpc);
-  return capturer.capture(options.accounts).finally(() => idle.set(rpc, capturer));
+  const bundle = await capturer.capture(options.accounts);
+  idle.set(rpc, capturer);
+  return bundle;
 }
 
 /** Takes one capture after another, never two at once. Each asks the node only for what the last ones do not prove. */

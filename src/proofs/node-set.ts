@@ -73,18 +73,22 @@ export class NodeSet {
   follow(root: Hash, key: Hash): Path {
     const nodes: HashedNode[] = [];
     let at = 2;
+    let siblings: (Hex | undefined)[] | undefined;
     for (let next: Hex | undefined = root === EMPTY_ROOT ? undefined : root; next; ) {
       let node: DecodedNode;
       if (isInline(next)) node = decodeTrieNode(next);
       else {
         const hashed = this.#find(next);
         if (!hashed) return { nodes, missing: next };
+        // The same text, but the map's own key: the next look-up then compares no characters.
+        if (siblings) siblings[nibbleAt(key, at - 1)] = hashed.hash;
         nodes.push(hashed);
         node = hashed.decoded ??= decodeTrieNode(hashed.rlp);
       }
       if (node.kind === 'branch') {
         if (at === KEY_END) throw new Error('A trie branch lies below a whole key.');
-        next = node.children[nibbleAt(key, at++)];
+        siblings = node.children;
+        next = siblings[nibbleAt(key, at++)];
         continue;
       }
       if (key.slice(at, at + node.path.length) !== node.path) break;
@@ -93,7 +97,7 @@ export class NodeSet {
         if (at !== KEY_END) throw new Error('A trie leaf is malformed.');
         return { nodes, leaf: node };
       }
-      next = node.child;
+      [next, siblings] = [node.child, undefined];
     }
     return { nodes };
   }

@@ -9,6 +9,7 @@ import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
 import { crawlFetcher } from '../onboard/crawl/crawl-fetcher.js';
 import type { StorageFetcher } from '../onboard/storage-fetcher.js';
 import { blockSource, TracesUnusable, tracesFrom } from '../onboard/traces.js';
+import type { ProofBundle } from '../proofs/bundle.js';
 import { positionAbove, storedBlocks } from '../runner/history.js';
 import type { IngestOptions } from '../runner/ingest.js';
 import { relocateRun } from '../runner/open-run.js';
@@ -72,7 +73,7 @@ export class Advancer {
   }
 
   /** The fetcher that takes some of a checkpoint's accounts to a later block. */
-  async fetcher(base: Checkpoint, accounts: Address[]): Promise<StorageFetcher> {
+  async fetcher(base: Checkpoint, proofs: ProofBundle, accounts: Address[]): Promise<StorageFetcher> {
     const ended = this.#current?.live?.ended;
     // Every call throws this, since a new run would not find it again: a checkpoint is marked as orphaned only once.
     if (ended && codeOf(ended.error) === 'orphaned_checkpoint') throw ended.error;
@@ -80,7 +81,8 @@ export class Advancer {
     if (ended || without(accounts, this.#current?.run.accounts ?? accounts).length > 0) await this.stop();
     if (!this.#current && !this.#refetches) await this.#start(base, accounts, false);
     const current = this.#current;
-    if (!current) return crawlFetcher(this.context, accounts, await openCheckpointView(this.context.destination, base));
+    if (!current)
+      return crawlFetcher(this.context, accounts, await openCheckpointView(this.context.destination, base, proofs));
     return {
       run: current.run,
       reach: async ({ header: { number } }) => {

@@ -34,8 +34,8 @@ type Captured = Pick<PublishOptions, 'bundle'> & LateParts;
 export class ChainSync {
   readonly advancer: Advancer;
   readonly #capturer: Capturer;
-  /** Whether the capturer has the proofs of a checkpoint to start from. */
-  #hasProofs = false;
+  /** The verified proofs of the checkpoint that was last read or published. The capturer has seen them. */
+  #proofs: { id: string; bundle: ProofBundle } | undefined;
   #lacksExtras = false;
   #wanted: { added: readonly Address[]; accounts: readonly Address[] } | undefined;
   /** The user's `fork`, until a checkpoint has it. Later ones inherit it from there, but not past a fork of the chain. */
@@ -102,10 +102,10 @@ export class ChainSync {
     const unwanted = without(published, this.tracked);
     const continued = without(published, unwanted);
     const accounts = [...continued, ...(onboarding?.accounts ?? [])];
-    if (base && !this.#hasProofs) this.#capturer.remember(await provenBundle(context.destination, base, true));
+    const proofs = base && (await this.#proofsOf(base));
     if (onboarding?.bundle) this.#capturer.remember(onboarding.bundle);
-    this.#hasProofs = true;
-    const fetcher = base && continued.length > 0 ? await advancer.fetcher(base, continued) : undefined;
+    const fetcher =
+      base && proofs && continued.length > 0 ? await advancer.fetcher(base, proofs, continued) : undefined;
     const fetchers = [...(fetcher ? [fetcher] : []), ...(onboarding?.fetchers ?? [])];
     const capture = async (): Promise<ProofBundle> => {
       const bundle = await this.#capturer.capture(accounts);
@@ -126,6 +126,7 @@ export class ChainSync {
         fetchers,
         fetcher && base,
       );
+      this.#proofs = { id: checkpoint.snapshot_id, bundle };
       this.#fork = undefined;
     } catch (error) {
       const blamed = error instanceof MismatchError ? addressesOf(error.mismatches) : [];
@@ -153,6 +154,15 @@ export class ChainSync {
     for (const name of replays) await dropReplay(this.context.store, name);
     if (replays.length > 0) await this.memory.update(() => ({ replay_databases: [] }));
     if (this.latest) await this.advancer.resumeFrom(this.latest);
+  }
+
+  async #proofsOf(checkpoint: Checkpoint): Promise<ProofBundle> {
+    const { snapshot_id: id } = checkpoint;
+    if (this.#proofs?.id !== id) {
+      this.#proofs = { id, bundle: await provenBundle(this.context.destination, checkpoint, true) };
+      this.#capturer.remember(this.#proofs.bundle);
+    }
+    return this.#proofs.bundle;
   }
 
   /** The extras come last, so that they cannot use up the node's proof window. If that ends before they do, all go on at a newer block. */

@@ -27,6 +27,17 @@ describe('the JSON-RPC client', () => {
     expect(bodies.length).toBeLessThanOrEqual(16);
   });
 
+  it('does not send calls that became unneeded while they waited', async () => {
+    const { url, bodies } = await serve(echo);
+    const [rpc, unneeded] = [openRpc(url), new AbortController()];
+    const dropped = Promise.allSettled(NUMBERS.map((number) => rpc.request('echo', [number], unneeded.signal)));
+    const reason = new Error('Too late.');
+    unneeded.abort(reason);
+    expect(await rpc.request('echo', ['kept'])).toBe('kept');
+    expect(await dropped).toEqual(NUMBERS.map(() => ({ status: 'rejected', reason })));
+    expect(bodies).toHaveLength(1);
+  });
+
   it.each([
     ['one error', () => fault(null, -32600, 'invalid request')],
     ['a list of one error', (calls) => [fault(calls[0].id, -32600, 'batch too large')]],

@@ -1,8 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { callNode } from '../../scripts/demo/chain.mjs';
-import { listCheckpoints, readProofs } from '../../src/catalog/catalog.js';
+import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { HISTORY } from '../../src/chain/rules/fork-reads.js';
+import { provenBundle } from '../../src/checkpoint/read/verify.js';
 import { captureProofs, createCheckpoint, follow, ingest, openRpc, openSource, sync } from '../../src/index.js';
 import { followAndServe } from '../../src/library/follow-and-serve.js';
 import { setRateLimit } from '../../src/net/gate/gate.js';
@@ -250,10 +251,8 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
       const { extras } = await captureProofs(openRpc(node.url), { accounts: [address(0xabc)] });
       setRateLimit(10);
       const limited = await sync({ accounts: [address(0xabc)], extras: true }).finally(() => setRateLimit(undefined));
-      const stored = await readProofs(store, limited.snapshot_id);
-      expect(stored.extras.accounts.map((extra) => extra.address)).toEqual(
-        extras.map(({ account }) => account.address),
-      );
+      const stored = await provenBundle(store, limited);
+      expect(stored.extras.map(({ account }) => account.address)).toEqual(extras.map(({ account }) => account.address));
       expect(notes.join()).not.toContain('A fork may fail');
       await advance();
       node.limits.intercept = ({ params }) => (params[0] === HISTORY.address ? refusal('no') : undefined);

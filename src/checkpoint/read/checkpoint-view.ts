@@ -1,6 +1,7 @@
 import type { Manifest, ManifestAccount } from '../../catalog/manifest.js';
 import { Cache } from '../../chain/cache.js';
 import { VerificationError } from '../../chain/errors.js';
+import type { ProofBundle } from '../../proofs/bundle.js';
 import { Coalescer } from '../../state/coalescer.js';
 import { ProvenTable } from '../../state/proven-table.js';
 import { provenView } from '../../state/proven-view.js';
@@ -21,10 +22,11 @@ const tables = new Cache<ProvenTable>(({ records }) => 4 * records.length + 1000
 
 /**
  * Opens a checkpoint for reading. Only its proofs are read now. The caller holds a lease on it; if it is pruned all the
- * same, what is cached still answers, and anything else is an error.
+ * same, what is cached still answers, and anything else is an error. A caller that has the checkpoint's verified
+ * `proofs` may give them.
  */
-export async function openCheckpointView(store: Store, checkpoint: Manifest): Promise<StateView> {
-  const bundle = await provenBundle(store, checkpoint, true);
+export async function openCheckpointView(store: Store, checkpoint: Manifest, proofs?: ProofBundle): Promise<StateView> {
+  const bundle = proofs ?? (await provenBundle(store, checkpoint, true));
   return provenView(checkpoint, bundle, (account) => storedSource(store, checkpoint, account));
 }
 

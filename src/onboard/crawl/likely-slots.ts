@@ -1,4 +1,4 @@
-import { type Hash, type Hex, toWord } from '../../chain/hex.js';
+import { type Hash, type Hex, keccak, toBytes, toWord } from '../../chain/hex.js';
 import { hashBytes } from '../../trie/kernel.js';
 import { type Probe, ProbeIndex, probesOf } from './probe-index.js';
 
@@ -12,12 +12,13 @@ const NEIGHBOURS = [-4n, -3n, -2n, -1n, 1n, 2n, 3n, 4n];
 const ELEMENT_WORDS = [1n, 2n, 3n, 4n];
 
 const run = (first: bigint, count: number): bigint[] => Array.from({ length: count }, (_, at) => first + BigInt(at));
-const hashOfText = (text: string): bigint => BigInt(hashBytes(Buffer.from(text)));
+const hashOfText = (text: string): bigint => BigInt(keccak(Buffer.from(text)));
 const hashOfWords = (...words: bigint[]): bigint =>
   BigInt(hashBytes(Buffer.from(words.map((word) => toWord(word).slice(2)).join(''), 'hex')));
 
 /** ERC-7201: where an upgradeable OpenZeppelin contract keeps its variables. */
-const namespace = (name: string): bigint => hashOfWords(hashOfText(`openzeppelin.storage.${name}`) - 1n) & ~0xffn;
+const namespace = (name: string): bigint =>
+  BigInt(keccak(toBytes(toWord(hashOfText(`openzeppelin.storage.${name}`) - 1n)))) & ~0xffn;
 
 /** Where Solidity mappings often are. 51, 101, 151 and 201 follow OpenZeppelin's storage gaps. */
 const MAPPINGS = [...run(0n, 16), 51n, 101n, 151n, 201n, namespace('ERC20'), namespace('ERC721') + 3n];

@@ -1,6 +1,8 @@
 import { hasCode } from '../../chain/errors.js';
 import { type Address, type Hash, type Hex, toWord } from '../../chain/hex.js';
 import type { ProofRequest } from '../../proofs/account-prover.js';
+import type { ProofBundle } from '../../proofs/bundle.js';
+import type { Capturer } from '../../proofs/capture.js';
 import { trieKey } from '../../proofs/node-set.js';
 import { checkReply, requestProof } from '../../proofs/request-proof.js';
 import { checkSlots, MAYBE_TOO_MANY } from './prober.js';
@@ -36,19 +38,21 @@ export class StorageSamples {
     for (const rlp of nodes.values()) this.#digits += rlp.length;
   }
 
-  /** For a capture: an account's first proof also brings a sample of its storage, at no further call. */
-  readonly request: ProofRequest = async (rpc, header, address) => {
+  /** Captures accounts. The first proof of each also brings a sample of its storage, unless the node refuses that. */
+  async capture(capturer: Capturer, accounts: readonly Address[]): Promise<ProofBundle> {
+    try {
+      return await capturer.capture(accounts, this.#request);
+    } catch (error) {
+      if (this.#isRefused || !hasCode(error, MAYBE_TOO_MANY)) throw error;
+      this.#isRefused = true;
+      return capturer.capture(accounts);
+    }
+  }
+
+  readonly #request: ProofRequest = async (rpc, header, address) => {
     if (this.#isRefused || this.#digits > MOST_DIGITS || this.#nodes.has(address))
       return requestProof(rpc, header, address);
-    let reply: unknown;
-    try {
-      reply = await requestProof(rpc, header, address, this.#slots);
-    } catch (error) {
-      if (!hasCode(error, MAYBE_TOO_MANY)) throw error;
-      reply = await requestProof(rpc, header, address);
-      this.#isRefused = true;
-      return reply;
-    }
+    const reply = await requestProof(rpc, header, address, this.#slots);
     const leaf = checkReply(header, address, reply);
     this.add(address, checkSlots(leaf, this.#slots, reply).nodes);
     return { accountProof: leaf.proof };
