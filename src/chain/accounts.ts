@@ -35,6 +35,31 @@ export function findAccount<Account extends { address: Address }>(
   return undefined;
 }
 
+/** Walks two lists that are in address order, and gives the entries of each address that `isSame` does not pass. */
+export function differingAccounts<Account extends { address: Address }>(
+  from: readonly Account[],
+  to: readonly Account[],
+  isSame: (old: Account, fresh: Account) => boolean,
+): { address: Address; old?: Account; fresh?: Account }[] {
+  const differing = [];
+  for (let [left, right] = [0, 0]; left < from.length || right < to.length; ) {
+    const old = from[left];
+    const fresh = to[right];
+    if (old && fresh && old.address === fresh.address) {
+      if (!isSame(old, fresh)) differing.push({ address: old.address, old, fresh });
+      left++;
+      right++;
+    } else if (old && !(fresh && fresh.address < old.address)) {
+      differing.push({ address: old.address, old });
+      left++;
+    } else if (fresh) {
+      differing.push({ address: fresh.address, fresh });
+      right++;
+    }
+  }
+  return differing;
+}
+
 export function listAddresses(addresses: readonly Address[]): string {
   const more = addresses.length > 5 ? ` and ${addresses.length - 5} more` : '';
   return addresses.slice(0, 5).join(', ') + more;

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { addressesOf } from '../chain/accounts.js';
+import { findAccount } from '../chain/accounts.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hash, ZERO_HASH } from '../chain/hex.js';
 import { BLOCKHASH_REACH, HISTORY, historySlot } from '../chain/rules/fork-reads.js';
@@ -22,7 +22,6 @@ export class ViewSource implements Source {
   readonly snapshotId: string;
   readonly rules: BlockRules;
   readonly #view: StateView;
-  readonly #complete: ReadonlySet<Address>;
 
   static of(view: StateView): ViewSource {
     let source = sources.get(view);
@@ -37,7 +36,6 @@ export class ViewSource implements Source {
     this.snapshotId = view.snapshotId;
     this.rules = rulesOf(view);
     this.#view = view;
-    this.#complete = new Set(addressesOf(view.accounts));
   }
 
   peek(question: Question): Leaf | Hash | undefined {
@@ -64,7 +62,8 @@ export class ViewSource implements Source {
   }
 
   #leafOf(address: Address, { nonce, balance, code, codeHash, storageRoot }: ProvenAccount): Leaf {
-    return { nonce, balance, code, codeHash, storageRoot, isComplete: this.#complete.has(address) };
+    const isComplete = findAccount(this.#view.accounts, address) !== undefined;
+    return { nonce, balance, code, codeHash, storageRoot, isComplete };
   }
 
   /** The block's own hash can be asked for once a simulation has gone past it. */

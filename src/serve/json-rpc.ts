@@ -1,7 +1,9 @@
 import pMap from 'p-map';
 import PQueue from 'p-queue';
 import * as z from 'zod';
+import { findAccount } from '../chain/accounts.js';
 import { EvmStateError, InputError, messageOf, UnreachableError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
 import { quote } from '../chain/hex.js';
 import { firstIssue, whenHot } from '../chain/schemas.js';
 import { redact } from '../chain/secrets.js';
@@ -27,7 +29,7 @@ const bulkyUpstreamProofs = new PQueue({ concurrency: 2 });
 
 async function proofQueue(scope: RequestScope, address: unknown): Promise<PQueue> {
   const view = await scope.view().catch(() => undefined);
-  const isHere = view?.accounts.some((account) => account.address === String(address).toLowerCase());
+  const isHere = view && findAccount(view.accounts, String(address).toLowerCase() as Address);
   return isHere ? bulkyCalls : bulkyUpstreamProofs;
 }
 

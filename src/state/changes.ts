@@ -1,7 +1,9 @@
-import { addressesOf } from '../chain/accounts.js';
+import { pMapIterable } from 'p-map';
+import { differingAccounts } from '../chain/accounts.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
 import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
+import type { AccountState } from './account-state.js';
 import type { StateView } from './state-view.js';
 import { type StorageEntry, storageEntries } from './storage-entries.js';
 
@@ -25,6 +27,15 @@ export type Change = { address: Address } & (
 
 /** Up to this many changed buckets are cached, since the next comparison is likely to begin from them. */
 const MAX_KEPT_BUCKETS = 1024;
+/** The tables of so many accounts are asked for ahead, so that they share reads. */
+const TABLES_AHEAD = 32;
+
+const isSameState = (old: AccountState, fresh: AccountState): boolean =>
+  old.storage_root === fresh.storage_root &&
+  old.balance === fresh.balance &&
+  old.nonce === fresh.nonce &&
+  old.code_hash === fresh.code_hash &&
+  old.exists === fresh.exists;
 
 /**
  * What differs between the complete accounts of two views: by address, an account's fields before its slots, and the
@@ -37,11 +48,17 @@ export async function* changesBetween(from: StateView, to: StateView, bucketsPer
       `${from.snapshotId} is of chain ${from.chainId} and ${to.snapshotId} of chain ${to.chainId}. Compare two of one chain.`,
     );
   }
-  const accountsIn = (view: StateView) => new Set(addressesOf(view.accounts));
-  const [earlier, later] = [accountsIn(from), accountsIn(to)];
-  for (const address of [...new Set([...earlier, ...later])].sort()) {
-    if (!later.has(address)) yield { kind: 'removed', address };
-    else if (!earlier.has(address)) yield* addedAccount(to, address, bucketsPerRead);
+  const differing = differingAccounts(from.accounts, to.accounts, isSameState);
+  const withTables = async (account: (typeof differing)[number]) => {
+    const { address, old, fresh } = account;
+    const views = !fresh || old?.storage_root === fresh.storage_root ? [] : old ? [from, to] : [to];
+    // A failure comes again in the account's turn.
+    await Promise.allSettled(views.map(async (view) => view.trieOf(address).table()));
+    return account;
+  };
+  for await (const { address, old, fresh } of pMapIterable(differing, withTables, { concurrency: TABLES_AHEAD })) {
+    if (!fresh) yield { kind: 'removed', address };
+    else if (!old) yield* addedAccount(to, address, bucketsPerRead);
     else yield* changedAccount(from, to, address, bucketsPerRead);
   }
 }

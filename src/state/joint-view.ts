@@ -1,3 +1,4 @@
+import { findAccount } from '../chain/accounts.js';
 import type { Address } from '../chain/hex.js';
 import type { StateView } from './state-view.js';
 
@@ -14,9 +15,9 @@ export function cover<Entry extends Pick<StateView, 'accounts'>>(checkpoints: re
 /** Views of one block hash as one. All are proven against the same state root, so they cannot disagree. */
 export function jointView(first: StateView, ...others: StateView[]): StateView {
   const views = [first, ...others];
-  const holder = (address: Address): StateView =>
-    views.find((view) => view.accounts.some((account) => account.address === address)) ?? first;
+  const holder = (address: Address): StateView => views.find((view) => findAccount(view.accounts, address)) ?? first;
   const { snapshotId, chainId, header } = first;
+  let accounts: StateView['accounts'] | undefined;
   return {
     snapshotId,
     chainId,
@@ -25,8 +26,10 @@ export function jointView(first: StateView, ...others: StateView[]): StateView {
     fork: views.find((view) => view.fork)?.fork,
     nodeForks: views.find((view) => view.nodeForks)?.nodeForks,
     get accounts() {
-      const all = new Map(views.flatMap((view) => view.accounts.map((account) => [account.address, account])));
-      return [...all.values()].sort((a, b) => (a.address < b.address ? -1 : 1));
+      accounts ??= views
+        .flatMap((view) => view.accounts.filter(({ address }) => holder(address) === view))
+        .sort((a, b) => (a.address < b.address ? -1 : 1));
+      return accounts;
     },
     cachedAccount: (address) => holder(address).cachedAccount(address),
     cachedStorageAt: (address, slot) => holder(address).cachedStorageAt(address, slot),

@@ -1,5 +1,5 @@
 import { asBuffer, type Hash, toBytes } from '../chain/hex.js';
-import { bucketOf, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
+import { bucketOf, bucketPath, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
 import { type StorageSummary, summarizeSubtrees } from '../trie/storage-root.js';
 import {
   branchNode,
@@ -90,7 +90,7 @@ export class ProvenTable {
     const depth = Math.min(this.depth, other.depth);
     const identity = (table: ProvenTable, bucket: number): string | undefined => {
       if (this.depth === other.depth) return table.record(bucket)?.toString('latin1', 0, SUBTREE.leaves);
-      const subtree = table.subtreeAt(depth === 0 ? '' : bucket.toString(16).padStart(depth, '0'));
+      const subtree = table.subtreeAt(bucketPath(bucket, depth));
       return subtree && `${subtree.key} ${subtree.depth} ${subtree.reference.join()}`;
     };
     const all = Array.from({ length: 16 ** depth }, (_, bucket) => bucket);

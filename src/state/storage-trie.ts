@@ -26,6 +26,15 @@ const NO_LEAVES = Buffer.alloc(0);
 /** Checked leaves, under keys that name their content, so that all views in the process share them. */
 export const leafCache = new Cache<Buffer>((leaves) => leaves.length + 400, 256);
 
+const cacheKey = (address: Address, record: Buffer): string => address + record.toString('latin1');
+
+/** For leaves that have been hashed to this proven record. It keeps a copy, since a slice would keep the whole read alive. */
+export function keepLeaves(address: Address, record: Buffer, leaves: Uint8Array): void {
+  const copy = Buffer.allocUnsafeSlow(leaves.length);
+  copy.set(leaves);
+  leafCache.set(cacheKey(address, record), copy);
+}
+
 const slotLeaf = Buffer.alloc(LEAF_BYTES).fill(1, LEAF.known);
 
 /** The slot's trie key, in the kernel's memory: it is good until the kernel runs again. */
@@ -63,7 +72,7 @@ export class StorageTrie {
     if (!table) return undefined;
     const key = keyOf(slot);
     const record = table.record(bucketOf(key, 0, table.depth));
-    const leaves = record ? leafCache.get(this.#cacheKey(record)) : NO_LEAVES;
+    const leaves = record ? leafCache.get(cacheKey(this.#address, record)) : NO_LEAVES;
     return leaves && valueIn(leaves, key);
   }
 
@@ -140,15 +149,11 @@ export class StorageTrie {
     yield* pMapIterable(pieces, read, { concurrency: 2 });
   }
 
-  #cacheKey(record: Buffer): string {
-    return this.#address + record.toString('latin1');
-  }
-
   #bucket(table: ProvenTable, bucket: number): Buffer | Promise<Buffer> {
     const record = table.record(bucket);
     if (!record) return NO_LEAVES;
     return (
-      leafCache.get(this.#cacheKey(record)) ??
+      leafCache.get(cacheKey(this.#address, record)) ??
       this.#loads.run(bucket, async () => (await this.#read(table, [bucket], true))[0] as Buffer)
     );
   }
@@ -156,7 +161,7 @@ export class StorageTrie {
   async #read(table: ProvenTable, buckets: readonly number[], keep: boolean): Promise<Buffer[]> {
     const wanted = buckets.flatMap((bucket) => {
       const record = table.record(bucket);
-      return record ? [{ bucket, record, cached: leafCache.get(this.#cacheKey(record)) }] : [];
+      return record ? [{ bucket, record, cached: leafCache.get(cacheKey(this.#address, record)) }] : [];
     });
     const missing = wanted.filter(({ cached }) => !cached);
     const fresh = missing.length > 0 ? await this.#readChecked(missing, table.depth) : NO_LEAVES;
@@ -166,8 +171,7 @@ export class StorageTrie {
       const start = end;
       end += record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES;
       const leaves = fresh.subarray(start, end);
-      // A copy, since a slice would keep the whole read alive.
-      if (keep) leafCache.set(this.#cacheKey(record), asBuffer(new Uint8Array(leaves)));
+      if (keep) keepLeaves(this.#address, record, leaves);
       return leaves;
     });
   }

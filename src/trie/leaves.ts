@@ -28,6 +28,10 @@ export function subtreeDepth(slotCount: number): number {
   return depth;
 }
 
+/** A bucket's number as the nibbles of its path. */
+export const bucketPath = (bucket: number, depth: number): string =>
+  depth === 0 ? '' : bucket.toString(16).padStart(depth, '0');
+
 /** The first `depth` nibbles of the key at `offset`, as a number. */
 export function bucketOf(bytes: Uint8Array, offset: number, depth: number): number {
   return (((bytes[offset] ?? 0) << 8) | (bytes[offset + 1] ?? 0)) >> (4 * (MAX_SUBTREE_DEPTH - depth));

@@ -5,6 +5,7 @@ import { listPins, unpin } from '../../src/catalog/pin.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { pinCheckpoint, withLease } from '../../src/checkpoint/read/hold.js';
 import { pageOf, readPage } from '../../src/checkpoint/read/page.js';
+import { leafCache } from '../../src/state/storage-trie.js';
 import { address, hashedSlot, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { testWorkspace, workspace } from '../support/workspace.js';
 
@@ -106,6 +107,7 @@ test('missing rows are an error, never a short page', async (context) => {
   await own.run('TRUNCATE TABLE layers');
   const view = `SELECT * FROM checkpoint_storage(snapshot_id = '${snapshot_id}', address = '${A}')`;
   await expect(own.rows(view)).rejects.toThrow('rows are missing');
+  leafCache.clear();
   await expect(readPage(own, pin_id, { address: A })).rejects.toMatchObject({ code: 'damaged_layer', exitCode: 3 });
 });
 

@@ -28,16 +28,14 @@ interface Selection {
 
 const EVERYTHING: Selection = { low: 0, high: PREFIXES - 1, prefixes: [], buckets: [], width: 1 };
 
-async function readSelection(store: Store, stack: Stack, selection: Selection, into?: Buffer): Promise<Buffer> {
+async function readStack(store: Store, stack: Stack, query: string, selection: Selection, into?: Buffer) {
   if (stack.layers.length === 0) return Buffer.alloc(0);
-  const params = {
-    layers: stack.layers.map(({ id }) => id),
-    address: digits(stack.address),
-    ...EVERYTHING,
-    ...selection,
-  };
-  return overlay(await store.bytes(statement('checkpoint/read-layers'), params, { into }));
+  const params = { layers: stack.layers.map(({ id }) => id), address: digits(stack.address), ...selection };
+  return overlay(await store.bytes(query, params, { into }));
 }
+
+const readSelection = (store: Store, stack: Stack, selection: Selection, into?: Buffer): Promise<Buffer> =>
+  readStack(store, stack, statement('checkpoint/read-layers'), { ...EVERYTHING, ...selection }, into);
 
 export const digits = (address: Address): string => address.slice(2);
 
@@ -55,8 +53,10 @@ export async function readBuckets(
   if (first === undefined || last === undefined) return Buffer.alloc(0);
   const width = PREFIXES / 16 ** depth;
   // A list of prefixes lets the index skip the gaps. Wide buckets would make it long, and their accounts are small.
-  const prefixes = last - first >= buckets.length && width <= 16 ? prefixesOf(buckets, width) : [];
-  return readSelection(store, stack, { low: first * width, high: (last + 1) * width - 1, prefixes, buckets, width });
+  if (width <= 16 && (first === last || last - first >= buckets.length)) {
+    return readStack(store, stack, statement('checkpoint/read-prefixes'), { prefixes: prefixesOf(buckets, width) });
+  }
+  return readSelection(store, stack, { low: first * width, high: (last + 1) * width - 1, buckets, width });
 }
 
 /** How many prefixes hold `most` of so many rows, given that hashed slots spread evenly. */

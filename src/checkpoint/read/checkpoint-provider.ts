@@ -6,7 +6,7 @@ import type { Entry } from '../../catalog/entries.js';
 import { EntryIndex, readIndex, readStamp } from '../../catalog/entry-index.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { leaseEndedError } from '../../catalog/pin.js';
-import { addressesOf } from '../../chain/accounts.js';
+import { differingAccounts } from '../../chain/accounts.js';
 import { codeOf, hasCode, messageOf, RefusedError, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { Progress } from '../../chain/progress.js';
@@ -247,10 +247,9 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   }
 
   #lackedBy({ accounts }: Checkpoint): Address | undefined {
-    const held = new Set(addressesOf(accounts));
-    const wanted = this.options.wanted && new Set(this.options.wanted());
-    const served = addressesOf(this.head?.checkpoint.accounts ?? []);
-    return served.find((address) => !held.has(address) && (wanted?.has(address) ?? true));
+    const lost = differingAccounts(this.head?.checkpoint.accounts ?? [], accounts, () => true).filter(({ old }) => old);
+    const wanted = lost.length > 0 && this.options.wanted ? new Set(this.options.wanted()) : undefined;
+    return lost.find(({ address }) => wanted?.has(address) ?? true)?.address;
   }
 
   #passOver({ snapshot_id: id, base }: Checkpoint, reason: string): void {

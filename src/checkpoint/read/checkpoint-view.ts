@@ -6,12 +6,12 @@ import { Coalescer } from '../../state/coalescer.js';
 import { ProvenTable } from '../../state/proven-table.js';
 import { provenView } from '../../state/proven-view.js';
 import type { StateView } from '../../state/state-view.js';
-import type { StorageSource } from '../../state/storage-trie.js';
+import { keepLeaves, type StorageSource } from '../../state/storage-trie.js';
 import type { Store } from '../../store/store.js';
+import { hashSubtrees } from '../../trie/storage-root.js';
 import { hashStored } from '../layers/hash-stored.js';
 import { assertLive } from '../layers/integrity.js';
-import { readBuckets } from '../layers/read-leaves.js';
-import { readSubtreeTables } from '../layers/subtree-table.js';
+import { sharedBuckets, sharedTable } from './shared-reads.js';
 import { DAMAGED, provenBundle } from './verify.js';
 
 /**
@@ -44,11 +44,21 @@ function storedSource(store: Store, checkpoint: Manifest, account: ManifestAccou
     );
   }
 
+  /** An account of one bucket has no stored table. Its leaves give the one record, and are kept for the read that follows. */
+  async function hashOnlyBucket(): Promise<ProvenTable | undefined> {
+    const leaves = await sharedBuckets(store, account, [0]);
+    const table = ProvenTable.check(await hashSubtrees([leaves], { depth, checkSlots: true }), depth, storage_root);
+    const record = table?.record(0);
+    if (record) keepLeaves(address, record, leaves);
+    return table;
+  }
+
   async function findTable(): Promise<ProvenTable | undefined> {
-    const stored = depth > 0 ? (await readSubtreeTables(store, [account])).get(address) : undefined;
+    if (depth === 0) return hashOnlyBucket();
+    const stored = await sharedTable(store, account);
     const table = stored && ProvenTable.check(stored, depth, storage_root);
     if (table) return table;
-    // The leaves can stand in for subtree hashes that are damaged, or were never stored.
+    // The leaves can stand in for subtree hashes that are damaged.
     for await (const [, records] of hashStored(store, [account]))
       return ProvenTable.check(records, depth, storage_root);
   }
@@ -65,7 +75,7 @@ function storedSource(store: Store, checkpoint: Manifest, account: ManifestAccou
   return {
     cachedTable: () => tables.get(key),
     loadTable: () => loads.run(key, loadTable),
-    read: (buckets) => readBuckets(store, account, buckets, depth),
+    read: (buckets) => sharedBuckets(store, account, buckets),
     explain,
   };
 }

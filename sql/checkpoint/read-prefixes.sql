@@ -1,0 +1,11 @@
+-- The rows under a few scattered prefixes of an account, as read-layers.sql gives them.
+-- Planning and the search of the index are most of its cost, so it has no condition to spare, and threads would only add to it.
+SELECT hashed_slot, value, slot, slot_known, toUInt8(indexOf({layers:Array(String)}, layer))
+FROM layers
+WHERE layer IN {layers:Array(String)}
+    AND address = toFixedString(unhex({address:String}), 20)
+    AND prefix IN {prefixes:Array(UInt16)}
+ORDER BY hashed_slot
+SETTINGS optimize_move_to_prewhere = 0, merge_tree_coarse_index_granularity = 3, use_query_condition_cache = 0,
+    max_threads = 1, output_format_parallel_formatting = 0, local_filesystem_read_method = 'pread'
+FORMAT RowBinary
