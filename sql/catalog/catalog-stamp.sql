@@ -3,4 +3,3 @@ SELECT table, sum(rows) AS rows, max(max_block_number) AS last_insert
 FROM system.parts
 WHERE database = {database:String} AND table IN ('checkpoints', 'orphans', 'prune_marks') AND active
 GROUP BY table
-ORDER BY table

@@ -1,5 +1,6 @@
 import { InputError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
+import { isMissing } from '../store/database-error.js';
 import { hasSchema } from '../store/schema.js';
 import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
@@ -43,8 +44,14 @@ export class EntryIndex {
 
 /** A text that changes whenever the index would. The database need not exist. */
 export async function readStamp(store: Store, signal: AbortSignal): Promise<string> {
-  const request = { query: statement('catalog/catalog-stamp'), params: { database: store.database }, signal };
-  return String(await store.connection.send(request));
+  const { connection, database } = store;
+  const query =
+    statement('catalog/catalog-stamp') + (connection.settings.server ? statement('catalog/confirmed-rows') : '');
+  const reply = await connection
+    .send({ query, database, params: { database }, signal })
+    .catch((error) => (isMissing(error) ? '' : Promise.reject(error)));
+  // The branches of a union answer in any order.
+  return String(reply).split('\n').sort().join();
 }
 
 /** A database that does not exist is empty at first, and an error once checkpoints are `known`. */

@@ -35,7 +35,7 @@ export type ErrorCode =
   // The database
   | 'bad_url' | 'bad_database_name' | 'bad_query' | 'bad_budget' | 'bad_command' | 'bad_idle_time' | 'database_grant'
   | 'database_limit' | 'database_login' | 'database_unreachable' | 'foreign_database' | 'no_database' | 'newer_schema'
-  | 'older_schema'
+  | 'older_schema' | 'bad_replication'
   | 'old_server' | 'no_engine' | 'not_embedded' | 'engine_in_use' | 'engine_start_failed' | 'unusable_home'
   | 'not_owner' | 'locked' | 'lock_lost' | 'over_budget' | 'low_disk' | 'disk_full'
   // Runs

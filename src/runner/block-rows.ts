@@ -1,5 +1,6 @@
 import { type BlockState, RECORD_BYTES } from '../chain/block-state.js';
 import type { Finality } from '../chain/finality.js';
+import { randomId } from '../chain/hex.js';
 import type { Store } from '../store/store.js';
 
 /** What every row of one batch shares. */
@@ -101,6 +102,11 @@ export const blockWriteId = (store: Store): string => `evm-state-blocks-${store.
 export async function insertRows(store: Store, rows: Uint8Array): Promise<void> {
   await store.insert('INSERT INTO state_blocks FORMAT RowBinary', rows, undefined, {
     id: blockWriteId(store),
-    settings: { max_insert_block_size: '1048576', min_insert_block_size_bytes: String(2 ** 30) },
+    settings: {
+      max_insert_block_size: '1048576',
+      min_insert_block_size_bytes: String(2 ** 30),
+      // A table of version 1 follows the server's default, which may drop a batch that comes again after a rewind.
+      insert_deduplication_token: randomId(),
+    },
   });
 }

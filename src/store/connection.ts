@@ -8,6 +8,7 @@ import { explainDatabaseError, isOutage, serverErrorType } from './database-erro
 import { connectEngine, type EngineConnection } from './engine/engine.js';
 import { withLongListsInBody } from './long-lists.js';
 import { HEARTBEAT, QUERY_SETTINGS } from './query-settings.js';
+import { Replication } from './replication.js';
 import type { ServerSettings, StoreSettings } from './settings.js';
 
 const ORDINARY_TIMEOUT_MS = 120_000;
@@ -45,6 +46,10 @@ export class Connection {
   #session: Promise<Session> | undefined;
   readonly #longQueries = new Set<string>();
   readonly #settings: StoreSettings;
+  readonly #replication = new Replication(async (name) => {
+    const query = 'SELECT engine FROM system.databases WHERE name = {name:String} FORMAT RawBLOB';
+    return String(await this.send({ query, params: { name } }));
+  });
 
   constructor(settings: StoreSettings) {
     const { server } = settings;
@@ -87,15 +92,21 @@ export class Connection {
     try {
       request.signal?.throwIfAborted();
       const { query, params, body, headers } = withLongListsInBody(request);
-      const { stream, summary, response_headers } = await clientFor(await session, request.database).exec({
-        query,
-        query_params: params,
-        query_id: id,
-        clickhouse_settings: { ...(request.long && this.settings.server && HEARTBEAT), ...request.settings },
-        abort_signal: stop.signal,
-        http_headers: headers,
-        ...(body && { values: Readable.from([body], { objectMode: false }) }),
-      });
+      const { server } = this.settings;
+      const client = clientFor(await session, request.database);
+      const attempt = (settings?: ClickHouseSettings) =>
+        client.exec({
+          query,
+          query_params: params,
+          query_id: id,
+          clickhouse_settings: { ...settings, ...(request.long && server && HEARTBEAT), ...request.settings },
+          abort_signal: stop.signal,
+          http_headers: headers,
+          ...(body && { values: Readable.from([body], { objectMode: false }) }),
+        });
+      const { stream, summary, response_headers } = await (server && request.database
+        ? this.#replication.send(request.database, stop.signal, attempt)
+        : attempt());
       // Node drops all headers after the 1,000th, and the last ones say whether the statement failed.
       if (response_headers['x-clickhouse-progress'] && !summary) {
         stream.destroy();

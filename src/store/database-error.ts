@@ -11,9 +11,20 @@ const PASSING = new Set([
   'QUERY_WAS_CANCELLED',
   'QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING',
   'SOCKET_TIMEOUT',
-  'TABLE_IS_READ_ONLY',
   'TOO_MANY_PARTS',
   'TOO_MANY_SIMULTANEOUS_QUERIES',
+]);
+
+/** Errors that last while a replica is behind, or is cut off from Keeper or from the other replicas. */
+const REPLICATION = new Set([
+  'DATABASE_REPLICATION_FAILED',
+  'KEEPER_EXCEPTION',
+  'NO_ZOOKEEPER',
+  'REPLICA_IS_NOT_IN_QUORUM',
+  'TABLE_IS_READ_ONLY',
+  'TOO_FEW_LIVE_REPLICAS',
+  'UNKNOWN_STATUS_OF_INSERT',
+  'UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE',
 ]);
 
 /** Errors that an administrator's limits, constraints and quotas raise. */
@@ -34,6 +45,10 @@ export function serverErrorType(error: unknown): string | undefined {
   return error instanceof ClickHouseError ? error.type : undefined;
 }
 
+/** Whether the database, or one of its tables, is not there. */
+export const isMissing = (error: unknown): boolean =>
+  ['UNKNOWN_DATABASE', 'UNKNOWN_TABLE'].includes(serverErrorType(error) ?? '');
+
 /** Whether the same request may work a little later. */
 export function isOutage(error: unknown): error is UnreachableError {
   return error instanceof UnreachableError && error.code === 'database_unreachable';
@@ -53,6 +68,14 @@ export function explainDatabaseError(cause: unknown, where: string): Error {
     return new RefusedError(
       'database_grant',
       `${where} denied the request: ${text} See the grants in docs/reference/server.md.`,
+    );
+  }
+  // A replica that has lost its session raises the error of a read-only user.
+  if (REPLICATION.has(type ?? '') || (type === 'READONLY' && text.includes('Replica is not active'))) {
+    return new UnreachableError(
+      'database_unreachable',
+      `${where} is out of step with its replicas. Check that Keeper and a majority of them are running, then run the command again. It said: ${text}`,
+      { cause },
     );
   }
   if (PROFILE.has(type ?? '')) {

@@ -49,6 +49,24 @@ export const QUERY_SETTINGS: ClickHouseSettings = {
   max_bytes_ratio_before_external_sort: 0,
 };
 
+/** ClickHouse Cloud has one copy of the data, and every insert is confirmed. A read must only look for the last one. */
+export const CLOUD_SETTINGS: ClickHouseSettings = { select_sequential_consistency: '1' };
+
+/** What replicated tables need on top of `QUERY_SETTINGS`. */
+export const REPLICA_SETTINGS: ClickHouseSettings = {
+  // A read sees the last acknowledged insert or fails. That holds only for inserts that reach a majority one at a time.
+  ...CLOUD_SETTINGS,
+  insert_quorum: 'auto',
+  insert_quorum_parallel: 0,
+  max_insert_threads: '1',
+  enable_parallel_replicas: 0,
+
+  // A replica that is down stops no deletion. Only the writer depends on rows being gone, and it keeps to one replica.
+  mutations_sync: '1',
+  alter_sync: '1',
+  distributed_ddl_output_mode: 'none_only_active' as ClickHouseSettings['distributed_ddl_output_mode'],
+};
+
 /** A long statement sends nothing until it ends. These headers keep a proxy from closing its connection as idle. */
 export const HEARTBEAT: ClickHouseSettings = {
   send_progress_in_http_headers: 1,

@@ -1,17 +1,20 @@
 import { readdirSync } from 'node:fs';
 import { RefusedError } from '../chain/errors.js';
-import { redact } from '../chain/secrets.js';
 import { assetPath } from '../disk/assets.js';
-import { serverErrorType } from './database-error.js';
+import { createDatabase, type DatabaseTerms } from './create-database.js';
+import { isMissing } from './database-error.js';
 import { statement } from './statement.js';
 import type { Store } from './store.js';
 
 export const SCHEMA_VERSION = 2;
-const OLDEST_SERVER = '25.8';
 
-/** On every table: an insert or a merge is on disk before it counts, and replaced parts go soon after. */
-const DURABLE = `fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-  old_parts_lifetime = 10, cleanup_delay_period = 5, max_cleanup_delay_period = 30, cleanup_delay_period_random_add = 2`;
+/**
+ * On every table: an insert or a merge is on disk before it counts, and replaced parts go soon after. An insert is never
+ * dropped for repeating an earlier one, for which no one query setting serves on every version.
+ */
+const TABLE_SETTINGS = `fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+  old_parts_lifetime = 10, cleanup_delay_period = 5, max_cleanup_delay_period = 30, cleanup_delay_period_random_add = 2,
+  replicated_deduplication_window = 0, non_replicated_deduplication_window = 0`;
 
 /** One command asks many times in a row, so a schema that was seen this recently is taken to be there still. */
 const REMEMBER_MS = 1000;
@@ -21,7 +24,7 @@ const seenAt = new WeakMap<Store, number>();
 export async function readVersioned<Value>(store: Store, key: string): Promise<{ exists: boolean; value?: Value }> {
   seenAt.delete(store);
   const [version, value] = await store.readRecords(['schema_version', key]).catch((error) => {
-    if (serverErrorType(error) === 'UNKNOWN_DATABASE' || serverErrorType(error) === 'UNKNOWN_TABLE') return [];
+    if (isMissing(error)) return [];
     throw error;
   });
   if (version === undefined) return { exists: false };
@@ -42,11 +45,9 @@ export async function hasSchema(store: Store, rememberMs = REMEMBER_MS): Promise
 }
 
 /** Creates whatever is missing. The version is recorded last, so an interrupted call is finished by the next. */
-export async function ensureSchema(store: Store): Promise<void> {
+export async function ensureSchema(store: Store, terms?: DatabaseTerms): Promise<void> {
   if (await hasSchema(store, 0)) return;
-  await assertRecentServer(store);
-  const params = { database: store.database };
-  await store.connection.send({ query: 'CREATE DATABASE IF NOT EXISTS {database:Identifier} ENGINE = Atomic', params });
+  const { replicated } = await createDatabase(store, terms);
   const tables = await store.rows<{ name: string }>('SHOW TABLES');
   if (tables.length > 0 && !tables.some((table) => table.name === 'meta')) {
     throw new RefusedError(
@@ -56,31 +57,23 @@ export async function ensureSchema(store: Store): Promise<void> {
   }
   // A first command of an earlier release that was interrupted may have left tables of its own.
   if (tables.length > 0) await store.handle.migrate?.(store);
-  await createTables(store);
+  await createTables(store, { replicated });
   await store.writeRecord('schema_version', SCHEMA_VERSION);
 }
 
 /** Creates the tables and views that are missing. */
-export async function createTables(store: Store, { replacesViews = false } = {}): Promise<void> {
+export async function createTables(store: Store, { replacesViews = false, replicated = false } = {}): Promise<void> {
   for (const file of readdirSync(assetPath('sql/schema')).sort()) {
-    const definition = withDurability(statement(`schema/${file.replace(/\.sql$/, '')}`));
+    const definition = completed(statement(`schema/${file.replace(/\.sql$/, '')}`), replicated);
     await store.run(replacesViews ? definition.replace('VIEW IF NOT EXISTS', 'OR REPLACE VIEW') : definition);
   }
 }
 
-/** An older server would take the tables and the blocks, and fail only at the first checkpoint. */
-async function assertRecentServer({ connection }: Store): Promise<void> {
-  const version = String(await connection.send({ query: 'SELECT version() FORMAT RawBLOB' }));
-  if (version.localeCompare(OLDEST_SERVER, 'en', { numeric: true }) >= 0) return;
-  throw new RefusedError(
-    'old_server',
-    `${connection.name} is version ${redact(version)}, and evm-state needs ${OLDEST_SERVER} or later. Upgrade it.`,
-  );
-}
-
-function withDurability(definition: string): string {
+/** ClickHouse Cloud puts its own engines in the place of the plain ones. A Replicated database has to be told. */
+function completed(definition: string, replicated: boolean): string {
   if (!definition.includes('CREATE TABLE')) return definition;
-  return `${definition}${definition.includes('\nSETTINGS') ? ',' : 'SETTINGS'} ${DURABLE}`;
+  const table = replicated ? definition.replace('\nENGINE = ', '$&Replicated') : definition;
+  return `${table}${table.includes('\nSETTINGS') ? ',' : 'SETTINGS'} ${TABLE_SETTINGS}`;
 }
 
 /** The identity that ClickHouse gave the database. Dropping and creating it again gives another. */

@@ -10,15 +10,15 @@ import * as evm from '../../src/index.js';
 import { retireRun } from '../../src/runner/retire.js';
 import { rewind } from '../../src/runner/rewind.js';
 import { findRun } from '../../src/runner/run.js';
+import { deleteRows } from '../../src/store/deletion.js';
 import { adoptDatabase } from '../../src/store/owner.js';
 import { ensureSchema } from '../../src/store/schema.js';
 import { startBusyChain } from '../support/busy-chain.mjs';
-import { startClickHouseServer } from '../support/clickhouse-server.js';
+import { documentedUser, MANUAL, startClickHouseServer } from '../support/clickhouse-server.js';
 import { hasGeth } from '../support/geth.js';
 import { address, CHAIN, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 
-const MANUAL = readFileSync(assetPath('docs/reference/server.md'), 'utf8');
 /** Defaults that an administrator might choose, and that would each change a result or fail a statement. */
 const ODD_PROFILE = {
   async_insert: 1,
@@ -42,6 +42,9 @@ const ODD_PROFILE = {
   transform_null_in: 1,
   cast_keep_nullable: 1,
 };
+const NO_REPLICATION = { constraints: '<insert_quorum><readonly/></insert_quorum>' };
+const DEDUPLICATING =
+  '<merge_tree><non_replicated_deduplication_window>100</non_replicated_deduplication_window></merge_tree>';
 const LIMITS = [
   ['readonly_1', { readonly: 1 }, /readonly mode/],
   ['readonly_2', { readonly: 2 }, /readonly mode/],
@@ -49,13 +52,7 @@ const LIMITS = [
   ['cut_results', { max_result_bytes: 1, result_overflow_mode: 'break' }, /Limit for result exceeded/],
 ];
 
-/** A user as the manual creates it. */
-const documented = (name) => ({
-  name,
-  password: new RegExp(`^CREATE USER ${name} IDENTIFIED BY '(.+)';$`, 'm').exec(MANUAL)[1],
-  grants: MANUAL.match(new RegExp(`^GRANT .+(?= TO ${name};$)`, 'gm')),
-  settings: ODD_PROFILE,
-});
+const documented = (name) => documentedUser(name, { settings: ODD_PROFILE });
 
 const [A, B] = [address(1), address(2)];
 const chain = new ModelChain();
@@ -79,7 +76,9 @@ const cli = (role, args, env) =>
 
 beforeAll(async () => {
   const limited = LIMITS.map(([role, settings]) => ({ ...documented('evm_reader'), name: `evm_${role}`, settings }));
-  server = await startClickHouseServer([documented('evm_writer'), documented('evm_reader'), ...limited]);
+  const unreplicated = { ...documented('evm_writer'), name: 'evm_unreplicated', settings: NO_REPLICATION };
+  const users = [documented('evm_writer'), documented('evm_reader'), unreplicated, ...limited];
+  server = await startClickHouseServer(users, DEDUPLICATING);
   [writer, reader] = [login('writer'), login('reader')];
   await chain.mine({ address: A, storage: slots(600), balance: 1 }, { address: B, storage: slots(3) });
   for (let n = 1; n < 10; n++) {
@@ -184,6 +183,35 @@ describe('with the grants of docs/reference/server.md, under an odd profile', ()
     await retireRun(second, await findRun(second));
     expect(await findRun(second)).toBeUndefined();
   });
+});
+
+describe('on a server that deduplicates inserts', () => {
+  test('rows that were deleted can be inserted again', async () => {
+    const store = login('writer', { database: 'evm_state_again' });
+    await ensureSchema(store);
+    const insert = () => store.insert('INSERT INTO packs FORMAT CSV', Buffer.from('p,k,v'));
+    await insert();
+    await deleteRows(store, 'packs', 'pack', ['p']);
+    await insert();
+    expect(await store.rows('SELECT key FROM packs')).toEqual([{ key: 'k' }]);
+  });
+
+  test('a table of version 1 takes the blocks again that a rewind removed', async () => {
+    const store = login('writer', { database: 'evm_state_older' });
+    await chain.ingest(store, [A, B], { stopBlock: 4 });
+    await server.admin('ALTER TABLE evm_state_older.state_blocks RESET SETTING non_replicated_deduplication_window');
+    await server.admin('DETACH TABLE evm_state_older.state_blocks SYNC');
+    await server.admin('ATTACH TABLE evm_state_older.state_blocks');
+    await chain.ingest(store, [A, B], { stopBlock: 5 });
+    await rewind(store, 3);
+    await chain.ingest(store, [A, B], { stopBlock: 5 });
+    expect(await store.rows('SELECT max(number) AS top FROM state_blocks')).toEqual([{ top: 4 }]);
+  });
+});
+
+test('a profile that forbids quorum inserts works on a database without replicas', async () => {
+  const store = login('unreplicated', { password: 'writer-password', database: 'evm_state_plain' });
+  await expectState(store, await chain.checkpoint(store, [A, B]));
 });
 
 describe('refusals', () => {

@@ -9,6 +9,15 @@ import { CONFIG_FILE, LAUNCHER_QUERY, PORT_FILE } from '../../src/store/engine/c
 
 const ADMIN = { username: 'admin', password: 'admin-password' };
 
+export const MANUAL = readFileSync(assetPath('docs/reference/server.md'), 'utf8');
+
+/** A user as the manual creates it, without the grants that it adds for replicas unless they are asked for. */
+export function documentedUser(name, { forReplicas = false, settings = {} } = {}) {
+  const text = forReplicas ? MANUAL : MANUAL.slice(0, MANUAL.indexOf('\n## Replicas'));
+  const password = new RegExp(`^CREATE USER ${name} IDENTIFIED BY '(.+)';$`, 'm').exec(text)[1];
+  return { name, password, grants: text.match(new RegExp(`^GRANT .+(?= TO ${name};$)`, 'gm')), settings };
+}
+
 const elements = (entries) => entries.map(([name, content]) => `<${name}>${content}</${name}>`).join('');
 const profile = ({ name, settings = {} }) => [name, elements(Object.entries(settings))];
 const login = ({ name, password, grants }) => [
@@ -17,7 +26,8 @@ const login = ({ name, password, grants }) => [
 ];
 
 /** Every check that a server can be told to make is on. The launcher's own user can only start the listener. */
-const config = (users) => `<clickhouse>
+const config = (users, more) => `<clickhouse>
+  ${more}
   <listen_host>127.0.0.1</listen_host>
   <http_port>0</http_port>
   <user_files_path>files/</user_files_path>
@@ -52,11 +62,11 @@ async function engineCommand() {
 
 /**
  * The embedded engine's ClickHouse as a team's server, with ordinary logins. It has no storage for `CREATE USER`, so
- * each `{ name, password, grants, settings }` goes into its configuration.
+ * each `{ name, password, grants, settings }` goes into its configuration, as does the XML in `more`.
  */
-export async function startClickHouseServer(users) {
+export async function startClickHouseServer(users, more = '') {
   const root = mkdtempSync(join(tmpdir(), 'evm-state-server-'));
-  writeFileSync(join(root, CONFIG_FILE), config(users));
+  writeFileSync(join(root, CONFIG_FILE), config(users, more));
   const [program, ...leading] = await engineCommand();
   const options = [`--path=${root}/data/`, `--config-file=${CONFIG_FILE}`, `--query=${LAUNCHER_QUERY}`];
   const child = spawn(program, [...leading, 'local', ...options], { cwd: root, stdio: ['pipe', 'ignore', 'inherit'] });

@@ -1,11 +1,11 @@
 // StreamingFast's own Substreams and Firehose server on loopback, serving block files. `make fireeth` builds it.
-import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdir, mkdtemp, readFile, rename, writeFile } from 'node:fs/promises';
-import { connect, createServer } from 'node:net';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { decode, frame } from './grpc-server.mjs';
+import { freePorts } from './loopback.mjs';
 import { has, toolPath } from './prerequisites.mjs';
 import { startTool } from './tool-process.mjs';
 
@@ -64,22 +64,6 @@ export async function startFireeth({ segment = 1000 } = {}) {
       return publish(`${String(first - (first % 100)).padStart(10, '0')}.dbin.zst`, bundleOf(blocks));
     },
   };
-}
-
-/** The server cannot say which port it got for 0. These lie below the range from which the system hands out ports. */
-async function freePorts(count) {
-  const ports = new Set();
-  while (ports.size < count) {
-    const probe = createServer().listen(randomInt(20_000, 32_000), HOST);
-    try {
-      await once(probe, 'listening');
-      ports.add(probe.address().port);
-      await once(probe.close(), 'close');
-    } catch (error) {
-      if (error.code !== 'EADDRINUSE') throw error;
-    }
-  }
-  return [...ports];
 }
 
 async function accepts(port) {

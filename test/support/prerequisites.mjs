@@ -8,6 +8,8 @@ const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.
 /** Where `make NAME` puts the program. */
 export const toolPath = (name) => inCheckout(`localdata/toolchain/bin/${name}`);
 export const CORPUS = inCheckout('../shared/corpus/');
+/** Where Debian's and Ubuntu's packages put it, and a logger for it. */
+export const ZOOKEEPER_JARS = ['/usr/share/java/zookeeper.jar', '/usr/share/java/slf4j-simple.jar'];
 
 const madeBy = (target, path) => ({ isPresent: () => existsSync(path), remedy: `run \`make ${target}\`` });
 
@@ -25,6 +27,10 @@ const PREREQUISITES = {
   openssl: { isPresent: () => !spawnSync('openssl', ['version']).error, remedy: 'install it on the PATH' },
   curl: { isPresent: () => !spawnSync('curl', ['--version']).error, remedy: 'install it on the PATH' },
   jq: { isPresent: () => !spawnSync('jq', ['--version']).error, remedy: 'install it on the PATH' },
+  zookeeper: {
+    isPresent: () => ZOOKEEPER_JARS.every(existsSync) && !spawnSync('java', ['-version']).error,
+    remedy: 'install libzookeeper-java and default-jre-headless with apt',
+  },
   corpus: { isPresent: () => existsSync(CORPUS), remedy: `put it at ${CORPUS}` },
 };
 

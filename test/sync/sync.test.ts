@@ -164,6 +164,16 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
     await sync([pool], { bootstrap: 'replay', startBlock: 1 });
   });
 
+  test('a replay starts again when its database is gone, as it is on another replica', async (context) => {
+    const { sync, store } = await setUp(context);
+    await expect(sync([pool], { bootstrap: 'replay', startBlock: 3 })).rejects.toMatchObject({ exitCode: 3 });
+    const [name] = (await store.readRecord('sync')).replay_databases;
+    await store.run('DROP DATABASE {name:Identifier}', { name });
+    expect(await sync([pool], { bootstrap: 'replay', startBlock: 1 })).toMatchObject({
+      onboarded: [{ address: pool }],
+    });
+  });
+
   test('a run that has no checkpoint is never replaced, and another chain is refused', async (context) => {
     const { sync, store, node } = await setUp(context);
     const source = await openSource({ name: 'rpc', rpc: node.url }, chain.geth.chain);

@@ -8,6 +8,7 @@ import type { ProofBundle } from '../../proofs/bundle.js';
 import { runPosition } from '../../runner/history.js';
 import { ingest } from '../../runner/ingest.js';
 import { defaultStateDir, findRun, requireRun } from '../../runner/run.js';
+import { ensureSchema } from '../../store/schema.js';
 import type { Store } from '../../store/store.js';
 import type { OnboardContext } from '../context.js';
 import { MethodFailed, type StorageFetcher } from '../storage-fetcher.js';
@@ -43,8 +44,12 @@ export async function replayFetcher(
     const advice = `Give ${sourceAdvice(chain, accounts)}`;
     throw new MethodFailed('replay', accounts, `the node cannot trace these accounts from block ${next}. ${advice}`);
   }
-  if (earlier && !resumed) await dropReplay(context.store, name);
+  // Also without an earlier run: one that began on another replica has left its state directory.
+  if (!resumed) await dropReplay(context.store, name);
   await onDatabase(name);
+  await ensureSchema(store, {
+    ifLocal: () => progress.note(`The database ${name} is on this replica only. On another, the replay starts again.`),
+  });
 
   const run = {
     chain: resumed?.chain ?? chain,
