@@ -6,16 +6,40 @@ import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 import { type Entry, listEntries } from './entries.js';
 
+/** Ids are random, so a sum of these tells one set of entries from another. */
+const weightOf = ({ snapshot_id, orphaned }: Entry): number =>
+  Number.parseInt(snapshot_id.slice(0, 8), 16) * (orphaned ? 2 : 1);
+const totalOf = (entries: readonly Entry[]): number => entries.reduce((sum, entry) => sum + weightOf(entry), 0);
+
 /** The live checkpoints without their manifests, small enough to hold thousands in memory. */
 export class EntryIndex {
   readonly #byKey = new Map<number | string, Entry[]>();
+  /** Newest first. */
+  all: readonly Entry[] = [];
+  #total = 0;
 
-  /** `all` are newest first. */
-  constructor(readonly all: readonly Entry[] = []) {
-    for (const entry of all) {
+  constructor(all: readonly Entry[] = []) {
+    this.#prepend(all);
+  }
+
+  /**
+   * Adds the new ones among `newest`, the entries from the highest known block on, and says so. It adds none if `total`
+   * shows that something else has changed too.
+   */
+  extend(newest: readonly Entry[], total: number): boolean {
+    const added = newest.filter(({ snapshot_id }) => !this.get(snapshot_id));
+    if (this.#total + totalOf(added) !== total) return false;
+    this.#prepend(added);
+    return true;
+  }
+
+  #prepend(entries: readonly Entry[]): void {
+    this.all = entries.concat(this.all);
+    this.#total += totalOf(entries);
+    for (const entry of entries.toReversed()) {
       for (const key of [entry.number, entry.hash, entry.snapshot_id]) {
         const list = this.#byKey.get(key);
-        if (list) list.push(entry);
+        if (list) list.unshift(entry);
         else this.#byKey.set(key, [entry]);
       }
     }
@@ -54,8 +78,15 @@ export async function readStamp(store: Store, signal: AbortSignal): Promise<stri
   return String(reply).split('\n').sort().join();
 }
 
-/** A database that does not exist is empty at first, and an error once checkpoints are `known`. */
+/** `known` itself, if it could be extended. A database that does not exist is empty at first, and an error once checkpoints are `known`. */
 export async function readIndex(store: Store, known: EntryIndex): Promise<EntryIndex> {
   if (known.all.length === 0 && !(await hasSchema(store))) return known;
+  // Most changes are one more checkpoint at the top, for which thousands need not be read again.
+  const first = known.all[0]?.number;
+  if (first !== undefined) {
+    const [top] = await store.rows<{ newest: Entry[]; total: number }>(statement('catalog/newest-entries'), { first });
+    const newest = top?.newest.sort((a, b) => b.number - a.number || b.sequence - a.sequence) ?? [];
+    if (top && known.extend(newest, top.total)) return known;
+  }
   return new EntryIndex(await listEntries(store));
 }

@@ -112,6 +112,17 @@ export class NodeSet {
     return { leaf, proof: nodes.map(({ rlp }) => rlp) };
   }
 
+  /** The children of the node with this hash, if it is here and is a well-formed branch. */
+  childrenOf(hash: Hex): readonly (Hex | undefined)[] | undefined {
+    const node = this.#find(hash);
+    try {
+      if (node) node.decoded ??= decodeTrieNode(node.rlp);
+    } catch {
+      return undefined;
+    }
+    return node?.decoded?.kind === 'branch' ? node.decoded.children : undefined;
+  }
+
   #find(hash: Hex): HashedNode | undefined {
     const { others } = this;
     return this.#nodes.get(hash) ?? (others ? others.#find(hash) : undefined);

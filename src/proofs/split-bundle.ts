@@ -40,6 +40,12 @@ export function joinBundle(
   addresses: readonly Address[],
   what: string,
 ): ProofBundle {
+  const { block, prove } = openPieces(json, stack, what);
+  return { ...block, accounts: addresses.map(prove) };
+}
+
+/** As `joinBundle`, for a caller that proves the accounts as it needs them. */
+export function openPieces(json: unknown, stack: readonly Pieces[], what: string) {
   const head = parseInput(headSchema, json, what);
   const piece = (hash: string): Hex => {
     const found = hash === EMPTY_CODE_HASH ? '0x' : stack.find((pieces) => pieces.has(hash))?.get(hash);
@@ -47,7 +53,7 @@ export function joinBundle(
     return found;
   };
   const block = verifyBlock(head, head.ancestors.map(piece), what);
-  const nodes = new NodeSet(nodesIn(stack));
+  const nodes = stack.reduce<NodeSet | undefined>(withNodesOf, undefined) ?? new NodeSet();
   const prove = (address: Address): ProvenAccount => {
     const leaf = proveAccount(block.header.stateRoot, address, nodes);
     return withCode(leaf, piece(leaf.codeHash));
@@ -56,9 +62,20 @@ export function joinBundle(
     const account = prove(address);
     return { account, slots: new Map(slots.map((slot) => [slot, proveSlot(account, slot, nodes)])) };
   });
-  return { ...block, accounts: addresses.map(prove), ...(extras.length > 0 && { extras }) };
+  return { block: { ...block, ...(extras.length > 0 && { extras }) }, nodes, prove };
 }
 
-function* nodesIn(stack: readonly Pieces[]): Generator<Hex> {
-  for (const pieces of stack) for (const [key, value] of pieces) if (key === value) yield value;
+/** Consecutive checkpoints share the lower part of their stacks, and so its sets of nodes. */
+const nodeSets = new WeakMap<Pieces, { beneath: NodeSet | undefined; nodes: NodeSet }>();
+
+function withNodesOf(beneath: NodeSet | undefined, pieces: Pieces): NodeSet {
+  const known = nodeSets.get(pieces);
+  if (known && known.beneath === beneath) return known.nodes;
+  const nodes = new NodeSet(nodesIn(pieces), beneath);
+  nodeSets.set(pieces, { beneath, nodes });
+  return nodes;
+}
+
+function* nodesIn(pieces: Pieces): Generator<Hex> {
+  for (const [key, value] of pieces) if (key === value) yield value;
 }

@@ -1,4 +1,4 @@
-import { findAccount } from '../chain/accounts.js';
+import { differingAccounts, findAccount } from '../chain/accounts.js';
 import type { Address } from '../chain/hex.js';
 import type { StateView } from './state-view.js';
 
@@ -10,6 +10,11 @@ export function cover<Entry extends Pick<StateView, 'accounts'>>(checkpoints: re
     for (const { address } of accounts) seen.add(address);
     return seen.size > before;
   });
+}
+
+function union(all: StateView['accounts'], more: StateView['accounts']): StateView['accounts'] {
+  const added = differingAccounts(all, more, () => true).flatMap(({ fresh }) => fresh ?? []);
+  return all.concat(added).sort((a, b) => (a.address < b.address ? -1 : 1));
 }
 
 /** Views of one block hash as one. All are proven against the same state root, so they cannot disagree. */
@@ -26,9 +31,7 @@ export function jointView(first: StateView, ...others: StateView[]): StateView {
     fork: views.find((view) => view.fork)?.fork,
     nodeForks: views.find((view) => view.nodeForks)?.nodeForks,
     get accounts() {
-      accounts ??= views
-        .flatMap((view) => view.accounts.filter(({ address }) => holder(address) === view))
-        .sort((a, b) => (a.address < b.address ? -1 : 1));
+      accounts ??= others.reduce((all, view) => union(all, view.accounts), first.accounts);
       return accounts;
     },
     cachedAccount: (address) => holder(address).cachedAccount(address),

@@ -1,6 +1,7 @@
 import { findAccount } from '../chain/accounts.js';
 import { knownChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT, type Hash, ZERO_HASH } from '../chain/hex.js';
+import type { ProvenAccount } from '../proofs/account-proof.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { assertTransactions } from '../proofs/transactions.js';
 import { type AccountState, accountState } from './account-state.js';
@@ -8,10 +9,13 @@ import type { StateView } from './state-view.js';
 import { type StorageSource, StorageTrie } from './storage-trie.js';
 import { UntrackedError } from './untracked.js';
 
+/** A bundle that gives its complete accounts one at a time. */
+export type ViewProofs = Omit<ProofBundle, 'accounts'> & { accountAt(address: Address): ProvenAccount | undefined };
+
 /** A view of a manifest that has been compared with its verified bundle. */
 export function provenView<Account extends AccountState>(
   manifest: { snapshot_id: string; cancun_time?: number | null; accounts: Account[] },
-  bundle: ProofBundle,
+  bundle: ProofBundle | ViewProofs,
   sourceOf: (account: Account) => StorageSource,
 ): StateView {
   const { snapshot_id: snapshotId, cancun_time } = manifest;
@@ -29,7 +33,9 @@ export function provenView<Account extends AccountState>(
   const untracked = (address: Address): never => {
     throw new UntrackedError(address, snapshotId, extras.has(address) ? 'storage' : 'state');
   };
-  const cachedAccount = (address: Address) => findAccount(bundle.accounts, address) ?? extras.get(address)?.account;
+  const accountAt =
+    'accountAt' in bundle ? bundle.accountAt : (address: Address) => findAccount(bundle.accounts, address);
+  const cachedAccount = (address: Address) => accountAt(address) ?? extras.get(address)?.account;
   const trieOf = (address: Address): StorageTrie => findTrie(address) ?? untracked(address);
   const extraSlot = async (address: Address, slot: Hash) => {
     const extra = extras.get(address);

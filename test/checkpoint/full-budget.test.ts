@@ -24,8 +24,12 @@ async function leasedCheckpoints(context) {
   const space = testWorkspace(context);
   const { store, database } = space;
   const chain = new ModelChain();
-  const elsewhere = openStore({ home: space.path('other'), server: store.connection.settings.server, database });
-  context.onTestFinished(() => elsewhere.connection.close());
+  const open = (options) => {
+    const opened = openStore({ server: store.connection.settings.server, database, ...options });
+    context.onTestFinished(() => opened.connection.close());
+    return opened;
+  };
+  const elsewhere = open({ home: space.path('other') });
   const server = await testServer(context, { checkpoints: elsewhere });
   const made = [];
   for (let block = 0; block < COUNT; block++) {
@@ -34,17 +38,18 @@ async function leasedCheckpoints(context) {
     await server.refresh();
     await server.call('eth_getBalance', A, quantity(block));
   }
-  /** The budget of which this share is free now. */
-  const budgetWith = async (share) => {
+  /** The writer's store, under the budget of which this share is free now. */
+  const storeWith = async (share) => {
     const { used_bytes, merge_headroom_bytes } = await measureCapacity(store);
-    return Math.round((used_bytes + merge_headroom_bytes) / (1 - share));
+    const budgetBytes = Math.round((used_bytes + merge_headroom_bytes) / (1 - share));
+    return open({ home: space.home, budgetBytes });
   };
   const kept = async () => (await listCheckpoints(store)).map(({ snapshot_id }) => snapshot_id);
-  return { ...space, chain, server, elsewhere, made, budgetWith, kept };
+  return { ...space, chain, server, elsewhere, made, storeWith, kept };
 }
 
 test('a follower ends the oldest leases at a full budget and goes on, and their readers are told', async (context) => {
-  const { store, chain, server, elsewhere, made, budgetWith, kept, path } = await leasedCheckpoints(context);
+  const { store, chain, server, elsewhere, made, storeWith, kept, path } = await leasedCheckpoints(context);
   await pinCheckpoint(store, made[0]);
   const fixed = await testServer(context, { checkpoints: elsewhere, id: made[1] });
   const state = await openState(made[1], {
@@ -57,13 +62,13 @@ test('a follower ends the oldest leases at a full budget and goes on, and their 
   context.onTestFinished(() => node.close());
   await chain.mine();
   // The run stops at nine tenths.
-  store.connection.settings.budgetBytes = await budgetWith(0.05);
+  const tight = await storeWith(0.02);
 
   const stop = new AbortController();
   const progress = { step() {}, note: vi.fn() };
   const onCheckpoint = ({ header }) => (header.number < COUNT + 2 ? void node.mine() : stop.abort());
   const options = { accounts: [A], rpc: node.url, every: { blocks: 1 }, keepLatest: 2, extras: false };
-  const newest = await follow(store, { ...options, signal: stop.signal, progress, onCheckpoint });
+  const newest = await follow(tight, { ...options, signal: stop.signal, progress, onCheckpoint });
   expect(newest.header.number).toBe(COUNT + 2);
   expect(progress.note).toHaveBeenCalledWith(expect.stringContaining('have ended early'));
 
@@ -87,14 +92,14 @@ test('a follower ends the oldest leases at a full budget and goes on, and their 
 });
 
 test('a single checkpoint ends no lease, and the prune that it advises makes its room', async (context) => {
-  const { store, chain, made, budgetWith, kept, ...space } = await leasedCheckpoints(context);
+  const { store, chain, made, storeWith, kept, ...space } = await leasedCheckpoints(context);
   expect(await pruneCheckpoints(store)).toEqual({ kept: made.toReversed(), removed: [], removed_layers: [] });
   await chain.mine({ address: A, storage: slots(200, 200) });
   await chain.ingest(store, [A]);
   // There is room to begin the build, and none for its layer.
-  const budget = await budgetWith(0.005);
-  store.connection.settings.budgetBytes = budget;
-  const publish = async () => createCheckpoint(store, { bundle: await chain.bundle([A]) });
+  const tight = await storeWith(0.005);
+  const budget = tight.connection.settings.budgetBytes;
+  const publish = async () => createCheckpoint(tight, { bundle: await chain.bundle([A]) });
   await expect(publish()).rejects.toThrow(`\`prune-checkpoints --budget-bytes ${budget}\``);
   expect(await kept()).toHaveLength(COUNT);
 
@@ -108,7 +113,7 @@ test('a single checkpoint ends no lease, and the prune that it advises makes its
       () => false,
       (error) => error.code === 'over_budget' || Promise.reject(error),
     );
-  while (await isRefused()) expect(await pruneCheckpoints(store)).toMatchObject({ made_room: true });
+  while (await isRefused()) expect(await pruneCheckpoints(tight)).toMatchObject({ made_room: true });
   expect(await kept()).toContain(made.at(-3));
 });
 

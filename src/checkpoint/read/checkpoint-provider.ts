@@ -16,6 +16,7 @@ import type { StateView } from '../../state/state-view.js';
 import type { Store } from '../../store/store.js';
 import { openCheckpointView } from './checkpoint-view.js';
 import { ReadLeases } from './read-leases.js';
+import { SuccessiveProofs } from './successive-proofs.js';
 
 const POLL_MS = 100;
 const OUTAGE_POLL_MS = 1000;
@@ -47,6 +48,7 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   stuck: string | undefined;
 
   readonly #leases: ReadLeases;
+  readonly #proofs = new SuccessiveProofs();
   readonly #closed = new AbortController();
   /** Views that were asked for by block. One that was only ever `latest` does not push these out. */
   readonly #views = new LRUCache<string, Promise<StateView>>({ max: OPEN_VIEWS });
@@ -195,8 +197,8 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   }
 
   async #open(checkpoint: Checkpoint): Promise<StateView> {
-    const [view] = await Promise.all([openCheckpointView(this.store, checkpoint), this.#leases.take(checkpoint)]);
-    return this.options.wrap(view);
+    const [proofs] = await Promise.all([this.#proofs.open(this.store, checkpoint), this.#leases.take(checkpoint)]);
+    return this.options.wrap(await openCheckpointView(this.store, checkpoint, proofs));
   }
 
   async #moveTo(checkpoint: Checkpoint): Promise<void> {
@@ -218,7 +220,8 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
     if (this.head) this.#leases.tend(this.head.entry.snapshot_id);
     if (stamp === this.#stamp) return;
     const index = await readIndex(this.store, this.index);
-    await this.#leases.notePruned(this.index.all.filter(({ snapshot_id }) => !index.get(snapshot_id)));
+    const gone = index === this.index ? [] : this.index.all.filter(({ snapshot_id }) => !index.get(snapshot_id));
+    await this.#leases.notePruned(gone);
     this.index = index;
     this.#passedOver = new Set([...this.#passedOver].filter((id) => this.index.get(id)));
     for (const id of [...this.#views.keys()]) if (!this.index.get(id)) this.#views.delete(id);

@@ -4,7 +4,7 @@ import { VerificationError } from '../../chain/errors.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import { Coalescer } from '../../state/coalescer.js';
 import { ProvenTable } from '../../state/proven-table.js';
-import { provenView } from '../../state/proven-view.js';
+import { provenView, type ViewProofs } from '../../state/proven-view.js';
 import type { StateView } from '../../state/state-view.js';
 import { keepLeaves, type StorageSource } from '../../state/storage-trie.js';
 import type { Store } from '../../store/store.js';
@@ -25,7 +25,11 @@ const tables = new Cache<ProvenTable>(({ records }) => 4 * records.length + 1000
  * same, what is cached still answers, and anything else is an error. A caller that has the checkpoint's verified
  * `proofs` may give them.
  */
-export async function openCheckpointView(store: Store, checkpoint: Manifest, proofs?: ProofBundle): Promise<StateView> {
+export async function openCheckpointView(
+  store: Store,
+  checkpoint: Manifest,
+  proofs?: ProofBundle | ViewProofs,
+): Promise<StateView> {
   const bundle = proofs ?? (await provenBundle(store, checkpoint, true));
   return provenView(checkpoint, bundle, (account) => storedSource(store, checkpoint, account));
 }

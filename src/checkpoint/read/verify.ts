@@ -34,6 +34,16 @@ export type StateClaim = Pick<Manifest, 'snapshot_id' | 'chain_id' | 'header' | 
 
 /** Checks everything that a manifest repeats from its proofs. `what` names the manifest. */
 export function assertMatchesProofs(claim: StateClaim, bundle: ProofBundle, what: string): void {
+  assertPartMatches(claim, bundle, what, { 'state checksum': claim.state_checksum === stateChecksum(bundle.accounts) });
+}
+
+/** Checks the block, and the accounts that the two are given with. `more` are further findings, by their names. */
+export function assertPartMatches(
+  claim: StateClaim,
+  bundle: ProofBundle,
+  what: string,
+  more: Record<string, boolean> = {},
+): void {
   const isProven = (account: AccountState, at: number): boolean => {
     const proof = bundle.accounts[at];
     return proof?.address === account.address && isAsProven(provenState(proof), account);
@@ -42,7 +52,7 @@ export function assertMatchesProofs(claim: StateClaim, bundle: ProofBundle, what
     chain: claim.chain_id === bundle.chainId,
     header: isDeepStrictEqual(claim.header, summarizeHeader(bundle.header)),
     accounts: claim.accounts.length === bundle.accounts.length && claim.accounts.every(isProven),
-    'state checksum': claim.state_checksum === stateChecksum(bundle.accounts),
+    ...more,
   };
   const [wrong] = Object.entries(agreement).find(([, agrees]) => !agrees) ?? [];
   if (wrong) {
