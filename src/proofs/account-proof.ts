@@ -5,7 +5,7 @@ import { avalancheKin } from '../chain/rules/unprovable.js';
 import { type Leaf, storageWord } from '../trie/decode-node.js';
 import { payloadOf, rlpItems } from '../trie/hex-rlp.js';
 import { hashBytes } from '../trie/kernel.js';
-import { type NodeSet, trieKey } from './node-set.js';
+import type { ProofSource } from './node-set.js';
 
 /** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */
 export interface ProvenAccount {
@@ -36,9 +36,9 @@ function unproven(code: ErrorCode, what: string, root: string, cause: unknown): 
 }
 
 /** Reads an account's leaf, or its absence, out of the nodes under a state root. It keeps only those on the path. */
-export function proveAccount(stateRoot: Hash, address: Address, nodes: NodeSet): ProvenLeaf {
+export function proveAccount(stateRoot: Hash, address: Address, nodes: ProofSource): ProvenLeaf {
   try {
-    const { leaf, proof } = nodes.lookUp(stateRoot, trieKey(address));
+    const { leaf, proof } = nodes.proofOf(stateRoot, address);
     const { exists, nonce, balance, codeHash, storageRoot } = leaf ? accountIn(leaf) : ABSENT;
     return { address, exists, nonce, balance, codeHash, storageRoot, proof };
   } catch (cause) {
@@ -109,9 +109,9 @@ export interface ProvenSlot {
 }
 
 /** Reads a slot's value, or its absence, out of the nodes under a proven account's storage root. */
-export function proveSlot(account: ProvenLeaf, slot: Hash, nodes: NodeSet): ProvenSlot {
+export function proveSlot(account: ProvenLeaf, slot: Hash, nodes: ProofSource): ProvenSlot {
   try {
-    const { leaf, proof } = nodes.lookUp(account.storageRoot, trieKey(slot));
+    const { leaf, proof } = nodes.proofOf(account.storageRoot, slot);
     return { value: leaf ? storageWord(leaf.value) : ZERO_HASH, proof };
   } catch (cause) {
     throw unproven(

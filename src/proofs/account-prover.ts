@@ -46,7 +46,7 @@ export class AccountProver {
 
   /** The accounts whose nodes `fetchNodes` has got, with their code. All others are forgotten. */
   async accounts(header: Header, addresses: readonly Address[]): Promise<ProvenAccount[]> {
-    const leaves = addresses.map((address) => proveAccount(header.stateRoot, address, this.trie.nodes));
+    const leaves = addresses.map((address) => proveAccount(header.stateRoot, address, this.trie));
     const codes = this.#codes.set(EMPTY_CODE_HASH, '0x');
     // Accounts with the same code hash, such as a factory's children, share one request.
     const lacking = new Map<Hash, ProvenLeaf>();

@@ -62,7 +62,7 @@ export class ExtrasProver {
     const written = blockWrites(header).filter((address) => wanted.has(address));
     await trie.prove(header.stateRoot, addresses, (asked) => Promise.allSettled(asked.map(askFor)), written);
     return fulfilled(addresses, async (address) => {
-      const leaf = proveAccount(header.stateRoot, address, trie.nodes);
+      const leaf = proveAccount(header.stateRoot, address, trie);
       const account = joinCode(leaf, knownCode(leaf.codeHash) ?? (await requestCode(rpc, header, leaf)));
       return { account, slots: await this.#proveSlots(rpc, header, leaf, wanted.get(address) ?? []) };
     });
@@ -79,9 +79,7 @@ export class ExtrasProver {
     const [then, now] = [this.#headers[0]?.number ?? header.number, header.number];
     const isRecent = address === HISTORY.address && now > then && now - then < HISTORY.ahead / 2;
     await trie.prove(storageRoot, slots, ask, isRecent ? historySlots(then, now - 1) : slots).catch(() => {});
-    return new Map(
-      await fulfilled(slots.toSorted(), async (slot) => [slot, proveSlot(account, slot, trie.nodes)] as const),
-    );
+    return new Map(await fulfilled(slots.toSorted(), async (slot) => [slot, proveSlot(account, slot, trie)] as const));
   }
 
   #slotsOf(address: Address): SparseTrie<Hash> {

@@ -18,6 +18,22 @@ export interface Path {
   missing?: Hex;
 }
 
+/** A key's leaf, or none if the key is proven absent, and the nodes passed on the way. */
+export interface KeyProof {
+  leaf?: Leaf;
+  proof: Hex[];
+}
+
+export interface ProofSource {
+  /** For an address or a slot. Throws if a node is missing: a proof that stops short proves nothing. */
+  proofOf(root: Hash, key: Hex): KeyProof;
+}
+
+export function proofAlong({ nodes, leaf, missing }: Path): KeyProof {
+  if (missing) throw new Error(`The trie node ${missing} is missing.`);
+  return { leaf, proof: nodes.map(({ rlp }) => rlp) };
+}
+
 /** Proofs at neighbouring blocks have most of their nodes in common, which are then hashed, decoded and held once. */
 const seen = new Cache<HashedNode>(({ rlp }) => 2 * rlp.length + 400, 48);
 const hashedKeys = new Cache<Hash>(() => 300, 8);
@@ -34,7 +50,7 @@ export function trieKey(key: Hex): Hash {
 }
 
 /** Trie nodes from anywhere. They are found by their hashes alone, so a wrong one is never reached. */
-export class NodeSet {
+export class NodeSet implements ProofSource {
   readonly #nodes = new Map<Hex, HashedNode>();
 
   /** A node that is not here is looked for in `others`. */
@@ -69,15 +85,20 @@ export class NodeSet {
     for (const path of paths) for (const node of path) this.#nodes.set(node.hash, node);
   }
 
-  /** Follows a hashed key down from a root (Yellow Paper, appendix D). Throws if a node is malformed. */
-  follow(root: Hash, key: Hash): Path {
+  /**
+   * Follows a hashed key down from a root (Yellow Paper, appendix D). Throws if a node is malformed. `earlier` is the
+   * key's whole path under another root: from the first node that the two share, they are the same.
+   */
+  follow(root: Hash, key: Hash, earlier?: Path): Path {
     const nodes: HashedNode[] = [];
     let at = 2;
     let siblings: (Hex | undefined)[] | undefined;
     for (let next: Hex | undefined = root === EMPTY_ROOT ? undefined : root; next; ) {
       let node: DecodedNode;
       if (isInline(next)) node = decodeTrieNode(next);
-      else {
+      else if (earlier && earlier.nodes[nodes.length]?.hash === next) {
+        return { nodes: nodes.concat(earlier.nodes.slice(nodes.length)), leaf: earlier.leaf };
+      } else {
         const hashed = this.#find(next);
         if (!hashed) return { nodes, missing: next };
         // The same text, but the map's own key: the next look-up then compares no characters.
@@ -102,14 +123,8 @@ export class NodeSet {
     return { nodes };
   }
 
-  /**
-   * A hashed key's leaf, or none if the key is proven absent, and the nodes passed. Throws if one is missing: a proof
-   * that stops short proves nothing.
-   */
-  lookUp(root: Hash, key: Hash): { leaf?: Leaf; proof: Hex[] } {
-    const { nodes, leaf, missing } = this.follow(root, key);
-    if (missing) throw new Error(`The trie node ${missing} is missing.`);
-    return { leaf, proof: nodes.map(({ rlp }) => rlp) };
+  proofOf(root: Hash, key: Hex): KeyProof {
+    return proofAlong(this.follow(root, trieKey(key)));
   }
 
   /** The children of the node with this hash, if it is here and is a well-formed branch. */

@@ -1,12 +1,22 @@
 import type { Hash, Hex } from '../chain/hex.js';
-import { type HashedNode, NodeSet, type Path, trieKey } from './node-set.js';
+import {
+  type HashedNode,
+  type KeyProof,
+  NodeSet,
+  type Path,
+  type ProofSource,
+  proofAlong,
+  trieKey,
+} from './node-set.js';
 
-interface Watched {
+interface Watched<Key> {
+  key: Key;
   hashed: Hash;
   /** The nodes of the key's last proof. */
-  path?: readonly HashedNode[];
-  /** The root of the last `prove` that was given the key, if it succeeded. */
-  root?: Hash;
+  nodes: readonly HashedNode[] | undefined;
+  /** That proof's path and root, once it has been followed here. */
+  path: Path | undefined;
+  root: Hash | undefined;
 }
 
 /** Stale nodes are swept out once they may outnumber the live ones by this many. */
@@ -17,9 +27,9 @@ const SPARE_NODES = 256;
  * stays good at every root that still has it. Each key keeps the nodes of its last proof, whichever root that was under,
  * and other nodes are swept out. One `prove` runs at a time.
  */
-export class SparseTrie<Key extends Hex> {
+export class SparseTrie<Key extends Hex> implements ProofSource {
   readonly nodes: NodeSet;
-  readonly #watched = new Map<Key, Watched>();
+  readonly #watched = new Map<Hex, Watched<Key>>();
   #liveNodes = 0;
 
   /** `others` may hold nodes of the same trie. */
@@ -29,18 +39,25 @@ export class SparseTrie<Key extends Hex> {
 
   /** Watches a key that was proven before, under any root. The proof need not be trusted. */
   remember(key: Key, proof: readonly Hex[]): void {
-    this.#watched.set(key, { hashed: trieKey(key), path: this.nodes.add(proof), root: undefined });
+    this.#watched.delete(key);
+    this.#watch(key).nodes = this.nodes.add(proof);
   }
 
-  /** Stops watching all other keys. */
+  /** Stops watching all but these distinct keys. */
   keepOnly(keys: readonly Key[]): void {
-    const kept = new Set(keys);
+    if (keys.length === this.#watched.size && keys.every((key) => this.#watched.has(key))) return;
+    const kept = new Set<Hex>(keys);
     for (const key of this.#watched.keys()) if (!kept.has(key)) this.#watched.delete(key);
   }
 
-  /** Whether `nodes` proves the key under this root, as far as `prove` has found. */
+  /** Whether the key's last proof is under this root. */
   isProven(key: Key, root: Hash): boolean {
     return this.#watched.get(key)?.root === root;
+  }
+
+  proofOf(root: Hash, key: Hex): KeyProof {
+    const watched = this.#watched.get(key);
+    return watched?.path && watched.root === root ? proofAlong(watched.path) : this.nodes.proofOf(root, key);
   }
 
   /**
@@ -58,7 +75,10 @@ export class SparseTrie<Key extends Hex> {
     written: readonly Key[] = [],
   ): Promise<void> {
     this.#sweep();
-    let open = this.#settle(root, keys);
+    let open = this.#settle(
+      root,
+      keys.map((key) => this.#watch(key)),
+    );
     let isReliable = true;
     for (let likely = written; open.size > 0; likely = []) {
       const asked = new Set<Key>();
@@ -71,8 +91,8 @@ export class SparseTrie<Key extends Hex> {
       }
       for (const [missing, below] of open) {
         // After a failure, one key at a time could take a round for each.
-        const due = isReliable ? below.filter((key) => !this.#watch(key).path) : below;
-        for (const key of due.length > 0 || covered.has(missing) ? due : below.slice(0, 1)) asked.add(key);
+        const due = isReliable ? below.filter(({ nodes }) => !nodes) : below;
+        for (const { key } of due.length > 0 || covered.has(missing) ? due : below.slice(0, 1)) asked.add(key);
       }
       const waiting = [...open.values()].flat();
       try {
@@ -81,7 +101,7 @@ export class SparseTrie<Key extends Hex> {
         open = this.#settle(root, waiting);
       }
       for (const [missing, below] of open) {
-        const rest = below.filter((key) => !asked.has(key));
+        const rest = below.filter(({ key }) => !asked.has(key));
         isReliable &&= rest.length === below.length;
         if (rest.length > 0) open.set(missing, rest);
         else open.delete(missing);
@@ -90,31 +110,34 @@ export class SparseTrie<Key extends Hex> {
   }
 
   /** Records the keys that the nodes prove, and gives the others by the first unknown node on their paths. */
-  #settle(root: Hash, keys: readonly Key[]): Map<Hex, Key[]> {
-    const open = new Map<Hex, Key[]>();
-    for (const key of keys) {
-      const watched = this.#watch(key);
-      const { nodes, missing } = this.#follow(root, watched.hashed);
-      watched.root = missing === undefined ? root : undefined;
-      if (missing === undefined) watched.path = nodes;
-      else if (!open.get(missing)?.push(key)) open.set(missing, [key]);
+  #settle(root: Hash, keys: readonly Watched<Key>[]): Map<Hex, Watched<Key>[]> {
+    const open = new Map<Hex, Watched<Key>[]>();
+    for (const watched of keys) {
+      if (watched.root === root) continue;
+      const path = this.#follow(root, watched.hashed, watched.path);
+      const { missing } = path;
+      if (missing === undefined) {
+        watched.nodes = path.nodes;
+        watched.path = path;
+        watched.root = root;
+      } else if (!open.get(missing)?.push(watched)) open.set(missing, [watched]);
     }
     return open;
   }
 
   /** A key that meets a malformed node counts as unproven, and the check of its own proof then names the fault. */
-  #follow(root: Hash, hashed: Hash): Path {
+  #follow(root: Hash, hashed: Hash, earlier?: Path): Path {
     try {
-      return this.nodes.follow(root, hashed);
+      return this.nodes.follow(root, hashed, earlier);
     } catch {
       return { nodes: [], missing: hashed };
     }
   }
 
-  #watch(key: Key): Watched {
+  #watch(key: Key): Watched<Key> {
     let watched = this.#watched.get(key);
     if (!watched) {
-      watched = { hashed: trieKey(key), path: undefined, root: undefined };
+      watched = { key, hashed: trieKey(key), nodes: undefined, path: undefined, root: undefined };
       this.#watched.set(key, watched);
     }
     return watched;
@@ -122,7 +145,7 @@ export class SparseTrie<Key extends Hex> {
 
   #sweep(): void {
     if (this.nodes.size <= 2 * this.#liveNodes + SPARE_NODES) return;
-    this.nodes.reset([...this.#watched.values()].map(({ path = [] }) => path));
+    this.nodes.reset([...this.#watched.values()].map(({ nodes = [] }) => nodes));
     this.#liveNodes = this.nodes.size;
   }
 }

@@ -65,11 +65,13 @@ function digitsOf(value: number | bigint): string {
   return digits.length % 2 === 0 ? digits : `0${digits}`;
 }
 
+const BYTES = Array.from({ length: 256 }, (_, byte) => digitsOf(byte));
+
 function prefixed(kind: number, digits: string): string {
   const bytes = digits.length / 2;
-  if (bytes <= LONGEST_SHORT) return digitsOf(kind + bytes) + digits;
-  const length = digitsOf(bytes);
-  return digitsOf(kind + LONGEST_SHORT + length.length / 2) + length + digits;
+  if (bytes <= LONGEST_SHORT) return BYTES[kind + bytes] + digits;
+  const length = BYTES[bytes] ?? digitsOf(bytes);
+  return BYTES[kind + LONGEST_SHORT + length.length / 2] + length + digits;
 }
 
 /** An encoded string or number, as digits without 0x. */

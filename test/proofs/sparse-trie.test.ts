@@ -32,7 +32,7 @@ async function setUp(size) {
   async function expectProven(keys) {
     for (const key of keys) {
       expect(sparse.isProven(key, root())).toBe(true);
-      expect(proveSlot({ storageRoot: root() }, key, sparse.nodes)).toEqual({
+      expect(proveSlot({ storageRoot: root() }, key, sparse)).toEqual({
         value: word(values.get(key) ?? 0),
         proof: await proofOf(key),
       });
@@ -62,7 +62,7 @@ describe('a sparse trie', () => {
       expect(new Set(asked).size).toBe(asked.length);
       await expectProven(keys);
       expect(await prove(keys)).toEqual([]);
-      const live = new Set(keys.flatMap((key) => proveSlot({ storageRoot: root() }, key, sparse.nodes).proof));
+      const live = new Set(keys.flatMap((key) => proveSlot({ storageRoot: root() }, key, sparse).proof));
       mostLive = Math.max(mostLive, live.size);
       expect(sparse.nodes.size).toBeLessThan(4 * mostLive + 300);
     }

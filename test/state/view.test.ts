@@ -7,7 +7,7 @@ import { keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { openCheckpointView } from '../../src/checkpoint/read/checkpoint-view.js';
 import { writeExport } from '../../src/export/write-export.js';
-import { NodeSet } from '../../src/proofs/node-set.js';
+import { NodeSet, proofAlong } from '../../src/proofs/node-set.js';
 import { changesBetween } from '../../src/state/changes.js';
 import { ProvenTable } from '../../src/state/proven-table.js';
 import { storageEntries } from '../../src/state/storage-entries.js';
@@ -146,7 +146,7 @@ describe('a trie whose keys share long prefixes', () => {
       expect(nodes.filter((rlp) => rlp.length < 66).length).toBeGreaterThan(10);
       expect(await trie.nodeAt('5')).toBeUndefined();
       for (const key of [...entries.map((entry) => entry.hashed_slot), word(2), word(2n ** 255n), word(2n ** 100n)]) {
-        const { leaf, proof } = new NodeSet(nodes).lookUp(expected.root, key);
+        const { leaf, proof } = proofAlong(new NodeSet(nodes).follow(expected.root, key));
         expect(proof).toEqual(await expected.proof(key));
         const entry = entries.find(({ hashed_slot }) => hashed_slot === key);
         expect(leaf?.value).toBe(entry && toHex(RLP.encode(BigInt(entry.value))));
