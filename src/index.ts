@@ -43,6 +43,7 @@ export {
   readPage,
   startServer,
   sync,
+  track,
   verifyExport,
 } from './library/checked-options.js';
 export type { Closable } from './library/closable.js';
@@ -60,3 +61,6 @@ export type { Store } from './store/store.js';
 export type { FollowOptions } from './sync/follower.js';
 export type { SyncOptions } from './sync/options.js';
 export type { Synced } from './sync/sync.js';
+export type { Tracked } from './sync/track/errand.js';
+export { type TrackOptions, untrack } from './sync/track/track.js';
+export type { Untracked } from './sync/track/untrack.js';

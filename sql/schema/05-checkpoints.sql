@@ -1,6 +1,6 @@
 -- One row per checkpoint, written after everything that it names. `manifest` and `proofs` are JSON, less what the packs
 -- hold. The other columns repeat what a search or a prune needs: `layers` names the packs too, and `accounts` is the key
--- of the list of addresses in them.
+-- of the list of complete accounts in them.
 CREATE TABLE IF NOT EXISTS checkpoints
 (
     snapshot_id String,

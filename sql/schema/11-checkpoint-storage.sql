@@ -1,6 +1,6 @@
 -- A checkpoint's storage for SQL users: SELECT * FROM checkpoint_storage(snapshot_id = '...', address = '0x...').
 -- The id may be a prefix or `latest`.
--- It throws for an unknown checkpoint, an untracked account or missing rows, which must never read as empty.
+-- It throws for an unknown checkpoint, an untracked or partial account or missing rows, which must never read as empty.
 CREATE VIEW IF NOT EXISTS checkpoint_storage AS
 SELECT
     concat('0x', lower(hex(key))) AS hashed_slot,
@@ -37,7 +37,10 @@ FROM
                     throwIf(countIf(key = JSONExtractString(assumeNotNull(chosen), 'accounts')
                         AND position(value, concat('"', lower({address:String}), '"')) > 0) = 0,
                         'No live checkpoint has this snapshot_id and address.'), '',
-                    argMaxIf(value, indexOf(pack_ids, pack), key = lower({address:String}))
+                    throwIf(JSONExtractString(
+                        argMaxIf(value, indexOf(pack_ids, pack), key = lower({address:String})) AS entry, 'storage'
+                    ) != 'complete', 'untracked_slot: the account is partial, so a slot that is not listed would not be zero.'), '',
+                    entry
                 ),
                 'layers', 'Array(Tuple(id String, rows UInt64))'
             )

@@ -23,6 +23,7 @@ export interface Entry extends CheckpointRef {
 interface Contents {
   /** The key of `accounts`. Checkpoints with the same key share one array. */
   list: string;
+  /** The complete ones. */
   accounts: readonly Address[];
   /** Its layers and packs. */
   layers: readonly string[];

@@ -3,7 +3,7 @@ import type { BlockIdentity } from '../chain/block-state.js';
 import type { Finality } from '../chain/finality.js';
 import type { Address, Hash } from '../chain/hex.js';
 import type { HeaderTrust } from '../proofs/trust.js';
-import type { AccountState } from '../state/account-state.js';
+import { type AccountState, partialOf } from '../state/account-state.js';
 import { UntrackedError } from '../state/untracked.js';
 
 export const MANIFEST_VERSION = 2;
@@ -44,6 +44,7 @@ export type SourceRecord = { accounts: Address[] } & (
     }
   | { kind: 'range'; requests: number }
   | { kind: 'proofs'; hashes: number; requests: number }
+  | { kind: 'partial' }
   | { kind: 'import'; exported_snapshot_id: string }
 );
 
@@ -93,6 +94,8 @@ export interface Checkpoint extends Manifest {
 
 export type CheckpointSummary = Omit<Checkpoint, 'version' | 'accounts' | 'layer_rows' | 'packs' | 'cancun_time'> & {
   accounts: Address[];
+  /** Those of `accounts` of which only some slots are proven. */
+  partial_accounts: Address[];
   slot_count: number;
   layer_count: number;
 };
@@ -102,6 +105,7 @@ export function summarize(checkpoint: Checkpoint): CheckpointSummary {
   return {
     ...rest,
     accounts: addressesOf(accounts),
+    partial_accounts: addressesOf(partialOf(accounts)),
     slot_count: accounts.reduce((sum, account) => sum + account.slot_count, 0),
     layer_count: Object.keys(layer_rows).length,
   };

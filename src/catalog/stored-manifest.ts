@@ -1,12 +1,14 @@
 // A manifest as its row has it: the accounts' entries and each list of addresses lie in packs.
 import { addressesOf } from '../chain/accounts.js';
 import { type Address, sha256 } from '../chain/hex.js';
+import { completeOf } from '../state/account-state.js';
 import type { Manifest, ManifestAccount, SourceRecord } from './manifest.js';
 import type { Pack } from './packs.js';
 
-/** Each `accounts` is the key of a list of addresses. */
+/** Each `accounts`, and `complete`, is the key of a list of addresses. */
 export type StoredManifest = Omit<Manifest, 'accounts' | 'sources'> & {
   accounts: string;
+  complete: string;
   sources: (Omit<SourceRecord, 'accounts'> & { accounts: string })[];
 };
 
@@ -23,11 +25,17 @@ export function splitManifest(manifest: Omit<Manifest, 'packs'>): {
     return key;
   };
   const sources = manifest.sources.map((source) => ({ ...source, accounts: keyOf([...source.accounts]) }));
-  return { head: { ...manifest, sources, accounts: keyOf(addressesOf(manifest.accounts)) }, values };
+  const [all, whole] = [manifest.accounts, completeOf(manifest.accounts)];
+  const accounts = keyOf(addressesOf(all));
+  const complete = whole.length === all.length ? accounts : keyOf(addressesOf(whole));
+  return { head: { ...manifest, sources, accounts, complete }, values };
 }
 
 /** Nothing, if the stack lacks a value. */
-export function joinManifest(stored: StoredManifest, stack: readonly Pack<object>[]): Manifest | undefined {
+export function joinManifest(
+  { complete: _key, ...stored }: StoredManifest,
+  stack: readonly Pack<object>[],
+): Manifest | undefined {
   const find = <Value>(key: string) => stack.findLast((pack) => pack.has(key))?.get(key) as Value | undefined;
   const accounts = find<Address[]>(stored.accounts)?.map(find<ManifestAccount>);
   const sources = stored.sources.map((source) => ({

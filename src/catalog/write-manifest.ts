@@ -27,14 +27,14 @@ export async function assertSameChain(
  * may then have taken the layers and packs that it inherits, as happens when the publisher is frozen past its lock.
  */
 export async function writeManifest(store: Store, manifest: StoredManifest, proofs: object, base = ''): Promise<void> {
-  const { snapshot_id, chain_id, header, accounts, sources } = manifest;
+  const { snapshot_id, chain_id, header, complete, sources } = manifest;
   const row = {
     snapshot_id,
     chain_id,
     number: header.number,
     hash: header.hash,
     run_ids: sources.flatMap((source) => ('run_id' in source ? [source.run_id] : [])),
-    accounts,
+    accounts: complete,
     layers: [...Object.keys(manifest.layer_rows), ...packsOf(manifest).map(({ id }) => id)],
     manifest: JSON.stringify(manifest),
     proofs: JSON.stringify(proofs),

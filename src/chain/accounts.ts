@@ -20,6 +20,9 @@ export function normalizeAccounts(addresses: readonly string[]): Address[] {
 export const addressesOf = (accounts: readonly { address: Address }[]): Address[] =>
   accounts.map(({ address }) => address);
 
+export const inAddressOrder = <Account extends { address: Address }>(accounts: readonly Account[]): Account[] =>
+  accounts.toSorted((a, b) => (a.address < b.address ? -1 : 1));
+
 /** The account with this address, in a list that is in address order. */
 export function findAccount<Account extends { address: Address }>(
   accounts: readonly Account[],

@@ -48,9 +48,9 @@ export type ErrorCode =
   | 'weaker_trust' | 'before_start' | 'past_bootstrap' | 'missing_blocks' | 'no_proof' | 'no_source'
   | 'overlapping_cohorts' | 'not_covered' | 'state_mismatch' | 'manifest_mismatch' | 'damaged_layer' | 'damaged_storage'
   | 'damaged_subtrees' | 'bad_cursor' | 'foreign_cursor' | 'untracked_account' | 'other_chain' | 'upstream_mismatch'
-  | 'upstream_window' | 'lease_ended'
+  | 'upstream_window' | 'lease_ended' | 'untracked_slot'
   // Exports
-  | 'bad_export' | 'bad_page' | 'newer_export' | 'unexpected_checksum' | 'unknown_slots'
+  | 'bad_export' | 'bad_page' | 'newer_export' | 'unexpected_checksum' | 'unknown_slots' | 'partial_account'
   // Calls
   | 'bad_signature' | 'bad_argument' | 'bad_result' | 'invalid_call' | 'bad_delegation' | 'execution_failed'
   | 'execution_reverted' | 'call_timeout' | 'call_too_large' | 'unknown_blob_fee' | 'unknown_fork' | 'unsupported_fork'
@@ -62,4 +62,4 @@ export type ErrorCode =
   | 'unlisted_accounts' | 'unpublished_run' | 'node_behind' | 'job_running' | 'sync_stopped' | 'no_method'
   | 'method_failed' | 'window_moved' | 'missing_proof' | 'proof_withheld' | 'slot_refused' | 'refetch_failed'
   | 'traces_unusable' | 'useless_range' | 'wrong_preimage' | 'bad_child' | 'bad_event' | 'event_mismatch'
-  | 'logs_refused';
+  | 'logs_refused' | 'too_much_tracked' | 'not_tracked' | 'still_needed';

@@ -1,16 +1,26 @@
 import type { ErrorCode } from './error-codes.js';
+import type { Address, Hash } from './hex.js';
 
 export type { ErrorCode };
 
 export const EXIT_CODES = { unexpected: 1, input: 2, verification: 3, refused: 4, unreachable: 5, budget: 6 } as const;
 
+/** The accounts and slots that a failure is about. */
+export interface ErrorDetails {
+  accounts?: Address[];
+  slots?: { address: Address; slot: Hash }[];
+}
+
 /** A foreseen failure. Its message names the cause and the next step; `code` is a stable snake_case name for it. */
 export abstract class EvmStateError extends Error {
   abstract readonly exitCode: number;
   readonly code: ErrorCode;
+  declare readonly accounts?: ErrorDetails['accounts'];
+  declare readonly slots?: ErrorDetails['slots'];
 
-  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions & ErrorDetails) {
     super(message, options);
+    Object.assign(this, detailsOf(options));
     this.name = new.target.name;
     this.code = code;
   }
@@ -40,6 +50,11 @@ export class UnreachableError extends EvmStateError {
 export class BudgetError extends EvmStateError {
   readonly exitCode = EXIT_CODES.budget;
 }
+
+export const detailsOf = ({ accounts, slots }: ErrorDetails = {}): ErrorDetails => ({
+  ...(accounts && { accounts }),
+  ...(slots && { slots }),
+});
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);

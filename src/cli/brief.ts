@@ -5,6 +5,7 @@ export function checkpointRow(checkpoint: CheckpointSummary): object {
     snapshot_id: checkpoint.snapshot_id,
     block: checkpoint.header.number,
     accounts: checkpoint.accounts.length,
+    partial: checkpoint.partial_accounts.length,
     slots: checkpoint.slot_count,
     finality: checkpoint.orphaned ? 'orphaned' : checkpoint.finality,
     published_at: checkpoint.published_at,

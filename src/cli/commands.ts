@@ -1,7 +1,9 @@
 /** Every command and its summary, under its heading in `--help`. Each is defined by its file in commands/. */
 export const COMMAND_GROUPS = {
   'Everyday commands:': {
-    sync: 'Go from addresses to a proven checkpoint, once or following the chain',
+    track: 'Prove all that a call needs, or an account, and keep it from now on',
+    sync: 'Bring what is tracked to a new checkpoint, once or following the chain',
+    untrack: 'Stop tracking an account, and forget the calls to it',
     status: "Show the run's position and the newest checkpoint",
     list: 'List the checkpoints, newest first',
     show: 'Show a checkpoint, or one of its accounts',

@@ -2,7 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { describeEndpoint, keepSecret, redact } from '../chain/secrets.js';
 import { packageVersion } from '../disk/assets.js';
 import { COMMAND_GROUPS } from './commands.js';
-import { reportFailure } from './failure.js';
+import { printFailure, reportFailure } from './failure.js';
 import { refuseRepeats } from './options/repeats.js';
 import { takeArguments, urlIn } from './url-arguments.js';
 
@@ -18,13 +18,18 @@ const program = new Command('evm-state')
   .option('--database <name>', 'the ClickHouse database (default: CH_DATABASE, or evm_state)')
   .option('--checkpoint-database <name>', "where checkpoints are (default: CH_CHECKPOINT_DATABASE, or the run's)")
   .option('--budget-bytes <size>', 'the disk budget, such as 50GB (default: EVM_STATE_BUDGET_BYTES, or 100GB)')
-  .option('--json', 'print JSON even on a terminal')
+  .option('--json', 'print JSON even on a terminal, and a failure as JSON too')
   .option('--verbose', 'show stack traces')
   .configureHelp({ showGlobalOptions: true })
   .addHelpText('afterAll', FOOTER)
   // The value of a mistyped flag may be a key.
   .configureOutput({
-    outputError: (text, write) => write(redact(text.replace(/(unknown option '[^=']*)=.*'/s, "$1'"))),
+    outputError(text, write) {
+      const said = redact(text.replace(/(unknown option '[^=']*)=.*'/s, "$1'"));
+      write(said);
+      // The parser may not have come as far as this flag.
+      if (words.includes('--json')) printFailure({ code: 'bad_usage', message: said.replace(/^error: /, '').trim() });
+    },
   })
   .helpCommand(false)
   .exitOverride()
@@ -52,7 +57,7 @@ for (const word of [...words, process.env.RPC_URL, process.env.CH_HTTP_URL]) {
 for (const name of ['CH_PASSWORD', 'SUBSTREAMS_API_KEY', 'SUBSTREAMS_API_TOKEN', 'EVM_STATE_TOKEN'])
   keepSecret(process.env[name]);
 
-const fail = (error: unknown): void => reportFailure(error, program.opts().verbose === true);
+const fail = (error: unknown): void => reportFailure(error, program.opts());
 // Node's own report would print the error as it is, with any key that it holds.
 process.on('uncaughtException', (error) => {
   fail(error);

@@ -1,5 +1,7 @@
+import { addressesOf } from '../chain/accounts.js';
 import { type ErrorCode, InputError, RefusedError } from '../chain/errors.js';
 import { type Address, type Hex, toBigInt, toBytes } from '../chain/hex.js';
+import type { UntrackedError } from '../state/untracked.js';
 
 const ERROR_SELECTOR = '0x08c379a0';
 const PANIC_SELECTOR = '0x4e487b71';
@@ -61,18 +63,26 @@ export function unsupportedPrecompile(address: Address, what: string): RefusedEr
   );
 }
 
-/** The result of a call depends on accounts that the checkpoint does not hold. */
+/** The result of a call depends on accounts or slots that the checkpoint does not hold. */
 export class UntrackedCallError extends InputError {
+  /** The same as `accounts`: those that are not tracked or, if all are, the partial ones whose `slots` are missing. */
   readonly addresses: Address[];
 
-  constructor(addresses: Iterable<Address>, snapshotId: string) {
-    const sorted = [...addresses].sort();
+  constructor(failures: readonly UntrackedError[], snapshotId: string) {
+    const absent = failures.filter(({ code }) => code === 'untracked_account');
+    const accounts = [...new Set(addressesOf(absent.length > 0 ? absent : failures))].sort();
+    const slots = [
+      ...new Map(failures.flatMap(({ slots = [] }) => slots).map((one) => [one.address + one.slot, one])).values(),
+    ];
+    const track = 'Run `track` with this call';
     super(
-      'untracked_account',
-      `The call reads state that is not in the checkpoint ${snapshotId}, and with that state it may reach more. ` +
-        `Use --upstream, or add to --accounts: ${sorted.join(',')}`,
+      absent.length > 0 ? 'untracked_account' : 'untracked_slot',
+      absent.length > 0
+        ? `The call reads state that is not in the checkpoint ${snapshotId}, and with that state it may reach more. ${track}, use --upstream, or add to --accounts: ${accounts.join(',')}`
+        : `The call reads slot ${slots[0]?.slot} of ${slots[0]?.address}, of which the checkpoint ${snapshotId} proves only other slots. ${track}, or use --upstream.`,
+      { accounts, slots: slots.length > 0 ? slots : undefined },
     );
-    this.addresses = sorted;
+    this.addresses = accounts;
   }
 }
 

@@ -95,6 +95,8 @@ export class Reads {
 /** Why a run that used values which could not be read has failed. Later failures may only follow from the first. */
 export function readFailure(failures: readonly unknown[], snapshotId: string): unknown {
   if (!(failures[0] instanceof UntrackedError)) return failures[0];
-  const addresses = failures.flatMap((error) => (error instanceof UntrackedError ? [error.address] : []));
-  return new UntrackedCallError(new Set(addresses), snapshotId);
+  return new UntrackedCallError(
+    failures.filter((error) => error instanceof UntrackedError),
+    snapshotId,
+  );
 }

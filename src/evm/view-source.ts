@@ -62,7 +62,7 @@ export class ViewSource implements Source {
   }
 
   #leafOf(address: Address, { nonce, balance, code, codeHash, storageRoot }: ProvenAccount): Leaf {
-    const isComplete = findAccount(this.#view.accounts, address) !== undefined;
+    const isComplete = findAccount(this.#view.accounts, address)?.storage === 'complete';
     return { nonce, balance, code, codeHash, storageRoot, isComplete };
   }
 

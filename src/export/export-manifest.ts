@@ -13,7 +13,7 @@ import {
 import { PAGE_SLOTS } from './page-format.js';
 
 export const EXPORT_FORMAT = 'evm-state-export';
-export const EXPORT_VERSION = 1;
+const EXPORT_VERSION = 2;
 export const MANIFEST_FILE = 'manifest.json';
 export const PROOFS_FILE = 'proofs.json';
 
@@ -33,7 +33,7 @@ const file = { path: z.string(), bytes: countSchema, sha256: z.string() };
 
 const manifestSchema = z.strictObject({
   format: z.literal(EXPORT_FORMAT),
-  version: z.literal(EXPORT_VERSION),
+  version: z.literal([1, EXPORT_VERSION]),
   snapshot_id: z.string().regex(/^[0-9a-f]{32}$/),
   chain_id: countSchema,
   cancun_time: countSchema.nullable().optional(),
@@ -55,6 +55,7 @@ const manifestSchema = z.strictObject({
       balance: z.string(),
       code_hash: hashSchema,
       storage_root: hashSchema,
+      storage: z.enum(['complete', 'partial']).default('complete'),
       slot_count: countSchema,
       unknown_slot_count: countSchema,
       pages: listOf(z.strictObject({ ...file, slot_count: z.int().min(1).max(PAGE_SLOTS) })),

@@ -3,6 +3,7 @@ import { VerificationError } from '../chain/errors.js';
 import { type Address, asBuffer } from '../chain/hex.js';
 import { SILENT } from '../chain/progress.js';
 import { leafCounter } from '../checkpoint/read/verify.js';
+import { completeOf } from '../state/account-state.js';
 import { Coalescer } from '../state/coalescer.js';
 import { ProvenTable } from '../state/proven-table.js';
 import { provenView } from '../state/proven-view.js';
@@ -17,7 +18,7 @@ import { verifyExportedAccount } from './verify-export.js';
 export async function viewOfExport(open: OpenExport, progress = SILENT): Promise<StateView> {
   const onLeaves = leafCounter(progress, 'Verifying', open.manifest);
   const sources = new Map<Address, StorageSource>();
-  for (const account of open.manifest.accounts) {
+  for (const account of completeOf(open.manifest.accounts)) {
     const records = await verifyExportedAccount(open, account, onLeaves);
     sources.set(account.address, exportedSource(resolve(open.directory), account, records));
   }

@@ -4,6 +4,7 @@ import { SILENT } from '../chain/progress.js';
 import type { Build, Staged } from '../checkpoint/build/build.js';
 import { publish } from '../checkpoint/build/publish.js';
 import { writeLayer } from '../checkpoint/layers/layer-writer.js';
+import { completeOf } from '../state/account-state.js';
 import type { Store } from '../store/store.js';
 import { assertUnchanged, type OpenExport, openExport, type VerifyExportOptions } from './read-export.js';
 import { verifyOpenExport } from './verify-export.js';
@@ -29,7 +30,7 @@ async function stageExport({ store, progress, newLayer }: Build, open: OpenExpor
   const shares = await writeLayer(store, newLayer(), (add) => verifyOpenExport(open, progress, add));
   await assertUnchanged(open);
   const suspects = ['The database did not keep the rows as they were sent. Check its disk, then import again.'];
-  const accounts = addressesOf(manifest.accounts);
+  const accounts = addressesOf(completeOf(manifest.accounts));
   return {
     source: { kind: 'import', exported_snapshot_id: manifest.snapshot_id, accounts },
     accounts: accounts.map((address) => ({ address, inherits: false, layer: shares.get(address), suspects })),

@@ -10,6 +10,7 @@ import { assertMatchesProofs } from '../checkpoint/read/verify.js';
 import { readInputFile, readJsonFile } from '../disk/input-file.js';
 import { parseJsonText } from '../disk/json.js';
 import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle, verifyBundle } from '../proofs/bundle.js';
+import { partialOf } from '../state/account-state.js';
 import { fillHashedSlots } from '../trie/storage-root.js';
 import {
   type ExportManifest,
@@ -58,6 +59,10 @@ export async function openExport(directory: string, expected: VerifyExportOption
     throw cause instanceof InputError ? altered(directory, cause.message.replace(/\.$/, ''), cause) : cause;
   }
   assertMatchesProofs(manifest, bundle, what);
+  const paged = partialOf(manifest.accounts).find(
+    ({ pages, unknown_slot_count }) => pages.length + unknown_slot_count > 0,
+  );
+  if (paged) throw altered(directory, `the partial account ${paged.address} has slots beside those of its proof`);
   assertExpectedHash(bundle.header, expected.expectedHash);
   if (expected.expectedChecksum !== undefined && manifest.state_checksum !== expected.expectedChecksum) {
     throw new VerificationError(

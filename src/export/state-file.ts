@@ -1,4 +1,5 @@
 import { dirname, resolve } from 'node:path';
+import { addressesOf, listAddresses } from '../chain/accounts.js';
 import { RefusedError } from '../chain/errors.js';
 import { type Address, asBuffer } from '../chain/hex.js';
 import { SILENT } from '../chain/progress.js';
@@ -8,6 +9,7 @@ import { withLease } from '../checkpoint/read/hold.js';
 import { leafCounter } from '../checkpoint/read/verify.js';
 import { addToLedger } from '../disk/ledger.js';
 import { writeOutputFile } from '../disk/output-file.js';
+import { partialOf } from '../state/account-state.js';
 import type { StateView } from '../state/state-view.js';
 import { outputBudget } from '../store/budget.js';
 import type { Store } from '../store/store.js';
@@ -43,14 +45,22 @@ async function* storageMembers(view: StateView, address: Address, onLeaves: (cou
   }
 }
 
-/** A view's complete accounts as another tool's JSON, in pieces of ASCII text. */
+/** A view's accounts as another tool's JSON, in pieces of ASCII text. */
 export async function* stateFileText(
   view: StateView,
   name: StateFormatName,
   onLeaves: (count: number) => void = () => {},
 ): AsyncGenerator<string> {
-  const partial = view.accounts.find((account) => account.unknown_slot_count > 0);
-  if (partial) throw hashedOnly(partial.address);
+  const accounts = addressesOf(partialOf(view.accounts));
+  if (accounts.length > 0) {
+    throw new RefusedError(
+      'partial_account',
+      `Only some slots of ${listAddresses(accounts)} are proven, and a tool that loads this format would read the others as zero. Complete each with \`track ADDRESS\`, fork from \`serve\`, or export without --format.`,
+      { accounts },
+    );
+  }
+  const hashed = view.accounts.find((account) => account.unknown_slot_count > 0);
+  if (hashed) throw hashedOnly(hashed.address);
   const { wrapper, includes, nonce, storageName }: StateFormat = STATE_FORMATS[name];
   yield wrapper ? `${JSON.stringify(wrapper.members(rulesOf(view))).slice(0, -1)},"${wrapper.name}":{` : '{';
   let separator = '';

@@ -3,6 +3,7 @@ import { VerificationError } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import type { AddLeaves } from '../checkpoint/layers/layer-writer.js';
 import { assertStorage, leafCounter, type Verified, verified } from '../checkpoint/read/verify.js';
+import { completeOf } from '../state/account-state.js';
 import { subtreeDepth } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
 import type { ExportedAccount } from './export-manifest.js';
@@ -35,10 +36,11 @@ export async function verifyExportedAccount(
   return table;
 }
 
-/** Verifies every account. `copyTo` gets the very leaves that are verified, before it is known that they pass. */
+/** Verifies every complete account, as opening has the partial ones. `copyTo` gets the very leaves that are verified, before it is known that they pass. */
 export async function verifyOpenExport(open: OpenExport, progress: Progress, copyTo?: AddLeaves): Promise<void> {
   const onLeaves = leafCounter(progress, 'Verifying', open.manifest);
-  for (const account of open.manifest.accounts) await verifyExportedAccount(open, account, onLeaves, copyTo);
+  for (const account of completeOf(open.manifest.accounts))
+    await verifyExportedAccount(open, account, onLeaves, copyTo);
 }
 
 /** Checks a portable export from its files alone: no database, network or credentials. */

@@ -19,15 +19,14 @@ import {
 } from '../checkpoint/read/verify.js';
 import { addToLedger } from '../disk/ledger.js';
 import { syncDirectory, writeDurably, writeOutputDirectory } from '../disk/output-file.js';
-import { encodeBundle } from '../proofs/bundle.js';
-import { accountState } from '../state/account-state.js';
+import { encodeBundle, formatVersion } from '../proofs/bundle.js';
+import { accountState, completeOf, partialOf } from '../state/account-state.js';
 import { outputBudget } from '../store/budget.js';
 import type { Store } from '../store/store.js';
 import { LEAF_BYTES } from '../trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../trie/storage-root.js';
 import {
   EXPORT_FORMAT,
-  EXPORT_VERSION,
   type ExportedAccount,
   type ExportManifest,
   type FileEntry,
@@ -58,7 +57,9 @@ export function writeExport(store: Store, id: string, output: string, progress =
     writeOutputDirectory(output, async (directory) => {
       await addToLedger(store.home, 'exports', resolve(output));
       const manifest = await writeContents(store, checkpoint, directory, progress);
-      const text = `${JSON.stringify(manifest, null, 2)}\n`;
+      const inItsVersion = (key: string, value: unknown) =>
+        key === 'storage' && manifest.version === 1 ? undefined : value;
+      const text = `${JSON.stringify(manifest, inItsVersion, 2)}\n`;
       await writeDurably(join(directory, MANIFEST_FILE), text);
       const files = [manifest.proofs, ...manifest.accounts.flatMap((account) => account.pages)];
       const bytes = files.reduce((sum, entry) => sum + entry.bytes, text.length);
@@ -85,8 +86,11 @@ async function writeContents(
   const proofsEntry = await writeFile(PROOFS_FILE, proofs);
   await mkdir(join(directory, 'storage'));
   const onLeaves = leafCounter(progress, 'Exporting', checkpoint);
-  const accounts: ExportedAccount[] = [];
-  for await (const [account, chunks] of readEach(store, checkpoint.accounts)) {
+  const accounts: ExportedAccount[] = partialOf(checkpoint.accounts).map((account) => ({
+    ...accountState(account),
+    pages: [],
+  }));
+  for await (const [account, chunks] of readEach(store, completeOf(checkpoint.accounts))) {
     const pages: PageEntry[] = [];
     const written = pMapIterable(
       inPages(chunks),
@@ -103,10 +107,15 @@ async function writeContents(
     assertStorage(table, account, bundle, `The checkpoint ${snapshot_id}`, DAMAGED);
     accounts.push({ ...accountState(account), pages });
   }
-  accounts.sort((a, b) => (a.address < b.address ? -1 : 1));
   await syncDirectory(join(directory, 'storage'));
   const described = { snapshot_id, chain_id, cancun_time, header, finality, state_checksum };
-  return { format: EXPORT_FORMAT, version: EXPORT_VERSION, ...described, proofs: proofsEntry, accounts };
+  return {
+    format: EXPORT_FORMAT,
+    version: formatVersion(bundle.accounts),
+    ...described,
+    proofs: proofsEntry,
+    accounts,
+  };
 }
 
 /** Slots are hashes, in which searching for repeats costs time and finds nothing. */

@@ -19,6 +19,7 @@ import type { StoreOptions } from '../store/settings.js';
 import type { Store } from '../store/store.js';
 import * as following from '../sync/follower.js';
 import * as syncing from '../sync/sync.js';
+import * as tracking from '../sync/track/track.js';
 import { type Closable, closable } from './closable.js';
 import * as states from './open-state.js';
 import * as servers from './start-server.js';
@@ -69,14 +70,15 @@ const CHECKPOINT = names('bundle sources base full workDir trustProvider progres
 const SERVER = names(
   'checkpoints id wanted directory expectedHash',
   'port host allowHosts token leaseMs maxLagMs fork upstream',
-  'runs status trouble metrics replays progress',
+  'runs status trouble metrics replays progress onRead',
 );
-const SYNC = names(
+const TRACK = names(
   'accounts rpc confirmRpc trustProvider extras chain cancunTime fork',
   'source endpoint parallelWorkers confirmations reorgLookback',
-  'bootstrap requireSlots dropUnlisted startBlock chunkBlocks partitionBlocks',
+  'bootstrap requireSlots startBlock chunkBlocks partitionBlocks',
   'signal progress onBatch onRetire',
 );
+const SYNC = names(...TRACK.list, 'dropUnlisted');
 const FOLLOW: Names<following.FollowOptions> = names(...SYNC.list, 'every keepLatest keepBlocks onStart onCheckpoint');
 const INGEST = names(
   'chain accounts startBlock stopBlock source',
@@ -105,6 +107,7 @@ export const captureProofs = checked(capturing.captureProofs, 1, CAPTURE);
 export const createCheckpoint = checked(checkpoints.createCheckpoint, 1, CHECKPOINT);
 export const startServer = checked(servers.startServer, 0, SERVER);
 export const sync = checked(syncing.sync, 1, SYNC);
+export const track = checked(tracking.track, 1, names(...TRACK.list, 'calls'));
 export const ingest = checked(running.ingest, 1, INGEST);
 export const bootstrapReplay = checked(bootstrapping.bootstrapReplay, 1, names(...INGEST.list, 'chunkBlocks'));
 export const openSource = checked(sources.openSource, 0, SOURCE);

@@ -10,6 +10,8 @@ import { type ListenOptions, type Server, startServer } from './start-server.js'
 
 interface ServingOptions extends FollowOptions {
   listen: ListenOptions;
+  /** Answers what the checkpoint lacks from the node's proofs, and tracks it from then on. */
+  learn?: boolean;
   metrics?: RunMetrics;
   onListening?(url: string): void;
 }
@@ -27,10 +29,12 @@ export async function followAndServe(store: Store, options: ServingOptions): Pro
     return await follow(store, {
       ...options,
       isWatched: true,
+      learns: options.learn,
       async onStart(follower) {
         const checkpoints = await checkpointStore(store);
         server = await startServer({
           ...options.listen,
+          ...(options.learn && { upstream: options.listen.upstream ?? options.rpc, onRead: follower.learn }),
           checkpoints,
           wanted: () => follower.tracked,
           progress,

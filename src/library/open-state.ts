@@ -29,7 +29,7 @@ export interface State extends Closable {
   readonly snapshotId: string;
   readonly chainId: number;
   readonly header: Header;
-  /** The accounts whose whole storage is here. */
+  /** The tracked accounts. Of a `partial` one, only the `slots` that `account` gives are proven. */
   readonly accounts: readonly AccountState[];
   /** For viem's `createPublicClient`. It answers as `serve` does, without a socket. */
   readonly transport: Transport;

@@ -9,6 +9,7 @@ import { lease } from '../checkpoint/read/hold.js';
 import { MANIFEST_FILE } from '../export/export-manifest.js';
 import type { RpcOptions } from '../net/rpc/client.js';
 import { assertExpectedHash } from '../proofs/bundle.js';
+import { type Observer, observedView } from '../state/observed-view.js';
 import { type StateProvider, singleState } from '../state/provider.js';
 import { type StateView, withFork } from '../state/state-view.js';
 import type { Store } from '../store/store.js';
@@ -29,6 +30,8 @@ export interface ViewOptions {
   /** The rules for calls, where they cannot be known: `prague`, `osaka` and so on. */
   fork?: string;
   progress?: Progress;
+  /** Told of each read of a server's clients. */
+  onRead?: Observer;
 }
 
 /** Whether a text names an export directory, and not a checkpoint. An export may be named like an id, but not `latest`. */
@@ -47,10 +50,14 @@ async function upstreamAt(url: string, options: RpcOptions): Promise<(view: Stat
  * Opens state for `call`, `openState` and the server, and loads only the code for that kind of target. `close` ends
  * its leases and requests, and leaves the store open.
  */
-export async function openTarget(target: Target, { expectedHash, upstream, fork, progress = SILENT }: ViewOptions) {
+export async function openTarget(target: Target, options: ViewOptions) {
+  const { expectedHash, upstream, fork, progress = SILENT, onRead } = options;
   const closed = new AbortController();
   const extend = upstream === undefined ? undefined : await upstreamAt(upstream, { signal: closed.signal, progress });
-  const wrap = (view: StateView): StateView => withFork(extend?.(view) ?? view, fork);
+  const wrap = (view: StateView): StateView => {
+    const local = onRead ? observedView(view, onRead) : view;
+    return withFork(extend?.(local) ?? local, fork);
+  };
   let release: (() => Promise<void>) | undefined;
 
   async function findExpected(store: Store, id = 'latest') {

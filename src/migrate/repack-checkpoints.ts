@@ -52,7 +52,9 @@ async function readOld(store: Store, id: string): Promise<{ manifest: Unpacked; 
   const [text, proofs] = await Promise.all([read('manifest'), read('proofs')]);
   const what = `The checkpoint ${id}`;
   try {
-    const manifest = { ...(JSON.parse(text.toString()) as Unpacked), version: MANIFEST_VERSION };
+    const old = JSON.parse(text.toString()) as Unpacked;
+    const accounts = old.accounts.map((account) => ({ ...account, storage: 'complete' as const }));
+    const manifest = { ...old, version: MANIFEST_VERSION, accounts };
     const bundle = verifyBundle(JSON.parse(proofs.toString()), what);
     assertMatchesProofs(manifest, bundle, what);
     return { manifest, bundle, bytes: text.length + proofs.length };

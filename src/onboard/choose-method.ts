@@ -5,7 +5,7 @@ import type { Method } from './storage-fetcher.js';
 /** Up to here a crawl takes a second or two, and it learns slots that a range dump may not. */
 const QUICK_CRAWL_SLOTS = 500;
 /** The search grows with the square of the slots. Here it takes minutes. */
-const LARGEST_CRAWL_SLOTS = 12_000;
+export const LARGEST_CRAWL_SLOTS = 12_000;
 
 /** What is known of an account and of what the node can do for it. */
 export interface Findings {
@@ -46,7 +46,8 @@ export async function chooseMethod(
   const refuse = (reasons: (string | undefined)[]): never => {
     throw new UnreachableError(
       'no_method',
-      `${address} (${size}) cannot be onboarded: ${reasons.filter(Boolean).join('; ')}.`,
+      `${address} (${size}) cannot be onboarded: ${reasons.filter(Boolean).join('; ')}. To prove only the slots that a call reads, give \`track\` that call.`,
+      { accounts: [address] },
     );
   };
   const rangeObstacle = async (): Promise<string | undefined> => {
@@ -77,4 +78,23 @@ export async function chooseMethod(
       : `${crawl} are too many for a crawl (--bootstrap proofs insists)`);
   if (failed.replay) refuse([noCrawl, noRange, failed.replay]);
   return choose('replay', `${noCrawl}; ${noRange}`);
+}
+
+/** How far to go for an account that nobody has named, and that can stay partial. */
+export interface Effort {
+  mostCrawledSlots: number;
+  patienceMs: number;
+}
+
+/** As `chooseMethod`, or nothing if the account would take more than the effort. It is never replayed. */
+export async function chooseWithin(
+  found: Findings,
+  effort: Effort,
+  requireSlots?: boolean,
+): Promise<Choice | undefined> {
+  const estimate = await found.estimate();
+  if (estimate.slots > LARGEST_CRAWL_SLOTS) return undefined;
+  const choice = await chooseMethod({ ...found, estimate: async () => estimate }, { requireSlots });
+  const fits = choice.method === 'range' || (choice.method === 'proofs' && estimate.slots <= effort.mostCrawledSlots);
+  return fits ? choice : undefined;
 }

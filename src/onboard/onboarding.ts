@@ -2,9 +2,10 @@ import pMap from 'p-map';
 import { addressesOf, listAddresses, without } from '../chain/accounts.js';
 import { describeChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT } from '../chain/hex.js';
+import type { ProvenAccount } from '../proofs/account-proof.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import type { Capturer } from '../proofs/capture.js';
-import { type Choice, chooseMethod, type Findings } from './choose-method.js';
+import { type Choice, chooseMethod, chooseWithin, type Effort, type Findings } from './choose-method.js';
 import type { OnboardContext } from './context.js';
 import { crawlFetcher } from './crawl/crawl-fetcher.js';
 import { estimateCrawl } from './crawl/estimate.js';
@@ -16,6 +17,15 @@ import { type Method, MethodFailed, type StorageFetcher, WindowMoved } from './s
 /** Captures in a row that the node may stop serving before anything is learned from them. */
 const STALE_CAPTURES = 5;
 const LISTED_CHOICES = 20;
+
+export interface OnboardingOptions extends ReplayOptions {
+  /** With this, the accounts that would take more are left out of `accounts`. */
+  effort?: Effort;
+  /** Verified proofs of some of the accounts, which spare asking for them again. */
+  known?: readonly ProvenAccount[];
+  /** Tells this onboarding's files from those of another that runs beside it. */
+  name?: string;
+}
 
 /** New accounts on their way into a checkpoint. */
 export class Onboarding {
@@ -29,10 +39,11 @@ export class Onboarding {
 
   constructor(
     private readonly context: OnboardContext,
-    readonly accounts: Address[],
-    private readonly replay: ReplayOptions,
+    public accounts: Address[],
+    readonly options: OnboardingOptions,
   ) {
     this.#capturer = context.capturer();
+    this.#capturer.rememberAccounts(options.known ?? []);
   }
 
   /** Does the long part, which holds no lock of the checkpoints: afterwards each fetcher reaches a fresh block quickly. */
@@ -61,7 +72,7 @@ export class Onboarding {
   }
 
   async #capture(): Promise<ProofBundle> {
-    const mayCrawl = (this.context.bootstrap ?? 'proofs') === 'proofs';
+    const mayCrawl = this.options.effort || (this.context.bootstrap ?? 'proofs') === 'proofs';
     this.bundle = await (mayCrawl
       ? this.#samples.capture(this.#capturer, this.accounts)
       : this.#capturer.capture(this.accounts));
@@ -70,7 +81,7 @@ export class Onboarding {
 
   async #choose(): Promise<ProofBundle> {
     const context = this.context;
-    const made = new Map<Address, Choice>();
+    const made = new Map<Address, Choice | undefined>();
     for (let stale = 0; ; ) {
       const bundle = await this.#capture();
       const before = made.size;
@@ -83,31 +94,36 @@ export class Onboarding {
           range: () => probeRange(context, bundle.header, account),
           failed: this.#failed.get(address) ?? {},
         };
-        made.set(address, await chooseMethod(found, context));
+        const { effort } = this.options;
+        made.set(
+          address,
+          await (effort ? chooseWithin(found, effort, context.requireSlots) : chooseMethod(found, context)),
+        );
       };
       try {
         await pMap(
           bundle.accounts.filter(({ address }) => !made.has(address)),
           choose,
-          { concurrency: 8 },
+          { concurrency: 32 },
         );
       } catch (error) {
         stale = made.size > before ? 0 : stale + 1;
         if (error instanceof WindowMoved && stale < STALE_CAPTURES) continue;
         throw error;
       }
-      this.choices = this.accounts.map((address) => made.get(address) as Choice);
+      this.choices = this.accounts.flatMap((address) => made.get(address) ?? []);
+      this.accounts = addressesOf(this.choices);
       for (const { address, method, reason } of this.choices.slice(0, LISTED_CHOICES)) {
         context.progress.note(`Onboarding ${address} by ${method}: ${reason}.`);
       }
       const absent = addressesOf(bundle.accounts.filter((account) => !account.exists));
-      if (absent.length > 0) {
+      if (absent.length > 0 && !this.options.effort) {
         context.progress.note(
           `No account exists at ${listAddresses(absent)} on chain ${describeChain(bundle.chainId)}. If you expected one, check the address and --rpc.`,
         );
       }
-      if (made.size > LISTED_CHOICES)
-        context.progress.note(`The result lists the methods of ${made.size - LISTED_CHOICES} more accounts.`);
+      if (this.choices.length > LISTED_CHOICES)
+        context.progress.note(`The result lists the methods of ${this.choices.length - LISTED_CHOICES} more accounts.`);
       return bundle;
     }
   }
@@ -115,13 +131,13 @@ export class Onboarding {
   async #openFetchers(bundle: ProofBundle): Promise<void> {
     const context = this.context;
     const by = (method: Method): Address[] => addressesOf(this.choices.filter((choice) => choice.method === method));
-    if (by('replay').length > 0) this.fetchers.push(await replayFetcher(context, by('replay'), bundle, this.replay));
+    if (by('replay').length > 0) this.fetchers.push(await replayFetcher(context, by('replay'), bundle, this.options));
     if (by('proofs').length > 0) {
-      const crawl = crawlFetcher(context, by('proofs'), undefined, this.#samples);
+      const crawl = crawlFetcher(context, by('proofs'), undefined, this.#samples, this.options.effort?.patienceMs);
       this.fetchers.push(crawl);
       await reachFresh(() => this.#capture(), [crawl]);
     }
-    if (by('range').length > 0) this.fetchers.push(new RangeFetcher(context, by('range')));
+    if (by('range').length > 0) this.fetchers.push(new RangeFetcher(context, by('range'), this.options.name));
   }
 }
 

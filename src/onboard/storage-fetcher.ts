@@ -35,7 +35,7 @@ export class WindowMoved extends UnreachableError {
 export class MethodFailed extends UnreachableError {
   constructor(
     readonly method: Method,
-    readonly accounts: readonly Address[],
+    override readonly accounts: Address[],
     message: string,
     options?: ErrorOptions,
   ) {

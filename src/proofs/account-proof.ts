@@ -18,10 +18,15 @@ export interface ProvenAccount {
   code: Hex;
   /** The trie nodes from the state root to the leaf, or to where the path ends. */
   proof: Hex[];
+  /** Only a partial account has these: the slots that are proven of it, in ascending order. */
+  slots?: ReadonlyMap<Hash, ProvenSlot>;
 }
 
-/** What an account proof alone establishes: all but the code. */
-export type ProvenLeaf = Omit<ProvenAccount, 'code'>;
+/** What an account proof alone establishes. */
+export type ProvenLeaf = Omit<ProvenAccount, 'code' | 'slots'>;
+
+/** Over all partial accounts of a checkpoint. */
+export const MAX_PARTIAL_SLOTS = 20_000;
 
 /** A path of 64 nibbles passes at most this many nodes. */
 export const MAX_PROOF_NODES = 65;
@@ -122,3 +127,12 @@ export function proveSlot(account: ProvenLeaf, slot: Hash, nodes: ProofSource): 
     );
   }
 }
+
+export function proveSlots(account: ProvenLeaf, slots: readonly Hash[], nodes: NodeSet): Map<Hash, ProvenSlot> {
+  return new Map(slots.map((slot) => [slot, proveSlot(account, slot, nodes)]));
+}
+
+/** The nodes that prove these slots, each once. */
+export const nodesOfSlots = (slots: ReadonlyMap<Hash, ProvenSlot>): Hex[] => [
+  ...new Set([...slots.values()].flatMap(({ proof }) => proof)),
+];

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { addressesOf, MAX_ACCOUNTS } from '../chain/accounts.js';
+import { addressesOf, inAddressOrder, MAX_ACCOUNTS } from '../chain/accounts.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import type { Finality } from '../chain/finality.js';
 import { decodeHeader, type Header } from '../chain/header.js';
@@ -18,7 +18,15 @@ import {
 import { readJsonFile } from '../disk/input-file.js';
 import { rlpList, rlpValue } from '../trie/hex-rlp.js';
 import { hashBytes } from '../trie/kernel.js';
-import { MAX_PROOF_NODES, type ProvenAccount, proveAccount, withCode } from './account-proof.js';
+import {
+  MAX_PARTIAL_SLOTS,
+  MAX_PROOF_NODES,
+  nodesOfSlots,
+  type ProvenAccount,
+  proveAccount,
+  proveSlots,
+  withCode,
+} from './account-proof.js';
 import { linkedAncestors } from './ancestors.js';
 import { type ExtraAccount, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { nodeForksSchema } from './node-config.js';
@@ -50,7 +58,7 @@ export interface ProofBundle {
 export const MAX_BUNDLE_BYTES = 500_000_000;
 
 const FORMAT = 'evm-state-proofs';
-const VERSION = 1;
+const VERSION = 2;
 
 const envelopeSchema = z.object({ format: z.literal(FORMAT), version: z.int().positive() });
 const decimalSchema = z.string().regex(/^(0|[1-9]\d{0,77})$/, 'expected a decimal number');
@@ -64,6 +72,9 @@ const accountSchema = z.object({
   storage_root: hashSchema,
   code: bytesSchema,
   proof: listOf(bytesSchema, MAX_PROOF_NODES),
+  partial: z
+    .object({ slots: listOf(hashSchema, MAX_PARTIAL_SLOTS), nodes: listOf(bytesSchema, MAX_PARTIAL_SLOTS * 16) })
+    .optional(),
 });
 
 /** What a bundle says of its block. */
@@ -82,7 +93,7 @@ export const blockSchema = envelopeSchema.extend({
 });
 
 const bundleSchema = blockSchema.extend({
-  accounts: listOf(accountSchema, MAX_ACCOUNTS, 1),
+  accounts: listOf(accountSchema, MAX_ACCOUNTS),
   extras: extrasSchema.optional(),
   ancestors: listOf(bytesSchema, BLOCKHASH_REACH).optional(),
 });
@@ -95,18 +106,31 @@ export function provenState({ address, exists, nonce, balance, codeHash, storage
   return { address, exists, nonce: `${nonce}`, balance: `${balance}`, code_hash: codeHash, storage_root: storageRoot };
 }
 
+export const storageOf = ({ slots }: Pick<ProvenAccount, 'slots'>): 'complete' | 'partial' =>
+  slots ? 'partial' : 'complete';
+
+/** Of a bundle or an export. Version 1 holds only complete accounts, at least one, and is written wherever that will do. */
+export const formatVersion = (accounts: readonly ProvenAccount[]): 1 | 2 =>
+  accounts.length === 0 || accounts.some(({ slots }) => slots) ? VERSION : 1;
+
+function encodeAccount(account: ProvenAccount): BundleJson['accounts'][number] {
+  const { code, proof, slots } = account;
+  const partial = slots && { slots: [...slots.keys()], nodes: nodesOfSlots(slots) };
+  return { ...provenState(account), code, proof, ...(partial && { partial }) };
+}
+
 export function encodeBundle(bundle: ProofBundle): BundleJson {
   const { chainId, header, headerTrust, finality, accounts, extras, ancestors, transactions, fork, nodeForks } = bundle;
   return {
     format: FORMAT,
-    version: VERSION,
+    version: formatVersion(accounts),
     chain_id: chainId,
     header: { number: header.number, hash: header.hash, state_root: header.stateRoot, rlp: header.rlp },
     header_trust: headerTrust,
     finality,
     ...(fork && { fork }),
     ...(nodeForks && { eth_config: nodeForks }),
-    accounts: accounts.map((account) => ({ ...provenState(account), code: account.code, proof: account.proof })),
+    accounts: accounts.map(encodeAccount),
     ...(extras && extras.length > 0 && { extras: encodeExtras(extras) }),
     ...(ancestors && ancestors.length > 0 && { ancestors: ancestors.map(({ rlp }) => rlp) }),
     ...(transactions && { transactions }),
@@ -153,7 +177,7 @@ export function verifyBundle(json: unknown, what: string): ProofBundle {
   if (version > VERSION) {
     throw new InputError(
       'newer_format',
-      `${what} has format version ${version}, and this release reads version ${VERSION}. Upgrade evm-state.`,
+      `${what} has format version ${version}, and this release reads up to version ${VERSION}. Upgrade evm-state.`,
     );
   }
   const stored = parseInput(bundleSchema, json, what);
@@ -172,8 +196,18 @@ export function verifyBundle(json: unknown, what: string): ProofBundle {
     for (const field of ['exists', 'nonce', 'balance', 'code_hash', 'storage_root'] as const) {
       assertAsProven(what, `"${field}" of ${address}`, given[field], proven[field]);
     }
+    if (given.partial) {
+      const { slots, nodes } = given.partial;
+      if (slots.some((slot, at) => slot <= (slots[at - 1] ?? '')))
+        throw altered(`a slot of ${address} is repeated or out of order`);
+      account.slots = proveSlots(account, slots, new NodeSet(nodes));
+      if (nodesOfSlots(account.slots).length !== nodes.length)
+        throw altered(`the slots of ${address} have a spare node`);
+    }
     accounts.push(account);
   }
+  if (version < formatVersion(accounts))
+    throw new InputError('bad_input', `${what} is not valid: version 1 has at least one account, and none is partial.`);
   const bundle = { ...block, accounts };
   if (!stored.extras) return bundle;
 
@@ -202,12 +236,15 @@ export function assertExpectedHash(header: Pick<Header, 'number' | 'hash'>, expe
   );
 }
 
-/** Keccak-256 of the RLP list of [address, exists, nonce, balance, code hash, storage root], in address order. */
+/**
+ * Keccak-256 of the RLP list of [address, exists, nonce, balance, code hash, storage root], in address order.
+ * A partial account has the list of its slots as a seventh item.
+ */
 export function stateChecksum(accounts: readonly Omit<ProvenAccount, 'code' | 'proof'>[]): Hash {
-  const rows = accounts
-    .toSorted((a, b) => (a.address < b.address ? -1 : 1))
-    .map(({ address, exists, nonce, balance, codeHash, storageRoot }) =>
-      rlpList([address, exists ? 1n : 0n, nonce, balance, codeHash, storageRoot].map(rlpValue)),
-    );
+  const rows = inAddressOrder(accounts).map(({ address, exists, nonce, balance, codeHash, storageRoot, slots }) => {
+    const items = [address, exists ? 1n : 0n, nonce, balance, codeHash, storageRoot].map(rlpValue);
+    if (slots) items.push(rlpList(Array.from(slots.keys(), rlpValue)));
+    return rlpList(items);
+  });
   return hashBytes(Buffer.from(rlpList(rows), 'hex'));
 }

@@ -49,11 +49,18 @@ const REORG_ATTEMPTS = 3;
 
 const confirmationsSchema = z.int().min(0).max(999_999_999).optional();
 
+const badCount = (count: number): InputError =>
+  new InputError(
+    'bad_account_count',
+    `A capture takes 1 to ${MAX_ACCOUNTS} accounts, and ${count} were given. Change the list.`,
+  );
+
 /** Each client's last capturer, while it is idle. */
 const idle = new WeakMap<Rpc, Capturer>();
 
 /** Takes a finalized header from a node, with each account's proof and code, and checks them all. */
 export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<ProofBundle> {
+  if (options.accounts.length === 0) throw badCount(0);
   const capturer = new Capturer(rpc, options, SILENT, idle.get(rpc));
   idle.delete(rpc);
   const bundle = await capturer.capture(options.accounts);
@@ -83,6 +90,11 @@ export class Capturer {
     if (bundle.extras || bundle.ancestors) this.extras.remember(bundle);
   }
 
+  /** The same for accounts alone. */
+  rememberAccounts(accounts: readonly ProvenAccount[]): void {
+    this.#accounts.remember(accounts);
+  }
+
   async capture(accounts: readonly Address[], request: ProofRequest = requestProof): Promise<ProofBundle> {
     const addresses = [...new Set(accounts)].sort();
     this.#assertValid(addresses);
@@ -102,12 +114,7 @@ export class Capturer {
 
   #assertValid(addresses: readonly Address[]): void {
     const { block = 'finalized', confirmations, confirmRpc } = this.options;
-    if (addresses.length === 0 || addresses.length > MAX_ACCOUNTS) {
-      throw new InputError(
-        'bad_account_count',
-        `A capture takes 1 to ${MAX_ACCOUNTS} accounts, and ${addresses.length} were given. Change the list.`,
-      );
-    }
+    if (addresses.length > MAX_ACCOUNTS) throw badCount(addresses.length);
     if (block !== 'finalized') parseInput(countSchema, block, 'The block number');
     parseInput(confirmationsSchema, confirmations, 'The number of confirmations');
     if (confirmRpc !== undefined && typeof confirmRpc?.request !== 'function')

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Hash } from '../chain/hex.js';
 import { addressSchema, bytesSchema, hashSchema, listOf } from '../chain/schemas.js';
-import { type ProvenAccount, type ProvenSlot, proveAccount, proveSlot, withCode } from './account-proof.js';
+import { type ProvenAccount, type ProvenSlot, proveAccount, proveSlots, withCode } from './account-proof.js';
 import { NodeSet } from './node-set.js';
 
 /** An account of which only the leaf, the code and perhaps some slots are proven. */
@@ -35,6 +35,6 @@ export function verifyExtras(stateRoot: Hash, stored: ExtrasJson): ExtraAccount[
   const nodes = new NodeSet(stored.nodes);
   return stored.accounts.map(({ address, code, slots }) => {
     const account = withCode(proveAccount(stateRoot, address, nodes), code);
-    return { account, slots: new Map(slots.map((slot) => [slot, proveSlot(account, slot, nodes)])) };
+    return { account, slots: proveSlots(account, slots, nodes) };
   });
 }

@@ -1,8 +1,8 @@
 // A bundle in two parts, so that checkpoints can share the second: what is particular to its block, and what is known by hash.
 import * as z from 'zod';
-import { type Address, EMPTY_CODE_HASH, type Hex } from '../chain/hex.js';
+import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
 import { addressSchema, hashSchema, listOf, parseInput } from '../chain/schemas.js';
-import { type ProvenAccount, proveAccount, proveSlot, withCode } from './account-proof.js';
+import { nodesOfSlots, type ProvenAccount, proveAccount, proveSlots, withCode } from './account-proof.js';
 import { alteredBundle, blockSchema, encodeBundle, type ProofBundle, verifyBlock } from './bundle.js';
 import { NodeSet } from './node-set.js';
 
@@ -12,8 +12,14 @@ const headSchema = blockSchema.extend({
   ancestors: listOf(hashSchema),
 });
 
-/** Code and headers under their hashes, and trie nodes under themselves. */
+/** Code and headers under their hashes, a partial account's slots under its address, and trie nodes under themselves. */
 type Pieces = Map<string, Hex>;
+
+/** An account as a manifest lists it. */
+interface Listed {
+  address: Address;
+  storage?: 'complete' | 'partial';
+}
 
 export function splitBundle(bundle: ProofBundle): { head: z.output<typeof headSchema>; pieces: Pieces } {
   const { accounts, extras = [], ancestors = [], ...block } = bundle;
@@ -22,8 +28,10 @@ export function splitBundle(bundle: ProofBundle): { head: z.output<typeof headSc
     if (codeHash !== EMPTY_CODE_HASH) pieces.set(codeHash, code);
     for (const node of proof) pieces.set(node, node);
   }
-  for (const { slots } of extras)
-    for (const { proof } of slots.values()) for (const node of proof) pieces.set(node, node);
+  const partial = accounts.flatMap(({ address, slots }) => (slots ? { address, slots } : []));
+  for (const { address, slots } of partial)
+    pieces.set(`slots ${address}`, `0x${[...slots.keys()].join('').replaceAll('0x', '')}`);
+  for (const { slots } of [...extras, ...partial]) for (const node of nodesOfSlots(slots)) pieces.set(node, node);
   const { accounts: _none, ...encoded } = encodeBundle({ ...block, accounts: [] });
   const head = {
     ...encoded,
@@ -37,30 +45,34 @@ export function splitBundle(bundle: ProofBundle): { head: z.output<typeof headSc
 export function joinBundle(
   json: unknown,
   stack: readonly Pieces[],
-  addresses: readonly Address[],
+  accounts: readonly Listed[],
   what: string,
 ): ProofBundle {
   const { block, prove } = openPieces(json, stack, what);
-  return { ...block, accounts: addresses.map(prove) };
+  return { ...block, accounts: accounts.map(prove) };
 }
 
 /** As `joinBundle`, for a caller that proves the accounts as it needs them. */
 export function openPieces(json: unknown, stack: readonly Pieces[], what: string) {
   const head = parseInput(headSchema, json, what);
   const piece = (hash: string): Hex => {
-    const found = hash === EMPTY_CODE_HASH ? '0x' : stack.find((pieces) => pieces.has(hash))?.get(hash);
-    if (!found) throw alteredBundle(what, `it lacks the code or header ${hash}`);
+    const found = hash === EMPTY_CODE_HASH ? '0x' : stack.findLast((pieces) => pieces.has(hash))?.get(hash);
+    if (!found) throw alteredBundle(what, `it lacks the piece ${hash}`);
     return found;
   };
   const block = verifyBlock(head, head.ancestors.map(piece), what);
   const nodes = stack.reduce<NodeSet | undefined>(withNodesOf, undefined) ?? new NodeSet();
-  const prove = (address: Address): ProvenAccount => {
+  const prove = ({ address, storage }: Listed): ProvenAccount => {
     const leaf = proveAccount(block.header.stateRoot, address, nodes);
-    return withCode(leaf, piece(leaf.codeHash));
+    const account = withCode(leaf, piece(leaf.codeHash));
+    if (storage !== 'partial') return account;
+    const words = piece(`slots ${address}`).slice(2).match(/.{64}/g) ?? [];
+    const slots = words.map((digits) => `0x${digits}` as Hash);
+    return { ...account, slots: proveSlots(leaf, slots, nodes) };
   };
   const extras = head.extras.map(({ address, slots }) => {
-    const account = prove(address);
-    return { account, slots: new Map(slots.map((slot) => [slot, proveSlot(account, slot, nodes)])) };
+    const account = prove({ address });
+    return { account, slots: proveSlots(account, slots, nodes) };
   });
   return { block: { ...block, ...(extras.length > 0 && { extras }) }, nodes, prove };
 }

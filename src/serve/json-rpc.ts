@@ -2,7 +2,14 @@ import pMap from 'p-map';
 import PQueue from 'p-queue';
 import * as z from 'zod';
 import { findAccount } from '../chain/accounts.js';
-import { EvmStateError, InputError, messageOf, UnreachableError } from '../chain/errors.js';
+import {
+  detailsOf,
+  type ErrorDetails,
+  EvmStateError,
+  InputError,
+  messageOf,
+  UnreachableError,
+} from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { quote } from '../chain/hex.js';
 import { firstIssue, whenHot } from '../chain/schemas.js';
@@ -36,8 +43,8 @@ async function proofQueue(scope: RequestScope, address: unknown): Promise<PQueue
 interface RpcFailure {
   code: number;
   message: string;
-  /** The revert data, or else the failure's stable name. */
-  data?: string | { reason: string };
+  /** The revert data, or else the failure's stable name with its accounts and slots. */
+  data?: string | ({ reason: string } & ErrorDetails);
 }
 
 /** Told of each call that has ended. `method` is `unknown` for those that are not served. */
@@ -53,7 +60,7 @@ export function failureOf(error: unknown): RpcFailure {
   if (error instanceof NumberedError) return { code: error.rpcCode, message, data: { reason: error.code } };
   if (!(error instanceof EvmStateError)) return { code: CODES.internal, message };
   const code = NAMED_CODES[error.code] ?? (error instanceof UnreachableError ? CODES.unavailable : CODES.server);
-  return { code, message, data: { reason: error.code } };
+  return { code, message, data: { reason: error.code, ...detailsOf(error) } };
 }
 
 /** The result, or a promise of it. */

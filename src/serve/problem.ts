@@ -1,5 +1,6 @@
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import {
+  detailsOf,
   type ErrorCode,
   EvmStateError,
   InputError,
@@ -28,7 +29,8 @@ function statusOf(error: unknown): ContentfulStatusCode {
 
 export function problemOf(error: unknown) {
   const code = error instanceof EvmStateError ? error.code : 'unexpected';
+  const details = error instanceof EvmStateError && detailsOf(error);
   const status = statusOf(error);
   const headers: Record<string, string> = status === 401 ? { 'www-authenticate': 'Bearer' } : {};
-  return { status, headers, body: { error: { code, message: redact(messageOf(error)) } } };
+  return { status, headers, body: { error: { code, message: redact(messageOf(error)), ...details } } };
 }

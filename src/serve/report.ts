@@ -9,6 +9,7 @@ import { readActivity } from '../runner/activity.js';
 import { highestBlock } from '../runner/history.js';
 import { readPrunedHistory } from '../runner/pruned-history.js';
 import { findRun } from '../runner/run.js';
+import { partialOf } from '../state/account-state.js';
 import type { Served } from '../state/provider.js';
 import type { Store } from '../store/store.js';
 
@@ -45,6 +46,7 @@ export function describeServed({ view, finality }: Served): object {
     header: summarizeHeader(view.header),
     finality,
     accounts: addressesOf(view.accounts),
+    partial_accounts: addressesOf(partialOf(view.accounts)),
   };
 }
 

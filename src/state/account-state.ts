@@ -1,6 +1,6 @@
 import type { Address, Hash } from '../chain/hex.js';
 
-/** A complete account, as manifests and results spell it. */
+/** A tracked account, as manifests and results spell it. */
 export interface AccountState {
   address: Address;
   exists: boolean;
@@ -8,12 +8,23 @@ export interface AccountState {
   balance: string;
   code_hash: Hash;
   storage_root: Hash;
+  /** Of a partial account only some slots are proven, and any other is unknown. */
+  storage: 'complete' | 'partial';
+  /** Those that are not zero or, of a partial account, those that are proven. */
   slot_count: number;
   /** Slots known only by their hash. */
   unknown_slot_count: number;
 }
 
 export function accountState(account: AccountState): AccountState {
-  const { address, exists, nonce, balance, code_hash, storage_root, slot_count, unknown_slot_count } = account;
-  return { address, exists, nonce, balance, code_hash, storage_root, slot_count, unknown_slot_count };
+  const { address, exists, nonce, balance, code_hash, storage_root, storage, slot_count, unknown_slot_count } = account;
+  return { address, exists, nonce, balance, code_hash, storage_root, storage, slot_count, unknown_slot_count };
 }
+
+type Kinded = Pick<AccountState, 'address' | 'storage'>;
+
+export const completeOf = <Account extends Kinded>(accounts: readonly Account[]): Account[] =>
+  accounts.filter(({ storage }) => storage === 'complete');
+
+export const partialOf = <Account extends Kinded>(accounts: readonly Account[]): Account[] =>
+  accounts.filter(({ storage }) => storage === 'partial');

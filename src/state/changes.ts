@@ -2,6 +2,7 @@ import { pMapIterable } from 'p-map';
 import { differingAccounts } from '../chain/accounts.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
+import { trieKey } from '../proofs/node-set.js';
 import { LEAF, LEAF_BYTES } from '../trie/leaves.js';
 import type { AccountState } from './account-state.js';
 import type { StateView } from './state-view.js';
@@ -17,12 +18,16 @@ export interface AccountFields {
 }
 
 /** `added` and `removed` say which view holds the account. One that is created or destroyed changes `exists`. */
-export type Change = { address: Address } & (
+export type Change = {
+  address: Address;
+  /** Set for a partial account, whose other slots may have changed too. */
+  storage?: 'partial';
+} & (
   | ({ kind: 'added' } & AccountFields)
   | { kind: 'removed' }
   | { kind: 'field'; field: keyof AccountFields; from: string | boolean; to: string | boolean }
-  /** `slot` is null where only its hash is known. `from` is null in an added account, whose past is not known. */
-  | { kind: 'slot'; hashed_slot: Hash; slot: Hash | null; from: Hash | null; to: Hash }
+  /** `slot` is null where only its hash is known. `from` and `to` are null where that view does not hold the slot. */
+  | { kind: 'slot'; hashed_slot: Hash; slot: Hash | null; from: Hash | null; to: Hash | null }
 );
 
 /** Up to this many changed buckets are cached, since the next comparison is likely to begin from them. */
@@ -31,6 +36,8 @@ const MAX_KEPT_BUCKETS = 1024;
 const TABLES_AHEAD = 32;
 
 const isSameState = (old: AccountState, fresh: AccountState): boolean =>
+  old.storage === 'complete' &&
+  fresh.storage === 'complete' &&
   old.storage_root === fresh.storage_root &&
   old.balance === fresh.balance &&
   old.nonce === fresh.nonce &&
@@ -38,7 +45,7 @@ const isSameState = (old: AccountState, fresh: AccountState): boolean =>
   old.exists === fresh.exists;
 
 /**
- * What differs between the complete accounts of two views: by address, an account's fields before its slots, and the
+ * What differs between the accounts of two views: by address, an account's fields before its slots, and the
  * slots in trie order. Only the buckets whose hashes differ are read, up to `bucketsPerRead` at a time.
  */
 export async function* changesBetween(from: StateView, to: StateView, bucketsPerRead?: number): AsyncGenerator<Change> {
@@ -57,10 +64,40 @@ export async function* changesBetween(from: StateView, to: StateView, bucketsPer
     return account;
   };
   for await (const { address, old, fresh } of pMapIterable(differing, withTables, { concurrency: TABLES_AHEAD })) {
-    if (!fresh) yield { kind: 'removed', address };
-    else if (!old) yield* addedAccount(to, address, bucketsPerRead);
-    else yield* changedAccount(from, to, address, bucketsPerRead);
+    // An account that has become complete, or partial, is removed and added again.
+    const stays = old?.storage === fresh?.storage;
+    if (old && !stays) yield { kind: 'removed', address, ...(old.storage === 'partial' && PARTIAL) };
+    if (fresh?.storage === 'partial') yield* partialAccount(stays ? from : undefined, to, address);
+    else if (stays) yield* changedAccount(from, to, address, bucketsPerRead);
+    else if (fresh) yield* addedAccount(to, address, bucketsPerRead);
   }
+}
+
+const PARTIAL = { storage: 'partial' } as const;
+
+async function* partialAccount(from: StateView | undefined, to: StateView, address: Address): AsyncGenerator<Change> {
+  if (from) for (const change of await changedFields(from, to, address)) yield { ...change, ...PARTIAL };
+  else yield { kind: 'added', address, ...PARTIAL, ...(await fieldsOf(to, address)) };
+  const [old, fresh] = [(await from?.account(address))?.slots, (await to.account(address)).slots];
+  const slots = Array.from(new Set([...(old?.keys() ?? []), ...(fresh?.keys() ?? [])]), (slot) => ({
+    hashed_slot: trieKey(slot),
+    slot,
+    from: old?.get(slot)?.value ?? null,
+    to: fresh?.get(slot)?.value ?? null,
+  }));
+  for (const slot of slots.sort((a, b) => (a.hashed_slot < b.hashed_slot ? -1 : 1))) {
+    if (slot.from !== slot.to) yield { kind: 'slot', address, ...PARTIAL, ...slot };
+  }
+}
+
+async function changedFields(
+  from: StateView,
+  to: StateView,
+  address: Address,
+): Promise<(Change & { kind: 'field' })[]> {
+  const [old, fresh] = await Promise.all([fieldsOf(from, address), fieldsOf(to, address)]);
+  const fields = (Object.keys(old) as (keyof AccountFields)[]).filter((field) => old[field] !== fresh[field]);
+  return fields.map((field) => ({ kind: 'field', address, field, from: old[field], to: fresh[field] }));
 }
 
 async function fieldsOf(view: StateView, address: Address): Promise<AccountFields> {
@@ -84,11 +121,9 @@ async function* changedAccount(
   address: Address,
   most?: number,
 ): AsyncGenerator<Change> {
-  const [old, fresh] = await Promise.all([fieldsOf(from, address), fieldsOf(to, address)]);
-  for (const field of Object.keys(old) as (keyof AccountFields)[]) {
-    if (old[field] !== fresh[field]) yield { kind: 'field', address, field, from: old[field], to: fresh[field] };
-  }
-  if (old.storage_root === fresh.storage_root) return;
+  const fields = await changedFields(from, to, address);
+  yield* fields;
+  if (!fields.some(({ field }) => field === 'storage_root')) return;
 
   const [oldTrie, freshTrie] = [from.trieOf(address), to.trieOf(address)];
   const [oldTable, freshTable] = await Promise.all([oldTrie.table(), freshTrie.table()]);

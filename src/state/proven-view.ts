@@ -1,7 +1,7 @@
 import { findAccount } from '../chain/accounts.js';
 import { knownChain } from '../chain/chains.js';
 import { type Address, EMPTY_ROOT, type Hash, ZERO_HASH } from '../chain/hex.js';
-import type { ProvenAccount } from '../proofs/account-proof.js';
+import type { ProvenAccount, ProvenSlot } from '../proofs/account-proof.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { assertTransactions } from '../proofs/transactions.js';
 import { type AccountState, accountState } from './account-state.js';
@@ -9,7 +9,7 @@ import type { StateView } from './state-view.js';
 import { type StorageSource, StorageTrie } from './storage-trie.js';
 import { UntrackedError } from './untracked.js';
 
-/** A bundle that gives its complete accounts one at a time. */
+/** A bundle that gives its accounts one at a time. */
 export type ViewProofs = Omit<ProofBundle, 'accounts'> & { accountAt(address: Address): ProvenAccount | undefined };
 
 /** A view of a manifest that has been compared with its verified bundle. */
@@ -27,21 +27,31 @@ export function provenView<Account extends AccountState>(
   const findTrie = (address: Address): StorageTrie | undefined => {
     const known = tries.get(address);
     const account = known ? undefined : findAccount(manifest.accounts, address);
-    return account ? tries.set(address, new StorageTrie(address, sourceOf(account))).get(address) : known;
+    return account?.storage === 'complete'
+      ? tries.set(address, new StorageTrie(address, sourceOf(account))).get(address)
+      : known;
   };
 
-  const untracked = (address: Address): never => {
-    throw new UntrackedError(address, snapshotId, extras.has(address) ? 'storage' : 'state');
+  const untracked = (address: Address, slot?: Hash): never => {
+    const isPartial = findAccount(manifest.accounts, address) !== undefined;
+    throw new UntrackedError(
+      address,
+      snapshotId,
+      isPartial ? 'slots' : extras.has(address) ? 'storage' : 'state',
+      slot,
+    );
   };
   const accountAt =
     'accountAt' in bundle ? bundle.accountAt : (address: Address) => findAccount(bundle.accounts, address);
   const cachedAccount = (address: Address) => accountAt(address) ?? extras.get(address)?.account;
   const trieOf = (address: Address): StorageTrie => findTrie(address) ?? untracked(address);
-  const extraSlot = async (address: Address, slot: Hash) => {
-    const extra = extras.get(address);
-    if (extra?.account.storageRoot === EMPTY_ROOT) return { value: ZERO_HASH, proof: [] };
-    return extra?.slots.get(slot) ?? untracked(address);
+  /** A slot of a partial account or of an extra. */
+  const provenSlot = (address: Address, slot: Hash): ProvenSlot | undefined => {
+    const account = cachedAccount(address);
+    if (account?.storageRoot === EMPTY_ROOT) return { value: ZERO_HASH, proof: [] };
+    return (account?.slots ?? extras.get(address)?.slots)?.get(slot);
   };
+  const singleSlot = async (address: Address, slot: Hash) => provenSlot(address, slot) ?? untracked(address, slot);
 
   return {
     snapshotId,
@@ -52,13 +62,16 @@ export function provenView<Account extends AccountState>(
     header,
     accounts: manifest.accounts.map(accountState),
     cachedAccount,
-    cachedStorageAt: (address, slot) => findTrie(address)?.cachedValueAt(slot),
+    cachedStorageAt(address, slot) {
+      const trie = findTrie(address);
+      return trie ? trie.cachedValueAt(slot) : provenSlot(address, slot)?.value;
+    },
     account: async (address) => cachedAccount(address) ?? untracked(address),
     storageAt: (address, slot) =>
-      findTrie(address)?.valueAt(slot) ?? extraSlot(address, slot).then(({ value }) => value),
-    storageProof: (address, slot) => findTrie(address)?.proofOf(slot) ?? extraSlot(address, slot),
+      findTrie(address)?.valueAt(slot) ?? singleSlot(address, slot).then(({ value }) => value),
+    storageProof: (address, slot) => findTrie(address)?.proofOf(slot) ?? singleSlot(address, slot),
     async *leaves(address, from) {
-      if (extras.get(address)?.account.storageRoot !== EMPTY_ROOT) yield* trieOf(address).leaves(from);
+      if (findTrie(address) || cachedAccount(address)?.storageRoot !== EMPTY_ROOT) yield* trieOf(address).leaves(from);
     },
     trieOf,
     ancestors: async (count) => ancestors.slice(0, count),

@@ -12,12 +12,12 @@ import type { StorageTrie } from './storage-trie.js';
  */
 export interface StateView extends RuleSources {
   readonly snapshotId: string;
-  /** The accounts whose whole storage is here, in address order. */
+  /** The tracked accounts, complete and partial, in address order. */
   readonly accounts: readonly AccountState[];
 
-  /** A complete account, or one of which only the leaf and code are proven. */
+  /** A tracked account, or an extra. */
   account(address: Address): Promise<ProvenAccount>;
-  /** A slot's value. A slot that a complete account lacks is a proven zero. */
+  /** A slot's value. A slot that a complete account lacks is a proven zero, and one that a partial account lacks an error. */
   storageAt(address: Address, slot: Hash): Promise<Hash>;
   /** As `account` and `storageAt`, but only what is in memory already. They spare a call from waiting. */
   cachedAccount(address: Address): ProvenAccount | undefined;

@@ -37,6 +37,8 @@ export interface Lock {
   assertHeldLocally(): void;
 }
 
+const lockPath = ({ home, database }: Store, kind: string): string => join(home, 'locks', `${database}.${kind}`);
+
 interface Holder {
   token: string;
   host: string;
@@ -71,7 +73,7 @@ export async function withLock<T>(
   // Inside another lock the owner has been checked, and `assertHeld` checks it again. Blocks are written without that.
   if (kind === 'writer' || !heldThrough.get(store)) await assertOwner(store);
   await mkdir(join(store.home, 'locks'), { recursive: true });
-  const path = join(store.home, 'locks', `${store.database}.${kind}`);
+  const path = lockPath(store, kind);
   const activity = `${HOLDERS[kind]} the database ${store.database}`;
   const lost = new AbortController();
   const lose = (): void =>
@@ -118,7 +120,7 @@ async function acquire(path: string, activity: string, waitMs: number, lose: () 
       if (codeOf(error) !== 'ELOCKED') throw error;
     }
     const holder = readHolder(path);
-    const local = holder?.host === hostname() && (holder.pid !== process.pid || ownTokens.has(holder.token));
+    const local = isLocal(holder);
     if (local && !isRunning(holder.pid)) {
       rmSync(path, { force: true });
       rmSync(`${path}.lock`, { recursive: true, force: true });
@@ -133,6 +135,16 @@ async function acquire(path: string, activity: string, waitMs: number, lose: () 
     }
     await sleep(50);
   }
+}
+
+const isLocal = (holder: Holder | undefined): holder is Holder =>
+  holder?.host === hostname() && (holder.pid !== process.pid || ownTokens.has(holder.token));
+
+/** Whether a live process holds the lock now. */
+export async function isLocked(store: Store, kind: keyof typeof HOLDERS): Promise<boolean> {
+  const path = lockPath(store, kind);
+  const holder = readHolder(path);
+  return isLocal(holder) ? isRunning(holder.pid) : lockfile.check(path, { realpath: false, stale: STALE_MS });
 }
 
 function readHolder(path: string): Holder | undefined {

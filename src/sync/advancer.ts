@@ -18,6 +18,7 @@ import { interruptedRun, retireRun } from '../runner/retire.js';
 import { findRun, type RunRecord } from '../runner/run.js';
 import { withWriter } from '../runner/writer.js';
 import { Unserved } from '../sources/rpc/traced-block.js';
+import { completeOf } from '../state/account-state.js';
 import type { SyncContext } from './context.js';
 import { LiveRun } from './live-run.js';
 import type { SyncOptions } from './options.js';
@@ -64,7 +65,7 @@ export class Advancer {
     const run = await findRun(store);
     if (!run || run.run_id === this.memory.record.run_id) return;
     const covers = (checkpoint: Checkpoint): boolean =>
-      without(run.accounts, addressesOf(checkpoint.accounts)).length === 0;
+      without(run.accounts, addressesOf(completeOf(checkpoint.accounts))).length === 0;
     for await (const checkpoint of eachCheckpoint(destination)) if (covers(checkpoint)) return;
     throw new RefusedError(
       'unpublished_run',
@@ -93,12 +94,12 @@ export class Advancer {
     };
   }
 
-  /** After a publication, leaves the database with one run, of exactly the checkpoint's accounts. */
+  /** After a publication, leaves the database with one run, of exactly the checkpoint's complete accounts. */
   async resumeFrom(checkpoint: Checkpoint): Promise<void> {
-    const accounts = addressesOf(checkpoint.accounts);
+    const accounts = addressesOf(completeOf(checkpoint.accounts));
     if (this.#current?.run.accounts.join() === accounts.join()) return;
     await this.stop();
-    await this.#start(checkpoint, accounts, true);
+    if (accounts.length > 0) await this.#start(checkpoint, accounts, true);
   }
 
   /** Whether the accounts advance by the node's traces, for which a refetch can stand in. */

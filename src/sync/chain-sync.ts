@@ -1,150 +1,249 @@
-import { latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
-import { addressesOf, listAddresses, normalizeAccounts, without } from '../chain/accounts.js';
-import { messageOf, RefusedError } from '../chain/errors.js';
+import {
+  addressesOf,
+  findAccount,
+  inAddressOrder,
+  listAddresses,
+  normalizeAccounts,
+  without,
+} from '../chain/accounts.js';
+import { codeOf, type EvmStateError, InputError, messageOf, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
-import { abortScope } from '../chain/scope.js';
 import type { Staged } from '../checkpoint/build/build.js';
 import { withCohorts } from '../checkpoint/build/create-checkpoint.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
 import { type LateParts, type PublishOptions, publish } from '../checkpoint/build/publish.js';
 import { provenBundle } from '../checkpoint/read/verify.js';
-import { Onboarding, reachFresh } from '../onboard/onboarding.js';
+import { Onboarding, type OnboardingOptions, reachFresh } from '../onboard/onboarding.js';
 import { dropReplay } from '../onboard/replay/replay-fetcher.js';
-import type { StorageFetcher } from '../onboard/storage-fetcher.js';
+import { MethodFailed, type StorageFetcher } from '../onboard/storage-fetcher.js';
 import { TracesUnusable } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import { type Capturer, unlessUnreachable } from '../proofs/capture.js';
 import { describeMissingExtras, mayGainExtras } from '../proofs/capture-extras.js';
 import { askForTransactions } from '../proofs/transactions.js';
-import { assertTrustKept } from '../proofs/trust.js';
-import { withSchemaAndLock } from '../store/lock.js';
-import type { Store } from '../store/store.js';
+import { completeOf } from '../state/account-state.js';
 import { Advancer, type AdvancerOptions } from './advancer.js';
-import { openContext, type SyncContext } from './context.js';
+import type { SyncContext } from './context.js';
 import type { SyncOptions } from './options.js';
 import { assertSameHistory, nodeBehind } from './same-history.js';
-import { SyncMemory } from './sync-record.js';
+import type { SyncMemory } from './sync-record.js';
+import { CallTracking, type PartialStep } from './track/call-tracking.js';
+import type { FirstRun } from './track/first-run.js';
+import type { Outcome } from './track/run-calls.js';
 
 type ChainSyncOptions = AdvancerOptions & Pick<SyncOptions, 'extras' | 'fork' | 'startBlock'>;
 type Captured = Pick<PublishOptions, 'bundle'> & LateParts;
 
+/** What a `track` adds with a publication: calls, the accounts that they have been found to need, and accounts by name. */
+interface Addition extends Pick<FirstRun, 'calls' | 'accounts'> {
+  named: readonly Address[];
+}
+
+interface Published {
+  checkpoint: Checkpoint;
+  /** Those of all remembered calls, if they could be run. */
+  outcomes?: Outcome[];
+}
+
+const NOTHING: Addition = { calls: [], accounts: [], named: [] };
+
 /** One chain's sync: the newest checkpoint, and the steps to the next. One step runs at a time. */
 export class ChainSync {
   readonly advancer: Advancer;
+  readonly calls: CallTracking;
   readonly #capturer: Capturer;
   /** The verified proofs of the checkpoint that was last read or published. The capturer has seen them. */
   #proofs: { id: string; bundle: ProofBundle } | undefined;
   #lacksExtras = false;
   #wanted: { added: readonly Address[]; accounts: readonly Address[] } | undefined;
   /** The user's `fork`, until a checkpoint has it. Later ones inherit it from there, but not past a fork of the chain. */
-  #fork: string | undefined;
+  fork: string | undefined;
   latest: Checkpoint | undefined;
 
   constructor(
     readonly context: SyncContext,
     readonly memory: SyncMemory,
+    private listed: readonly Address[],
     private readonly options: ChainSyncOptions,
   ) {
     this.advancer = new Advancer(context, memory, options);
+    this.calls = new CallTracking(context.rpc, memory);
     this.#capturer = context.capturer();
-    this.#fork = options.fork === undefined ? undefined : parseFork(options.fork, context.chain.id);
+    this.fork = options.fork === undefined ? undefined : parseFork(options.fork, context.chain.id);
   }
 
-  /** The accounts that were asked for, a running job's aside. */
+  get hasExtras(): boolean {
+    return this.options.extras !== false;
+  }
+
+  /** The accounts that were asked for by name, a running job's aside. */
   get wanted(): readonly Address[] {
     const { added } = this.memory.record;
     if (this.#wanted?.added !== added) {
-      const { listed } = this.context;
+      const { listed } = this;
       this.#wanted = { added, accounts: added.length > 0 ? normalizeAccounts([...listed, ...added]) : listed };
     }
     return this.#wanted.accounts;
   }
 
-  /** The accounts that are kept current once they are published: the wanted ones, and a running job's. */
+  /** The accounts that are kept current once they are published: the wanted ones, a running job's, and those that calls reach. */
   get tracked(): readonly Address[] {
     const { job } = this.memory.record;
-    return job?.state === 'running' ? [...this.wanted, ...job.accounts] : this.wanted;
+    const others = [...(job?.state === 'running' ? job.accounts : []), ...this.calls.reached()];
+    return others.length > 0 ? [...this.wanted, ...others] : this.wanted;
   }
 
-  /** The accounts that the newest checkpoint holds well enough to continue. */
+  /** Takes an account off the list for as long as this sync runs. */
+  unlist(address: Address): void {
+    this.listed = without(this.listed, [address]);
+    this.#wanted = undefined;
+    this.calls.unlearn(address);
+    this.calls.isBehind = true;
+  }
+
+  assertTracksSomething(): void {
+    if (this.tracked.length > 0) return;
+    throw new InputError(
+      'no_accounts',
+      `The database ${this.context.destination.database} tracks nothing. Give --accounts, or begin with \`track\`.`,
+    );
+  }
+
+  /** The accounts that the newest checkpoint holds complete, and well enough to continue. */
   get published(): Address[] {
     const { requireSlots } = this.context;
-    const usable = this.latest?.accounts.filter((account) => !requireSlots || account.unknown_slot_count === 0) ?? [];
-    return addressesOf(usable);
+    const complete = completeOf(this.latest?.accounts ?? []);
+    return addressesOf(complete.filter((account) => !requireSlots || account.unknown_slot_count === 0));
   }
 
   /** An account that is let go must be onboarded afresh, which can take hours, so a slip in the list must not do it. */
   assertNoneLeftOut(): void {
     const { destination } = this.context;
-    const stored = this.latest?.accounts.filter((account) => account.slot_count > 0) ?? [];
-    const unlisted = without(addressesOf(stored), this.tracked);
+    const stored = completeOf(this.latest?.accounts ?? []).filter((account) => account.slot_count > 0);
+    const unlisted = without(addressesOf(stored), [...this.tracked, ...(this.memory.record.unnamed ?? [])]);
     if (unlisted.length === 0) return;
     throw new RefusedError(
       'unlisted_accounts',
       `The database ${destination.database} also tracks ${listAddresses(unlisted)}. Add that to --accounts, use another --database, or stop tracking it with --drop-unlisted.`,
+      { accounts: unlisted },
     );
   }
 
   /** The onboarding of those of `accounts` that are not published yet, if there are any. */
-  onboarding(accounts: readonly Address[], startBlock = this.options.startBlock): Onboarding | undefined {
+  onboarding(accounts: readonly Address[], options: Partial<OnboardingOptions> = {}): Onboarding | undefined {
     const missing = without(accounts, this.published);
     const onDatabase = (name: string) =>
       this.memory.update((record) => ({ replay_databases: [...new Set([...record.replay_databases, name])] }));
-    return missing.length > 0 ? new Onboarding(this.context, missing, { startBlock, onDatabase }) : undefined;
+    const startBlock = options.startBlock ?? this.options.startBlock;
+    return missing.length > 0
+      ? new Onboarding(this.context, missing, { ...options, startBlock, onDatabase })
+      : undefined;
   }
 
-  /** Publishes the wanted accounts at a fresh block, with those of a prepared onboarding. */
+  /** Publishes the tracked accounts at a fresh block, with those of a prepared onboarding. */
   async publishNext(onboarding?: Onboarding): Promise<Checkpoint> {
-    const { context, advancer, latest: base } = this;
-    const { published } = this;
-    const unwanted = without(published, this.tracked);
-    const continued = without(published, unwanted);
-    const accounts = [...continued, ...(onboarding?.accounts ?? [])];
+    return (await this.#publishWith(onboarding ? [onboarding] : [], NOTHING)).checkpoint;
+  }
+
+  /** As `publishNext`. If an onboarding's method fails, that is ruled out and nothing is given: prepare them again. */
+  async publishOrGiveUp(onboardings: readonly Onboarding[], addition = NOTHING): Promise<Published | undefined> {
+    return this.#publishWith(onboardings, addition).catch((error) => {
+      const blamed =
+        error instanceof MethodFailed &&
+        onboardings.find(({ accounts }) => accounts.includes(error.accounts[0] as Address));
+      if (!blamed) throw error;
+      return void blamed.giveUpOn(error);
+    });
+  }
+
+  async #publishWith(
+    onboardings: readonly Onboarding[],
+    addition: Addition,
+    demoted: Address[] = [],
+  ): Promise<Published> {
+    const { context, advancer, calls, latest: base } = this;
     const proofs = base && (await this.#proofsOf(base));
-    if (onboarding?.bundle) this.#capturer.remember(onboarding.bundle);
-    const fetcher =
-      base && proofs && continued.length > 0 ? await advancer.fetcher(base, proofs, continued) : undefined;
-    const fetchers = [...(fetcher ? [fetcher] : []), ...(onboarding?.fetchers ?? [])];
+    for (const { bundle } of onboardings) if (bundle) this.#capturer.remember(bundle);
+    this.#capturer.rememberAccounts(addition.accounts);
+    calls.remember(addition.accounts);
+    const { published } = this;
+    const joining = onboardings.flatMap((onboarding) => onboarding.accounts);
+    const unwanted = without(without(published, this.tracked), [...addition.named, ...addressesOf(addition.accounts)]);
+    // Another onboarding may have brought an account meanwhile. The one that joins now takes its place.
+    const continued = without(published, [...unwanted, ...joining, ...demoted]);
+    const wasBehind = calls.isBehind;
+    calls.isBehind = false;
+    const partial = calls.step([...continued, ...joining], addition.calls);
+    const accounts = [...continued, ...joining, ...partial.accounts];
     const capture = async (): Promise<ProofBundle> => {
       const bundle = await this.#capturer.capture(accounts);
       // Another chain's blocks say nothing of the base, and its proofs are refused at publication.
       if (bundle.chainId === base?.chain_id) await assertSameHistory(context, base, bundle.header);
       return bundle;
     };
+    let fetcher: StorageFetcher | undefined;
     let checkpoint: Checkpoint | undefined;
     try {
+      if (base && proofs && continued.length > 0) fetcher = await advancer.fetcher(base, proofs, continued);
+      const fetchers = [...(fetcher ? [fetcher] : []), ...onboardings.flatMap((one) => one.fetchers), partial];
       const first = await capture();
-      if (this.#fork === base?.fork) this.#fork = undefined;
-      const isAsAsked = !onboarding && unwanted.length === 0 && this.#fork === undefined;
-      if (base && isAsAsked && first.header.number <= base.header.number) return base;
+      if (this.fork === base?.fork) this.fork = undefined;
+      const isSameList = joining.length + unwanted.length === 0 && accounts.length === base?.accounts.length;
+      const isAsAsked = isSameList && addition === NOTHING && !wasBehind && this.fork === undefined;
+      if (base && isAsAsked && first.header.number <= base.header.number) return { checkpoint: base };
       const reach = (from: ProofBundle) => reachFresh(capture, fetchers, from);
-      const { bundle, transactions } = await this.#withExtras(await reach(this.#notBehind(first)), capture, reach);
+      const reached = await this.#withExtras(await reach(this.#notBehind(first)), capture, reach);
+      const isPartial = new Set(partial.accounts);
+      const complete = reached.bundle.accounts.filter(({ address }) => !isPartial.has(address));
+      const bundle = { ...reached.bundle, accounts: complete, fork: this.fork };
+      const isContinued = fetcher !== undefined || proofs?.accounts.some(({ slots }) => slots);
       checkpoint = await this.#publish(
-        { bundle: { ...bundle, fork: this.#fork }, transactions },
+        { ...reached, bundle, partial: partial.partial },
         fetchers,
-        fetcher && base,
+        isContinued ? base : undefined,
       );
-      this.#proofs = { id: checkpoint.snapshot_id, bundle };
-      this.#fork = undefined;
+      this.#proofs = {
+        id: checkpoint.snapshot_id,
+        bundle: { ...bundle, accounts: inAddressOrder([...complete, ...partial.proven]) },
+      };
+      this.fork = undefined;
     } catch (error) {
+      calls.isBehind ||= wasBehind;
+      const { accounts: lost = [] } = codeOf(error) === 'refetch_failed' ? (error as EvmStateError) : {};
+      if (lost.length > 0 && without(lost, this.memory.record.unnamed ?? []).length === 0) {
+        context.progress.note(`${listAddresses(lost)} cannot be kept complete on this node, and becomes partial.`);
+        return await this.#publishWith(onboardings, addition, [...demoted, ...lost]);
+      }
       const blamed = error instanceof MismatchError ? addressesOf(error.mismatches) : [];
       const misled = without(blamed, continued).length < blamed.length;
       if (!(misled || error instanceof TracesUnusable) || !advancer.mayRefetch) throw error;
       const why = misled ? "The node's traces do not add up to its proofs." : messageOf(error);
       context.progress.note(`${why} The changed trie nodes are fetched instead.`);
-      return await advancer.refetching(() => this.publishNext(onboarding));
+      return await advancer.refetching(() => this.#publishWith(onboardings, addition, demoted));
     } finally {
       await fetcher?.close(checkpoint !== undefined);
     }
     this.latest = checkpoint;
+    calls.isBehind ||= partial.outcomes === undefined;
+    await this.#record(partial, addition, onboardings);
     if (unwanted.length > 0) {
       context.progress.note(
         `No longer tracking ${listAddresses(unwanted)}; the checkpoint ${base?.snapshot_id} still holds that state.`,
       );
     }
-    return checkpoint;
+    return { checkpoint, outcomes: partial.outcomes };
+  }
+
+  /** Records whose the newest checkpoint's accounts are. A kill before this leaves them as if a list had named them. */
+  async #record(partial: PartialStep, { calls, named }: Addition, onboardings: readonly Onboarding[]): Promise<void> {
+    const { memory } = this;
+    if (named.length > 0) await memory.update(({ added }) => ({ added: normalizeAccounts([...added, ...named]) }));
+    const completed = onboardings.flatMap(({ options, accounts }) => (options.effort ? accounts : []));
+    const candidates = [...new Set([...(memory.record.unnamed ?? []), ...completed])];
+    const isHeld = (address: Address) => findAccount(this.latest?.accounts ?? [], address)?.storage === 'complete';
+    await this.calls.record(partial, calls, without(candidates.filter(isHeld), this.wanted));
   }
 
   /** After a publication: leaves one run, and nothing of an onboarding that has ended. */
@@ -161,6 +260,7 @@ export class ChainSync {
     if (this.#proofs?.id !== id) {
       this.#proofs = { id, bundle: await provenBundle(this.context.destination, checkpoint, true) };
       this.#capturer.remember(this.#proofs.bundle);
+      this.calls.remember(this.#proofs.bundle.accounts);
     }
     return this.#proofs.bundle;
   }
@@ -171,7 +271,7 @@ export class ChainSync {
     capture: () => Promise<ProofBundle>,
     reach: (from: ProofBundle) => Promise<ProofBundle>,
   ): Promise<Captured> {
-    if (this.options.extras === false) return { bundle: reached };
+    if (!this.hasExtras) return { bundle: reached };
     const { rpc, progress } = this.context;
     const complete = async (bundle: ProofBundle) => ({
       transactions: await askForTransactions(rpc, bundle.header, this.options.follows),
@@ -211,39 +311,4 @@ export class ChainSync {
       }),
     );
   }
-}
-
-/** Runs `work` as the only sync of a database and of its checkpoint database. */
-export async function withChainSync<T>(
-  store: Store,
-  options: SyncOptions,
-  follows: boolean,
-  work: (chainSync: ChainSync) => Promise<T>,
-): Promise<T> {
-  const { signal, end } = abortScope(options.signal);
-  const context = await openContext(store, options, signal, follows);
-  const locked = (own: Store, inner: () => Promise<T>): Promise<T> =>
-    withSchemaAndLock(own, 'sync', (lock) => {
-      lock.signal.addEventListener('abort', () => end(lock.signal.reason));
-      return inner();
-    });
-  const run = async (): Promise<T> => {
-    const memory = await SyncMemory.load(store);
-    const chainSync = new ChainSync(context, memory, { ...options, follows });
-    chainSync.latest = await latestCheckpoint(context.destination);
-    await chainSync.advancer.assertReplaceable();
-    if (!options.dropUnlisted) chainSync.assertNoneLeftOut();
-    if (!options.trustProvider)
-      assertTrustKept(chainSync.latest, context.confirmRpc ? 'two-providers' : 'provider', 'Give --confirm-rpc again');
-    // An added account that the list now names is the list's to drop.
-    const added = without(memory.record.added, context.listed);
-    if (added.length < memory.record.added.length) await memory.update(() => ({ added }));
-    return work(chainSync).finally(() => {
-      end();
-      return chainSync.advancer.stop();
-    });
-  };
-  // Two syncs with one destination would each continue from the other's checkpoints, and drop the other's accounts.
-  const { destination } = context;
-  return locked(store, destination.database === store.database ? run : () => locked(destination, run)).finally(end);
 }

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { assertSameChain } from '../catalog/write-manifest.js';
-import { normalizeAccounts } from '../chain/accounts.js';
+import { addressesOf, normalizeAccounts } from '../chain/accounts.js';
 import { type Chain, knownChain, resolveChain, wrongChain } from '../chain/chains.js';
 import { type ErrorCode, UnreachableError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
@@ -17,8 +17,10 @@ import { Capturer } from '../proofs/capture.js';
 import { assertSecondProvider } from '../proofs/confirm.js';
 import { findRun, type RunRecord } from '../runner/run.js';
 import { openSource } from '../sources/open.js';
+import { completeOf } from '../state/account-state.js';
 import type { Store } from '../store/store.js';
 import type { SyncOptions } from './options.js';
+import { holdingBlock } from './track/held-block.js';
 
 /** What every step of one chain's sync works with. `store` is the database of the run. */
 export interface SyncContext extends OnboardContext {
@@ -32,20 +34,25 @@ export interface SyncContext extends OnboardContext {
 /** What a mistyped key or path gives. Waiting does not mend those. */
 const WRONG_URL: ErrorCode[] = ['rpc_denied', 'bad_reply'];
 
-/** With `mayWait`, a node that is down is no error where a checkpoint names the chain. */
+export type SyncMode = 'once' | 'track' | 'follow';
+
+/** For a follower, a node that is down is no error where a checkpoint names the chain. */
 export async function openContext(
   store: Store,
   options: SyncOptions,
   signal: AbortSignal,
-  mayWait = false,
+  mode: SyncMode = 'once',
 ): Promise<SyncContext> {
   const { progress = SILENT, confirmations, parallelWorkers } = options;
-  const listed = normalizeAccounts(options.accounts);
+  const given = options.accounts && normalizeAccounts(options.accounts);
   assertSecondProvider(options.rpc, options.confirmRpc);
-  const rpc = openRpc(options.rpc, { signal, progress });
+  const client = openRpc(options.rpc, { signal, progress });
+  const rpc = mode === 'track' ? holdingBlock(client) : client;
   const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal, progress });
   const destination = await checkpointStore(store);
   const latest = await latestCheckpoint(destination);
+  // The answer that the first capture needs comes with the others.
+  if (mode === 'track') readFinal(rpc, confirmations, signal).catch(() => {});
   const askNode = async (): Promise<Chain> => {
     const served = await chainOf(store, rpc, latest, options);
     // Accounts that were imported, or that advance by refetching, have no run to name their chain.
@@ -56,7 +63,7 @@ export async function openContext(
   const chain = await askNode().catch(async (error) => {
     const isDown = error instanceof UnreachableError && !WRONG_URL.includes(error.code);
     const recorded =
-      mayWait && latest && isDown && recordedChain(latest.chain_id, await findRun(store), latest, options);
+      mode === 'follow' && latest && isDown && recordedChain(latest.chain_id, await findRun(store), latest, options);
     if (!recorded) throw error;
     unchecked = true;
     return recorded;
@@ -69,7 +76,7 @@ export async function openContext(
   return {
     ...{ store, destination, chain, rpc, confirmRpc, signal, progress },
     ...{ bootstrap, requireSlots, chunkBlocks, reorgLookback },
-    listed,
+    listed: given ?? addressesOf(completeOf(latest?.accounts ?? [])),
     source: options.source && source,
     openSource: open,
     probe: (limits) => openRpc(options.rpc, { ...limits, signal }),

@@ -58,6 +58,8 @@ export const START: FollowState = {
 };
 
 const POLL_MS = { shortest: 50, longest: 1000 };
+/** However much the clients ask for, they get no more checkpoints than this allows. */
+const CATCH_UP_MS = 1000;
 const PRUNE_EVERY_MS = 10_000;
 const JOB_ATTEMPTS = 5;
 const PASSING_RETRIES = 5;
@@ -154,9 +156,12 @@ export function react(state: FollowState, event: FollowEvent): Reaction {
   }
 }
 
-/** How many blocks past the newest checkpoint the chain must be for a publication to be due. Infinity means not yet. */
-export function blocksUntilDue({ publishedAt }: FollowState, every: Every, now: number): number {
-  if (publishedAt === undefined) return 0;
+/**
+ * How many blocks past the newest checkpoint the chain must be for a publication to be due. Infinity means not yet.
+ * `isBehind` says that the newest lacks something that is wanted.
+ */
+export function blocksUntilDue({ publishedAt }: FollowState, every: Every, now: number, isBehind = false): number {
+  if (publishedAt === undefined || (isBehind && now - publishedAt >= CATCH_UP_MS)) return 0;
   if ('blocks' in every) return every.blocks;
   return now - publishedAt < every.milliseconds ? Number.POSITIVE_INFINITY : 1;
 }

@@ -11,14 +11,17 @@ import { pruneSource } from '../checkpoint/prune/prune-source.js';
 import { DEFAULT_KEEP_LATEST } from '../checkpoint/prune/retention.js';
 import type { Onboarding } from '../onboard/onboarding.js';
 import { MethodFailed } from '../onboard/storage-fetcher.js';
+import type { Observer } from '../state/observed-view.js';
 import { wantMoreRoom } from '../store/budget.js';
 import type { Store } from '../store/store.js';
-import { type ChainSync, withChainSync } from './chain-sync.js';
+import type { ChainSync } from './chain-sync.js';
 import { blocksUntilDue, type Every, type FollowEvent, react, START } from './follow-policy.js';
 import { busyError, finishJob, submitJob } from './jobs.js';
 import type { SyncOptions } from './options.js';
 import { assertSameHistory } from './same-history.js';
 import type { Job } from './sync-record.js';
+import { Errands } from './track/errands.js';
+import { withChainSync } from './with-chain-sync.js';
 
 export interface FollowOptions extends SyncOptions {
   /** How often to publish. Default: once a minute. */
@@ -34,7 +37,12 @@ export interface FollowOptions extends SyncOptions {
 interface FollowerOptions extends FollowOptions {
   /** Whether the follower's trouble shows elsewhere, as in a server's health, so that it need not end to be noticed. */
   isWatched?: boolean;
+  /** Whether a server tells it what clients need. It may then start with nothing to track. */
+  learns?: boolean;
 }
+
+/** What a client lacks is proven at the served block, which must still be in the node's proof window. */
+const LEARNING_EVERY_MS = 10_000;
 
 /** An onboarding that prepares in the background. */
 interface Pending {
@@ -48,6 +56,7 @@ interface Pending {
 export class Follower {
   readonly #chainSync: ChainSync;
   readonly #options: FollowerOptions;
+  readonly #errands: Errands;
   #state = START;
   #pending: Pending | undefined;
   #removable: Set<string> | undefined;
@@ -55,6 +64,12 @@ export class Follower {
   constructor(chainSync: ChainSync, options: FollowerOptions) {
     this.#chainSync = chainSync;
     this.#options = options;
+    this.#errands = new Errands(chainSync);
+  }
+
+  /** To be told of the reads of a server's clients. */
+  get learn(): Observer {
+    return this.#chainSync.calls.learn;
   }
 
   get trouble(): string | undefined {
@@ -121,6 +136,7 @@ export class Follower {
   async close(): Promise<void> {
     await this.#pending?.prepared.catch(() => {});
     await this.#pending?.onboarding.close(false);
+    await this.#errands.close();
   }
 
   /** Does what is due, and says whether that was a publication. */
@@ -130,18 +146,19 @@ export class Follower {
     this.#pending ??= await this.#nextOnboarding();
     const pending = this.#pending;
     if (pending && (pending.settled || !this.#hasOthers(pending.onboarding))) return this.#join(pending);
-    if (!(await this.#isDue())) return false;
     const before = chainSync.latest;
-    const checkpoint = await chainSync.publishNext();
+    await this.#errands.step();
+    if (chainSync.latest === before && !(await this.#isDue())) return false;
+    const checkpoint = chainSync.latest !== before ? (chainSync.latest as Checkpoint) : await chainSync.publishNext();
     await this.#published(checkpoint);
     return checkpoint !== before;
   }
 
   /** Whether there are accounts to keep current while these are onboarded. */
   #hasOthers({ accounts }: Onboarding): boolean {
-    const { wanted, published } = this.#chainSync;
+    const { wanted, published, calls, latest } = this.#chainSync;
     const others = without(published, accounts);
-    return without(others, wanted).length < others.length;
+    return without(others, wanted).length < others.length || (latest !== undefined && calls.reached().length > 0);
   }
 
   async #nextOnboarding(): Promise<Pending | undefined> {
@@ -150,7 +167,7 @@ export class Follower {
     const listed = chainSync.onboarding(chainSync.wanted);
     if (listed || job?.state !== 'running') return listed && prepareInBackground(listed, false);
     if (performance.now() < this.#state.job.retryAt) return undefined;
-    const asked = chainSync.onboarding(job.accounts, job.start_block ?? undefined);
+    const asked = chainSync.onboarding(job.accounts, { startBlock: job.start_block ?? undefined });
     if (!asked) await finishJob(chainSync, { snapshot_id: chainSync.latest?.snapshot_id ?? '' });
     return asked && prepareInBackground(asked, true);
   }
@@ -187,8 +204,9 @@ export class Follower {
   }
 
   async #isDue(): Promise<boolean> {
-    const { context, latest } = this.#chainSync;
-    const blocks = blocksUntilDue(this.#state, this.#options.every ?? { milliseconds: 60_000 }, performance.now());
+    const { context, latest, calls } = this.#chainSync;
+    const { learns, every = { milliseconds: learns ? LEARNING_EVERY_MS : 60_000 } } = this.#options;
+    const blocks = blocksUntilDue(this.#state, every, performance.now(), calls.isBehind);
     if (blocks === 0 || blocks === Number.POSITIVE_INFINITY) return blocks === 0;
     const [final, last] = [await context.finalHeight(), latest?.header.number ?? -1];
     if (latest && final < last) await assertSameHistory(context, latest, { number: final });
@@ -211,7 +229,7 @@ export class Follower {
     const idle = finished
       ? finished.forJob || state !== 'running'
       : !this.#pending && (state === undefined || state === 'done');
-    await this.#chainSync.tidy(finished?.onboarding, idle);
+    await this.#chainSync.tidy(finished?.onboarding, idle && !this.#errands.hasRequest);
     await this.handle({ type: 'published', now, joined: finished !== undefined });
   }
 
@@ -257,7 +275,8 @@ export async function follow(store: Store, options: FollowerOptions): Promise<Ch
     },
   };
   try {
-    return await withChainSync(store, { ...options, progress }, true, async (chainSync) => {
+    return await withChainSync(store, { ...options, progress }, 'follow', async (chainSync) => {
+      if (!options.learns) chainSync.assertTracksSomething();
       follower = new Follower(chainSync, options);
       const stopped = await options.onStart?.(follower);
       await follower.run().finally(() => stopped?.());

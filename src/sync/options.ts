@@ -4,7 +4,8 @@ import type { StreamOptions } from '../runner/stream-blocks.js';
 import type { SourceName } from '../sources/source.js';
 
 export interface SyncOptions {
-  accounts: readonly string[];
+  /** Default: those that the database tracks. What `track` has added is kept besides. */
+  accounts?: readonly string[];
   /** A JSON-RPC URL that serves eth_getProof. */
   rpc: string;
   /** A second provider, which must give the same block hash. */

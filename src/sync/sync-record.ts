@@ -1,6 +1,7 @@
 import PQueue from 'p-queue';
 import type { Address } from '../chain/hex.js';
 import type { Store } from '../store/store.js';
+import type { RememberedCall } from './track/tracked-call.js';
 
 /** Accounts that were asked for over HTTP, and how their onboarding stands. */
 export interface Job {
@@ -18,8 +19,14 @@ export interface Job {
 /** What sync remembers between restarts. */
 export interface SyncRecord {
   version: 1;
-  /** Accounts that finished jobs added, and that are kept besides those of `--accounts`. */
+  /** Accounts that `track` or a finished job added, and that are kept besides those of `--accounts`. */
   added: Address[];
+  /** The calls that `track` was given. */
+  calls?: RememberedCall[];
+  /** The accounts that the server's clients have needed, each with the Unix time in milliseconds of its last use. */
+  learned?: Record<Address, number>;
+  /** The complete accounts that nobody has named. Each stays only while a call or a client needs it. */
+  unnamed?: Address[];
   /** The latest job. */
   job: Job | null;
   /** Databases that sync made for replays, and may drop. */

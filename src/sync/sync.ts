@@ -1,8 +1,8 @@
 import type { Checkpoint } from '../catalog/manifest.js';
 import type { Choice } from '../onboard/choose-method.js';
 import type { Store } from '../store/store.js';
-import { withChainSync } from './chain-sync.js';
 import type { SyncOptions } from './options.js';
+import { withChainSync } from './with-chain-sync.js';
 
 export interface Synced {
   checkpoint: Checkpoint;
@@ -10,17 +10,15 @@ export interface Synced {
   onboarded: Choice[];
 }
 
-/** From addresses to a proven checkpoint at the newest final block. Called again, it resumes or advances. */
+/** From addresses, or what the database tracks, to a proven checkpoint at the newest final block. Called again, it resumes or advances. */
 export function sync(store: Store, options: SyncOptions): Promise<Synced> {
-  return withChainSync(store, options, false, async (chainSync) => {
+  return withChainSync(store, options, 'once', async (chainSync) => {
+    chainSync.assertTracksSomething();
     const onboarding = chainSync.onboarding(chainSync.wanted);
     try {
       for (;;) {
         await onboarding?.prepare();
-        const checkpoint = await chainSync.publishNext(onboarding).catch((error) => {
-          if (!onboarding) throw error;
-          onboarding.giveUpOn(error);
-        });
+        const { checkpoint } = (await chainSync.publishOrGiveUp(onboarding ? [onboarding] : [])) ?? {};
         if (!checkpoint) continue;
         await chainSync.tidy(onboarding, chainSync.memory.record.job?.state !== 'running');
         return { checkpoint, onboarded: onboarding?.choices ?? [] };

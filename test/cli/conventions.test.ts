@@ -11,7 +11,7 @@ test('--help lists every command once, in groups, the everyday ones first', asyn
   const { stdout } = await testWorkspace(context).run(['--help']);
   const sections = stdout.split('\n\n').filter((section) => /:\n {2}\w/.test(section));
   const groups = sections.map((section) => section.match(/(?<=^ {2})[\w-]+/gm));
-  expect(sections[0]).toMatch(/^Everyday commands:\n {2}sync /);
+  expect(sections[0]).toMatch(/^Everyday commands:\n {2}track /);
   expect(groups[0]).toEqual(expect.arrayContaining(['status', 'call', 'serve', 'export']));
   expect(Math.max(...groups.map((names) => names.length))).toBeLessThanOrEqual(8);
   expect(groups.flat().sort()).toEqual(COMMANDS.toSorted());

@@ -118,7 +118,7 @@ test('another block hash, a newer format and an unfinished export are refused', 
     code: 'unexpected_checksum',
   });
   const forged = forge('newer');
-  forged.manifest.version = 2;
+  forged.manifest.version = 3;
   await expect(forged.save()).rejects.toMatchObject({ code: 'newer_export' });
   rmSync(join(forged.directory, 'manifest.json'));
   await expect(verifyExport(forged.directory)).rejects.toThrow('manifest.json');

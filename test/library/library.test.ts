@@ -70,6 +70,7 @@ const TAKE_OPTIONS = {
   readPage: [null, 'pin'],
   startServer: [],
   sync: [null],
+  track: [null],
   verifyExport: ['export'],
 };
 

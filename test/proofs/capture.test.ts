@@ -216,7 +216,7 @@ describe('a stored bundle', () => {
     ['a repeated account', 3, (json) => json.accounts.push(json.accounts[2])],
     ['no accounts', 2, set(top, { accounts: [] })],
     ['another format', 2, set(top, { format: 'other' })],
-    ['a newer version', 2, set(top, { version: 2 })],
+    ['a newer version', 2, set(top, { version: 3 })],
     ['code that is not hex', 2, set(contract, { code: '0xzz' })],
   ])('is refused with %s, with exit code %i', (_, exitCode, alter) => {
     const json = structuredClone(encodeBundle(bundle));

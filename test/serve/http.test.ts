@@ -43,7 +43,11 @@ describe('JSON-RPC', () => {
       ['debug_storageRangeAt', 'latest', 0, STRANGER, '0x', 1],
     ]) {
       const message = expect.stringContaining(STRANGER);
-      expect(await server.refusal(...call)).toEqual({ code: -32000, message, data: { reason: 'untracked_account' } });
+      expect(await server.refusal(...call)).toEqual({
+        code: -32000,
+        message,
+        data: expect.objectContaining({ reason: 'untracked_account', accounts: [STRANGER] }),
+      });
     }
   });
 

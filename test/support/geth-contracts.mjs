@@ -1,4 +1,4 @@
-// Three tiny contracts that let a transaction do anything to storage, assembled here to spare tests the compiler.
+// Tiny contracts that let a transaction do anything to storage, assembled here to spare tests the compiler.
 
 // biome-ignore format: a table
 const OPCODES = {
@@ -56,6 +56,13 @@ export const FACTORY_CODE = assemble(
   STORE_INIT,
 );
 export const create = (salt, data = write([])) => `0x${word(salt)}${data.slice(2)}`;
+
+/** Returns what the account in its slot 0 returns for the same calldata. Calldata of one word sets that slot. */
+export const POINTER_CODE = assemble(`
+  calldatasize 32 eq @set jumpi
+  calldatasize 0 0 calldatacopy
+  32 0 calldatasize 0 0 0 sload gas call 32 0 return
+  set: 0 calldataload 0 sstore stop`);
 
 /** Calls a target and ignores its failure, then stops or reverts. */
 export const RELAY_CODE = assemble(`

@@ -27,6 +27,7 @@ function scripted({ alone = [], joined = undefined }) {
   const record = { added: [], job: joined ? { state: 'running', accounts: [B] } : null };
   const chainSync = {
     context: {
+      store: { home: '/nonexistent', database: 'scripted' },
       signal: stop.signal,
       progress: { step() {}, note() {} },
       assertNode: async () => {},
@@ -40,6 +41,7 @@ function scripted({ alone = [], joined = undefined }) {
       },
     },
     advancer: { hasRun: false },
+    calls: { reached: () => [] },
     latest: { header: { number: 0 } },
     wanted: [A],
     published: [A],

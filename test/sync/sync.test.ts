@@ -4,8 +4,8 @@ import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { ingest, openSource, sync } from '../../src/index.js';
 import { findRun } from '../../src/runner/run.js';
 import { withLock } from '../../src/store/lock.js';
-import { withChainSync } from '../../src/sync/chain-sync.js';
 import { follow } from '../../src/sync/follower.js';
+import { withChainSync } from '../../src/sync/with-chain-sync.js';
 import { startBusyChain } from '../support/busy-chain.mjs';
 import { gethAccount, hasGeth } from '../support/geth.js';
 import { initCode, STORE_CODE } from '../support/geth-contracts.mjs';
@@ -211,14 +211,19 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
   test('an added account advances though its publication was not followed by a new run', async (context) => {
     const { sync, store, node } = await setUp(context);
     await sync([token]);
-    await withChainSync(store, { accounts: [token, pool], rpc: node.url, source: 'rpc' }, true, async (chainSync) => {
-      const onboarding = chainSync.onboarding(chainSync.wanted);
-      await onboarding.prepare();
-      await chainSync.publishNext(onboarding);
-      await onboarding.close(true);
-      await chain.transfer([pool], [[0, 8]]);
-      expect((await chainSync.publishNext()).header.number).toBe(await chain.geth.head());
-    });
+    await withChainSync(
+      store,
+      { accounts: [token, pool], rpc: node.url, source: 'rpc' },
+      'follow',
+      async (chainSync) => {
+        const onboarding = chainSync.onboarding(chainSync.wanted);
+        await onboarding.prepare();
+        await chainSync.publishNext(onboarding);
+        await onboarding.close(true);
+        await chain.transfer([pool], [[0, 8]]);
+        expect((await chainSync.publishNext()).header.number).toBe(await chain.geth.head());
+      },
+    );
   });
 
   test('a follower keeps the replay of a job that waits, and drops one that a kill left', async (context) => {
@@ -243,7 +248,7 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
 
   test('a second sync into the same checkpoint database is refused', async (context) => {
     const { store, node, run, database } = await setUp(context);
-    await withChainSync(store, { accounts: [pool], rpc: node.url }, false, async () => {
+    await withChainSync(store, { accounts: [pool], rpc: node.url }, 'once', async () => {
       const databases = ['--database', `${database}_other`, '--checkpoint-database', database];
       const { code, stderr } = await run(['sync', '--accounts', token, '--rpc', node.url, ...databases]);
       expect([code, stderr]).toEqual([4, expect.stringContaining(`syncing the database ${database}.`)]);
@@ -255,7 +260,7 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
     const options = { accounts: [pool], rpc: node.url, confirmations: 0 };
     const { header } = (await sync(store, options)).checkpoint;
     await chain.geth.mineEmpty(1);
-    await withChainSync(store, options, true, async (chainSync) => {
+    await withChainSync(store, options, 'follow', async (chainSync) => {
       await chainSync.publishNext();
       await chain.geth.call('debug_setHead', `0x${header.number.toString(16)}`);
       for (const value of [1, 2]) await chain.transfer([pool], [[0, value]]);

@@ -8,6 +8,7 @@ import type { Store } from '../../store/store.js';
 /** A checkpoint in the making, as a source sees it. */
 export interface Build {
   store: Store;
+  /** These two have only their complete accounts. */
   bundle: ProofBundle;
   base?: Manifest;
   progress: Progress;

@@ -7,15 +7,20 @@ import type { Header } from '../../chain/header.js';
 import { type Hex, randomId } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import { descriptionOf, nodeForkAt, upgradesAt } from '../../chain/rules/schedule.js';
+import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
+import { completeOf } from '../../state/account-state.js';
+import type { StateView } from '../../state/state-view.js';
 import { roomIn, wantMoreRoom, withinBudget } from '../../store/budget.js';
 import { measureCapacity } from '../../store/capacity.js';
 import { withSchemaAndLock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import { assertLive, assertWhole } from '../layers/integrity.js';
 import { dropLargeLayers, dropLayers, layerName } from '../layers/layer.js';
+import { openCheckpointView } from '../read/checkpoint-view.js';
 import type { Build, Staged } from './build.js';
 import { packCheckpoint } from './pack.js';
+import { withPartial } from './partial.js';
 import { type Unpacked, verifyStaged } from './verify-staged.js';
 
 export interface PublishOptions {
@@ -30,9 +35,11 @@ export interface PublishOptions {
 export interface LateParts {
   /** Collects the block's transactions at the last moment, so that they can arrive during the build. */
   transactions?(): Promise<Hex[] | undefined>;
+  /** Gives the partial accounts in place of the bundle's, once the complete ones are verified and can be read. */
+  partial?(viewWith: (partial: readonly ProvenAccount[]) => Promise<StateView>): Promise<readonly ProvenAccount[]>;
 }
 
-/** Has `stage` write each account of the bundle, verifies what is stored against the proofs, and only then publishes. */
+/** Has `stage` write each complete account of the bundle, verifies what is stored against the proofs, and only then publishes. */
 export async function publish(
   store: Store,
   options: PublishOptions & LateParts & { byFollower?: boolean },
@@ -43,7 +50,8 @@ export async function publish(
     const base = options.base === undefined ? undefined : await findCheckpoint(store, options.base);
     await assertSameChain(store, options.bundle.chainId, 'The proofs are of', base);
     if (base) await assertUsable(store, base, options.bundle.header);
-    const bundle = inheritFork(options.bundle, base);
+    const { accounts, ...block } = inheritFork(options.bundle, base);
+    let bundle: ProofBundle = { ...block, accounts: accounts.filter(({ slots }) => !slots) };
     const id = randomId();
     const layers: string[] = [];
     const newLayer = (): string => {
@@ -54,9 +62,21 @@ export async function publish(
     let transactions: Hex[] | undefined;
     try {
       verified = await withinBudget(store, async (watched) => {
-        const build = { store: watched, bundle, base, progress, newLayer };
+        const build = {
+          store: watched,
+          bundle,
+          base: base && { ...base, accounts: completeOf(base.accounts) },
+          progress,
+          newLayer,
+        };
         return verifyStaged(build, id, await stage(build), full);
       });
+      const viewWith = (partial: readonly ProvenAccount[]): Promise<StateView> => {
+        const whole = withPartial(verified, bundle, partial);
+        return openCheckpointView(store, { ...whole.manifest, packs: { accounts: [], proofs: [] } }, whole.bundle);
+      };
+      const partial = (await options.partial?.(viewWith)) ?? accounts.filter(({ slots }) => slots);
+      ({ manifest: verified, bundle } = withPartial(verified, bundle, partial));
       roomIn(await measureCapacity(store), 0);
       transactions = (await options.transactions?.()) ?? bundle.transactions;
     } catch (error) {

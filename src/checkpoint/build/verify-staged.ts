@@ -41,7 +41,7 @@ export async function verifyStaged(build: Build, id: string, sources: Staged[], 
     mismatches.push(...compareWithProof(proven, { balance, nonce, code_hash, storage_root }, staged.suspects));
     // The base's own entry is known at a glance to be stored already.
     if (kept && isAsProven(proven, kept)) return kept;
-    return { ...proven, slot_count, unknown_slot_count, depth, layers };
+    return { ...proven, storage: 'complete', slot_count, unknown_slot_count, depth, layers };
   });
   if (mismatches.length > 0) {
     const subject = `The state at block ${bundle.header.number} does not match its proofs, so nothing was published.`;

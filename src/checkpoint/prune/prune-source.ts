@@ -13,6 +13,7 @@ import {
   writePrunedHistory,
 } from '../../runner/pruned-history.js';
 import { type RunRecord, requireRun } from '../../runner/run.js';
+import { completeOf } from '../../state/account-state.js';
 import { withLock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import { dropPrivateLayers } from '../build/private-state.js';
@@ -75,7 +76,7 @@ async function newestSince(destination: Store, { start_block }: RunRecord, count
 /** History may go only for a checkpoint that holds all of the run's accounts, on the run's own chain. */
 async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint): Promise<void> {
   const { snapshot_id, header, accounts, sources, orphaned } = checkpoint;
-  const uncovered = without(run.accounts, addressesOf(accounts));
+  const uncovered = without(run.accounts, addressesOf(completeOf(accounts)));
   const linked =
     header.number < run.start_block ||
     sources.some((source) => source.kind === 'run' && source.run_id === run.run_id) ||

@@ -37,7 +37,8 @@ export function planRetention(
     const reasons = pinned.has(snapshot_id) ? ['pinned'] : [];
     if (removable && !removable.has(snapshot_id)) reasons.push("not a follower's");
     if (!orphaned) {
-      if (rank++ < keepLatest) reasons.push('latest');
+      // The newest may have only partial accounts, which nothing else would keep it for.
+      if (rank++ < Math.max(keepLatest, accounts.length === 0 ? 1 : 0)) reasons.push('latest');
       const unseen = seenLists.has(list) ? [] : accounts.filter((address) => !seen.has(address));
       if (unseen.length > 0) reasons.push('newest of an account');
       for (const address of unseen) seen.add(address);

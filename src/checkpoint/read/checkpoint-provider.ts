@@ -250,7 +250,9 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
   }
 
   #lackedBy({ accounts }: Checkpoint): Address | undefined {
-    const lost = differingAccounts(this.head?.checkpoint.accounts ?? [], accounts, () => true).filter(({ old }) => old);
+    const lost = differingAccounts(this.head?.checkpoint.accounts ?? [], accounts, () => true).filter(
+      ({ old }) => old?.storage === 'complete',
+    );
     const wanted = lost.length > 0 && this.options.wanted ? new Set(this.options.wanted()) : undefined;
     return lost.find(({ address }) => wanted?.has(address) ?? true)?.address;
   }

@@ -35,15 +35,16 @@ export class SuccessiveProofs {
     const doubtful = this.#last && inDoubt(this.#last, next);
     if (doubtful) {
       const entries = doubtful.map((address) => findAccount(accounts, address) as AccountState);
-      assertPartMatches({ ...manifest, accounts: entries }, { ...block, accounts: doubtful.map(prove) }, what);
+      assertPartMatches({ ...manifest, accounts: entries }, { ...block, accounts: entries.map(prove) }, what);
     } else {
-      assertMatchesProofs(manifest, { ...block, accounts: addressesOf(accounts).map(prove) }, what);
+      assertMatchesProofs(manifest, { ...block, accounts: accounts.map(prove) }, what);
     }
     this.#last = next;
     // An account's proof is other nodes at each block, so it is put together only when it is asked for.
     const asked = new Map<Address, ProvenAccount>();
     function accountAt(address: Address): ProvenAccount | undefined {
-      if (!asked.has(address) && findAccount(accounts, address)) asked.set(address, prove(address));
+      const entry = asked.has(address) ? undefined : findAccount(accounts, address);
+      if (entry) asked.set(address, prove(entry));
       return asked.get(address);
     }
     return { ...block, accountAt };
@@ -55,7 +56,8 @@ function inDoubt(last: Checked, next: Checked): Address[] | undefined {
   const differing = differingAccounts(
     last.accounts,
     next.accounts,
-    (old, fresh) => old === fresh || isAsProven(old, fresh),
+    (old, fresh) =>
+      old === fresh || (old.storage === 'complete' && fresh.storage === 'complete' && isAsProven(old, fresh)),
   );
   if (differing.some(({ old, fresh }) => !old || !fresh)) return undefined;
   const doubtful = new Set(addressesOf(differing));

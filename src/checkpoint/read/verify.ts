@@ -7,10 +7,10 @@ import { VerificationError } from '../../chain/errors.js';
 import { type Address, type Hash, type Hex, sha256 } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
-import { type ProofBundle, provenState, stateChecksum } from '../../proofs/bundle.js';
+import { type ProofBundle, provenState, stateChecksum, storageOf } from '../../proofs/bundle.js';
 import { joinBundle } from '../../proofs/split-bundle.js';
 import { assertTransactions } from '../../proofs/transactions.js';
-import { type AccountState, accountState } from '../../state/account-state.js';
+import { type AccountState, accountState, completeOf, partialOf } from '../../state/account-state.js';
 import type { Store } from '../../store/store.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { compareWithProof, isAsProven, MismatchError } from '../build/mismatch.js';
@@ -24,6 +24,8 @@ export interface Verified {
   header: HeaderSummary;
   state_checksum: Hash;
   accounts: string[];
+  /** Those of `accounts` of which only some slots are proven. */
+  partial_accounts: string[];
   slot_count: number;
 }
 
@@ -46,7 +48,8 @@ export function assertPartMatches(
 ): void {
   const isProven = (account: AccountState, at: number): boolean => {
     const proof = bundle.accounts[at];
-    return proof?.address === account.address && isAsProven(provenState(proof), account);
+    if (proof?.address !== account.address || storageOf(proof) !== account.storage) return false;
+    return isAsProven(provenState(proof), account) && (!proof.slots || proof.slots.size === account.slot_count);
   };
   const agreement = {
     chain: claim.chain_id === bundle.chainId,
@@ -90,12 +93,19 @@ export function assertSlotCounts(found: StorageSummary, account: AccountState, w
 
 export function verified({ snapshot_id, header, state_checksum, accounts }: StateClaim): Verified {
   const slot_count = accounts.reduce((sum, account) => sum + account.slot_count, 0);
-  return { snapshot_id, header, state_checksum, accounts: addressesOf(accounts), slot_count };
+  return {
+    snapshot_id,
+    header,
+    state_checksum,
+    accounts: addressesOf(accounts),
+    partial_accounts: addressesOf(partialOf(accounts)),
+    slot_count,
+  };
 }
 
 /** Reports hashed leaves against the manifest's total. */
 export function leafCounter(progress: Progress, task: string, claim: StateClaim): (count: number) => void {
-  const total = verified(claim).slot_count;
+  const total = verified({ ...claim, accounts: completeOf(claim.accounts) }).slot_count;
   let done = 0;
   return (count) => {
     done += count;
@@ -107,22 +117,26 @@ export function leafCounter(progress: Progress, task: string, claim: StateClaim)
 export async function provenBundle(store: Store, manifest: Manifest, forView = false): Promise<ProofBundle> {
   const what = `The checkpoint ${manifest.snapshot_id}`;
   const { head, stack } = await readProofs(store, manifest);
-  const bundle = joinBundle(head, stack, addressesOf(manifest.accounts), what);
+  const bundle = joinBundle(head, stack, manifest.accounts, what);
   if (bundle.transactions && !forView) assertTransactions(bundle.header, bundle.transactions, what);
   assertMatchesProofs(manifest, bundle, what);
   return bundle;
 }
 
-/** A tracked account's fields and code, checked against the stored proofs. Only `verify` checks its slot counts. */
+/** A tracked account's fields and code, and a partial one's slots, checked against the stored proofs. Only `verify` checks its slot counts. */
 export async function readAccount(
   store: Store,
   manifest: Manifest,
   address: Address,
-): Promise<AccountState & { code: Hex }> {
+): Promise<AccountState & { code: Hex; slots?: Record<Hash, Hash> }> {
   const state = accountState(trackedAccount(manifest, address));
   const { accounts } = await provenBundle(store, manifest);
-  const { code } = findAccount(accounts, address) as ProvenAccount;
-  return { ...state, code };
+  const { code, slots } = findAccount(accounts, address) as ProvenAccount;
+  return {
+    ...state,
+    code,
+    ...(slots && { slots: Object.fromEntries(Array.from(slots, ([slot, { value }]) => [slot, value])) }),
+  };
 }
 
 export const DAMAGED =
@@ -137,7 +151,7 @@ export function verifyCheckpoint(store: Store, id: string, progress = SILENT): P
     const onLeaves = leafCounter(progress, 'Verifying', checkpoint);
     const deep = checkpoint.accounts.filter(({ depth }) => depth > 0);
     const tables = await readSubtreeTables(store, deep);
-    for await (const [account, table] of hashStored(store, checkpoint.accounts, onLeaves)) {
+    for await (const [account, table] of hashStored(store, completeOf(checkpoint.accounts), onLeaves)) {
       const { address, depth, layers, storage_root } = account;
       const stored = depth === 0 ? table : tables.get(address);
       // What is missing may have been pruned, and not damaged.

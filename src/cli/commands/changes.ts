@@ -37,7 +37,7 @@ function describe(change: Change): string {
 
 const AS_TEXT: Layout = {
   opening: (from, to) => `From block ${from.header.number} to block ${to.header.number}\n`,
-  entry: (change) => `${change.address}  ${describe(change)}\n`,
+  entry: (change) => `${change.address}${change.storage ? ' (partial)' : ''}  ${describe(change)}\n`,
   closing: (count) => `${count} ${count === 1 ? 'change' : 'changes'}\n`,
 };
 

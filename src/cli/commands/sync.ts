@@ -83,7 +83,7 @@ export const define = action<Flags>({
     addSyncFlags(
       command.option('--config <file>', 'a JSON file that lists several chains; other flags are their defaults'),
     ),
-  example: 'sync --accounts 0x10ED43C718714eb63d5aA57B78B54704E256024E',
+  example: 'sync --serve',
   brief: (result) => ('sources' in result ? briefCheckpoint(result as CheckpointSummary) : result),
   run(context) {
     const { config } = context.options;

@@ -18,31 +18,39 @@ export interface SyncFlags extends Omit<FollowOptions, 'accounts' | 'rpc'>, RpcF
   accounts?: string[];
   follow?: boolean;
   serve?: boolean;
+  learn?: boolean;
   metricsPort?: number;
 }
 
 const every = (text: string): Every =>
   /\d\s*$/.test(text) ? { blocks: wholeNumber(1)(text) } : { milliseconds: duration(text) };
 
-/** The flags of one chain's sync, on the command line or in a config file. */
-export function addSyncFlags(command: Command): Command {
+/** The flags that `sync` and `track` share. */
+export function addNodeFlags(command: Command): Command {
   command
-    .optionsGroup('Accounts and node:')
-    .addOption(accountsOption().makeOptionMandatory(false))
-    .option('--drop-unlisted', 'stop tracking the accounts that --accounts leaves out')
+    .optionsGroup('Node:')
     .option('--chain <chain>', "bsc, bsc-testnet, ethereum or a chain id (default: the node's)")
     .addOption(confirmRpcOption())
     .addOption(trustProviderOption())
     .addOption(noExtrasOption())
     .addOption(sourceOption());
-  addSourceFlags(command)
+  return addSourceFlags(command)
     .optionsGroup('Onboarding:')
     .addOption(
       new Option('--bootstrap <method>', 'onboard by this method (default: the cheapest that works)').choices(METHODS),
     )
     .option('--require-slots', 'publish only accounts of which every raw slot is known')
     .option('--start-block <n>', 'where a replay starts (default: the creation block)', wholeNumber())
-    .option('--chunk-blocks <n>', 'blocks that a replay fetches before each fold', wholeNumber(1))
+    .option('--chunk-blocks <n>', 'blocks that a replay fetches before each fold', wholeNumber(1));
+}
+
+/** The flags of one chain's sync, on the command line or in a config file. */
+export function addSyncFlags(command: Command): Command {
+  command
+    .optionsGroup('Accounts (default: what the database tracks):')
+    .addOption(accountsOption().makeOptionMandatory(false))
+    .option('--drop-unlisted', 'stop tracking the accounts that --accounts leaves out');
+  addNodeFlags(command)
     .optionsGroup('Following:')
     .option('--follow', 'keep publishing and pruning')
     .option('--every <interval>', 'publish every so many blocks, or so often, as in 30s or 5m (default: 1m)', every)
@@ -54,18 +62,24 @@ export function addSyncFlags(command: Command): Command {
     .addOption(keepBlocksOption())
     .addOption(partitionBlocksOption())
     .optionsGroup('Serving:')
-    .addOption(new Option('--serve', 'follow, and run the JSON-RPC server in this process').implies({ follow: true }));
+    .addOption(new Option('--serve', 'follow, and run the JSON-RPC server in this process').implies({ follow: true }))
+    .option('--learn', "answer what a checkpoint lacks from the node's proofs, and track it from then on");
   return addServeFlags(command);
 }
 
+export function assertEndpointHasSource({ endpoint, source }: Pick<SyncFlags, 'endpoint' | 'source'>): void {
+  if (endpoint === undefined || source !== undefined) return;
+  throw new InputError('bad_usage', '--endpoint belongs to a source. Add --source, or give the node as --rpc.');
+}
+
 export async function syncOptions(flags: SyncFlags): Promise<SyncFlags & FollowOptions> {
-  if (flags.accounts === undefined)
-    throw new InputError('no_accounts', 'sync needs --accounts, or a --config that lists them.');
-  if (flags.endpoint !== undefined && flags.source === undefined) {
-    throw new InputError('bad_usage', '--endpoint belongs to a source. Add --source, or give the node as --rpc.');
-  }
+  assertEndpointHasSource(flags);
+  if (flags.learn && !flags.serve) throw new InputError('bad_usage', '--learn needs --serve.');
+  if (flags.dropUnlisted && !flags.accounts)
+    throw new InputError('bad_usage', '--drop-unlisted needs --accounts. To drop one account, use `untrack`.');
   if (flags.every !== undefined && !flags.follow) throw new InputError('bad_usage', '--every needs --follow.');
   // A chain that is named must be the node's anyway, so only the node is asked.
-  const accounts = await readAccounts(flags.accounts, () => readChainId(openRpc(requiredRpcUrl(flags))));
+  const accounts =
+    flags.accounts && (await readAccounts(flags.accounts, () => readChainId(openRpc(requiredRpcUrl(flags)))));
   return { ...flags, accounts, rpc: requiredRpcUrl(flags) };
 }

@@ -72,13 +72,14 @@ async function stageWalks({ store, newLayer }: Build, crawler: Crawler, accounts
 
 /**
  * Storage from eth_getProof alone. Without `base` it crawls each account's whole trie; with it, it fetches only the
- * nodes that differ, and stages a delta.
+ * nodes that differ, and stages a delta. It gives up on the accounts that take longer than `patienceMs` to reach a block.
  */
 export function crawlFetcher(
   context: CrawlContext,
   accounts: Address[],
   base?: StateView,
   samples?: StorageSamples,
+  patienceMs = Number.POSITIVE_INFINITY,
 ): StorageFetcher {
   let crawler: Crawler | undefined;
   let stalls = new Stalls();
@@ -89,7 +90,7 @@ export function crawlFetcher(
       ? new UnreachableError(
           'refetch_failed',
           `The changes to ${listAddresses(blamed)} since block ${base.header.number} cannot be refetched: ${message}. Give ${sourceAdvice(context.chain, blamed)}.`,
-          { cause },
+          { cause, accounts: blamed },
         )
       : new MethodFailed('proofs', blamed, `the crawl of ${listAddresses(blamed)} failed: ${message}.`, { cause });
 
@@ -98,7 +99,7 @@ export function crawlFetcher(
       isComplete = false;
       crawler ??= await Crawler.open(context, accounts, { base, samples });
       try {
-        await crawler.complete(bundle);
+        await crawler.complete(bundle, performance.now() + patienceMs);
       } catch (error) {
         const unseen = crawler.walks.reduce((sum, walk) => sum + walk.unseenShare, 0);
         // The search needs no node, so it goes on while a newer block is captured.

@@ -114,7 +114,7 @@ export class Crawler {
   }
 
   /** Returns once no node under the accounts' roots is unseen. If it throws, the search goes on until it is stopped. */
-  async complete({ header, accounts }: ProofBundle): Promise<void> {
+  async complete({ header, accounts }: ProofBundle, deadline = Number.POSITIVE_INFINITY): Promise<void> {
     this.#proven = accounts;
     await this.#openChanged();
     for (const walk of this.walks) {
@@ -123,6 +123,7 @@ export class Crawler {
     while (this.walks.some(isOpen)) {
       this.context.signal.throwIfAborted();
       this.#assertFits();
+      if (performance.now() > deadline) throw new OutOfReach(this.walks.filter(isOpen), 'its time is up');
       const active = this.walks.filter(isOpen).slice(0, ACCOUNTS_AT_ONCE);
       for (const walk of active) await this.#takeProbesFromBase(walk);
       const { requests, unprobed } = this.#plan(active);

@@ -77,8 +77,9 @@ export class RangeFetcher implements StorageFetcher {
   constructor(
     private readonly context: RangeContext,
     private readonly accounts: Address[],
+    folder = 'range',
   ) {
-    this.#spool = new Spool(context.store, join(context.workDir, 'range'));
+    this.#spool = new Spool(context.store, join(context.workDir, folder));
   }
 
   readonly #rpc: Rpc = {

@@ -1,0 +1,216 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { createPublicClient } from 'viem';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { callNode } from '../../scripts/demo/chain.mjs';
+import * as evm from '../../src/index.js';
+import { mappingSlot, startBusyChain } from '../support/busy-chain.mjs';
+import { hasGeth } from '../support/geth.js';
+import { POINTER_CODE, read, STORE_CODE, write } from '../support/geth-contracts.mjs';
+import { address, word } from '../support/hex.mjs';
+import { testWorkspace } from '../support/workspace.js';
+
+const [LARGE, SMALL, OTHER, POINTER, MOVED, MIDDLING] = [1, 2, 3, 4, 5, 6].map((n) => address(0xaaa000 + n));
+const store = (size) => ({
+  code: STORE_CODE,
+  storage: Array.from({ length: size }, (_, n) => [mappingSlot(n), n + 1]),
+});
+const balance = (holder) => read(mappingSlot(holder));
+const slotOf = (holder) => word(mappingSlot(holder));
+const eventually = (check) => vi.waitFor(check, { timeout: 90_000, interval: 100 });
+
+describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () => {
+  let chain;
+  let node;
+
+  beforeAll(async () => {
+    const pointer = { code: POINTER_CODE, storage: [[0, LARGE]] };
+    const stores = { [LARGE]: store(30_000), [SMALL]: store(20), [OTHER]: store(5), [MIDDLING]: store(300) };
+    chain = await startBusyChain({ alloc: { ...stores, [POINTER]: pointer, [MOVED]: pointer } });
+    await chain.geth.mineEmpty();
+    node = await chain.node({ debug: false, window: 128 });
+  });
+  afterAll(() => Promise.all([node?.close(), chain?.geth.close()]));
+
+  function open(context) {
+    const space = testWorkspace(context);
+    space.env.RPC_URL = node.url;
+    const failure = async (...args) => JSON.parse((await space.run([...args, '--json'])).stdout).error;
+    return { ...space, failure };
+  }
+
+  async function follow(context, space, ...flags) {
+    const follower = space.start(['sync', '--serve', '--port', 0, '--every', 1, ...flags]);
+    context.onTestFailed(() => console.log(follower.output.stderr));
+    const url = await eventually(() => /Serving on (\S+)/.exec(follower.output.stderr)[1]);
+    await eventually(async () => expect(Number(await callNode(url, 'eth_blockNumber'))).toBe(await chain.geth.head()));
+    return url;
+  }
+
+  test('a call is answered and kept, with a large account partial in every way of reading it', async (context) => {
+    const { ok, failure, store, path, database } = open(context);
+    const first = await ok('track', POINTER, balance(7));
+    expect(first).toMatchObject({ data: word(8), accounts: [LARGE, POINTER], partial_accounts: [LARGE] });
+    expect(await ok('show', 'latest', '--address', POINTER)).toMatchObject({ storage: 'complete' });
+    expect(await ok('show', 'latest', '--address', LARGE)).toMatchObject({
+      storage: 'partial',
+      slots: { [slotOf(7)]: word(8) },
+    });
+
+    const missing = { code: 'untracked_slot', slots: [{ address: LARGE, slot: slotOf(9) }] };
+    expect(await failure('call', 'latest', POINTER, balance(9))).toMatchObject(missing);
+    expect(await failure('call', 'latest', SMALL, balance(9))).toMatchObject({
+      code: 'untracked_account',
+      accounts: [SMALL],
+    });
+    const view = `SELECT * FROM checkpoint_storage(snapshot_id = 'latest', address = '${LARGE}')`;
+    await expect(store.rows(view)).rejects.toThrow('untracked_slot');
+    const { pin_id } = await ok('pin', 'latest');
+    expect(await failure('page', pin_id, '--address', LARGE)).toMatchObject({ code: 'untracked_slot' });
+    expect(await failure('export', 'latest', '--format', 'anvil', '--output', 'a.json')).toMatchObject({
+      code: 'partial_account',
+    });
+
+    await chain.transfer(
+      [LARGE],
+      [
+        [7, 70],
+        [9, 90],
+      ],
+    );
+    expect(await ok('sync')).toMatchObject({ partial_accounts: [LARGE] });
+    const { changes } = await ok('changes', first.snapshot_id, 'latest');
+    expect(changes).toMatchObject([
+      { address: LARGE, storage: 'partial', field: 'storage_root' },
+      { address: LARGE, storage: 'partial', slot: slotOf(7), from: word(8), to: word(70) },
+    ]);
+    await ok('verify', 'latest');
+
+    const { state_checksum } = await ok('export', 'latest', '--output', 'export');
+    expect(await ok('import-export', 'export', '--database', `${database}_copy`)).toMatchObject({
+      state_checksum,
+      partial_accounts: [LARGE],
+    });
+    const state = await evm.openState(path('export'));
+    context.onTestFinished(state.close);
+    expect((await state.call({ to: POINTER, data: balance(7) })).data).toBe(word(70));
+    await expect(state.storageAt(LARGE, slotOf(9))).rejects.toMatchObject(missing);
+    const refusal = await createPublicClient({ transport: state.transport })
+      .call({ to: POINTER, data: balance(9) })
+      .catch((error) => error);
+    expect(refusal.walk().data).toMatchObject({ reason: missing.code, slots: missing.slots });
+  });
+
+  test('an export that calls a partial account complete, or lacks a node of its slots, is refused', async (context) => {
+    const { ok, path } = open(context);
+    await ok('track', LARGE, balance(1));
+    await ok('export', 'latest', '--output', 'export');
+    const bundle = JSON.parse(readFileSync(path('export', 'proofs.json'), 'utf8'));
+    bundle.accounts[0].partial.nodes.pop();
+    writeFileSync(path('proofs.json'), JSON.stringify(bundle));
+    await expect(evm.readBundleFile(path('proofs.json'))).rejects.toMatchObject({ code: 'bad_storage_proof' });
+    const manifest = readFileSync(path('export', 'manifest.json'), 'utf8');
+    writeFileSync(path('export', 'manifest.json'), manifest.replace('"partial"', '"complete"'));
+    await expect(evm.verifyExport(path('export'))).rejects.toMatchObject({ code: 'manifest_mismatch' });
+  });
+
+  test.for([
+    ['is refused', { error: { code: -32601, message: 'no such method' } }],
+    ['lies', { result: { accessList: [{ address: OTHER, storageKeys: [word(1)] }], gasUsed: '0x1' } }],
+  ])('the same is tracked where eth_createAccessList %s', async ([, answer], context) => {
+    const own = await chain.node({
+      debug: false,
+      intercept: ({ method }) => (method === 'eth_createAccessList' ? answer : undefined),
+    });
+    context.onTestFinished(own.close);
+    const { store } = open(context);
+    const { checkpoint, results } = await evm.track(store, {
+      rpc: own.url,
+      calls: [{ to: POINTER, data: balance(3) }],
+    });
+    expect({ results, ...checkpoint }).toMatchObject({ results: [word(4)], accounts: [LARGE, POINTER], slot_count: 2 });
+  });
+
+  test('a call that fails is not tracked, and holds up no other', async (context) => {
+    const { run, ok, failure, path } = open(context);
+    const reverts = write([], 'revert');
+    expect(await failure('track', OTHER, reverts)).toMatchObject({ code: 'execution_reverted' });
+    writeFileSync(
+      path('calls.json'),
+      JSON.stringify([
+        { to: OTHER, data: reverts },
+        { to: SMALL, input: balance(2) },
+      ]),
+    );
+    const { code, stdout } = await run(['track', '--calls', 'calls.json']);
+    expect({ code, ...JSON.parse(stdout) }).toMatchObject({
+      code: 2,
+      accounts: [SMALL],
+      calls: [{ error: { code: 'execution_reverted' } }, { data: word(3) }],
+    });
+    expect(await failure('track', LARGE)).toMatchObject({
+      code: 'no_method',
+      message: expect.stringContaining('give `track` that call'),
+    });
+    expect((await ok('sync')).accounts).toEqual([SMALL]);
+  });
+
+  test('a list and calls keep their own accounts, and untrack lets go of only what nothing needs', async (context) => {
+    const { ok, failure } = open(context);
+    expect(await failure('sync')).toMatchObject({ code: 'no_accounts' });
+    await ok('sync', '--accounts', `${SMALL},${OTHER}`);
+    await ok('track', SMALL, balance(1));
+    await ok('track', POINTER, balance(1));
+    expect(await failure('sync', '--accounts', SMALL)).toMatchObject({ code: 'unlisted_accounts', accounts: [OTHER] });
+    expect(await failure('untrack', LARGE)).toMatchObject({ code: 'still_needed', accounts: [POINTER] });
+    expect(await failure('untrack', MOVED)).toMatchObject({ code: 'not_tracked' });
+    expect(await ok('untrack', POINTER)).toMatchObject({ forgotten_calls: 1 });
+    await ok('untrack', OTHER);
+    expect((await ok('sync')).accounts).toEqual([SMALL]);
+  });
+
+  test('a follower keeps a call right when it reaches new state, and takes requests', async (context) => {
+    const space = open(context);
+    await space.ok('track', MOVED, balance(4));
+    const url = await follow(context, space);
+    const [{ blockNumber }] = await chain.geth.mine([
+      { to: MOVED, data: word(MIDDLING) },
+      { to: MIDDLING, data: write([[mappingSlot(4), 44]]) },
+    ]);
+    await eventually(async () => expect(await callNode(url, 'eth_blockNumber')).toBe(blockNumber));
+    expect(await callNode(url, 'eth_call', { to: MOVED, data: balance(4) }, blockNumber)).toBe(word(44));
+    // It is completed in the background, so that any holder can be read.
+    await eventually(async () =>
+      expect(await callNode(url, 'eth_call', { to: MOVED, data: balance(200) })).toBe(word(201)),
+    );
+
+    const withoutNode = (...args) =>
+      space.run([...args, '--json'], { RPC_URL: '' }).then(({ stdout }) => JSON.parse(stdout));
+    const replies = await Promise.all([
+      withoutNode('track', LARGE),
+      withoutNode('track', SMALL, balance(5)),
+      withoutNode('track', OTHER),
+    ]);
+    expect(replies).toMatchObject([
+      { error: { code: 'no_method' } },
+      { data: word(6) },
+      { accounts: expect.arrayContaining([OTHER]) },
+    ]);
+    const { snapshot_id } = await withoutNode('untrack', MOVED);
+    expect((await space.ok('show', snapshot_id)).accounts).toEqual([SMALL, OTHER]);
+    await eventually(() => expect(callNode(url, 'eth_getCode', MOVED)).rejects.toThrow('is not in the checkpoint'));
+  });
+
+  test('a server that learns answers at once, and holds the state from then on', async (context) => {
+    const space = open(context);
+    const url = await follow(context, space, '--learn');
+    expect(await callNode(url, 'eth_call', { to: POINTER, data: balance(11) })).toBe(word(12));
+    await eventually(async () =>
+      expect(await space.ok('call', 'latest', POINTER, balance(11))).toMatchObject({ data: word(12) }),
+    );
+    await chain.transfer([LARGE], [[11, 5]]);
+    await eventually(async () =>
+      expect(await space.ok('call', 'latest', POINTER, balance(11))).toMatchObject({ data: word(5) }),
+    );
+    expect(await space.ok('show', 'latest', '--address', LARGE)).toMatchObject({ storage: 'partial' });
+  });
+});
