@@ -4,6 +4,7 @@ import { promisify } from 'node:util';
 import { constants, gzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
 import type { Manifest } from '../catalog/manifest.js';
+import { inAddressOrder } from '../chain/accounts.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { assertLive } from '../checkpoint/layers/integrity.js';
 import { readEach } from '../checkpoint/layers/read-accounts.js';
@@ -114,7 +115,7 @@ async function writeContents(
     version: formatVersion(bundle.accounts),
     ...described,
     proofs: proofsEntry,
-    accounts,
+    accounts: inAddressOrder(accounts),
   };
 }
 

@@ -128,7 +128,7 @@ export function proveSlot(account: ProvenLeaf, slot: Hash, nodes: ProofSource): 
   }
 }
 
-export function proveSlots(account: ProvenLeaf, slots: readonly Hash[], nodes: NodeSet): Map<Hash, ProvenSlot> {
+export function proveSlots(account: ProvenLeaf, slots: readonly Hash[], nodes: ProofSource): Map<Hash, ProvenSlot> {
   return new Map(slots.map((slot) => [slot, proveSlot(account, slot, nodes)]));
 }
 
