@@ -3,14 +3,16 @@ export const COMMAND_GROUPS = {
   'Everyday commands:': {
     track: 'Prove all that a call needs, or an account, and keep it from now on',
     sync: 'Bring what is tracked to a new checkpoint, once or following the chain',
-    untrack: 'Stop tracking an account, and forget the calls to it',
     status: "Show the run's position and the newest checkpoint",
     list: 'List the checkpoints, newest first',
     show: 'Show a checkpoint, or one of its accounts',
     call: 'Run a contract call on a checkpoint',
     serve: 'Answer JSON-RPC from checkpoints or an export',
     export: 'Write a checkpoint out',
+  },
+  'Choosing accounts:': {
     discover: "List a factory's children, for --accounts @FILE",
+    untrack: 'Stop tracking an account, and forget the calls to it',
   },
   'Reading and checking:': {
     changes: 'List the fields and slots that differ between two checkpoints',
