@@ -95,7 +95,7 @@ export class ViewSource implements Source {
     throw new InputError(
       'unproven_block_hash',
       `The call reads the hash of block ${number}, which the checkpoint of block ${header.number} does not prove. ` +
-        `Use --upstream or, where the chain has EIP-2935, add ${HISTORY.address} to --accounts.`,
+        `Give \`call\` or \`serve\` an --upstream or, where the chain has EIP-2935, run \`track ${HISTORY.address}\`.`,
     );
   }
 }

@@ -23,7 +23,7 @@ import type { ProofBundle } from '../proofs/bundle.js';
 import { type Capturer, unlessUnreachable } from '../proofs/capture.js';
 import { describeMissingExtras, mayGainExtras } from '../proofs/capture-extras.js';
 import { askForTransactions } from '../proofs/transactions.js';
-import { completeOf } from '../state/account-state.js';
+import { completeOf, partialOf } from '../state/account-state.js';
 import { Advancer, type AdvancerOptions } from './advancer.js';
 import type { SyncContext } from './context.js';
 import type { SyncOptions } from './options.js';
@@ -199,6 +199,7 @@ export class ChainSync {
       const complete = reached.bundle.accounts.filter(({ address }) => !isPartial.has(address));
       const bundle = { ...reached.bundle, accounts: complete, fork: this.fork };
       const isContinued = fetcher !== undefined || proofs?.accounts.some(({ slots }) => slots);
+      await this.#recordUnnamed(onboardings);
       checkpoint = await this.#publish(
         { ...reached, bundle, partial: partial.partial },
         fetchers,
@@ -227,23 +228,30 @@ export class ChainSync {
     }
     this.latest = checkpoint;
     calls.isBehind ||= partial.outcomes === undefined;
-    await this.#record(partial, addition, onboardings);
-    if (unwanted.length > 0) {
+    await this.#record(partial, addition);
+    const held = addressesOf(checkpoint.accounts);
+    const dropped = [...unwanted, ...without(addressesOf(partialOf(base?.accounts ?? [])), held)];
+    if (dropped.length > 0) {
       context.progress.note(
-        `No longer tracking ${listAddresses(unwanted)}; the checkpoint ${base?.snapshot_id} still holds that state.`,
+        `No longer tracking ${listAddresses(dropped)}; the checkpoint ${base?.snapshot_id} still holds that state.`,
       );
     }
     return { checkpoint, outcomes: partial.outcomes };
   }
 
-  /** Records whose the newest checkpoint's accounts are. A kill before this leaves them as if a list had named them. */
-  async #record(partial: PartialStep, { calls, named }: Addition, onboardings: readonly Onboarding[]): Promise<void> {
+  /** Comes before the publication, since after a kill any other complete account counts as named by a list. */
+  async #recordUnnamed(onboardings: readonly Onboarding[]): Promise<void> {
+    const completed = onboardings.flatMap(({ options, accounts }) => (options.effort ? accounts : []));
+    const more = without(completed, [...this.wanted, ...(this.memory.record.unnamed ?? [])]);
+    if (more.length > 0) await this.memory.update(({ unnamed = [] }) => ({ unnamed: [...unnamed, ...more] }));
+  }
+
+  /** Records whose the newest checkpoint's accounts are. */
+  async #record(partial: PartialStep, { calls, named }: Addition): Promise<void> {
     const { memory } = this;
     if (named.length > 0) await memory.update(({ added }) => ({ added: normalizeAccounts([...added, ...named]) }));
-    const completed = onboardings.flatMap(({ options, accounts }) => (options.effort ? accounts : []));
-    const candidates = [...new Set([...(memory.record.unnamed ?? []), ...completed])];
     const isHeld = (address: Address) => findAccount(this.latest?.accounts ?? [], address)?.storage === 'complete';
-    await this.calls.record(partial, calls, without(candidates.filter(isHeld), this.wanted));
+    await this.calls.record(partial, calls, without((memory.record.unnamed ?? []).filter(isHeld), this.wanted));
   }
 
   /** After a publication: leaves one run, and nothing of an onboarding that has ended. */

@@ -1,8 +1,9 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { createPublicClient } from 'viem';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { callNode } from '../../scripts/demo/chain.mjs';
 import * as evm from '../../src/index.js';
+import { Mailbox } from '../../src/sync/track/mailbox.js';
 import { mappingSlot, startBusyChain } from '../support/busy-chain.mjs';
 import { hasGeth } from '../support/geth.js';
 import { POINTER_CODE, read, STORE_CODE, write } from '../support/geth-contracts.mjs';
@@ -47,7 +48,7 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
   }
 
   test('a call is answered and kept, with a large account partial in every way of reading it', async (context) => {
-    const { ok, failure, store, path, database } = open(context);
+    const { run, ok, failure, store, path, database } = open(context);
     const first = await ok('track', POINTER, balance(7));
     expect(first).toMatchObject({ data: word(8), accounts: [LARGE, POINTER], partial_accounts: [LARGE] });
     expect(await ok('show', 'latest', '--address', POINTER)).toMatchObject({ storage: 'complete' });
@@ -90,6 +91,8 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
       state_checksum,
       partial_accounts: [LARGE],
     });
+    // A copy has no calls, so its next sync says what it lets go.
+    expect((await run(['sync', '--database', `${database}_copy`])).stderr).toContain(`No longer tracking ${LARGE}`);
     const state = await evm.openState(path('export'));
     context.onTestFinished(state.close);
     expect((await state.call({ to: POINTER, data: balance(7) })).data).toBe(word(70));
@@ -166,6 +169,57 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
     expect(await ok('untrack', POINTER)).toMatchObject({ forgotten_calls: 1 });
     await ok('untrack', OTHER);
     expect((await ok('sync')).accounts).toEqual([SMALL]);
+  });
+
+  test('--require-slots does not cost a listed account that has a slot known only by its hash', async (context) => {
+    const { store } = open(context);
+    await evm.sync(store, { rpc: node.url, accounts: [OTHER] });
+    await expect(evm.track(store, { rpc: node.url, accounts: [POINTER], requireSlots: true })).rejects.toMatchObject({
+      accounts: [OTHER],
+    });
+  });
+
+  test('the accounts of a call do not become named when track dies right after it has published', async (context) => {
+    const { store } = open(context);
+    const calls = [{ to: SMALL, data: balance(1) }];
+    const write = store.writeRecord.bind(store);
+    const dying = vi.spyOn(store, 'writeRecord');
+    dying.mockImplementation((name, record) =>
+      record.calls ? Promise.reject(new Error('dead')) : write(name, record),
+    );
+    await expect(evm.track(store, { rpc: node.url, calls })).rejects.toThrow('dead');
+    dying.mockRestore();
+    const { checkpoint } = await evm.sync(store, { rpc: node.url, accounts: [POINTER] });
+    expect(checkpoint.accounts).toMatchObject([{ address: POINTER }]);
+  });
+
+  test('a call that runs but does not fit its signature is said to be tracked', async (context) => {
+    const stderr = await open(context).fails(2, 'track', address(0xbeef), 'name()(string)');
+    expect(stderr).toContain(`run \`untrack ${address(0xbeef)}\``);
+  });
+
+  test("a follower honours or refuses a request's options, and ignores a request that nobody waits for", async (context) => {
+    const space = open(context);
+    const { store, database } = space;
+    space.env.CH_CHECKPOINT_DATABASE = `${database}_own`;
+    await space.ok('track', OTHER);
+    const id = await new Mailbox(store).post({ untrack: OTHER });
+    utimesSync(space.path('home', 'requests', database, `${id}.request`), 0, 0);
+    await follow(context, space);
+
+    const elsewhere = await chain.node({ intercept: ({ method }) => method === 'eth_chainId' && { result: '0x1' } });
+    context.onTestFinished(elsewhere.close);
+    for (const [options, text] of [
+      [{ chain: 'bsc' }, 'is for chain'],
+      [{ rpc: elsewhere.url }, 'is for chain'],
+      [{ confirmRpc: elsewhere.url }, 'without --confirm-rpc'],
+      [{ requireSlots: true }, 'without --require-slots'],
+    ])
+      await expect(evm.track(store, { accounts: [SMALL], ...options })).rejects.toThrow(text);
+    // It holds the checkpoint database too, so a request by that name must not wait for ever.
+    const calls = [{ to: SMALL, data: balance(1) }];
+    const { checkpoint } = await evm.track(store.sibling(`${database}_own`), { calls, fork: 'osaka' });
+    expect(checkpoint).toMatchObject({ accounts: [SMALL, OTHER], fork: 'osaka' });
   });
 
   test('a follower keeps a call right when it reaches new state, and takes requests', async (context) => {

@@ -53,7 +53,13 @@ export const define = action<Flags, Result>({
       const { call, abi, decode } = await readCall(to, signature, args, flags);
       const { summary, results } = await run({ calls: [call] }).catch((error) => explainRevert(error, abi));
       const data = results[0] as Hex | EvmStateError;
-      return data instanceof EvmStateError ? explainRevert(data, abi) : { ...summary, result: decode(data), data };
+      if (data instanceof EvmStateError) return explainRevert(data, abi);
+      try {
+        return { ...summary, result: decode(data), data };
+      } catch (error) {
+        progress.note(`The call ran, so it is tracked. To undo that, run \`untrack ${call.to}\`.`);
+        throw error;
+      }
     }
     const calls = parseCalls(await readJsonFile(file as string, 'calls file', 80 << 20), `The calls file ${file}`);
     const { summary, results } = await run({ calls });

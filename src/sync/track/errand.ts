@@ -3,15 +3,17 @@ import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { addressesOf, normalizeAccounts, without } from '../../chain/accounts.js';
 import { type EvmStateError, RefusedError, UnreachableError } from '../../chain/errors.js';
 import type { Address, Hex } from '../../chain/hex.js';
+import { parseFork } from '../../chain/rules/schedule.js';
 import { findUntraceable } from '../../chain/rules/system-accounts.js';
 import { type Choice, type Effort, LARGEST_CRAWL_SLOTS } from '../../onboard/choose-method.js';
 import type { Onboarding, OnboardingOptions } from '../../onboard/onboarding.js';
 import type { ChainSync } from '../chain-sync.js';
 import { type FirstRun, firstRun } from './first-run.js';
+import { assertTermsMet, type Terms } from './terms.js';
 import { callKey, MAX_CALLS, type TrackedCall } from './tracked-call.js';
 import { type Untracked, untrackIn } from './untrack.js';
 
-export type Request = { accounts: Address[]; calls: TrackedCall[] } | { untrack: Address };
+export type Request = { accounts: Address[]; calls: TrackedCall[]; terms?: Terms } | { untrack: Address };
 
 export interface Tracked {
   checkpoint: CheckpointSummary;
@@ -66,25 +68,31 @@ function untrackErrand(chainSync: ChainSync, address: Address): Errand<Untracked
   };
 }
 
+/** `listed` are accounts that the publication must not lose, and that nothing else onboards if they need it. */
 export function trackErrand(
   chainSync: ChainSync,
-  { accounts, calls }: Exclude<Request, { untrack: Address }>,
+  { accounts, calls, terms = {} }: Exclude<Request, { untrack: Address }>,
+  listed: readonly Address[] = [],
 ): Errand<Tracked> {
   let found: FirstRun | undefined;
   let named: Onboarding | undefined;
   let reached: Onboarding | undefined;
+  let fork: string | undefined;
   let lostBlocks = 0;
   const onboardings = (): Onboarding[] => [named, reached].filter((one) => one !== undefined);
   return {
     async prepare() {
       if (!found) {
+        assertTermsMet(chainSync.context, terms);
         assertFits(chainSync, accounts, calls);
-        found = calls.length > 0 ? await firstRun(chainSync, calls) : { outcomes: [], calls: [], accounts: [] };
+        fork = terms.fork === undefined ? undefined : parseFork(terms.fork, chainSync.context.chain.id);
+        found = calls.length > 0 ? await firstRun(chainSync, calls, fork) : { outcomes: [], calls: [], accounts: [] };
         const [failed] = found.outcomes;
         // With nothing to add there is nothing to publish.
         if (failed && accounts.length + found.calls.length === 0) throw failed.result;
-        named = chainSync.onboarding(accounts, { name: 'named' });
-        reached = completion(chainSync, without(addressesOf(found.accounts), accounts), {
+        const whole = [...new Set([...listed, ...accounts])].sort();
+        named = chainSync.onboarding(whole, { name: 'named', startBlock: terms.startBlock });
+        reached = completion(chainSync, without(addressesOf(found.accounts), whole), {
           effort: EFFORTS.quick,
           name: 'reached',
           known: found.accounts,
@@ -94,6 +102,7 @@ export function trackErrand(
     },
     async finish() {
       const { outcomes: first, ...added } = found as FirstRun;
+      chainSync.fork = fork ?? chainSync.fork;
       const published = await chainSync.publishOrGiveUp(onboardings(), { ...added, named: accounts });
       if (!published) return undefined;
       const { checkpoint, outcomes } = published;

@@ -20,14 +20,17 @@ interface Running {
 
 /** A follower's work besides advancing: one request and one completion of partial accounts at a time, each in the background. */
 export class Errands {
-  readonly #mailbox: Mailbox;
+  /** The follower holds its checkpoint database too, so a request may come by either name. */
+  readonly #mailboxes: Mailbox[];
   readonly #running: { request?: Running; completion?: Running } = {};
   /** The last effort that a partial account has had. */
   readonly #tried = new Map<Address, keyof typeof EFFORTS>();
   #completeAfter = 0;
 
   constructor(private readonly chainSync: ChainSync) {
-    this.#mailbox = new Mailbox(chainSync.context.store);
+    const { store, destination } = chainSync.context;
+    const stores = destination.database === store.database ? [store] : [store, destination];
+    this.#mailboxes = stores.map((one) => new Mailbox(one));
   }
 
   get hasRequest(): boolean {
@@ -57,8 +60,10 @@ export class Errands {
   }
 
   async #nextRequest(): Promise<Running | undefined> {
-    const next = await this.#mailbox.next();
-    return next && start(errandFor(this.chainSync, next.request), (outcome) => this.#mailbox.answer(next.id, outcome));
+    for (const mailbox of this.#mailboxes) {
+      const next = await mailbox.next();
+      if (next) return start(errandFor(this.chainSync, next.request), (outcome) => mailbox.answer(next.id, outcome));
+    }
   }
 
   #nextCompletion(): Running | undefined {

@@ -25,8 +25,12 @@ function noStorage(): never {
 }
 
 /** Runs calls on the node's proofs alone, to find all that they need. It touches nothing that a publication uses. */
-export async function firstRun(chainSync: ChainSync, calls: readonly TrackedCall[]): Promise<FirstRun> {
-  const { context, latest, fork, hasExtras } = chainSync;
+export async function firstRun(
+  chainSync: ChainSync,
+  calls: readonly TrackedCall[],
+  fork = chainSync.fork,
+): Promise<FirstRun> {
+  const { context, latest, hasExtras } = chainSync;
   const block = inheritFork({ ...(await context.capturer().capture([])), fork }, latest);
   const { header } = block;
   const headers = withUpstream(provenView({ snapshot_id: '', accounts: [] }, block, noStorage), context.rpc).ancestors;

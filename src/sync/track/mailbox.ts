@@ -1,5 +1,5 @@
 // Requests to a running follower, as files in the home that owns its database. Whoever may write there needs no token.
-import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rm, stat, utimes } from 'node:fs/promises';
 import { join } from 'node:path';
 import {
   BudgetError,
@@ -22,6 +22,8 @@ import type { Request } from './errand.js';
 
 /** A reply that nobody has collected by then was for a command that has been stopped. */
 const UNCOLLECTED_MS = 24 * 3600_000;
+/** A waiting command keeps renewing its request. One that has been stopped must not be obeyed by a follower days later. */
+const LAPSE_MS = 10_000;
 const CLASSES = [InputError, VerificationError, RefusedError, UnreachableError, BudgetError];
 
 interface SentError extends ErrorDetails {
@@ -61,6 +63,15 @@ export class Mailbox {
     return id;
   }
 
+  /** Says whether the request is still there. */
+  renew(id: string): Promise<boolean> {
+    const now = new Date();
+    return utimes(this.#path(id, 'request'), now, now).then(
+      () => true,
+      () => false,
+    );
+  }
+
   withdraw(id: string): Promise<void> {
     return rm(this.#path(id, 'request'), { force: true });
   }
@@ -75,13 +86,16 @@ export class Mailbox {
     return reply;
   }
 
-  /** The oldest request that has no reply yet. */
+  /** The oldest request that has no reply yet, and whose sender still waits. */
   async next(): Promise<{ id: string; request: Request } | undefined> {
     for (const name of (await readdir(this.#folder).catch(() => [])).sort()) {
       const [, id = '', posted, kind] = /^((\d+)-\w+)\.(request|reply)$/.exec(name) ?? [];
       if (kind === 'reply' && Date.now() - Number(posted) > UNCOLLECTED_MS)
         await rm(this.#path(id, kind), { force: true });
-      const text = kind === 'request' ? await readFile(this.#path(id, kind), 'utf8').catch(() => undefined) : undefined;
+      if (kind !== 'request') continue;
+      const renewed = await stat(this.#path(id, kind)).catch(() => undefined);
+      if (renewed && Date.now() - renewed.mtimeMs > LAPSE_MS) await this.withdraw(id);
+      const text = await readFile(this.#path(id, kind), 'utf8').catch(() => undefined);
       if (text !== undefined) return { id, request: JSON.parse(text) as Request };
     }
   }

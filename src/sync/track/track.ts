@@ -13,6 +13,7 @@ import { SyncMemory } from '../sync-record.js';
 import { withChainSync } from '../with-chain-sync.js';
 import { type Request, type Tracked, trackErrand } from './errand.js';
 import { Mailbox } from './mailbox.js';
+import { termsOf } from './terms.js';
 import { parseCalls } from './tracked-call.js';
 import { type Untracked, untrackIn } from './untrack.js';
 
@@ -21,7 +22,7 @@ export interface TrackOptions extends Omit<SyncOptions, 'accounts' | 'rpc' | 'dr
   accounts?: readonly string[];
   /** Calls as eth_call takes them. All that each needs is tracked, now and as the chain moves. */
   calls?: readonly { to: string; data?: string; from?: string; value?: string | bigint; gas?: string | bigint }[];
-  /** Not needed while a follower runs, which then does the work with its own options. */
+  /** Not needed while a follower runs, which then does the work with its own node. */
   rpc?: string;
 }
 
@@ -39,14 +40,15 @@ export async function track(
     accounts: accounts.length > 0 || calls.length === 0 ? normalizeAccounts(accounts) : [],
     calls: calls.length > 0 ? parseCalls(calls, 'The list of calls') : [],
   };
-  return hereOrInFollower(store, request, options, () => {
+  const toPost = async () => ({ ...request, terms: await termsOf({ ...options, rpc }) });
+  return hereOrInFollower(store, toPost, options, () => {
     if (rpc === undefined)
       throw new InputError(
         'no_endpoint',
         'No follower runs, so this needs a JSON-RPC endpoint. Give --rpc or set RPC_URL.',
       );
     return withChainSync(store, { ...options, rpc }, 'track', async (chainSync) => {
-      const errand = trackErrand(chainSync, request);
+      const errand = trackErrand(chainSync, request, chainSync.wanted);
       try {
         for (;;) {
           await errand.prepare();
@@ -67,17 +69,21 @@ export async function untrack(store: Store, account: string, progress?: Progress
   const address = parseAddress(account);
   if (!(await hasSchema(store)))
     throw new InputError('not_tracked', `The database ${store.database} tracks nothing. Check --database.`);
-  return hereOrInFollower(store, { untrack: address }, { progress }, () =>
-    withLock(store, 'sync', async () =>
-      untrackIn(await SyncMemory.load(store), await latestCheckpoint(await checkpointStore(store)), address),
-    ),
+  return hereOrInFollower(
+    store,
+    async () => ({ untrack: address }),
+    { progress },
+    () =>
+      withLock(store, 'sync', async () =>
+        untrackIn(await SyncMemory.load(store), await latestCheckpoint(await checkpointStore(store)), address),
+      ),
   );
 }
 
 /** While another sync holds the database, the request waits for its reply, or for that sync to end. */
 async function hereOrInFollower<Result>(
   store: Store,
-  request: Request,
+  request: () => Promise<Request>,
   { progress = SILENT, signal }: Pick<SyncOptions, 'progress' | 'signal'>,
   here: () => Promise<Result>,
 ): Promise<Result> {
@@ -92,10 +98,10 @@ async function hereOrInFollower<Result>(
     }
     if (!isTold)
       progress.note(`Another sync keeps the database ${store.database}, so the request waits its turn there.`);
-    const id = await mailbox.post(request);
+    const id = await mailbox.post(await request());
     try {
-      for (let isRunning = true; isRunning; await sleep(POLL_MS, undefined, { signal })) {
-        isRunning = await isLocked(store, 'sync');
+      for (let isWaiting = true; isWaiting; await sleep(POLL_MS, undefined, { signal })) {
+        isWaiting = (await isLocked(store, 'sync')) && (await mailbox.renew(id));
         const reply = await mailbox.collect<Result>(id);
         if (reply) return reply;
       }

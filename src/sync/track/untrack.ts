@@ -22,8 +22,8 @@ export async function untrackIn(
   const { calls = [], unnamed = [], learned: { [address]: wasLearned, ...learned } = {} } = memory.record;
   const kept = calls.filter(({ call }) => call.to !== address);
   const needed_by = [...new Set(kept.filter(({ accounts }) => accounts.includes(address)).map(({ call }) => call.to))];
-  const isNamed = findAccount(latest?.accounts ?? [], address)?.storage === 'complete' && !unnamed.includes(address);
-  if (!isNamed && wasLearned === undefined && kept.length === calls.length) {
+  const isListed = findAccount(latest?.accounts ?? [], address)?.storage === 'complete' && !unnamed.includes(address);
+  if (!isListed && !memory.record.added.includes(address) && wasLearned === undefined && kept.length === calls.length) {
     if (needed_by.length === 0)
       throw new InputError('not_tracked', `${address} is not tracked. \`show latest\` lists the accounts.`, {
         accounts: [address],
@@ -38,7 +38,7 @@ export async function untrackIn(
     added: without(added, [address]),
     calls: kept,
     learned,
-    unnamed: isNamed ? [...unnamed, address] : unnamed,
+    unnamed: isListed ? [...unnamed, address] : unnamed,
   }));
   return { address, forgotten_calls: calls.length - kept.length, needed_by, snapshot_id: null };
 }
