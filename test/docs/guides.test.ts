@@ -10,7 +10,7 @@ const isCode = ({ language }) => language === 'sh' || language === 'ts';
 
 test.skipIf(!hasShellTools).concurrent.for(GUIDES)('%s runs, and prints what it shows', async (page, context) => {
   const databases = read(page).match(/(?<=-database |CH_DATABASE=|"database": ")\w+/g) ?? [];
-  const reader = await startReader(context, databases);
+  const reader = await startReader(context, databases, read(page).includes('$BUSY'));
   const blocks = blocksOf(page);
 
   async function runModule(name: string, source: string) {

@@ -16,8 +16,8 @@ const PROLOGUE = 'exec 2>&1 3>&1; set -aeo pipefail; source .variables';
 const LISTENING = /(?:Serving on http:\/\/|Listening on )(127\.0\.0\.1:\d+)\n/;
 
 /** Someone who follows one page: a chain, a project folder, and a shell that keeps its variables between blocks. */
-export async function startReader({ onTestFinished }: TestContext, databases: string[]) {
-  const devnet = await startDevnet();
+export async function startReader({ onTestFinished }: TestContext, databases: string[], busy: boolean) {
+  const devnet = await startDevnet({ busy });
   const space = workspace();
   const running = new Map<number, Promise<unknown>>();
   onTestFinished(async () => {
