@@ -25,11 +25,14 @@ export async function followAndServe(store: Store, options: ServingOptions): Pro
   let server: Server | undefined;
   let stopped: string | undefined;
   let canServe = false;
+  // The server reports its own trouble, and looks again by itself.
+  const refresh = async (): Promise<void> => server?.refresh().catch(() => {});
   try {
     return await follow(store, {
       ...options,
       isWatched: true,
       learns: options.learn,
+      beforeReply: refresh,
       async onStart(follower) {
         const checkpoints = await checkpointStore(store);
         server = await startServer({
@@ -53,8 +56,7 @@ export async function followAndServe(store: Store, options: ServingOptions): Pro
       },
       onCheckpoint(checkpoint) {
         canServe = true;
-        // The server reports its own trouble, and looks again by itself.
-        server?.refresh().catch(() => {});
+        void refresh();
         options.onCheckpoint?.(checkpoint);
       },
     });

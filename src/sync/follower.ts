@@ -39,6 +39,8 @@ interface FollowerOptions extends FollowOptions {
   isWatched?: boolean;
   /** Whether a server tells it what clients need. It may then start with nothing to track. */
   learns?: boolean;
+  /** Awaited before a `track` or an `untrack` gets its reply, so that a server has its checkpoint by then. */
+  beforeReply?(): Promise<void>;
 }
 
 /** What a client lacks is proven at the served block, which must still be in the node's proof window. */
@@ -64,7 +66,7 @@ export class Follower {
   constructor(chainSync: ChainSync, options: FollowerOptions) {
     this.#chainSync = chainSync;
     this.#options = options;
-    this.#errands = new Errands(chainSync);
+    this.#errands = new Errands(chainSync, options.beforeReply);
   }
 
   /** To be told of the reads of a server's clients. */

@@ -205,7 +205,7 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
     await space.ok('track', OTHER);
     const id = await new Mailbox(store).post({ untrack: OTHER });
     utimesSync(space.path('home', 'requests', database, `${id}.request`), 0, 0);
-    await follow(context, space);
+    const url = await follow(context, space);
 
     const elsewhere = await chain.node({ intercept: ({ method }) => method === 'eth_chainId' && { result: '0x1' } });
     context.onTestFinished(elsewhere.close);
@@ -219,6 +219,7 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
     // It holds the checkpoint database too, so a request by that name must not wait for ever.
     const calls = [{ to: SMALL, data: balance(1) }];
     const { checkpoint } = await evm.track(store.sibling(`${database}_own`), { calls, fork: 'osaka' });
+    expect(await callNode(url, 'eth_call', calls[0])).toBe(word(2));
     expect(checkpoint).toMatchObject({ accounts: [SMALL, OTHER], fork: 'osaka' });
   });
 
@@ -251,7 +252,7 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
     ]);
     const { snapshot_id } = await withoutNode('untrack', MOVED);
     expect((await space.ok('show', snapshot_id)).accounts).toEqual([SMALL, OTHER]);
-    await eventually(() => expect(callNode(url, 'eth_getCode', MOVED)).rejects.toThrow('is not in the checkpoint'));
+    await expect(callNode(url, 'eth_getCode', MOVED)).rejects.toThrow('is not in the checkpoint');
   });
 
   test('a server that learns answers at once, and holds the state from then on', async (context) => {

@@ -27,7 +27,10 @@ export class Errands {
   readonly #tried = new Map<Address, keyof typeof EFFORTS>();
   #completeAfter = 0;
 
-  constructor(private readonly chainSync: ChainSync) {
+  constructor(
+    private readonly chainSync: ChainSync,
+    private readonly beforeReply?: () => Promise<void>,
+  ) {
     const { store, destination } = chainSync.context;
     const stores = destination.database === store.database ? [store] : [store, destination];
     this.#mailboxes = stores.map((one) => new Mailbox(one));
@@ -62,7 +65,11 @@ export class Errands {
   async #nextRequest(): Promise<Running | undefined> {
     for (const mailbox of this.#mailboxes) {
       const next = await mailbox.next();
-      if (next) return start(errandFor(this.chainSync, next.request), (outcome) => mailbox.answer(next.id, outcome));
+      if (!next) continue;
+      return start(errandFor(this.chainSync, next.request), async (outcome) => {
+        await this.beforeReply?.();
+        await mailbox.answer(next.id, outcome);
+      });
     }
   }
 
