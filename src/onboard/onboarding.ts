@@ -23,6 +23,8 @@ export interface OnboardingOptions extends ReplayOptions {
   effort?: Effort;
   /** Verified proofs of some of the accounts, which spare asking for them again. */
   known?: readonly ProvenAccount[];
+  /** The storage nodes that came with those. */
+  samples?: StorageSamples;
   /** Tells this onboarding's files from those of another that runs beside it. */
   name?: string;
 }
@@ -34,7 +36,7 @@ export class Onboarding {
   /** The accounts' latest proofs. */
   bundle: ProofBundle | undefined;
   readonly #capturer: Capturer;
-  readonly #samples = new StorageSamples();
+  readonly #samples: StorageSamples;
   readonly #failed = new Map<Address, Findings['failed']>();
 
   constructor(
@@ -42,6 +44,7 @@ export class Onboarding {
     public accounts: Address[],
     readonly options: OnboardingOptions,
   ) {
+    this.#samples = options.samples ?? new StorageSamples();
     this.#capturer = context.capturer();
     this.#capturer.rememberAccounts(options.known ?? []);
   }

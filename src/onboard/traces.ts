@@ -46,12 +46,14 @@ export function sourceAdvice(chain: Chain, accounts: readonly Address[]): string
   return `${portal}an archive node with the debug API as --rpc, or ${substreams}`;
 }
 
-/** The source that `--source` names; or else the node's traces, if they can show these accounts from `block` on. */
+/** The source that `--source` names; or else the node's traces, if they can show these accounts from `block` on. `hasTraces` spares the probe. */
 export async function blockSource(
   context: OnboardContext,
   accounts: readonly Address[],
   block: number,
+  hasTraces?: boolean,
 ): Promise<Source | undefined> {
-  const isUsable = context.source || (!findUntraceable(context.chain, accounts) && (await tracesFrom(context, block)));
+  const isUsable =
+    context.source || (!findUntraceable(context.chain, accounts) && (hasTraces ?? (await tracesFrom(context, block))));
   return isUsable ? context.openSource() : undefined;
 }

@@ -48,20 +48,23 @@ const ASK_EVERY_MS = 600_000;
 /** How long a capture that has all else waits for the answer. One that comes later serves the next capture. */
 const GRACE_MS = 500;
 
-const memories = new WeakMap<Rpc, { askedAt: number; forks?: NodeFork[] }>();
+const memories = new WeakMap<Rpc, { askedAt: number; forks?: NodeFork[]; wait?(): Promise<void> }>();
 
 /** Asks the node for its forks, unless it was asked lately. The function that it returns collects them, and never fails. */
 export function askForForks(rpc: Rpc): () => Promise<NodeFork[] | undefined> {
   const memory = memories.get(rpc) ?? { askedAt: -Infinity };
   memories.set(rpc, memory);
-  if (Date.now() < memory.askedAt + ASK_EVERY_MS) return async () => memory.forks;
-  memory.askedAt = Date.now();
-  const ask = async () => {
-    memory.forks = readReply(await rpc.request('eth_config', []));
-  };
-  const answered = ask().catch(() => {});
+  if (Date.now() >= memory.askedAt + ASK_EVERY_MS) {
+    memory.askedAt = Date.now();
+    const ask = async () => {
+      memory.forks = readReply(await rpc.request('eth_config', []));
+    };
+    const answered = ask().catch(() => {});
+    let waited: Promise<void> | undefined;
+    memory.wait = () => (waited ??= withinGrace(answered, GRACE_MS));
+  }
   return async () => {
-    await withinGrace(answered, GRACE_MS);
+    await memory.wait?.();
     return memory.forks;
   };
 }

@@ -47,6 +47,7 @@ export class Advancer {
   #current: Current | undefined;
   #probeAfter = 0;
   #refetches = false;
+  #probed: Promise<boolean | undefined> | undefined;
 
   constructor(
     private readonly context: SyncContext,
@@ -71,6 +72,11 @@ export class Advancer {
       'unpublished_run',
       `The database ${store.database} holds a run that has no checkpoint yet. Publish it with \`checkpoint\`, or give sync another --database.`,
     );
+  }
+
+  /** Finds out beside other work whether the node traces its newest final block. For a sync that publishes once. */
+  probeAhead(block: number): void {
+    if (!this.context.source) this.#probed ??= tracesFrom(this.context, block).catch(() => undefined);
   }
 
   /** The fetcher that takes some of a checkpoint's accounts to a later block. */
@@ -134,7 +140,11 @@ export class Advancer {
       (!exactly || existing.accounts.length === accounts.length);
     const position = fits ? await positionFrom(this.context, existing, base) : undefined;
     const kept = position === undefined ? undefined : existing;
-    const source = await blockSource(this.context, kept?.accounts ?? accounts, (position ?? base.header.number) + 1);
+    const probed = await this.#probed;
+    // A node that traces a fresh block may not trace those after an older base.
+    const hasTraces = exactly || !probed ? probed : undefined;
+    const next = (position ?? base.header.number) + 1;
+    const source = await blockSource(this.context, kept?.accounts ?? accounts, next, hasTraces);
     if (existing && !kept) await this.#retire(existing);
     if (!source) {
       // Traces may have been refused only because the base is old, so they are tried once more from a fresh checkpoint.

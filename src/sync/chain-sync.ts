@@ -15,6 +15,7 @@ import { withCohorts } from '../checkpoint/build/create-checkpoint.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
 import { type LateParts, type PublishOptions, publish } from '../checkpoint/build/publish.js';
 import { provenBundle } from '../checkpoint/read/verify.js';
+import { rateLimit } from '../net/gate/gate.js';
 import { Onboarding, type OnboardingOptions, reachFresh } from '../onboard/onboarding.js';
 import { dropReplay } from '../onboard/replay/replay-fetcher.js';
 import { MethodFailed, type StorageFetcher } from '../onboard/storage-fetcher.js';
@@ -57,6 +58,8 @@ export class ChainSync {
   /** The verified proofs of the checkpoint that was last read or published. The capturer has seen them. */
   #proofs: { id: string; bundle: ProofBundle } | undefined;
   #lacksExtras = false;
+  /** The extras that `fetchAhead` is getting. */
+  #ahead: Promise<Captured> | undefined;
   #wanted: { added: readonly Address[]; accounts: readonly Address[] } | undefined;
   /** The user's `fork`, until a checkpoint has it. Later ones inherit it from there, but not past a fork of the chain. */
   fork: string | undefined;
@@ -140,6 +143,18 @@ export class ChainSync {
     return missing.length > 0
       ? new Onboarding(this.context, missing, { ...options, startBlock, onDatabase })
       : undefined;
+  }
+
+  /**
+   * Asks beside other work for what a publication at this block would ask for last. A follower has most of that, and under
+   * a rate limit it would use up the proof window.
+   */
+  fetchAhead(block: ProofBundle): void {
+    if (this.options.follows || Number.isFinite(rateLimit())) return;
+    this.advancer.probeAhead(block.header.number);
+    if (!this.hasExtras || this.latest) return;
+    this.#ahead = this.#addExtras(block);
+    this.#ahead.catch(() => {});
   }
 
   /** Publishes the tracked accounts at a fresh block, with those of a prepared onboarding. */
@@ -281,21 +296,26 @@ export class ChainSync {
   ): Promise<Captured> {
     if (!this.hasExtras) return { bundle: reached };
     const { rpc, progress } = this.context;
-    const complete = async (bundle: ProofBundle) => ({
-      transactions: await askForTransactions(rpc, bundle.header, this.options.follows),
-      bundle: { ...bundle, ...(await this.#capturer.extras.prove(bundle.header, addressesOf(bundle.accounts))) },
-    });
-    let captured = await complete(reached);
+    let captured = await this.#addExtras(reached, await this.#ahead);
     for (let before: ProofBundle | undefined; await mayGainExtras(rpc, captured.bundle, before); ) {
       before = captured.bundle;
       const newer = await capture().catch(unlessUnreachable);
-      if (newer && newer.header.number > before.header.number) captured = await complete(await reach(newer));
+      if (newer && newer.header.number > before.header.number) captured = await this.#addExtras(await reach(newer));
     }
     // A follower says so once, until the node has proven them all again.
     const note = describeMissingExtras(captured.bundle);
     if (note && !this.#lacksExtras) progress.note(note);
     this.#lacksExtras = note !== undefined;
     return captured;
+  }
+
+  async #addExtras(bundle: ProofBundle, earlier?: Captured): Promise<Captured> {
+    const { header, accounts } = bundle;
+    const asked = earlier?.bundle.header.hash === header.hash ? earlier.transactions : undefined;
+    return {
+      transactions: asked ?? (await askForTransactions(this.context.rpc, header, this.options.follows)),
+      bundle: { ...bundle, ...(await this.#capturer.extras.prove(header, addressesOf(accounts))) },
+    };
   }
 
   #notBehind(bundle: ProofBundle): ProofBundle {

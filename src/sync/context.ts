@@ -15,6 +15,7 @@ import { type Rpc, readChainId, readFinal } from '../net/rpc/rpc.js';
 import type { OnboardContext } from '../onboard/context.js';
 import { Capturer } from '../proofs/capture.js';
 import { assertSecondProvider } from '../proofs/confirm.js';
+import { askForForks } from '../proofs/node-config.js';
 import { findRun, type RunRecord } from '../runner/run.js';
 import { openSource } from '../sources/open.js';
 import { completeOf } from '../state/account-state.js';
@@ -34,6 +35,8 @@ export interface SyncContext extends OnboardContext {
 /** What a mistyped key or path gives. Waiting does not mend those. */
 const WRONG_URL: ErrorCode[] = ['rpc_denied', 'bad_reply'];
 
+const requestHead = (rpc: Rpc): Promise<unknown> => rpc.request('eth_getBlockByNumber', ['latest', false]);
+
 export type SyncMode = 'once' | 'track' | 'follow';
 
 /** For a follower, a node that is down is no error where a checkpoint names the chain. */
@@ -51,8 +54,12 @@ export async function openContext(
   const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal, progress });
   const destination = await checkpointStore(store);
   const latest = await latestCheckpoint(destination);
-  // The answer that the first capture needs comes with the others.
-  if (mode === 'track') readFinal(rpc, confirmations, signal).catch(() => {});
+  // What `chainOf` and the first capture go on to ask comes in the same round trip as the chain id.
+  if (mode === 'track') {
+    readFinal(rpc, confirmations, signal).catch(() => {});
+    if (!latest && options.chain === undefined) requestHead(rpc).catch(() => {});
+    askForForks(rpc);
+  }
   const askNode = async (): Promise<Chain> => {
     const served = await chainOf(store, rpc, latest, options);
     // Accounts that were imported, or that advance by refetching, have no run to name their chain.
@@ -111,6 +118,6 @@ async function chainOf(store: Store, rpc: Rpc, latest: Checkpoint | undefined, o
   const recorded = recordedChain(id, run, latest, options);
   if (recorded) return recorded;
   // The head's fields tell the rules from here on. Were they wrong for a replay, its proof would fail.
-  const head = headerFromBlock(await rpc.request('eth_getBlockByNumber', ['latest', false]));
+  const head = headerFromBlock(await requestHead(rpc));
   return resolveChain(id, 'excessBlobGas' in headerFields(head.rlp) ? 0 : 'never');
 }

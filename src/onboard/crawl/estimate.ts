@@ -1,13 +1,14 @@
 import type { Header } from '../../chain/header.js';
-import { EMPTY_ROOT, toWord } from '../../chain/hex.js';
+import { EMPTY_ROOT, type Hash, toWord } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
+import { trieKey } from '../../proofs/node-set.js';
 import type { ChainNode } from '../context.js';
 import { Prober } from './prober.js';
 import type { StorageSamples } from './samples.js';
 import { TrieWalk } from './trie-walk.js';
 
 /** Their hashes are as good as random places in the trie. */
-const SAMPLE = Array.from({ length: 32 }, (_, slot) => toWord(BigInt(slot)));
+export const SAMPLE = Array.from({ length: 32 }, (_, slot) => toWord(BigInt(slot)));
 /** So far below the size at which the method changes that a rough estimate will do. */
 const SMALL_SLOTS = 100;
 const MOST_SLOTS = 2 ** 40;
@@ -32,7 +33,7 @@ export function likeliestSize(leaves: number, unseen: readonly string[]): number
 
 /**
  * The size of an account's storage, and the median search if none of its slots is guessed. It takes one batch of proofs,
- * whose nodes join `samples`, or none where those already show that the account is small.
+ * whose nodes join `samples`, or none where those already hold them or show that the account is small.
  */
 export async function estimateCrawl(
   context: Pick<ChainNode, 'rpc'>,
@@ -46,7 +47,12 @@ export async function estimateCrawl(
   const walk = new TrieWalk(address);
   const size = () => (walk.open.size > 0 ? likeliestSize(walk.leaves, [...walk.open.keys()]) : walk.leaves);
   await walk.moveTo(storageRoot, samples?.of(address));
-  for (let rest = walk.open.has('') || size() > SMALL_SLOTS ? SAMPLE : []; rest.length > 0 && walk.open.size > 0; ) {
+  const isUnseen = (slot: Hash): boolean => {
+    const key = trieKey(slot).slice(2);
+    return [...walk.open.keys()].some((path) => key.startsWith(path));
+  };
+  const isRough = walk.open.has('') || size() > SMALL_SLOTS;
+  for (let rest = isRough ? SAMPLE.filter(isUnseen) : []; rest.length > 0 && walk.open.size > 0; ) {
     const { proven, nodes } = await prober.prove(header, account, rest.slice(0, prober.keysPerRequest));
     await walk.absorb([...walk.open.keys()], nodes);
     samples?.add(address, nodes);

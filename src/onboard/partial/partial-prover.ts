@@ -1,14 +1,16 @@
 import pMap from 'p-map';
 import { hasCode } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
-import { type Address, EMPTY_ROOT, type Hash, toQuantity } from '../../chain/hex.js';
+import { type Address, EMPTY_ROOT, type Hash, type Hex, toQuantity } from '../../chain/hex.js';
 import { bytesSchema } from '../../chain/schemas.js';
 import type { Rpc } from '../../net/rpc/rpc.js';
 import { joinCode, knownCode, type ProvenAccount, proveSlots, withCode } from '../../proofs/account-proof.js';
 import { checkReply, requestCode, requestProof } from '../../proofs/request-proof.js';
 import { SparseTrie } from '../../proofs/sparse-trie.js';
 import { inPieces } from '../../store/statement.js';
+import { SAMPLE } from '../crawl/estimate.js';
 import { checkSlots, MAYBE_TOO_MANY, Prober } from '../crawl/prober.js';
+import type { StorageSamples } from '../crawl/samples.js';
 
 /** So few slots go in one call, which is cheaper than finding out level by level which of their paths have changed. */
 const FEW_SLOTS = 16;
@@ -21,7 +23,11 @@ export class PartialProver {
   readonly #tries = new Map<Address, SparseTrie<Hash>>();
   readonly #prober: Prober;
 
-  constructor(private readonly rpc: Rpc) {
+  /** With `samples`, an account's first proof also shows its size, and all storage nodes are kept there for a crawl. */
+  constructor(
+    private readonly rpc: Rpc,
+    private readonly samples?: StorageSamples,
+  ) {
     this.#prober = new Prober(rpc);
   }
 
@@ -39,13 +45,13 @@ export class PartialProver {
 
   /** An account that is new here, with the nodes of some slots. Its proof and its code are asked for side by side. */
   async fetch(header: Header, address: Address, slots: readonly Hash[]): Promise<ProvenAccount> {
-    const first = slots.slice(0, FIRST_SLOTS);
+    const first = [...new Set([...slots.slice(0, FIRST_SLOTS), ...(this.samples ? SAMPLE : [])])];
     const code = this.rpc.request('eth_getCode', [address, toQuantity(header.number)]).catch(() => undefined);
     const reply = await requestProof(this.rpc, header, address, first).catch((error) =>
       hasCode(error, MAYBE_TOO_MANY) ? requestProof(this.rpc, header, address) : Promise.reject(error),
     );
     const leaf = checkReply(header, address, reply);
-    this.#trieOf(address).nodes.add(checkSlots(leaf, first, reply).nodes.values());
+    this.#keep(address, checkSlots(leaf, first, reply).nodes);
     try {
       return withCode(leaf, knownCode(leaf.codeHash) ?? bytesSchema.parse(await code));
     } catch {
@@ -63,7 +69,7 @@ export class PartialProver {
         inPieces(asked, this.#prober.keysPerRequest),
         async (piece) => {
           const { proven, nodes } = await this.#prober.prove(header, account, piece);
-          trie.nodes.add(nodes.values());
+          this.#keep(account.address, nodes);
           return piece.filter((slot) => !proven.has(slot));
         },
         { concurrency: CALLS_AT_ONCE },
@@ -73,6 +79,11 @@ export class PartialProver {
     await trie.prove(account.storageRoot, sorted, ask, sorted.length <= FEW_SLOTS ? sorted : []);
     trie.keepOnly(sorted);
     return { ...account, slots: proveSlots(account, sorted, trie.nodes) };
+  }
+
+  #keep(address: Address, nodes: ReadonlyMap<Hex, Hex>): void {
+    this.#trieOf(address).nodes.add(nodes.values());
+    this.samples?.add(address, nodes);
   }
 
   #trieOf(address: Address): SparseTrie<Hash> {

@@ -6,6 +6,7 @@ import type { Address, Hex } from '../../chain/hex.js';
 import { parseFork } from '../../chain/rules/schedule.js';
 import { findUntraceable } from '../../chain/rules/system-accounts.js';
 import { type Choice, type Effort, LARGEST_CRAWL_SLOTS } from '../../onboard/choose-method.js';
+import { StorageSamples } from '../../onboard/crawl/samples.js';
 import type { Onboarding, OnboardingOptions } from '../../onboard/onboarding.js';
 import type { ChainSync } from '../chain-sync.js';
 import { type FirstRun, firstRun } from './first-run.js';
@@ -45,7 +46,7 @@ const LOST_BLOCKS = 3;
 export function completion(
   chainSync: ChainSync,
   accounts: readonly Address[],
-  options: Required<Pick<OnboardingOptions, 'effort' | 'name'>> & Pick<OnboardingOptions, 'known'>,
+  options: Required<Pick<OnboardingOptions, 'effort' | 'name'>> & Pick<OnboardingOptions, 'known' | 'samples'>,
 ) {
   // One account that traces do not show would have all complete ones refetched.
   const traceable = accounts.filter((address) => !findUntraceable(chainSync.context.chain, [address]));
@@ -86,7 +87,11 @@ export function trackErrand(
         assertTermsMet(chainSync.context, terms);
         assertFits(chainSync, accounts, calls);
         fork = terms.fork === undefined ? undefined : parseFork(terms.fork, chainSync.context.chain.id);
-        found = calls.length > 0 ? await firstRun(chainSync, calls, fork) : { outcomes: [], calls: [], accounts: [] };
+        const samples = new StorageSamples();
+        found =
+          calls.length > 0
+            ? await firstRun(chainSync, calls, samples, fork)
+            : { outcomes: [], calls: [], accounts: [] };
         const [failed] = found.outcomes;
         // With nothing to add there is nothing to publish.
         if (failed && accounts.length + found.calls.length === 0) throw failed.result;
@@ -96,6 +101,7 @@ export function trackErrand(
           effort: EFFORTS.quick,
           name: 'reached',
           known: found.accounts,
+          samples,
         });
       }
       for (const onboarding of onboardings()) await onboarding.prepare();

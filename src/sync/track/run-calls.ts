@@ -15,7 +15,7 @@ import type { TrackedCall } from './tracked-call.js';
 const MOST_ROUNDS = 500;
 const AT_ONCE = { concurrency: 32 };
 /** Asked for with an account that no hint has named: most contracts begin with one of these, or with a proxy's target. */
-const LIKELY_SLOTS = [
+export const LIKELY_SLOTS = [
   ...Array.from({ length: 10 }, (_, slot) => toWord(BigInt(slot))),
   '0x360894a13ba1a3210667c828492db98dca3e2076cc3735a920a3ca505d382bbc' as Hash,
 ];
