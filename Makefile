@@ -1,4 +1,4 @@
-.PHONY: build test state-tests check-install demo dev lint bench peers engine geth bsc fireeth foundry hardhat substreams-core wasmtime ch-up ch-down
+.PHONY: build test state-tests check-install demo dev lint bench peers engine geth bsc fireeth foundry hardhat contracts substreams-core wasmtime ch-up ch-down
 .NOTPARALLEL:
 
 INSTALLED := node_modules/.package-lock.json
@@ -22,7 +22,7 @@ export EVM_STATE_CLICKHOUSE_BIN
 build: engine
 	npm run build
 
-test: build foundry hardhat substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
+test: build foundry hardhat contracts substreams-core $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell python3 -m pip --version 2>/dev/null),wasmtime)
 	npm test -- $(if $(ALL_TESTS),,$(SLOW_TESTS:%=--exclude test/%.test.ts))
 
 # Every official state test in the corpus, interpreted and compiled. `test` runs a sample.
@@ -123,6 +123,8 @@ $(PEERS)/stacktrie: $(wildcard bench/peers/go/*)
 $(PEERS)/hash-builder: $(wildcard bench/peers/rust/Cargo.* bench/peers/rust/src/*.rs bench/peers/rust/src/bin/*.rs)
 	cargo build --release --locked --manifest-path bench/peers/rust/Cargo.toml --target-dir $(PEERS)/cargo
 	cp $(addprefix $(PEERS)/cargo/release/,prost-decode revm-call hash-builder) $(PEERS)
+
+contracts: $(CONTRACTS)
 
 $(CONTRACTS): bench/peers/contracts/package-lock.json
 	cd bench/peers/contracts && npm ci --ignore-scripts --no-audit --no-fund

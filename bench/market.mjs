@@ -1,18 +1,22 @@
 // Uniswap V2 and V3 from their npm packages on a geth, with four tokens in a row of pools, and the calls that are timed.
 import assert from 'node:assert/strict';
-import { createRequire } from 'node:module';
-import { encodeDeployData, encodeFunctionData, encodePacked, getContractAddress, maxUint256 } from 'viem';
+import { maxUint256 } from 'viem';
 import { DEV_ACCOUNT } from '../test/support/geth.mjs';
 import { address } from '../test/support/hex.mjs';
+import {
+  artifact,
+  COIN,
+  contractAt,
+  core,
+  deployer,
+  FEE,
+  NEVER,
+  openZeppelin,
+  PRICE_OF_ONE,
+  pathOf,
+  periphery,
+} from '../test/support/uniswap.mjs';
 
-const require = createRequire(new URL('peers/contracts/package.json', import.meta.url));
-const periphery = (path) => require(`@uniswap/v3-periphery/artifacts/contracts/${path}.sol/${path.split('/').at(-1)}`);
-const core = (name) => require(`@uniswap/v3-core/artifacts/contracts/${name}.sol/${name}`);
-
-const COIN = 10n ** 18n;
-const FEE = 3000;
-const PRICE_OF_ONE = 2n ** 96n;
-const NEVER = 2n ** 40n;
 const HOLDERS = Array.from({ length: 100 }, (_, n) => address(0xa000 + n));
 const POOLS_PER_BLOCK = 100;
 
@@ -22,27 +26,12 @@ async function mine(geth, transactions) {
   return receipts;
 }
 
-/** `contract.method(...args)` is a call, as `{ from, to, data }`. */
-function contractAt(to, { abi }) {
-  const call = (functionName, args) => ({
-    from: DEV_ACCOUNT,
-    to,
-    data: encodeFunctionData({ abi, functionName, args }),
-  });
-  return new Proxy({}, { get: (_, name) => (name === 'address' ? to : (...args) => call(name, args)) });
-}
-
 async function deploy(geth) {
-  const creations = [];
-  const create = (artifact, args = [], library) => {
-    const bytecode = `0x${artifact.bytecode.replace(/^0x/, '').replace(/__\$\w+\$__/g, library?.address.slice(2))}`;
-    const nonce = BigInt(creations.push({ data: encodeDeployData({ abi: artifact.abi, bytecode, args }) }) - 1);
-    return contractAt(getContractAddress({ from: DEV_ACCOUNT, nonce }).toLowerCase(), artifact);
-  };
-  const erc20 = require('@openzeppelin/contracts/build/contracts/ERC20PresetFixedSupply');
+  const { create, creations } = deployer(DEV_ACCOUNT);
+  const erc20 = openZeppelin('ERC20PresetFixedSupply');
   const tokens = [...'ABCD'].map((name) => create(erc20, [name, name, 10n ** 12n * COIN, DEV_ACCOUNT]));
-  const weth = create(require('@uniswap/v2-periphery/build/WETH9')).address;
-  const v2Factory = create(require('@uniswap/v2-core/build/UniswapV2Factory'), [DEV_ACCOUNT]);
+  const weth = create(artifact('@uniswap/v2-periphery/build/WETH9')).address;
+  const v2Factory = create(artifact('@uniswap/v2-core/build/UniswapV2Factory'), [DEV_ACCOUNT]);
   const v3Factory = create(core('UniswapV3Factory'));
   const v3 = [v3Factory.address, weth];
   const drawing = create(periphery('libraries/NFTDescriptor'));
@@ -50,7 +39,7 @@ async function deploy(geth) {
   const contracts = {
     tokens,
     v3Factory,
-    v2Router: create(require('@uniswap/v2-periphery/build/UniswapV2Router02'), [v2Factory.address, weth]),
+    v2Router: create(artifact('@uniswap/v2-periphery/build/UniswapV2Router02'), [v2Factory.address, weth]),
     v3Router: create(periphery('SwapRouter'), v3),
     quoter: create(periphery('lens/QuoterV2'), v3),
     positions: create(periphery('NonfungiblePositionManager'), [...v3, descriptor.address]),
@@ -83,17 +72,14 @@ export async function openMarket(geth) {
 
   // This much crosses four ticks of the first pool.
   const amount = 5500n * COIN;
-  const pathOf = (hops) => {
-    const parts = row.slice(0, hops + 1).flatMap((token) => [FEE, token]);
-    return encodePacked(parts.map((part) => (part === FEE ? 'uint24' : 'address')).slice(1), parts.slice(1));
-  };
+  const route = (hops) => pathOf(row.slice(0, hops + 1));
   const byHops = (name, call) => [1, 2, 3].map((hops) => [`${name}, ${hops} hop${hops > 1 ? 's' : ''}`, call(hops)]);
   const pool = `0x${(await geth.call('eth_call', v3Factory.getPool(...pairs[0], FEE), 'latest')).slice(-40)}`;
   const tuned = Object.fromEntries([
     ['balanceOf', tokens[0].balanceOf(HOLDERS[0])],
     ...byHops('V2 quote', (hops) => v2Router.getAmountsOut(amount, row.slice(0, hops + 1))),
-    ...byHops('V3 quote', (hops) => quoter.quoteExactInput(pathOf(hops), amount)),
-    ['V3 swap', v3Router.exactInput([pathOf(2), DEV_ACCOUNT, NEVER, amount, 0])],
+    ...byHops('V3 quote', (hops) => quoter.quoteExactInput(route(hops), amount)),
+    ['V3 swap', v3Router.exactInput([route(2), DEV_ACCOUNT, NEVER, amount, 0])],
     [
       'Multicall of 100 balances',
       multicall.multicall(HOLDERS.map((who) => [row[0], 1e5, tokens[0].balanceOf(who).data])),
@@ -118,7 +104,9 @@ export async function addPools(geth, v3Factory, count) {
       geth,
       others.map((other) => v3Factory.createPool(HOLDERS[0], other, FEE)),
     );
-    pools.push(...receipts.map(({ logs }) => contractAt(`0x${logs[0].data.slice(-40)}`, core('UniswapV3Pool'))));
+    pools.push(
+      ...receipts.map(({ logs }) => contractAt(`0x${logs[0].data.slice(-40)}`, core('UniswapV3Pool'), DEV_ACCOUNT)),
+    );
   }
   await mine(
     geth,

@@ -4,7 +4,7 @@ import { json } from 'node:stream/consumers';
 import { startHttpServer } from './loopback.mjs';
 
 /** Not `fetch`, which costs three times as much and has geth compress every reply. */
-async function post(url, body) {
+export async function post(url, body) {
   const request = httpRequest(url, { method: 'POST', headers: { 'content-type': 'application/json' } });
   const [response] = await once(request.end(JSON.stringify(body)), 'response');
   return json(response);

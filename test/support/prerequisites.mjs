@@ -24,6 +24,7 @@ const PREREQUISITES = {
   foundry: madeBy('foundry', inCheckout('test/tools/foundry/node_modules')),
   hardhat: madeBy('hardhat', inCheckout('test/tools/hardhat/node_modules')),
   'substreams-core': madeBy('substreams-core', inCheckout('test/tools/substreams-core/node_modules')),
+  contracts: madeBy('contracts', inCheckout('bench/peers/contracts/node_modules')),
   openssl: { isPresent: () => !spawnSync('openssl', ['version']).error, remedy: 'install it on the PATH' },
   curl: { isPresent: () => !spawnSync('curl', ['--version']).error, remedy: 'install it on the PATH' },
   jq: { isPresent: () => !spawnSync('jq', ['--version']).error, remedy: 'install it on the PATH' },
