@@ -11,6 +11,11 @@ vi.mock('../../src/catalog/catalog.js', () => ({
   followersCheckpoints: async () => new Set(),
   latestCheckpoint: async () => ({ header: { number: 0 } }),
 }));
+vi.mock('../../src/sync/track/errands.js', () => ({
+  Errands: class {
+    async step() {}
+  },
+}));
 beforeEach(() => void vi.clearAllMocks());
 
 const [A, B] = [address(1), address(2)];
