@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { addressesOf, listAddresses } from '../chain/accounts.js';
 import { RefusedError } from '../chain/errors.js';
-import { type Address, asBuffer } from '../chain/hex.js';
+import { type Address, asBuffer, toQuantity } from '../chain/hex.js';
 import { SILENT } from '../chain/progress.js';
 import { rulesOf } from '../chain/rules/fork-rules.js';
 import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
@@ -67,7 +67,7 @@ export async function* stateFileText(
   for (const { address } of view.accounts) {
     const account = await view.account(address);
     if (!includes(account)) continue;
-    const fields = `"balance":"0x${account.balance.toString(16)}","nonce":${nonce(account.nonce)},"code":"${account.code}"`;
+    const fields = `"balance":"${toQuantity(account.balance)}","nonce":${nonce(account.nonce)},"code":"${account.code}"`;
     yield `${separator}\n"${address}":{${fields},"${storageName}":{`;
     yield* storageMembers(view, address, onLeaves);
     yield '}}';
