@@ -14,6 +14,7 @@ import { MethodFailed } from '../onboard/storage-fetcher.js';
 import type { Observer } from '../state/observed-view.js';
 import { wantMoreRoom } from '../store/budget.js';
 import type { Store } from '../store/store.js';
+import { Background } from './background.js';
 import type { ChainSync } from './chain-sync.js';
 import { blocksUntilDue, type Every, type FollowEvent, react, START } from './follow-policy.js';
 import { busyError, finishJob, submitJob } from './jobs.js';
@@ -50,8 +51,7 @@ const LEARNING_EVERY_MS = 10_000;
 interface Pending {
   onboarding: Onboarding;
   forJob: boolean;
-  prepared: Promise<void>;
-  settled: boolean;
+  preparing: Background;
 }
 
 /** Keeps one chain's checkpoints current until its signal is aborted. It does what follow-policy.ts decides. */
@@ -136,7 +136,7 @@ export class Follower {
 
   /** Ends a background onboarding, once the chainSync's signal is aborted. */
   async close(): Promise<void> {
-    await this.#pending?.prepared.catch(() => {});
+    await this.#pending?.preparing.done.catch(() => {});
     await this.#pending?.onboarding.close(false);
     await this.#errands.close();
   }
@@ -147,7 +147,7 @@ export class Follower {
     await chainSync.context.assertNode();
     this.#pending ??= await this.#nextOnboarding();
     const pending = this.#pending;
-    if (pending && (pending.settled || !this.#hasOthers(pending.onboarding))) return this.#join(pending);
+    if (pending && (pending.preparing.isSettled || !this.#hasOthers(pending.onboarding))) return this.#join(pending);
     const before = chainSync.latest;
     await this.#errands.step();
     if (chainSync.latest === before && !(await this.#isDue())) return false;
@@ -174,10 +174,10 @@ export class Follower {
     return asked && prepareInBackground(asked, true);
   }
 
-  async #join({ onboarding, prepared, forJob }: Pending): Promise<boolean> {
+  async #join({ onboarding, preparing, forJob }: Pending): Promise<boolean> {
     let checkpoint: Checkpoint;
     try {
-      await prepared;
+      await preparing.done;
       checkpoint = await this.#chainSync.publishNext(onboarding);
     } catch (error) {
       this.#chainSync.context.signal.throwIfAborted();
@@ -256,12 +256,7 @@ export class Follower {
 }
 
 function prepareInBackground(onboarding: Onboarding, forJob: boolean): Pending {
-  const pending = { onboarding, forJob, prepared: onboarding.prepare(), settled: false };
-  const settle = (): void => {
-    pending.settled = true;
-  };
-  pending.prepared.then(settle, settle);
-  return pending;
+  return { onboarding, forJob, preparing: new Background(onboarding.prepare()) };
 }
 
 /** Syncs, then keeps publishing and pruning until `options.signal` is aborted. Returns the newest checkpoint. */

@@ -2,6 +2,7 @@ import { addressesOf } from '../../chain/accounts.js';
 import { messageOf } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
 import { partialOf } from '../../state/account-state.js';
+import { Background } from '../background.js';
 import type { ChainSync } from '../chain-sync.js';
 import { completion, EFFORTS, type Errand, errandFor } from './errand.js';
 import { Mailbox } from './mailbox.js';
@@ -12,8 +13,7 @@ const RETRY_MS = 600_000;
 
 interface Running {
   errand: Errand<object>;
-  prepared: Promise<void>;
-  isReady: boolean;
+  preparing: Background;
   /** Told of the result or the failure. */
   end(outcome: unknown): Promise<void> | void;
 }
@@ -45,10 +45,10 @@ export class Errands {
     const running = this.#running;
     running.request ??= await this.#nextRequest();
     running.completion ??= this.#nextCompletion();
-    const kind = (['request', 'completion'] as const).find((kind) => running[kind]?.isReady);
+    const kind = (['request', 'completion'] as const).find((kind) => running[kind]?.preparing.isSettled);
     const due = kind && running[kind];
     if (!kind || !due) return;
-    const outcome = await due.prepared.then(due.errand.finish).catch((error: unknown) => error);
+    const outcome = await due.preparing.done.then(due.errand.finish).catch((error: unknown) => error);
     // The request stays, for the next follower or for the command that has sent it.
     this.chainSync.context.signal.throwIfAborted();
     running[kind] = outcome === undefined ? start(due.errand, due.end) : undefined;
@@ -59,7 +59,7 @@ export class Errands {
 
   /** Ends the background work, once the sync's signal is aborted. */
   async close(): Promise<void> {
-    for (const one of Object.values(this.#running)) await one?.prepared.catch(() => {}).then(one.errand.close);
+    for (const one of Object.values(this.#running)) await one?.preparing.done.catch(() => {}).then(one.errand.close);
   }
 
   async #nextRequest(): Promise<Running | undefined> {
@@ -105,10 +105,5 @@ export class Errands {
 }
 
 function start(errand: Errand<object>, end: Running['end']): Running {
-  const running = { errand, end, prepared: errand.prepare(), isReady: false };
-  const ready = (): void => {
-    running.isReady = true;
-  };
-  running.prepared.then(ready, ready);
-  return running;
+  return { errand, end, preparing: new Background(errand.prepare()) };
 }
