@@ -1,7 +1,7 @@
+import { inPieces } from '../chain/collections.js';
 import { InputError, RefusedError, VerificationError } from '../chain/errors.js';
 import { type Hex, quote } from '../chain/hex.js';
 import { hasSchema } from '../store/schema.js';
-import { inPieces } from '../store/statement.js';
 import type { Params, Store } from '../store/store.js';
 import { type CheckpointRef, listEntries, NEWEST_FIRST } from './entries.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest } from './manifest.js';

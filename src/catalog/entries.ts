@@ -1,7 +1,7 @@
+import { inPieces } from '../chain/collections.js';
 import type { Address, Hash } from '../chain/hex.js';
 import type { Connection } from '../store/connection.js';
 import { hasSchema } from '../store/schema.js';
-import { inPieces } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 import { readPacked } from './packs.js';
 

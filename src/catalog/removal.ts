@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { inPieces } from '../chain/collections.js';
 import { RefusedError } from '../chain/errors.js';
 import { deleteRows } from '../store/deletion.js';
 import type { Lock } from '../store/lock.js';
-import { inPieces, statement } from '../store/statement.js';
+import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 import { prunedError } from './catalog.js';
 import type { CheckpointRef } from './entries.js';

@@ -1,9 +1,11 @@
 // The threads for jobs that are slow, or too many for one.
+
 import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MessageChannel } from 'node:worker_threads';
 import PQueue from 'p-queue';
+import { getOrAdd } from '../chain/collections.js';
 import { InputError, RefusedError } from '../chain/errors.js';
 import type { BlockRules } from '../chain/rules/fork-rules.js';
 import { threadPool } from '../disk/threads.js';
@@ -83,7 +85,6 @@ export function runSlowly(
     return { outcome };
   };
   const run = () => allJobs.add(async () => (await ordinaryJobs.add(admit, { signal })).outcome, { signal });
-  const share = shares.get(caller) ?? new PQueue({ concurrency: THREADS_PER_CALLER });
-  shares.set(caller, share);
+  const share = getOrAdd(shares, caller, () => new PQueue({ concurrency: THREADS_PER_CALLER }));
   return share.add(run, { signal });
 }

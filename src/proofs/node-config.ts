@@ -1,6 +1,7 @@
 // What a node's eth_config (EIP-7910) says of its forks. No header commits to it.
 
 import * as z from 'zod';
+import { getOrAdd } from '../chain/collections.js';
 import type { NodeFork } from '../chain/rules/schedule.js';
 import { addressSchema, countSchema, listOf } from '../chain/schemas.js';
 import { type Rpc, smallQuantitySchema } from '../net/rpc/rpc.js';
@@ -52,8 +53,7 @@ const memories = new WeakMap<Rpc, { askedAt: number; forks?: NodeFork[]; wait?()
 
 /** Asks the node for its forks, unless it was asked lately. The function that it returns collects them, and never fails. */
 export function askForForks(rpc: Rpc): () => Promise<NodeFork[] | undefined> {
-  const memory = memories.get(rpc) ?? { askedAt: -Infinity };
-  memories.set(rpc, memory);
+  const memory = getOrAdd(memories, rpc, () => ({ askedAt: -Infinity }));
   if (Date.now() >= memory.askedAt + ASK_EVERY_MS) {
     memory.askedAt = Date.now();
     const ask = async () => {

@@ -1,19 +1,13 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { BlockList, isIP } from 'node:net';
+import { isIP } from 'node:net';
 import { InputError } from '../chain/errors.js';
 import { quote, sha256 } from '../chain/hex.js';
 import { keepSecret } from '../chain/secrets.js';
+import { isLoopback } from '../chain/urls.js';
 import { variable } from '../disk/environment.js';
 import { SERVE_DEFAULTS } from './defaults.js';
 import { HttpError } from './problem.js';
-
-const LOOPBACK = new BlockList();
-LOOPBACK.addSubnet('127.0.0.0', 8);
-LOOPBACK.addAddress('::1', 'ipv6');
-
-const isLoopback = (host: string): boolean =>
-  host === 'localhost' || (isIP(host) !== 0 && LOOPBACK.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
 
 const digest = (text: string): Buffer => Buffer.from(sha256(text));
 

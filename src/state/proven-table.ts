@@ -1,3 +1,4 @@
+import { getOrAdd } from '../chain/collections.js';
 import { asBuffer, type Hash, toBytes } from '../chain/hex.js';
 import { bucketOf, bucketPath, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
 import { type StorageSummary, summarizeSubtrees } from '../trie/storage-root.js';
@@ -76,13 +77,10 @@ export class ProvenTable {
 
   /** A branch above the buckets. */
   branchAt(path: string): { node: TrieNode; reference: Uint8Array } {
-    let branch = this.#branches.get(path);
-    if (!branch) {
+    return getOrAdd(this.#branches, path, () => {
       const node = branchNode(path, (child) => this.subtreeAt(child));
-      branch = { node, reference: referenceOf(toBytes(node.rlp)) };
-      this.#branches.set(path, branch);
-    }
-    return branch;
+      return { node, reference: referenceOf(toBytes(node.rlp)) };
+    });
   }
 
   /** The buckets, counted at the lesser depth of the two tables, whose leaves differ. */

@@ -4,6 +4,7 @@ import { Readable } from 'node:stream';
 import { type ClickHouseClient, ClickHouseLogLevel, type ClickHouseSettings, createClient } from '@clickhouse/client';
 import { InputError } from '../chain/errors.js';
 import { describeEndpoint, keepSecret } from '../chain/secrets.js';
+import { httpUrl } from '../chain/urls.js';
 import { explainDatabaseError, isOutage, serverErrorType } from './database-error.js';
 import { connectEngine, type EngineConnection } from './engine/engine.js';
 import { withLongListsInBody } from './long-lists.js';
@@ -184,8 +185,8 @@ function clientFor(session: Session, database: string | undefined): ClickHouseCl
 }
 
 function serverUrl(server: ServerSettings): URL {
-  const url = URL.parse(server.url);
-  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+  const url = httpUrl(server.url);
+  if (!url) {
     throw new InputError('bad_url', 'CH_HTTP_URL must be an http:// or https:// URL, such as http://127.0.0.1:8123.');
   }
   return url;

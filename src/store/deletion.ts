@@ -1,5 +1,5 @@
+import { inPieces } from '../chain/collections.js';
 import type { Lock } from './lock.js';
-import { inPieces } from './statement.js';
 import type { Store } from './store.js';
 
 /** Drops partitions by their keys, in the order given. The lock, if any, is checked before each statement. */

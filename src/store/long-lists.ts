@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { inPieces } from './statement.js';
+import { inPieces } from '../chain/collections.js';
 
 /** Parameters travel in the URL, of which proxies commonly take 8 KiB. */
 const URL_LIST_BYTES = 1000;

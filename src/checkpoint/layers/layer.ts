@@ -1,9 +1,10 @@
 import type { CheckpointRef } from '../../catalog/entries.js';
 import type { LayerRef } from '../../catalog/manifest.js';
+import { inPieces } from '../../chain/collections.js';
 import type { Address } from '../../chain/hex.js';
 import { deleteRows, dropPartitions } from '../../store/deletion.js';
 import type { Lock } from '../../store/lock.js';
-import { inPieces, statement } from '../../store/statement.js';
+import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { totalRows } from './merge-plan.js';
 import { digits, prefixRanges } from './read-leaves.js';

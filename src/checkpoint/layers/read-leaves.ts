@@ -1,7 +1,8 @@
 import { pMapIterable } from 'p-map';
 import type { LayerRef } from '../../catalog/manifest.js';
+import { inPieces } from '../../chain/collections.js';
 import type { Address } from '../../chain/hex.js';
-import { inPieces, statement } from '../../store/statement.js';
+import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { totalRows } from './merge-plan.js';
 import { overlay, ROW_BYTES } from './overlay.js';

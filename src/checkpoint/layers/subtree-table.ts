@@ -1,6 +1,6 @@
 import type { HashedLayer } from '../../catalog/manifest.js';
+import { inPieces } from '../../chain/collections.js';
 import { type Address, asBuffer, sha256, toBytes } from '../../chain/hex.js';
-import { inPieces } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { bucketOf, SUBTREE_BYTES } from '../../trie/leaves.js';
 import { ACCOUNTS_PER_READ, readByAccount } from './read-accounts.js';

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { getOrAdd } from '../../chain/collections.js';
 import type { Hash, Hex } from '../../chain/hex.js';
 import { FORKS, type Fork } from '../../chain/rules/forks.js';
 import { instantiate } from '../../disk/assets.js';
@@ -81,8 +82,7 @@ export class CodeStore {
   async #compile(pointer: number, fork: Fork): Promise<void> {
     const runtime = this.#runtime;
     const { bytes } = this.#wire;
-    const template = this.#templates.get(pointer) ?? { slot: 0, fork: 0, generation: 0, profile: '' };
-    this.#templates.set(pointer, template);
+    const template = getOrAdd(this.#templates, pointer, () => ({ slot: 0, fork: 0, generation: 0, profile: '' }));
     const code = new Uint8Array(this.#wire.shown(runtime.readTemplate(pointer)));
     const marksAt = runtime.marksOf(pointer);
     const marks = new Uint8Array(bytes.buffer, marksAt, code.length).map((mark) => mark & ~Mark.Entry);

@@ -1,4 +1,5 @@
 // eth_createAccessList. A list changes the gas and so perhaps the path, so the call runs until its list stops growing.
+import { getOrAdd } from '../../chain/collections.js';
 import { type Address, type Hash, type Hex, toQuantity } from '../../chain/hex.js';
 import { reaches } from '../../chain/rules/forks.js';
 import type { Call } from '../call-params.js';
@@ -21,9 +22,8 @@ export interface AccessListResult {
 function merged(entries: AccessList): AccessList {
   const slotsOf = new Map<Address, Set<Hash>>();
   for (const { address, storageKeys } of entries) {
-    const slots = slotsOf.get(address) ?? new Set();
+    const slots = getOrAdd(slotsOf, address, () => new Set());
     for (const slot of storageKeys) slots.add(slot);
-    slotsOf.set(address, slots);
   }
   return [...slotsOf.keys()]
     .sort()

@@ -1,3 +1,4 @@
+import { getOrAdd } from '../../chain/collections.js';
 import { InputError } from '../../chain/errors.js';
 import { freePlaces, type GateEvent, type GateState, NEW_GATE, opensAt, reduce, type Verdict } from './policy.js';
 
@@ -24,9 +25,7 @@ export const rateLimit = (): number => perSecond;
 
 /** The one gate of an origin in this process. */
 export function gateFor(origin: string): Gate {
-  const gate = gates.get(origin) ?? new Gate();
-  gates.set(origin, gate);
-  return gate;
+  return getOrAdd(gates, origin, () => new Gate());
 }
 
 /** For each origin: what has been counted so far, the exchanges that are open now, and how many are allowed at once. */

@@ -2,6 +2,7 @@ import { unescape as percentDecode } from 'node:querystring';
 import { InputError, messageOf, UnreachableError } from '../../chain/errors.js';
 import { taskScope } from '../../chain/scope.js';
 import { describeEndpoint, keepSecret } from '../../chain/secrets.js';
+import { httpUrl } from '../../chain/urls.js';
 import { nodeText } from '../rpc/rpc.js';
 import { Setback } from './retry.js';
 
@@ -34,8 +35,8 @@ const ADVICE = 'Check the URL and that the endpoint is running.';
 
 /** The one place from which requests leave for an HTTP endpoint. `origin` is all of its URL that may be shown. */
 export function openHttp(urlText: string, protocol: Protocol) {
-  const url = URL.parse(urlText);
-  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+  const url = httpUrl(urlText);
+  if (!url) {
     // The text is not repeated, since it may hold a key.
     const message = `The ${NAMES[protocol]} endpoint is not a valid URL that starts with http:// or https://.`;
     throw new InputError(`bad_${protocol}_url`, message);
@@ -133,10 +134,4 @@ function parseRetryAfter(text: string): number {
 function networkReason(error: unknown): string {
   const cause = (error instanceof Error && error.cause) || error;
   return nodeText(messageOf(cause instanceof AggregateError ? cause.errors[0] : cause));
-}
-
-/** Whether credentials can go to this origin without crossing a network in plain text. */
-export function isConfidential(origin: string): boolean {
-  const { protocol, hostname } = new URL(origin);
-  return protocol === 'https:' || /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/.test(hostname);
 }

@@ -1,12 +1,12 @@
 import pMap from 'p-map';
 import { addressesOf, findAccount } from '../../chain/accounts.js';
+import { getOrAdd, inPieces } from '../../chain/collections.js';
 import { InputError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import type { StateView } from '../../state/state-view.js';
-import { inPieces } from '../../store/statement.js';
 import { Miner } from '../../trie/miner.js';
 import type { OnboardContext } from '../context.js';
 import { WindowMoved } from '../storage-fetcher.js';
@@ -58,14 +58,12 @@ interface NodeRequest {
 const shared = new WeakMap<CrawlContext, { book: Promise<ProbeBook>; listed: Set<Address>; common: ProbeIndex }>();
 
 function sharedBy(context: CrawlContext) {
-  let parts = shared.get(context);
-  if (!parts) {
-    const { listed } = context;
-    const book = ProbeBook.open(context.workDir, context.progress);
-    parts = { book, listed: new Set(listed), common: commonSlots(listed) };
-    shared.set(context, parts);
-  }
-  return parts;
+  const { listed, workDir, progress } = context;
+  return getOrAdd(shared, context, () => ({
+    book: ProbeBook.open(workDir, progress),
+    listed: new Set(listed),
+    common: commonSlots(listed),
+  }));
 }
 
 const count = (value: number): string => value.toLocaleString('en-US');

@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import { inPieces } from '../../chain/collections.js';
 import { hasCode } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, type Hex, toQuantity } from '../../chain/hex.js';
@@ -7,7 +8,6 @@ import type { Rpc } from '../../net/rpc/rpc.js';
 import { joinCode, knownCode, type ProvenAccount, proveSlots, withCode } from '../../proofs/account-proof.js';
 import { checkReply, requestCode, requestProof } from '../../proofs/request-proof.js';
 import { SparseTrie } from '../../proofs/sparse-trie.js';
-import { inPieces } from '../../store/statement.js';
 import { SAMPLE } from '../crawl/estimate.js';
 import { checkSlots, MAYBE_TOO_MANY, Prober } from '../crawl/prober.js';
 import type { StorageSamples } from '../crawl/samples.js';

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import type { Changes } from '../../chain/block-state.js';
+import { getOrAdd } from '../../chain/collections.js';
 import type { Header } from '../../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, keccak, toBytes, toQuantity, ZERO_HASH } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
@@ -36,11 +37,7 @@ const isChangedByBlock = (error: unknown): boolean =>
 
 function remembered<T>(compute: (number: number) => Promise<T>): (number: number) => Promise<T> {
   const known = new Map<number, Promise<T>>();
-  return (number) => {
-    const value = known.get(number) ?? compute(number);
-    known.set(number, value);
-    return value;
-  };
+  return (number) => getOrAdd(known, number, () => compute(number));
 }
 
 /**

@@ -6,8 +6,8 @@ import type { Compression } from '@connectrpc/connect/protocol';
 import { compressionGzip, createGrpcTransport, Http2SessionManager } from '@connectrpc/connect-node';
 import { asBuffer } from '../../chain/hex.js';
 import { taskScope } from '../../chain/scope.js';
+import { isConfidential } from '../../chain/urls.js';
 import { MAX_BLOCK_BYTES } from '../../mapper/host.js';
-import { isConfidential } from '../../net/gate/http.js';
 import type { GrpcOptions } from './options.js';
 
 /** One HTTP/2 connection, and what each call on it needs. */

@@ -1,6 +1,7 @@
 import type { Chain } from '../../chain/chains.js';
 import { InputError } from '../../chain/errors.js';
 import { describeEndpoint, keepSecret } from '../../chain/secrets.js';
+import { httpUrl } from '../../chain/urls.js';
 import { variable } from '../../disk/environment.js';
 
 type GrpcSourceName = 'substreams' | 'firehose';
@@ -56,8 +57,8 @@ function defaultEndpoint(name: GrpcSourceName, chain: Chain): string {
 
 function parseEndpoint(name: GrpcSourceName, endpoint: string): URL {
   const text = endpoint.includes('://') ? endpoint : `https://${endpoint}`;
-  const url = URL.parse(text);
-  if (url && /^https?:$/.test(url.protocol) && url.href === `${describeEndpoint(url)}/`) return url;
+  const url = httpUrl(text);
+  if (url && url.href === `${describeEndpoint(url)}/`) return url;
   // The text is not repeated, since it may hold a key.
   throw new InputError(
     'bad_endpoint',

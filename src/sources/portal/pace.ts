@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { getOrAdd } from '../../chain/collections.js';
 
 export interface Quota {
   requests: number;
@@ -13,8 +14,7 @@ const turnsByOrigin = new Map<string, Promise<number>[]>();
  * no delay on the way can make requests arrive closer together than the quota allows.
  */
 export async function inTurn<T>(origin: string, quota: Quota, signal: AbortSignal, send: () => Promise<T>): Promise<T> {
-  const turns = turnsByOrigin.get(origin) ?? [];
-  turnsByOrigin.set(origin, turns);
+  const turns = getOrAdd(turnsByOrigin, origin, () => []);
   const previous = turns.length < quota.requests ? undefined : turns.shift();
   const reply = (async () => {
     const waitMs = ((await previous) ?? 0) - performance.now();

@@ -1,3 +1,4 @@
+import { inPieces } from '../../chain/collections.js';
 import type { Address } from '../../chain/hex.js';
 
 /** An address takes 45 bytes of a request, and the Portal refuses a body above 256 KiB. */
@@ -16,8 +17,7 @@ export interface Range {
 
 /** Lists that each fit one query. There is always one, since the headers are needed in any case. */
 export function splitAccounts(accounts: readonly Address[]): Address[][] {
-  const length = Math.max(1, Math.ceil(accounts.length / ACCOUNTS_PER_QUERY));
-  return Array.from({ length }, (_, at) => accounts.slice(at * ACCOUNTS_PER_QUERY, (at + 1) * ACCOUNTS_PER_QUERY));
+  return accounts.length === 0 ? [[]] : inPieces(accounts, ACCOUNTS_PER_QUERY);
 }
 
 export function* splitRange({ start, stop }: Range, size: number): Iterable<Range> {

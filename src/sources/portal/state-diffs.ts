@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
+import { getOrAdd } from '../../chain/collections.js';
 import { VerificationError } from '../../chain/errors.js';
 import { type Address, type Hex, padWord } from '../../chain/hex.js';
 import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../../chain/rules/system-accounts.js';
@@ -83,8 +84,7 @@ function netChanges(rows: Row[], accounts: ReadonlySet<string>): Changes {
   for (const row of rows.sort((a, b) => a.transactionIndex - b.transactionIndex)) {
     const address = row.address.toLowerCase() as Address;
     if (row.kind === '=' || !accounts.has(address)) continue;
-    const own = net.get(address) ?? noChanges();
-    net.set(address, own);
+    const own = getOrAdd(net, address, noChanges);
     const { key, kind } = row;
     const value = kind === '-' ? undefined : (row.next as Hex);
     if (key.startsWith('0x')) own.slots.set(padWord(key), padWord(value ?? '0x'));

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { getOrAdd } from '../../chain/collections.js';
 import { UnreachableError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import { bytesSchema, countSchema, hashSchema, quantitySchema, wordSchema } from '../../chain/schemas.js';
@@ -65,9 +66,7 @@ export function parseBlockTrace(
         touched.set(address, { ...touched.get(address), [side]: parseReply(sideSchema, fields, what) });
       }
     }
-    for (const [address, diff] of touched) {
-      if (!diffs.get(address)?.push(diff)) diffs.set(address, [diff]);
-    }
+    for (const [address, diff] of touched) getOrAdd(diffs, address, () => []).push(diff);
   }
   return diffs;
 }

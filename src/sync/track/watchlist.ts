@@ -1,3 +1,4 @@
+import { getOrAdd } from '../../chain/collections.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { Need } from '../../onboard/partial/hint.js';
 import { MAX_PARTIAL_SLOTS, type ProvenAccount } from '../../proofs/account-proof.js';
@@ -32,9 +33,9 @@ export class Watchlist {
 
   use({ address, slot }: Need, now: number): void {
     if (!slot) return;
-    const slots = this.#slots.get(address) ?? new Map<Hash, number>();
+    const slots = getOrAdd(this.#slots, address, () => new Map());
     if (!slots.has(slot)) this.#slotCount++;
-    this.#slots.set(address, slots.set(slot, now));
+    slots.set(slot, now);
   }
 
   /** Notes a client's read. Says whether that has added anything, which past the limits it does not. */

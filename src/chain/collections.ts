@@ -1,0 +1,19 @@
+/** Splits a list into pieces of at most `size` items. */
+export function inPieces<T>(list: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(list.length / size) }, (_, at) => list.slice(at * size, (at + 1) * size));
+}
+
+interface Table<Key, Value> {
+  get(key: Key): Value | undefined;
+  set(key: Key, value: Value): unknown;
+}
+
+/** The entry of a `Map` or `WeakMap`, which is made at its first use. */
+export function getOrAdd<Key, Value>(table: Table<Key, Value>, key: Key, make: () => NoInfer<Value>): Value {
+  let value = table.get(key);
+  if (value === undefined) {
+    value = make();
+    table.set(key, value);
+  }
+  return value;
+}
