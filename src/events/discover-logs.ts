@@ -1,19 +1,22 @@
 import * as z from 'zod';
-import { type Chain, wrongChain } from '../chain/chains.js';
+import type { Chain } from '../chain/chains.js';
 import { hasCode, UnreachableError } from '../chain/errors.js';
 import { type Address, type Hash, toQuantity } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
 import { addressSchema, bytesSchema, hashSchema } from '../chain/schemas.js';
 import { Outage } from '../net/gate/retry.js';
 import { openRpc } from '../net/rpc/client.js';
+import { TIMEOUT } from '../net/rpc/replies.js';
 import {
+  assertNodeChain,
+  claimedHashOf,
   isUnoffered,
   isUnseen,
   LAG_PATIENCE_MS,
   parseReply,
   RpcError,
-  readChainId,
   readFinalized,
+  requestBlockPatiently,
   requestPatiently,
   smallQuantitySchema,
 } from '../net/rpc/rpc.js';
@@ -86,27 +89,23 @@ export async function portalLogs(url: string, query: LogQuery): Promise<LogSourc
 /** Providers word their limits in too many ways to list, so any refusal may be one. */
 function mayBeTooLarge(error: unknown): boolean {
   if (error instanceof RpcError) return !isUnoffered(error);
-  if (error instanceof Outage) return /time[ds]?[ -]?out/i.test(`${error.code} ${error.message}`);
+  if (error instanceof Outage) return TIMEOUT.text.test(`${error.code} ${error.message}`);
   return hasCode(error, ['reply_too_large', 'bad_reply']);
 }
 
 export async function nodeLogs(url: string, query: LogQuery): Promise<LogSource> {
   const { factory, topic, chain, signal, progress } = query;
   const rpc = openRpc(url, { signal, progress });
-  const id = await readChainId(rpc);
-  if (chain && chain.id !== id) {
-    throw wrongChain('The node serves', id, '--chain says', chain.id, 'Correct one of them.');
-  }
+  await assertNodeChain(rpc, chain?.id, '--chain says', 'Correct one of them.');
   const stop = (await readFinalized(rpc, { signal })).number + 1;
   const singlyFrom = stop - LAG_BLOCKS;
-  const patiently = (method: string, ...params: unknown[]) =>
-    requestPatiently(rpc, method, params, { patienceMs: LAG_PATIENCE_MS, signal });
+  const patience = { patienceMs: LAG_PATIENCE_MS, signal };
 
   /** A lagging backend answers for a range with what it has, but must refuse a hash that it does not know. */
   async function blocksOf({ start, stop }: Range): Promise<object> {
     if (start < singlyFrom) return { fromBlock: toQuantity(start), toBlock: toQuantity(stop - 1) };
-    const block = await patiently('eth_getBlockByNumber', toQuantity(start), false);
-    return { blockHash: parseReply(z.object({ hash: hashSchema }), block, `block ${start}`).hash };
+    const block = await requestBlockPatiently(rpc, start, patience);
+    return { blockHash: claimedHashOf(block, `block ${start}`) };
   }
 
   return {
@@ -117,7 +116,8 @@ export async function nodeLogs(url: string, query: LogQuery): Promise<LogSource>
       const isSingle = window.stop - window.start === 1;
       let reply: unknown;
       try {
-        reply = await patiently('eth_getLogs', { address: factory, topics: [topic], ...(await blocksOf(window)) });
+        const filter = { address: factory, topics: [topic], ...(await blocksOf(window)) };
+        reply = await requestPatiently(rpc, 'eth_getLogs', [filter], patience);
       } catch (cause) {
         if (!isSingle && mayBeTooLarge(cause) && !isUnseen(cause)) return false;
         if (!(cause instanceof RpcError)) throw cause;

@@ -2,9 +2,9 @@
 
 import { VerificationError } from '../chain/errors.js';
 import { decodeHeader, type Header } from '../chain/header.js';
-import { type Hex, keccak, toBytes, toQuantity } from '../chain/hex.js';
+import { type Hex, keccak, toBytes } from '../chain/hex.js';
 import { headerFromBlock } from '../net/rpc/block-header.js';
-import type { Rpc } from '../net/rpc/rpc.js';
+import { type Rpc, requestBlock } from '../net/rpc/rpc.js';
 
 /** The encoded headers, parent first, up to the first that is not the parent of the one before it. */
 export function linkedAncestors(header: Header, encoded: readonly Hex[]): Header[] {
@@ -25,7 +25,7 @@ export async function* requestAncestors(
 ): AsyncGenerator<Header> {
   const byNumber = new Map(known.map((one) => [one.number, one]));
   const request = async (number: number) => {
-    const block = await rpc.request('eth_getBlockByNumber', [toQuantity(number), false]);
+    const block = await requestBlock(rpc, number);
     return block === null ? undefined : headerFromBlock(block);
   };
   const numbers = Array.from({ length: Math.min(count, header.number) }, (_, back) => header.number - 1 - back);

@@ -4,7 +4,7 @@ import { knownChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import { finalityOf } from '../chain/finality.js';
 import type { Header } from '../chain/header.js';
-import { type Address, type Hash, toQuantity } from '../chain/hex.js';
+import type { Address, Hash } from '../chain/hex.js';
 import { SILENT } from '../chain/progress.js';
 import { parseFork } from '../chain/rules/schedule.js';
 import { assertProvable } from '../chain/rules/unprovable.js';
@@ -16,7 +16,7 @@ import {
   readChainId,
   readFinalized,
   readHeight,
-  requestPatiently,
+  requestBlockPatiently,
 } from '../net/rpc/rpc.js';
 import type { ProvenAccount } from './account-proof.js';
 import { AccountProver, type ProofRequest } from './account-prover.js';
@@ -211,7 +211,7 @@ async function confirmedHeader(rpc: Rpc, wanted: 'finalized' | number, confirmat
 }
 
 async function requestHeader(rpc: Rpc, wanted: number): Promise<Header> {
-  const block = await requestPatiently(rpc, 'eth_getBlockByNumber', [toQuantity(wanted), false]);
+  const block = await requestBlockPatiently(rpc, wanted);
   if (block === null) {
     throw new UnreachableError('missing_block', `The node does not have block ${wanted}. Use a node with its history.`);
   }

@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { getOrAdd } from '../chain/collections.js';
 import type { NodeFork } from '../chain/rules/schedule.js';
 import { addressSchema, countSchema, listOf } from '../chain/schemas.js';
-import { type Rpc, smallQuantitySchema } from '../net/rpc/rpc.js';
+import { numberOrQuantitySchema, type Rpc } from '../net/rpc/rpc.js';
 import { withinGrace } from './grace.js';
 
 const MAX_PRECOMPILES = 1000;
@@ -18,11 +18,10 @@ const nodeForkSchema = z.object({
 /** The stored form: the fork of the node's head, then those that it has scheduled. */
 export const nodeForksSchema = listOf(nodeForkSchema, 3, 1);
 
-const numberSchema = z.union([countSchema, smallQuantitySchema]);
 const repliedForkSchema = z.object({
-  activationTime: numberSchema,
+  activationTime: numberOrQuantitySchema,
   precompiles: z.record(z.string(), z.string()),
-  blobSchedule: z.object({ baseFeeUpdateFraction: numberSchema }).nullish().catch(undefined),
+  blobSchedule: z.object({ baseFeeUpdateFraction: numberOrQuantitySchema }).nullish().catch(undefined),
 });
 const replySchema = z.object({
   current: repliedForkSchema,

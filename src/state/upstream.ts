@@ -2,7 +2,7 @@ import { Cache } from '../chain/cache.js';
 import { codeOf, UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
-import { type Rpc, RpcError } from '../net/rpc/rpc.js';
+import { type Rpc, wordsOf } from '../net/rpc/rpc.js';
 import { type ProvenAccount, type ProvenSlot, proveSlot } from '../proofs/account-proof.js';
 import { requestAncestors } from '../proofs/ancestors.js';
 import { NodeSet } from '../proofs/node-set.js';
@@ -43,7 +43,7 @@ export function withUpstream(view: StateView, rpc: Rpc): StateView {
     return new UnreachableError(
       'upstream_window',
       `The upstream will not prove ${what} at block ${header.number}` +
-        `${cause instanceof RpcError ? ` ("${cause.text}")` : ''}. Most nodes prove only the last 128 blocks. Use a ` +
+        `${wordsOf(cause)}. Most nodes prove only the last 128 blocks. Use a ` +
         'newer checkpoint or an archive node, or add the account to --accounts.',
       { cause: error },
     );

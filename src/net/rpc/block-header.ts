@@ -4,8 +4,8 @@ import { VerificationError } from '../../chain/errors.js';
 import { decodeHeader, fits, type Header, ITEMS, ORIGINAL_COUNT, type Shape } from '../../chain/header.js';
 import { keccak, toBytes, toHex } from '../../chain/hex.js';
 import { avalancheKin } from '../../chain/rules/unprovable.js';
-import { bytesSchema, hashSchema, quantitySchema } from '../../chain/schemas.js';
-import { parseReply } from './rpc.js';
+import { bytesSchema, quantitySchema } from '../../chain/schemas.js';
+import { claimedHashOf, parseReply } from './rpc.js';
 
 const AVALANCHE_ITEMS = ['extDataHash', 'blockGasCost'];
 
@@ -23,7 +23,7 @@ const itemsSchema = z.object(
 
 /** Encodes the header of a JSON-RPC block, and checks it against the hash that the block gives for itself. */
 export function headerFromBlock(block: unknown): Header {
-  const { hash } = parseReply(z.object({ hash: hashSchema }), block, 'block');
+  const hash = claimedHashOf(block, 'block');
   const fields = parseReply(itemsSchema, block, 'block');
   const items = ITEMS.flatMap(([name]) => fields[name] ?? []);
   // A node may fill in fields of forks that came after the block. The hash tells how many belong.

@@ -41,7 +41,7 @@ const LOGS_LIMIT_TEXT = /^limit exceeded\.?$/i;
 /** geth: too many calls in a batch, and too much output from one. */
 const BATCH_CODES = [-32600, -32003];
 /** geth's timeout. BSC's public nodes use the same code for a method that they do not offer. */
-const TIMEOUT = { code: -32002, text: /time[ds]?[ -]?out/i };
+export const TIMEOUT = { code: -32002, text: /time[ds]?[ -]?out/i };
 /** A proxy answers 404 while its node is being replaced. For a call about state, 404 may mean that the state is gone. */
 const STREAM_METHODS = /^(eth_chainId|eth_blockNumber|eth_getBlockBy|debug_traceBlock)/;
 /** Far more than a message shows, so that no secret is cut in two before it is redacted. */

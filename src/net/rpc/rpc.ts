@@ -1,5 +1,6 @@
 import pRetry from 'p-retry';
 import * as z from 'zod';
+import { wrongChain } from '../../chain/chains.js';
 import { UnreachableError } from '../../chain/errors.js';
 import { type Hash, toQuantity } from '../../chain/hex.js';
 import { countSchema, hashSchema, parseOr, quantitySchema } from '../../chain/schemas.js';
@@ -38,6 +39,7 @@ export function nodeText(said: string, most = 300): string {
 
 /** A quantity that fits a number, such as a height or a time. */
 export const smallQuantitySchema = quantitySchema.transform(Number).pipe(countSchema);
+export const numberOrQuantitySchema = z.union([countSchema, smallQuantitySchema]);
 
 /** Checks a node's reply; `what` names it in the error. */
 export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, what: string): T {
@@ -45,6 +47,14 @@ export function parseReply<T>(schema: z.ZodType<T>, reply: unknown, what: string
     new UnreachableError('bad_reply', `The node sent a malformed ${what} (${nodeText(issue)}). Use another endpoint.`);
   return parseOr(schema, reply, malformed);
 }
+
+const blockHashSchema = z.object({ hash: hashSchema });
+
+/** The hash that the node gives a block, which is not checked against its fields. */
+export const claimedHashOf = (block: unknown, what: string): Hash => parseReply(blockHashSchema, block, what).hash;
+
+/** The node's own words, to follow a sentence about its refusal. */
+export const wordsOf = (cause: unknown): string => (cause instanceof RpcError ? ` ("${cause.text}")` : '');
 
 const METHOD_NOT_FOUND = -32601;
 
@@ -68,6 +78,11 @@ export const LAG_PATIENCE_MS = 15_000;
 /** For p-retry, where the next call may reach another backend of the same provider. */
 export const QUICK_BACKOFF = { retries: Number.POSITIVE_INFINITY, minTimeout: 100, maxTimeout: 2000 };
 
+interface Patience {
+  patienceMs?: number;
+  signal?: AbortSignal;
+}
+
 /**
  * Asks about a block that is known to exist. Behind a load balancer the call can land on a backend that has not seen
  * the block yet, so a null or a "not found" is asked again, for about `patienceMs`. A null that stays is returned.
@@ -76,7 +91,7 @@ export async function requestPatiently(
   rpc: Rpc,
   method: string,
   params: readonly unknown[],
-  { patienceMs = 1500, signal }: { patienceMs?: number; signal?: AbortSignal } = {},
+  { patienceMs = 1500, signal }: Patience = {},
 ): Promise<unknown> {
   const unseen = new Error('The node has no answer yet.');
   const ask = async () => (await rpc.request(method, params)) ?? Promise.reject(unseen);
@@ -86,6 +101,22 @@ export async function requestPatiently(
     signal,
     shouldRetry: ({ error }) => error === unseen || isUnseen(error),
   }).catch((error) => (error === unseen ? null : Promise.reject(error)));
+}
+
+type BlockName = number | 'latest' | 'finalized';
+
+/** The method and parameters that ask for a block, with its transactions in full or as hashes. */
+export function blockCall(block: BlockName, isFull = false): [method: string, params: unknown[]] {
+  return ['eth_getBlockByNumber', [typeof block === 'number' ? toQuantity(block) : block, isFull]];
+}
+
+/** The block as the node sends it, or null. */
+export function requestBlock(rpc: Rpc, block: BlockName, isFull = false): Promise<unknown> {
+  return rpc.request(...blockCall(block, isFull));
+}
+
+export function requestBlockPatiently(rpc: Rpc, block: BlockName, patience?: Patience): Promise<unknown> {
+  return requestPatiently(rpc, ...blockCall(block), patience);
 }
 
 export async function readChainId(rpc: Rpc): Promise<number> {
@@ -103,8 +134,7 @@ export async function readCanonicalHash(
   signal?: AbortSignal,
   patienceMs = 150,
 ): Promise<Hash | undefined> {
-  const params = [toQuantity(number), false];
-  const block = await requestPatiently(rpc, 'eth_getBlockByNumber', params, { patienceMs, signal }).catch((error) =>
+  const block = await requestBlockPatiently(rpc, number, { patienceMs, signal }).catch((error) =>
     isUnseen(error) ? null : Promise.reject(error),
   );
   const schema = z.object({ number: smallQuantitySchema.pipe(z.literal(number)), hash: hashSchema });
@@ -112,14 +142,14 @@ export async function readCanonicalHash(
 }
 
 /** The node's newest finalized block, as it sent it, and that block's number. */
-export async function readFinalized(rpc: Rpc, options?: Parameters<typeof requestPatiently>[3]) {
+export async function readFinalized(rpc: Rpc, patience?: Patience) {
   const missing = (said: string) =>
     new UnreachableError(
       'no_finalized_block',
       `The node gives no finalized block${said}. Use a synced node that supports the "finalized" block tag, or --confirmations N on a chain without it.`,
     );
-  const block = await requestPatiently(rpc, 'eth_getBlockByNumber', ['finalized', false], options).catch((error) => {
-    throw error instanceof RpcError ? missing(` ("${error.text}")`) : error;
+  const block = await requestBlockPatiently(rpc, 'finalized', patience).catch((error) => {
+    throw error instanceof RpcError ? missing(wordsOf(error)) : error;
   });
   if (block === null) throw missing('');
   return { number: parseReply(z.object({ number: smallQuantitySchema }), block, 'block').number, block };
@@ -129,4 +159,10 @@ export async function readFinalized(rpc: Rpc, options?: Parameters<typeof reques
 export async function readFinal(rpc: Rpc, confirmations: number | undefined, signal: AbortSignal) {
   if (confirmations === undefined) return readFinalized(rpc, { signal });
   return { number: (await readHeight(rpc)) - confirmations, block: undefined };
+}
+
+/** Refuses a node of another chain than `id`. `whose` says who expects that one, as in "--chain says". */
+export async function assertNodeChain(rpc: Rpc, id: number | undefined, whose: string, advice: string): Promise<void> {
+  const served = await readChainId(rpc);
+  if (id !== undefined && served !== id) throw wrongChain('The node serves', served, whose, id, advice);
 }

@@ -3,7 +3,7 @@ import { type ErrorCode, hasCode, UnreachableError, VerificationError } from '..
 import type { Header } from '../../chain/header.js';
 import type { Hash, Hex } from '../../chain/hex.js';
 import { bytesSchema, whenHot, wordSchema } from '../../chain/schemas.js';
-import { isUnseen, parseReply, type Rpc, RpcError, readCanonicalHash } from '../../net/rpc/rpc.js';
+import { isUnseen, parseReply, type Rpc, RpcError, readCanonicalHash, wordsOf } from '../../net/rpc/rpc.js';
 import { MAX_PROOF_NODES, type ProvenLeaf, proveSlot } from '../../proofs/account-proof.js';
 import { NodeSet } from '../../proofs/node-set.js';
 import { requestProof } from '../../proofs/request-proof.js';
@@ -111,10 +111,10 @@ export class Prober {
       await ask([]).catch(moved);
       if (slots.length > 1) return {};
       if (error.code !== 'proof_refused') throw error;
-      const said = cause instanceof RpcError ? ` ("${cause.text}")` : '';
+
       throw new UnreachableError(
         'slot_refused',
-        `The node proves ${address} at block ${header.number}, but not its slot ${slots[0]}${said}. Use another node.`,
+        `The node proves ${address} at block ${header.number}, but not its slot ${slots[0]}${wordsOf(cause)}. Use another node.`,
         { cause },
       );
     }

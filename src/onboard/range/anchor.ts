@@ -3,12 +3,12 @@ import * as z from 'zod';
 import type { Changes } from '../../chain/block-state.js';
 import { getOrAdd } from '../../chain/collections.js';
 import type { Header } from '../../chain/header.js';
-import { type Address, EMPTY_ROOT, type Hash, keccak, toBytes, toQuantity, ZERO_HASH } from '../../chain/hex.js';
+import { type Address, EMPTY_ROOT, type Hash, keccak, toBytes, ZERO_HASH } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
 import { hashSchema } from '../../chain/schemas.js';
 import { unlessRefused } from '../../net/gate/retry.js';
 import { headerFromBlock } from '../../net/rpc/block-header.js';
-import { isUnseen, parseReply, RpcError, requestPatiently } from '../../net/rpc/rpc.js';
+import { isUnseen, parseReply, RpcError, requestBlock, requestBlockPatiently } from '../../net/rpc/rpc.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
 import { requestLeaf } from '../../proofs/request-proof.js';
 import { fetchChanges, fetchHeader } from '../../sources/rpc/traced-block.js';
@@ -80,9 +80,9 @@ export class Anchors {
 
   async #readChild(): Promise<Hash | undefined> {
     const { number, hash } = this.header;
-    const reply = await this.node.rpc
-      .request('eth_getBlockByNumber', [toQuantity(number + 1), false])
-      .catch((error) => (isUnseen(error) ? null : Promise.reject(error)));
+    const reply = await requestBlock(this.node.rpc, number + 1).catch((error) =>
+      isUnseen(error) ? null : Promise.reject(error),
+    );
     const child = parseReply(childSchema, reply, `block ${number + 1}`);
     return child?.parentHash === hash ? child.hash : undefined;
   }
@@ -130,8 +130,7 @@ export class Anchors {
 
   readonly #headerAt = remembered(async (number): Promise<Header> => {
     if (number === this.header.number) return this.header;
-    const params = [toQuantity(number), false];
-    return headerFromBlock(await requestPatiently(this.node.rpc, 'eth_getBlockByNumber', params));
+    return headerFromBlock(await requestBlockPatiently(this.node.rpc, number));
   });
 
   readonly #changesOf = remembered(async (number): Promise<Changes> => {

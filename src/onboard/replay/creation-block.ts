@@ -5,7 +5,7 @@ import { type Address, DELEGATION_PREFIX, EMPTY_CODE_HASH, EMPTY_ROOT, toQuantit
 import { addressSchema, bytesSchema, quantitySchema } from '../../chain/schemas.js';
 import { unlessRefused } from '../../net/gate/retry.js';
 import { headerFromBlock } from '../../net/rpc/block-header.js';
-import { parseReply, type Rpc } from '../../net/rpc/rpc.js';
+import { parseReply, type Rpc, requestBlock } from '../../net/rpc/rpc.js';
 import type { ProvenLeaf } from '../../proofs/account-proof.js';
 import { requestAccount, requestLeaf } from '../../proofs/request-proof.js';
 import { openPortal } from '../../sources/portal/client.js';
@@ -45,7 +45,7 @@ const isUnborn = ({ nonce, codeHash, storageRoot }: ProvenLeaf): boolean =>
   nonce === 0n && codeHash === EMPTY_CODE_HASH && storageRoot === EMPTY_ROOT;
 
 async function leafAt(rpc: Rpc, number: number, address: Address): Promise<ProvenLeaf> {
-  const header = headerFromBlock(await rpc.request('eth_getBlockByNumber', [toQuantity(number), false]));
+  const header = headerFromBlock(await requestBlock(rpc, number));
   return requestLeaf(rpc, header, address);
 }
 
@@ -93,7 +93,7 @@ async function searchArchive(
 
 /** Whether the node's state of a block shows the sender of the very next transaction, as it must have been. */
 async function showsState(rpc: Rpc, number: number): Promise<boolean> {
-  const next = await rpc.request('eth_getBlockByNumber', [toQuantity(number + 1), true]);
+  const next = await requestBlock(rpc, number + 1, true);
   const [witness] = parseReply(blockSchema, next, `block ${number + 1}`).transactions;
   if (!witness) return false;
   return witness.nonce > 0n

@@ -2,6 +2,7 @@ import { type Chain, describeChain } from '../../chain/chains.js';
 import { InputError, RefusedError } from '../../chain/errors.js';
 
 export const PUBLIC_PORTAL = 'https://portal.sqd.dev';
+export const CORRECT_CHAIN = 'Correct --chain, --endpoint or --rpc.';
 
 /** The Portal does not state a dataset's chain id, so its name has to tell. */
 const DATASETS = [
@@ -58,6 +59,6 @@ export function assertDataset(chain: Chain, origin: string, names: readonly stri
 export function anotherChain(chain: Chain, finding: string): RefusedError {
   return new RefusedError(
     'wrong_chain',
-    `${finding}, but this run is for chain ${describeChain(chain.id)}. Correct --chain, --endpoint or --rpc.`,
+    `${finding}, but this run is for chain ${describeChain(chain.id)}. ${CORRECT_CHAIN}`,
   );
 }

@@ -1,20 +1,17 @@
-import * as z from 'zod';
 import { type BlockRef, batchBytes } from '../../chain/block-state.js';
-import { type Chain, describeChain } from '../../chain/chains.js';
+import type { Chain } from '../../chain/chains.js';
 import { type ErrorCode, hasCode, InputError, messageOf } from '../../chain/errors.js';
-import { toQuantity } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
-import { hashSchema } from '../../chain/schemas.js';
 import { abortScope } from '../../chain/scope.js';
 import { openHttp } from '../../net/gate/http.js';
 import { inOrder } from '../../net/gate/in-order.js';
 import { patienceOf } from '../../net/gate/retry.js';
 import { openRpc } from '../../net/rpc/client.js';
-import { parseReply, RpcError, readChainId } from '../../net/rpc/rpc.js';
+import { assertNodeChain, claimedHashOf, RpcError, requestBlock } from '../../net/rpc/rpc.js';
 import { rpcBlocks } from '../rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { openPortal, type PortalClient } from './client.js';
-import { anotherChain, assertDataset, defaultDatasetUrl } from './dataset.js';
+import { anotherChain, assertDataset, CORRECT_CHAIN, defaultDatasetUrl } from './dataset.js';
 import { joinStreams } from './join.js';
 import type { Quota } from './pace.js';
 import { type Range, splitAccounts, splitRange } from './query.js';
@@ -137,14 +134,12 @@ async function assertServes(portal: PortalClient, { chain, startBlock }: BlockRe
 /** A node knows its chain id, so a block that it shares with the dataset settles the dataset's chain too. */
 async function assertSameChain(url: string, chain: Chain, head: BlockRef | null, signal: AbortSignal): Promise<void> {
   const rpc = openRpc(url, { signal });
-  const chainId = await readChainId(rpc);
-  if (chainId !== chain.id) throw anotherChain(chain, `The node serves chain ${describeChain(chainId)}`);
+  await assertNodeChain(rpc, chain.id, 'this run is for chain', CORRECT_CHAIN);
   if (!head) return;
-  const reply = await rpc
-    .request('eth_getBlockByNumber', [toQuantity(head.number), false])
-    .catch((error) => (error instanceof RpcError ? null : Promise.reject(error)));
-  const block = parseReply(z.object({ hash: hashSchema }).nullable(), reply, `block ${head.number}`);
-  if (block && block.hash !== head.hash) {
+  const block = await requestBlock(rpc, head.number).catch((error) =>
+    error instanceof RpcError ? null : Promise.reject(error),
+  );
+  if (block !== null && claimedHashOf(block, `block ${head.number}`) !== head.hash) {
     throw anotherChain(
       chain,
       `The Portal's block ${head.number} is not the node's, so the dataset holds another chain`,

@@ -2,14 +2,14 @@ import * as z from 'zod';
 import { getOrAdd } from '../../chain/collections.js';
 import { UnreachableError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
-import { bytesSchema, countSchema, hashSchema, quantitySchema, wordSchema } from '../../chain/schemas.js';
-import { nodeText, parseReply, smallQuantitySchema } from '../../net/rpc/rpc.js';
+import { bytesSchema, hashSchema, quantitySchema, wordSchema } from '../../chain/schemas.js';
+import { nodeText, numberOrQuantitySchema, parseReply } from '../../net/rpc/rpc.js';
 
 export const PRESTATE_DIFF = { tracer: 'prestateTracer', tracerConfig: { diffMode: true }, timeout: '60s' } as const;
 
 const sideSchema = z.object({
   balance: quantitySchema.optional(),
-  nonce: z.union([countSchema, smallQuantitySchema]).transform(BigInt).optional(),
+  nonce: numberOrQuantitySchema.transform(BigInt).optional(),
   code: bytesSchema.optional(),
   storage: z
     .record(z.string(), z.unknown())

@@ -1,13 +1,12 @@
 import pRetry from 'p-retry';
 import { type BlockState, blockBytes, KIND, packBlockState } from '../../chain/block-state.js';
-import { wrongChain } from '../../chain/chains.js';
 import type { Hash } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
 import { abortScope } from '../../chain/scope.js';
 import { inOrder } from '../../net/gate/in-order.js';
 import { DEFAULT_PATIENCE_MS, Outage, patienceOf } from '../../net/gate/retry.js';
 import { openRpc, type RpcOptions } from '../../net/rpc/client.js';
-import { LAG_PATIENCE_MS, QUICK_BACKOFF, readCanonicalHash, readChainId } from '../../net/rpc/rpc.js';
+import { assertNodeChain, LAG_PATIENCE_MS, QUICK_BACKOFF, readCanonicalHash } from '../../net/rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { Tip } from './tip.js';
 import { fetchChanges, fetchHeader, type TraceContext, Unserved } from './traced-block.js';
@@ -44,10 +43,7 @@ export async function* rpcBlocks(request: BlockRequest, options: RpcSourceOption
   const { signal, end } = abortScope(request.signal);
   const rpc = openRpc(url, { signal, timeoutMs, patienceMs, progress, background: true });
   try {
-    const id = await readChainId(rpc);
-    if (id !== chain.id) {
-      throw wrongChain('The node serves', id, 'this run is for chain', chain.id, 'Correct --chain or the endpoint.');
-    }
+    await assertNodeChain(rpc, chain.id, 'this run is for chain', 'Correct --chain or the endpoint.');
     const tip = new Tip(rpc, { ...request, signal }, confirmations);
     const mayReorg = confirmations !== undefined;
     const fetcher = { rpc, chain, accounts: new Set(accounts), mayReorg, tip, patienceMs, signal };

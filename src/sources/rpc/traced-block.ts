@@ -3,10 +3,18 @@ import * as z from 'zod';
 import type { Changes } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
 import { type ErrorCode, UnreachableError } from '../../chain/errors.js';
-import { type Address, EMPTY_ROOT, type Hash, toQuantity, ZERO_HASH } from '../../chain/hex.js';
+import { type Address, EMPTY_ROOT, type Hash, ZERO_HASH } from '../../chain/hex.js';
 import { HISTORY_CONTRACT, hasKnownHistory, historyWrites } from '../../chain/rules/system-accounts.js';
 import { bytesSchema, hashSchema, wordSchema } from '../../chain/schemas.js';
-import { isTooBig, isUnseen, parseReply, type Rpc, RpcError, smallQuantitySchema } from '../../net/rpc/rpc.js';
+import {
+  blockCall,
+  isTooBig,
+  isUnseen,
+  parseReply,
+  type Rpc,
+  RpcError,
+  smallQuantitySchema,
+} from '../../net/rpc/rpc.js';
 import { accountsInDoubt, listChanges, netChanges } from './net-changes.js';
 import { PRESTATE_DIFF, parseBlockTrace } from './prestate.js';
 
@@ -47,7 +55,7 @@ type Header = z.output<typeof headerSchema>;
 
 /** `known` is the node's reply, if it is already at hand. */
 export async function fetchHeader(context: TraceContext, number: number, known?: unknown): Promise<Header> {
-  const reply = known ?? (await ask(context, number, 'eth_getBlockByNumber', [toQuantity(number), false]));
+  const reply = known ?? (await ask(context, number, ...blockCall(number)));
   const header = checked(() => parseReply(headerSchema, reply, `block ${number}`));
   const wrong = (what: string) =>
     new Unserved('wrong_block', `The node was asked for block ${number} and sent ${what}. Use another node.`);
