@@ -1,10 +1,12 @@
 // Version 1 gave each checkpoint and each layer a partition, and each checkpoint's row all its accounts and proofs.
+
 import { latestCheckpoint } from '../catalog/catalog.js';
 import { listPins } from '../catalog/pin.js';
 import { hasCode, VerificationError } from '../chain/errors.js';
 import { verifyCheckpoint } from '../checkpoint/read/verify.js';
 import { roomIn } from '../store/budget.js';
 import { measureCapacity } from '../store/capacity.js';
+import { DROP_ANY_SIZE } from '../store/query-settings.js';
 import { createTables } from '../store/schema.js';
 import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
@@ -38,7 +40,7 @@ export const FROM_VERSION_1: Migration = {
   async run(store, lock, progress) {
     const change = async (query: string): Promise<void> => {
       await lock.assertHeld();
-      await store.run(query, {}, { long: true, settings: { max_table_size_to_drop: '0' } });
+      await store.run(query, {}, DROP_ANY_SIZE);
     };
     const inPlace = (await oldTables(store)).filter(({ name }) => !name.endsWith('_v1'));
     if (inPlace.length > 0) {

@@ -1,13 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import pRetry from 'p-retry';
 import { VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
 import { LARGE_WRITE_ROWS, ONE_PART, ownPartition, PASS_SLOTS } from '../checkpoint/layers/layer.js';
 import { prefixRanges } from '../checkpoint/layers/read-leaves.js';
 import { assertRoom } from '../store/budget.js';
-import { isOutage, WAIT_FOR_QUERY_ID } from '../store/database-error.js';
 import { deleteRows, dropPartitions } from '../store/deletion.js';
 import type { Lock } from '../store/lock.js';
+import { onceIdIsFree } from '../store/query-id.js';
 import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
 import { LEAF_BYTES } from '../trie/leaves.js';
@@ -49,7 +48,7 @@ export async function moveLayers(
       // Under one id, the copy of a killed process ends before the next looks for what is missing.
       const options = { ...ONE_PART, id: `evm-state-migration-${store.database}` };
       const copy = () => store.run(statement(`migrate/copy-${table}`), { layers, own, ...range }, options);
-      await pRetry(copy, { ...WAIT_FOR_QUERY_ID, shouldRetry: ({ error }) => isOutage(error) });
+      await onceIdIsFree(copy);
     }
     if (!isDeepStrictEqual(await digest(table), original)) {
       await deleteRows(store, table, 'layer', layers, lock);

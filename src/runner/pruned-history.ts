@@ -1,9 +1,9 @@
-import pRetry from 'p-retry';
 import type { BlockRef } from '../chain/block-state.js';
 import { RefusedError } from '../chain/errors.js';
-import { serverErrorType, WAIT_FOR_QUERY_ID } from '../store/database-error.js';
+import { serverErrorType } from '../store/database-error.js';
 import { dropPartitions } from '../store/deletion.js';
 import type { Lock } from '../store/lock.js';
+import { onceIdIsFree } from '../store/query-id.js';
 import type { Store } from '../store/store.js';
 
 /** The floor: the last block whose history is gone. Continuity is checked from here; rows up to it no longer count. */
@@ -29,10 +29,7 @@ function writeInTurn(
     await lock.assertHeld();
     await store.writeRecord(key, value, { ...options, id: `evm-state-floor-${store.database}` });
   };
-  return pRetry(write, {
-    ...WAIT_FOR_QUERY_ID,
-    shouldRetry: ({ error }) => serverErrorType(error.cause) === 'QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING',
-  });
+  return onceIdIsFree(write, ({ cause }) => serverErrorType(cause) === 'QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING');
 }
 
 /**

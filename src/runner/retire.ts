@@ -1,5 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { type Lock, withLock } from '../store/lock.js';
+import { DROP_ANY_SIZE } from '../store/query-settings.js';
 import { databaseUuid } from '../store/schema.js';
 import type { Store } from '../store/store.js';
 import { blockWriteId } from './block-rows.js';
@@ -29,11 +30,7 @@ export function retireRun(
   return withLock(store, 'writer', () =>
     withLock(store, 'history', async (lock) => {
       await claimPrunedHistory(store, lock);
-      await store.run(
-        'TRUNCATE TABLE state_blocks',
-        {},
-        { id: blockWriteId(store), long: true, settings: { max_table_size_to_drop: '0' } },
-      );
+      await store.run('TRUNCATE TABLE state_blocks', {}, { id: blockWriteId(store), ...DROP_ANY_SIZE });
       await Promise.all(
         [runFilePath(run.state_dir), frozenPackagePath(run.state_dir)].map((path) => rm(path, { force: true })),
       );

@@ -1,8 +1,7 @@
-import pRetry from 'p-retry';
 import { highestOfRun } from '../catalog/catalog.js';
 import { RefusedError } from '../chain/errors.js';
-import { isOutage, WAIT_FOR_QUERY_ID } from '../store/database-error.js';
 import { type Lock, withLock } from '../store/lock.js';
+import { onceIdIsFree } from '../store/query-id.js';
 import type { Store } from '../store/store.js';
 import { blockWriteId } from './block-rows.js';
 import { runPosition } from './history.js';
@@ -27,9 +26,8 @@ export async function dropAbove(store: Store, run: RunRecord, number: number, lo
   }
   // This query's id is that of every insert, so it is refused for as long as one of those is still running.
   const query = 'SELECT range_start FROM state_blocks WHERE number > {number:UInt64} GROUP BY 1 ORDER BY 1 DESC';
-  const partitions = await pRetry(
-    () => store.rows<{ range_start: number }>(query, { number }, { id: blockWriteId(store) }),
-    { ...WAIT_FOR_QUERY_ID, shouldRetry: ({ error }) => isOutage(error) },
+  const partitions = await onceIdIsFree(() =>
+    store.rows<{ range_start: number }>(query, { number }, { id: blockWriteId(store) }),
   );
   // From the top down, so that an interrupted rewind leaves an unbroken chain.
   for (const { range_start } of partitions) {

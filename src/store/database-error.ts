@@ -96,6 +96,3 @@ export function explainDatabaseError(cause: unknown, where: string): Error {
     { cause },
   );
 }
-
-/** p-retry's pace for a statement that is refused while another with its query id runs. */
-export const WAIT_FOR_QUERY_ID = { retries: 12, minTimeout: 50, maxTimeout: 10_000 };

@@ -72,3 +72,6 @@ export const HEARTBEAT: ClickHouseSettings = {
   send_progress_in_http_headers: 1,
   http_headers_progress_interval_ms: '30000',
 };
+
+/** For a statement that drops or empties tables, which a server otherwise refuses above 50 GB. */
+export const DROP_ANY_SIZE = { long: true, settings: { max_table_size_to_drop: '0' } };

@@ -39,13 +39,7 @@ export class Store {
 
   /** The reply to a query that names its own format. A read is safe to repeat, so one outage is retried. */
   async bytes(query: string, params?: Params, options?: RequestOptions): Promise<Buffer> {
-    return this.connection.sendRepeatable({
-      query,
-      params,
-      database: this.database,
-      signal: this.handle.signal,
-      ...options,
-    });
+    return this.connection.sendRepeatable(this.#request(query, params, options));
   }
 
   async rows<Row>(query: string, params?: Params, options?: RequestOptions): Promise<Row[]> {
@@ -55,19 +49,12 @@ export class Store {
   }
 
   async run(query: string, params?: Params, options?: RequestOptions): Promise<void> {
-    await this.connection.send({ query, params, database: this.database, signal: this.handle.signal, ...options });
+    await this.connection.send(this.#request(query, params, options));
   }
 
   /** Runs an INSERT that ends with its format, with `body` as the rows. */
   async insert(query: string, body: Uint8Array, params?: Params, options?: RequestOptions): Promise<void> {
-    await this.connection.send({
-      query,
-      body,
-      params,
-      database: this.database,
-      signal: this.handle.signal,
-      ...options,
-    });
+    await this.connection.send({ ...this.#request(query, params, options), body });
   }
 
   async readRecords(keys: readonly string[]): Promise<unknown[]> {
@@ -88,5 +75,9 @@ export class Store {
       FROM input('value String') ${onlyIf ? guard : ''} FORMAT RawBLOB`;
     const params = { key, ...(onlyIf && { other: onlyIf.key, expected: JSON.stringify(onlyIf.value) }) };
     await this.insert(query, Buffer.from(JSON.stringify(value)), params, { id });
+  }
+
+  #request(query: string, params?: Params, options?: RequestOptions): Request {
+    return { query, params, database: this.database, signal: this.handle.signal, ...options };
   }
 }

@@ -8,6 +8,7 @@ import type { ProofBundle } from '../../proofs/bundle.js';
 import { runPosition } from '../../runner/history.js';
 import { ingest } from '../../runner/ingest.js';
 import { defaultStateDir, findRun, requireRun } from '../../runner/run.js';
+import { DROP_ANY_SIZE } from '../../store/query-settings.js';
 import { ensureSchema } from '../../store/schema.js';
 import type { Store } from '../../store/store.js';
 import type { OnboardContext } from '../context.js';
@@ -107,9 +108,5 @@ async function earliestCreation(
 
 export async function dropReplay(store: Store, name: string): Promise<void> {
   await rm(defaultStateDir(store.sibling(name)), { recursive: true, force: true });
-  await store.run(
-    'DROP DATABASE IF EXISTS {name:Identifier} SYNC',
-    { name },
-    { long: true, settings: { max_table_size_to_drop: '0' } },
-  );
+  await store.run('DROP DATABASE IF EXISTS {name:Identifier} SYNC', { name }, DROP_ANY_SIZE);
 }

@@ -3,6 +3,7 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { get } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isRunningAsUser } from '../../disk/pid.js';
 import { CONFIG_FILE, engineConfig, LAUNCHER_QUERY, PORT_FILE } from './config.js';
 import { LOOPBACK } from './control.js';
 import type { LaunchOrder } from './launch.js';
@@ -17,11 +18,7 @@ const STOP_TIMEOUT_MS = 1000;
 /** Each launch has a folder for its configuration, named for its supervisor. A killed one leaves it behind. */
 function removeAbandonedRuns(): void {
   for (const name of readdirSync('.').filter((entry) => entry.startsWith(RUN_PREFIX))) {
-    try {
-      process.kill(Number(name.slice(RUN_PREFIX.length)), 0);
-    } catch {
-      rmSync(name, { recursive: true, force: true });
-    }
+    if (!isRunningAsUser(Number(name.slice(RUN_PREFIX.length)))) rmSync(name, { recursive: true, force: true });
   }
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync, realpathSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { isRunningAsUser } from '../../disk/pid.js';
 
 export const RECORD_FILE = 'engine.json';
 export const RECORD_VERSION = 1;
@@ -31,9 +32,7 @@ export function readRecord(directory: string): EngineRecord | undefined {
     if (record.version !== RECORD_VERSION || record.directory !== realpathSync.native(directory)) return undefined;
     if (!Number.isInteger(record.controlPort) || record.controlPort < 1 || record.controlPort > 0xffff)
       return undefined;
-    // Signal 0 only asks whether the process exists.
-    process.kill(record.pid, 0);
-    return record;
+    return isRunningAsUser(record.pid) ? record : undefined;
   } catch {
     return undefined;
   }
