@@ -3,15 +3,15 @@ import type { Header } from '../chain/header.js';
 import { type Address, EMPTY_ROOT, type Hash } from '../chain/hex.js';
 import { blockWrites, forkReads, HISTORY, historySlots, KEPT_ANCESTORS } from '../chain/rules/fork-reads.js';
 import type { Rpc } from '../net/rpc/rpc.js';
-import { joinCode, knownCode, type ProvenLeaf, proveAccount, proveSlot } from './account-proof.js';
+import { type ProvenLeaf, proveAccount, proveSlot } from './account-proof.js';
 import { requestAncestors } from './ancestors.js';
 import type { ProofBundle } from './bundle.js';
 import type { ExtraAccount } from './extras.js';
 import type { NodeSet } from './node-set.js';
 import { hasLeftWindow } from './proof-window.js';
-import { requestCode, requestLeaf, requestStorageNodes } from './request-proof.js';
+import { requestLeaf, requestStorageNodes, withRequestedCode } from './request-proof.js';
 import { SilenceGuard } from './silence.js';
-import { SparseTrie } from './sparse-trie.js';
+import { SlotTries, SparseTrie } from './sparse-trie.js';
 
 /** The capture goes on without the answers that it waits for after this long with none. */
 const SILENCE_MS = 30_000;
@@ -21,7 +21,7 @@ export class ExtrasProver {
   readonly #guard: SilenceGuard;
   readonly #accounts: SparseTrie<Address>;
   /** Only a few system contracts have slots among the extras. */
-  readonly #slots = new Map<Address, SparseTrie<Hash>>();
+  readonly #slots = new SlotTries();
   /** The last block's header and its ancestors. */
   #headers: Header[] = [];
 
@@ -35,7 +35,7 @@ export class ExtrasProver {
     this.#headers = [header, ...ancestors];
     for (const { account, slots } of extras) {
       this.#accounts.remember(account.address, account.proof);
-      for (const [slot, { proof }] of slots) this.#slotsOf(account.address).remember(slot, proof);
+      this.#slots.remember(account.address, slots);
     }
   }
 
@@ -63,7 +63,7 @@ export class ExtrasProver {
     await trie.prove(header.stateRoot, addresses, (asked) => Promise.allSettled(asked.map(askFor)), written);
     return fulfilled(addresses, async (address) => {
       const leaf = proveAccount(header.stateRoot, address, trie);
-      const account = joinCode(leaf, knownCode(leaf.codeHash) ?? (await requestCode(rpc, header, leaf)));
+      const account = await withRequestedCode(rpc, header, leaf);
       return { account, slots: await this.#proveSlots(rpc, header, leaf, wanted.get(address) ?? []) };
     });
   }
@@ -72,7 +72,7 @@ export class ExtrasProver {
   async #proveSlots(rpc: Rpc, header: Header, account: ProvenLeaf, slots: Hash[]): Promise<ExtraAccount['slots']> {
     const { address, storageRoot } = account;
     if (storageRoot === EMPTY_ROOT || slots.length === 0) return new Map();
-    const trie = this.#slotsOf(address);
+    const trie = this.#slots.of(address);
     trie.keepOnly(slots);
     const ask = async (asked: Hash[]) => trie.nodes.add(await requestStorageNodes(rpc, header, address, asked));
     // One call takes any number of slots, so where the written ones are not known, all are asked for.
@@ -80,12 +80,6 @@ export class ExtrasProver {
     const isRecent = address === HISTORY.address && now > then && now - then < HISTORY.ahead / 2;
     await trie.prove(storageRoot, slots, ask, isRecent ? historySlots(then, now - 1) : slots).catch(() => {});
     return new Map(await fulfilled(slots.toSorted(), async (slot) => [slot, proveSlot(account, slot, trie)] as const));
-  }
-
-  #slotsOf(address: Address): SparseTrie<Hash> {
-    const trie = this.#slots.get(address) ?? new SparseTrie();
-    this.#slots.set(address, trie);
-    return trie;
   }
 }
 

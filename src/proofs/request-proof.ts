@@ -16,6 +16,7 @@ import {
 import { bytesSchema, hashSchema, listOf, quantitySchema } from '../chain/schemas.js';
 import { isUnoffered, parseReply, type Rpc, RpcError, requestPatiently } from '../net/rpc/rpc.js';
 import {
+  joinCode,
   knownCode,
   MAX_PROOF_NODES,
   type ProvenAccount,
@@ -146,8 +147,12 @@ export async function requestLeaf(rpc: Rpc, header: Header, address: Address): P
 
 /** One account's checked leaf and code. */
 export async function requestAccount(rpc: Rpc, header: Header, address: Address): Promise<ProvenAccount> {
-  const leaf = await requestLeaf(rpc, header, address);
-  return { ...leaf, code: knownCode(leaf.codeHash) ?? (await requestCode(rpc, header, leaf)) };
+  return withRequestedCode(rpc, header, await requestLeaf(rpc, header, address));
+}
+
+/** Asks for the code only if the process has not seen it. */
+export async function withRequestedCode(rpc: Rpc, header: Header, leaf: ProvenLeaf): Promise<ProvenAccount> {
+  return joinCode(leaf, knownCode(leaf.codeHash) ?? (await requestCode(rpc, header, leaf)));
 }
 
 /** The trie nodes that the node gives for these slots, not yet checked. The values that it claims are not used. */

@@ -1,4 +1,5 @@
-import type { Hash, Hex } from '../chain/hex.js';
+import { getOrAdd } from '../chain/collections.js';
+import type { Address, Hash, Hex } from '../chain/hex.js';
 import {
   type HashedNode,
   type KeyProof,
@@ -147,5 +148,16 @@ export class SparseTrie<Key extends Hex> implements ProofSource {
     if (this.nodes.size <= 2 * this.#liveNodes + SPARE_NODES) return;
     this.nodes.reset([...this.#watched.values()].map(({ nodes = [] }) => nodes));
     this.#liveNodes = this.nodes.size;
+  }
+}
+
+/** The watched slots of several accounts, in a trie for each. */
+export class SlotTries extends Map<Address, SparseTrie<Hash>> {
+  of(address: Address): SparseTrie<Hash> {
+    return getOrAdd(this, address, () => new SparseTrie());
+  }
+
+  remember(address: Address, slots: Iterable<[Hash, { proof: readonly Hex[] }]>): void {
+    for (const [slot, { proof }] of slots) this.of(address).remember(slot, proof);
   }
 }

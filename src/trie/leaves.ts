@@ -1,3 +1,5 @@
+import type { Hash, Hex } from '../chain/hex.js';
+
 /** A leaf record: hashed slot (32), value (32, big-endian, non-zero), slot (32, zero if unknown), slot-known flag (1). */
 export const LEAF_BYTES = 97;
 export const LEAF = { key: 0, value: 32, slot: 64, known: 96 } as const;
@@ -35,4 +37,13 @@ export const bucketPath = (bucket: number, depth: number): string =>
 /** The first `depth` nibbles of the key at `offset`, as a number. */
 export function bucketOf(bytes: Uint8Array, offset: number, depth: number): number {
   return (((bytes[offset] ?? 0) << 8) | (bytes[offset + 1] ?? 0)) >> (4 * (MAX_SUBTREE_DEPTH - depth));
+}
+
+/** Writes a leaf into zeroed memory. */
+export function writeLeaf(leaves: Buffer, at: number, key: Hex, value: Hash, slot: Hash | undefined): void {
+  leaves.write(key.slice(2), at + LEAF.key, 'hex');
+  leaves.write(value.slice(2), at + LEAF.value, 'hex');
+  if (slot === undefined) return;
+  leaves.write(slot.slice(2), at + LEAF.slot, 'hex');
+  leaves[at + LEAF.known] = 1;
 }

@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import { addressesOf, findAccount } from '../../chain/accounts.js';
 import { getOrAdd, inPieces } from '../../chain/collections.js';
 import { InputError } from '../../chain/errors.js';
@@ -9,6 +8,7 @@ import type { ProofBundle } from '../../proofs/bundle.js';
 import type { StateView } from '../../state/state-view.js';
 import { Miner } from '../../trie/miner.js';
 import type { OnboardContext } from '../context.js';
+import { failuresOf } from '../settle.js';
 import { WindowMoved } from '../storage-fetcher.js';
 import { BaseTrie } from './base-trie.js';
 import { commonSlots, LikelySlots } from './likely-slots.js';
@@ -188,10 +188,10 @@ export class Crawler {
     );
     const asked = [...requests.keys()];
     const elsewhere = sizeOf(this.walks) - sizeOf(asked);
-    const failures: unknown[] = [];
+
     const fetchOne = async ({ walk, batch }: (typeof batches)[number]): Promise<void> => {
       // What no longer fits the node's limit is cut anew in the next round.
-      if (failures.length > 0 || batch.length > prober.keysPerRequest) return;
+      if (batch.length > prober.keysPerRequest) return;
       const slots = batch.map(({ slot }) => slot);
       const { nodes } = await prober.prove(header, this.#accountOf(walk.address), slots);
       const paths = batch.map(({ path }) => path);
@@ -200,7 +200,7 @@ export class Crawler {
     };
     const largest = batches.reduce((most, { batch }) => Math.max(most, batch.length), 1);
     const concurrency = Math.min(Math.ceil(KEYS_IN_FLIGHT / largest), MOST_REQUESTS_IN_FLIGHT);
-    await pMap(batches, (batch) => fetchOne(batch).catch((error) => failures.push(error)), { concurrency });
+    const failures = await failuresOf(batches, fetchOne, concurrency);
     // A lie must not hide behind a refusal of the block.
     if (failures.length > 0) throw failures.find((error) => !(error instanceof WindowMoved)) ?? failures[0];
   }

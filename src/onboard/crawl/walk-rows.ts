@@ -1,12 +1,14 @@
-import { type Hash, ZERO_HASH } from '../../chain/hex.js';
-import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
+import type { Hash } from '../../chain/hex.js';
+import { LEAF, LEAF_BYTES, writeLeaf } from '../../trie/leaves.js';
 import { DIGITS } from '../../trie/trie-node.js';
 import type { BaseTrie } from './base-trie.js';
 import type { CrawlNode } from './crawl-node.js';
 import type { TrieWalk } from './trie-walk.js';
 
 function leafRecord(key: string, value: Hash, slot: Hash | undefined): Buffer {
-  return Buffer.from(`${key}${value.slice(2)}${(slot ?? ZERO_HASH).slice(2)}${slot ? '01' : '00'}`, 'hex');
+  const leaf = Buffer.alloc(LEAF_BYTES);
+  writeLeaf(leaf, 0, `0x${key}`, value, slot);
+  return leaf;
 }
 
 /** Zeros for the base's leaves in the places that a node shows to be empty. */

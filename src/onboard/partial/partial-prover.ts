@@ -7,7 +7,7 @@ import { bytesSchema } from '../../chain/schemas.js';
 import type { Rpc } from '../../net/rpc/rpc.js';
 import { joinCode, knownCode, type ProvenAccount, proveSlots, withCode } from '../../proofs/account-proof.js';
 import { checkReply, requestCode, requestProof } from '../../proofs/request-proof.js';
-import { SparseTrie } from '../../proofs/sparse-trie.js';
+import { SlotTries } from '../../proofs/sparse-trie.js';
 import { SAMPLE } from '../crawl/estimate.js';
 import { checkSlots, MAYBE_TOO_MANY, Prober } from '../crawl/prober.js';
 import type { StorageSamples } from '../crawl/samples.js';
@@ -20,7 +20,7 @@ const CALLS_AT_ONCE = 8;
 
 /** Proves chosen slots of accounts at one block after another, and asks the node only for the trie nodes that are new. */
 export class PartialProver {
-  readonly #tries = new Map<Address, SparseTrie<Hash>>();
+  readonly #tries = new SlotTries();
   readonly #prober: Prober;
 
   /** With `samples`, an account's first proof also shows its size, and all storage nodes are kept there for a crawl. */
@@ -33,9 +33,7 @@ export class PartialProver {
 
   /** Takes the slots of accounts that have been verified, at any block. */
   remember(accounts: readonly ProvenAccount[]): void {
-    for (const { address, slots } of accounts) {
-      for (const [slot, { proof }] of slots ?? []) this.#trieOf(address).remember(slot, proof);
-    }
+    for (const { address, slots } of accounts) this.#tries.remember(address, slots ?? []);
   }
 
   keepOnly(addresses: readonly Address[]): void {
@@ -61,7 +59,7 @@ export class PartialProver {
 
   /** The account as a partial one, with exactly these slots. Throws `WindowMoved` if the node no longer proves the block. */
   async prove(header: Header, account: ProvenAccount, slots: readonly Hash[]): Promise<ProvenAccount> {
-    const trie = this.#trieOf(account.address);
+    const trie = this.#tries.of(account.address);
     // An empty trie proves every slot already.
     const sorted = account.storageRoot === EMPTY_ROOT ? [] : slots.toSorted();
     const ask = async (asked: Hash[]): Promise<void> => {
@@ -82,13 +80,7 @@ export class PartialProver {
   }
 
   #keep(address: Address, nodes: ReadonlyMap<Hex, Hex>): void {
-    this.#trieOf(address).nodes.add(nodes.values());
+    this.#tries.of(address).nodes.add(nodes.values());
     this.samples?.add(address, nodes);
-  }
-
-  #trieOf(address: Address): SparseTrie<Hash> {
-    const trie = this.#tries.get(address) ?? new SparseTrie();
-    this.#tries.set(address, trie);
-    return trie;
   }
 }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { UnreachableError, VerificationError } from '../../chain/errors.js';
 import { type Address, type Hash, keccak, padWord, toBytes } from '../../chain/hex.js';
 import { parseReply, type Rpc, requestPatiently } from '../../net/rpc/rpc.js';
-import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
+import { LEAF_BYTES, writeLeaf } from '../../trie/leaves.js';
 
 export interface Entry {
   hashedSlot: Hash;
@@ -68,18 +68,13 @@ export function isInHashedOrder({ entries, next }: Page): boolean {
 export function toLeaves(address: Address, entries: readonly Entry[]): Buffer {
   const leaves = Buffer.alloc(entries.length * LEAF_BYTES);
   for (const [index, { hashedSlot, slot, value }] of entries.entries()) {
-    const at = index * LEAF_BYTES;
-    leaves.write(hashedSlot.slice(2), at + LEAF.key, 'hex');
-    leaves.write(value.slice(2), at + LEAF.value, 'hex');
-    if (slot === undefined) continue;
-    if (keccak(toBytes(slot)) !== hashedSlot) {
+    if (slot !== undefined && keccak(toBytes(slot)) !== hashedSlot) {
       throw new VerificationError(
         'wrong_preimage',
         `The node's dump of ${address} lists slot ${slot} under ${hashedSlot}, which is not its hash. Use another node.`,
       );
     }
-    leaves.write(slot.slice(2), at + LEAF.slot, 'hex');
-    leaves[at + LEAF.known] = 1;
+    writeLeaf(leaves, index * LEAF_BYTES, hashedSlot, value, slot);
   }
   return leaves;
 }

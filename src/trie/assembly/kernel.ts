@@ -191,7 +191,10 @@ export function rootOfSubtrees(start: usize, end: usize): i32 {
   return 32;
 }
 
-/** One or more entries of key (32), value length (4, little-endian) and value in; the root out, at `end`. */
+/**
+ * One or more entries of key (32), value length (4, little-endian) and value in; the root out, at `end`.
+ * Only tests call this: it lets the consensus vectors, whose values are not slots, check the very binary that ships.
+ */
 export function rootOfEntries(start: usize, end: usize): i32 {
   let previous: usize = 0;
   for (let entry = start; entry < end; entry += 36 + load<u32>(entry, 32)) {

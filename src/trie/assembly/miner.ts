@@ -1,6 +1,5 @@
 // Searches for slots whose hashes begin with given nibbles. A candidate is a seed with a counter in its last 4 bytes.
-import { keccakOne, keccakTwo } from './gen/keccak';
-import { BLOCK_BYTES, growMemoryTo, pad } from './nodes';
+import { BLOCK_BYTES, growMemoryTo, hashBoth, pad, setPaired } from './nodes';
 
 /** A target is a tag (8), which is its nibbles behind a 1 bit, then the counter that hit it (4) or 0, then padding. */
 const TARGET_BYTES = 16;
@@ -62,6 +61,7 @@ function match(digest: usize, counter: u32): void {
 
 /** Tries the counters from 1 until every target is hit or `hashes` are done. Returns how many it tried. */
 export function search(seed: usize, targets: i32, hashes: u32, paired: bool): u32 {
+  setPaired(paired);
   memory.fill(table, 0, 4 * (mask + 1));
   memory.fill(OPEN, 0, 16 * 4);
   lengths = 0;
@@ -74,12 +74,7 @@ export function search(seed: usize, targets: i32, hashes: u32, paired: bool): u3
   for (; lengths && done < hashes; done += 2) {
     store<u32>(LEFT, done + 1, SLOT_COUNTER);
     store<u32>(RIGHT, done + 2, SLOT_COUNTER);
-    if (paired) {
-      keccakTwo(LEFT, RIGHT, 1, DIGESTS, DIGESTS + 32);
-    } else {
-      keccakOne(LEFT, 1, DIGESTS);
-      keccakOne(RIGHT, 1, DIGESTS + 32);
-    }
+    hashBoth(LEFT, RIGHT, 1, DIGESTS, DIGESTS + 32);
     match(DIGESTS, done + 1);
     match(DIGESTS + 32, done + 2);
   }
