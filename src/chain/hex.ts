@@ -23,6 +23,8 @@ export function toBytes(hex: Hex): Buffer {
   return Buffer.from(hex.slice(2), 'hex');
 }
 
+export const byteLength = (hex: string): number => hex.length / 2 - 1;
+
 export function addressAt(bytes: Uint8Array, offset = 0): Address {
   return toHex(bytes, offset, offset + 20) as Address;
 }
@@ -79,7 +81,7 @@ export function quote(text: string): string {
   const shown = hideSecrets(text.slice(0, 4096));
   return JSON.stringify(shown.length > 80 ? `${shown.slice(0, 77)}...` : shown).replace(
     /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu,
-    (char) => char.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
+    escapeUnits,
   );
 }
 
@@ -110,4 +112,9 @@ export function parseAddress(text: string): Address {
 function checksummed(lower: string): string {
   const hash = keccak(Buffer.from(lower)).slice(2);
   return lower.replace(/[a-f]/g, (letter, at: number) => (hash.charAt(at) >= '8' ? letter.toUpperCase() : letter));
+}
+
+/** Writes each UTF-16 unit as JSON's escape for it. */
+export function escapeUnits(text: string): string {
+  return text.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }

@@ -34,6 +34,9 @@ export const addressSchema = z.string().transform((text, context) => {
   }
 });
 
+/** For JSON-RPC, where nodes accept any mix of cases. */
+export const anyCaseAddressSchema = z.string().toLowerCase().pipe(addressSchema);
+
 export const finalitySchema = z
   .string()
   .regex(/^(finalized|confirmations:\d{1,9})$/, 'expected "finalized" or "confirmations:N"')

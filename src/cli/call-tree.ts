@@ -1,5 +1,5 @@
 // A call's trace, as lines for a terminal and as JSON.
-import type { Hex } from '../chain/hex.js';
+import { byteLength, type Hex } from '../chain/hex.js';
 import type { AbiCatalog } from '../evm/abi/catalog.js';
 import type { CallFrame } from '../evm/simulate/call-tracer.js';
 import { inert } from './print.js';
@@ -10,7 +10,7 @@ const SHOWN_BYTES = 68;
 const DEEPEST_INDENT = 32;
 
 function shortened(data: Hex): string {
-  const bytes = data.length / 2 - 1;
+  const bytes = byteLength(data);
   return bytes > SHOWN_BYTES ? `${data.slice(0, 2 + 2 * SHOWN_BYTES)}… (${bytes} bytes)` : data;
 }
 
@@ -23,7 +23,7 @@ function opening({ type, to, input, value = '0x0', gasUsed }: CallFrame, abi: Ab
 function ending({ type, input, output, error, revertReason }: CallFrame, abi: AbiCatalog): string | undefined {
   if (error) return output ? `${error}: ${revertReason ?? abi.error(output) ?? shortened(output)}` : error;
   if (!output) return undefined;
-  if (type.startsWith('CREATE')) return `deployed ${output.length / 2 - 1} bytes`;
+  if (type.startsWith('CREATE')) return `deployed ${byteLength(output)} bytes`;
   return `returned ${abi.result(input, output) ?? shortened(output)}`;
 }
 

@@ -1,6 +1,8 @@
+import { escapeUnits } from '../chain/hex.js';
+
 /** Escapes what a terminal would act on instead of showing: controls, and marks that reorder text. */
 export function inert(text: string): string {
-  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, escapeUnits);
 }
 
 const isRecord = (value: unknown): value is object =>

@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import type { SingleBar } from 'cli-progress';
+import { figure } from '../chain/figures.js';
 import type { Progress, Step } from '../chain/progress.js';
 import { redact } from '../chain/secrets.js';
 
@@ -12,7 +13,7 @@ function duration(seconds: number): string {
 
 /** A step in words, with the rate and time left that follow from an earlier step of the same task. */
 export function describeStep(step: Step, earlier: { done: number; secondsAgo: number }): string {
-  const count = (value: number): string => Math.round(value).toLocaleString('en-US');
+  const count = (value: number): string => figure(Math.round(value));
   const rate = earlier.secondsAgo > 0 ? (step.done - earlier.done) / earlier.secondsAgo : 0;
   const left = step.total === undefined ? (step.secondsLeft ?? 0) : (step.total - step.done) / rate;
   return [

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type Address, type Hash, type Hex, toAddress } from '../chain/hex.js';
 import {
-  addressSchema,
+  anyCaseAddressSchema,
   bytesSchema,
   hashSchema,
   listOf,
@@ -15,7 +15,7 @@ import { lesser } from './bigints.js';
 export const GAS_CAP = 50_000_000n;
 
 /** Nodes ignore the EIP-55 checksum, so clients need not keep it. */
-export const address = z.string().toLowerCase().pipe(addressSchema);
+export const address = anyCaseAddressSchema;
 export const optional = <T>(schema: z.ZodType<T>) => schema.nullish().transform((value) => value ?? undefined);
 export const uint64 = quantitySchema.refine((value) => value < 2n ** 64n, 'expected at most 64 bits');
 export const flag = optional(z.boolean());

@@ -10,7 +10,7 @@ import { Reads, readFailure } from './reads.js';
 import { hasTime, inTurn } from './turns.js';
 import type { ViewSource } from './view-source.js';
 
-export const CALL_TIMEOUT_MS = 10_000;
+const CALL_TIMEOUT_MS = 10_000;
 
 export interface RunOptions {
   /** Asked for only by a job that has to wait. Jobs with one signal, such as those of a batch, share a few of the threads. */

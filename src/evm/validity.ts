@@ -1,5 +1,7 @@
 // What a node refuses before it runs any code. The messages begin as geth's do, since clients match on them.
+
 import { InputError } from '../chain/errors.js';
+import { byteLength } from '../chain/hex.js';
 import { reaches } from '../chain/rules/forks.js';
 import type { Call } from './call-params.js';
 import { delegateIn } from './call-target.js';
@@ -41,7 +43,7 @@ function assertSender(session: Session, sender: number, { from, nonce: given, ga
   if (checks.gasCap && session.rules.fork === 'osaka') assertWithinCap(gas);
   const code = checks.wallet ? session.codeOf(sender) : '0x';
   if (code !== '0x' && !(delegateIn(code) && reaches(session.rules.fork, 'prague')))
-    throw invalid(`sender not an eoa: address ${from}, len(code): ${code.length / 2 - 1}`);
+    throw invalid(`sender not an eoa: address ${from}, len(code): ${byteLength(code)}`);
 }
 
 function assertBlobs(session: Session, { to, blobHashes = [], blobFeeCap = 0n }: Call, checks: Checks): void {
@@ -71,7 +73,7 @@ export function assertValid(session: Session, sender: number, call: Call, checks
   if (authorizations && !reaches(fork, 'prague')) throw invalid('transaction type not supported: setcode tx');
   if (authorizations && !to) throw invalid('EIP-7702 transaction cannot be used to create contract');
   if (authorizations?.length === 0) throw invalid('EIP-7702 transaction with empty auth list');
-  const [size, { maxInitCode }] = [call.data.length / 2 - 1, SCHEDULES[fork]];
+  const [size, { maxInitCode }] = [byteLength(call.data), SCHEDULES[fork]];
   if (!to && size > maxInitCode) throw invalid(`max initcode size exceeded: code size ${size} limit ${maxInitCode}`);
 }
 

@@ -1,11 +1,11 @@
 import pMap from 'p-map';
-import { findAccount } from '../chain/accounts.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hash, ZERO_HASH } from '../chain/hex.js';
 import { BLOCKHASH_REACH, HISTORY, historySlot } from '../chain/rules/fork-reads.js';
 import { type BlockRules, rulesOf } from '../chain/rules/fork-rules.js';
 import { reaches } from '../chain/rules/forks.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
+import { holdsComplete } from '../state/account-state.js';
 import type { StateView } from '../state/state-view.js';
 import { UntrackedError } from '../state/untracked.js';
 import { unknownBlockHash } from './errors.js';
@@ -62,7 +62,7 @@ export class ViewSource implements Source {
   }
 
   #leafOf(address: Address, { nonce, balance, code, codeHash, storageRoot }: ProvenAccount): Leaf {
-    const isComplete = findAccount(this.#view.accounts, address)?.storage === 'complete';
+    const isComplete = holdsComplete(this.#view.accounts, address);
     return { nonce, balance, code, codeHash, storageRoot, isComplete };
   }
 

@@ -1,4 +1,5 @@
 import { UnreachableError } from '../chain/errors.js';
+import { figure } from '../chain/figures.js';
 import type { Address } from '../chain/hex.js';
 import type { Method } from './storage-fetcher.js';
 
@@ -24,13 +25,6 @@ export interface Choice {
   reason: string;
 }
 
-let rounded: Intl.NumberFormat | undefined;
-
-function count(value: number): string {
-  rounded ??= new Intl.NumberFormat('en-US', { maximumSignificantDigits: 2 });
-  return rounded.format(value);
-}
-
 /** The cheapest method that can work for an account, and why. */
 export async function chooseMethod(
   found: Findings,
@@ -40,8 +34,8 @@ export async function chooseMethod(
   // A method that was asked for by name needs no estimate, and so no storage proofs from the node.
   const estimates = !isEmpty && (wanted.bootstrap ?? 'proofs') === 'proofs';
   const { slots, hashes } = estimates ? await found.estimate() : { slots: 0, hashes: 0 };
-  const size = estimates ? `about ${count(slots)} slots` : `${isEmpty ? 'no' : 'some'} storage`;
-  const crawl = `${size}, some ${count(hashes)} hashes to search`;
+  const size = estimates ? `about ${figure(slots, 2)} slots` : `${isEmpty ? 'no' : 'some'} storage`;
+  const crawl = `${size}, some ${figure(hashes, 2)} hashes to search`;
   const choose = (method: Method, reason: string): Choice => ({ address, method, reason });
   const refuse = (reasons: (string | undefined)[]): never => {
     throw new UnreachableError(

@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as z from 'zod';
 import { VerificationError } from '../chain/errors.js';
 import { type Header, headerFields } from '../chain/header.js';
-import { EMPTY_ROOT, type Hex, toBytes } from '../chain/hex.js';
+import { byteLength, EMPTY_ROOT, type Hex, toBytes } from '../chain/hex.js';
 import { listOf } from '../chain/schemas.js';
 import { encodeTransaction } from '../chain/transaction.js';
 import type { Rpc } from '../net/rpc/rpc.js';
@@ -35,7 +35,7 @@ async function requestTransactions(rpc: Rpc, header: Header): Promise<Hex[] | un
   try {
     const block = blockSchema.parse(await rpc.request('eth_getBlockByHash', [header.hash, true]));
     const transactions = block.transactions.map(encodeTransaction);
-    if (transactions.reduce((bytes, hex) => bytes + hex.length / 2 - 1, 0) > MAX_BYTES) return undefined;
+    if (transactions.reduce((bytes, hex) => bytes + byteLength(hex), 0) > MAX_BYTES) return undefined;
     assertTransactions(header, transactions, "The node's block");
     return transactions;
   } catch {

@@ -3,7 +3,7 @@ import { RefusedError } from '../chain/errors.js';
 export const HEADER_TRUSTS = ['export', 'provider', 'two-providers', 'expected-hash'] as const;
 export type HeaderTrust = (typeof HEADER_TRUSTS)[number];
 
-export const isWeaker = (trust: HeaderTrust, than: HeaderTrust): boolean =>
+const isWeaker = (trust: HeaderTrust, than: HeaderTrust): boolean =>
   HEADER_TRUSTS.indexOf(trust) < HEADER_TRUSTS.indexOf(than);
 
 /**

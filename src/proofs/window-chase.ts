@@ -1,4 +1,5 @@
 import { UnreachableError } from '../chain/errors.js';
+import { figure } from '../chain/figures.js';
 import type { Header } from '../chain/header.js';
 import type { Address } from '../chain/hex.js';
 import type { Progress } from '../chain/progress.js';
@@ -10,8 +11,7 @@ import { ProofRefused } from './request-proof.js';
 /** Windows in a row that may end with no more accounts proven than an earlier one did. */
 const MAX_STALLS = 3;
 
-const figure = (value: number): string => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
-const count = (value: number): string => value.toLocaleString('en-US');
+const rough = (value: number): string => figure(value, 3);
 
 /** One capture of a list that may take longer than the node's proof window, and so goes on at one newer block after another. */
 export class WindowChase {
@@ -68,7 +68,7 @@ export class WindowChase {
     this.#mostProven = Math.max(this.#mostProven, proven.length);
     if (isNamed || this.#stalls >= MAX_STALLS) throw this.#tooSlow(header, isNamed);
     progress.note(
-      `Block ${header.number} left the node's proof window with ${count(proven.length)} of ${count(addresses.length)} accounts proven. Going on at a newer block.`,
+      `Block ${header.number} left the node's proof window with ${figure(proven.length)} of ${figure(addresses.length)} accounts proven. Going on at a newer block.`,
     );
   }
 
@@ -76,13 +76,13 @@ export class WindowChase {
     const total = this.addresses.length;
     const [seconds, answers] = [this.#seconds / this.#windows, this.#answers / this.#windows];
     const finding =
-      `Up to ${count(total - this.#mostProven)} more proofs are needed for ${count(total)} accounts. The node gives ` +
-      `${figure(answers / seconds)} proofs a second, and ${isNamed ? `block ${number} stayed` : 'a block stays'} in its ` +
-      `proof window for ${figure(seconds)} s, which makes ${figure(answers)} proofs.`;
+      `Up to ${figure(total - this.#mostProven)} more proofs are needed for ${figure(total)} accounts. The node gives ` +
+      `${rough(answers / seconds)} proofs a second, and ${isNamed ? `block ${number} stayed` : 'a block stays'} in its ` +
+      `proof window for ${rough(seconds)} s, which makes ${rough(answers)} proofs.`;
     const advice = isNamed
       ? 'Leave out --block and --expected-hash, so that the capture can go on at newer blocks, or use a node that keeps more state.'
-      : `The chain changes the accounts' paths faster than that. To go on, allow ${count(Math.ceil((2 * total) / seconds))} requests a second ` +
-        `(by --rate-limit, or with another endpoint), use a node that keeps more state, or split the list into parts of ${count(Math.max(Math.floor(answers / 2), 1))} accounts.`;
+      : `The chain changes the accounts' paths faster than that. To go on, allow ${figure(Math.ceil((2 * total) / seconds))} requests a second ` +
+        `(by --rate-limit, or with another endpoint), use a node that keeps more state, or split the list into parts of ${figure(Math.max(Math.floor(answers / 2), 1))} accounts.`;
     return new UnreachableError('too_few_proofs', `${finding} ${advice}`);
   }
 }

@@ -1,3 +1,4 @@
+import { findAccount } from '../chain/accounts.js';
 import type { Address, Hash } from '../chain/hex.js';
 
 /** A tracked account, as manifests and results spell it. */
@@ -28,3 +29,6 @@ export const completeOf = <Account extends Kinded>(accounts: readonly Account[])
 
 export const partialOf = <Account extends Kinded>(accounts: readonly Account[]): Account[] =>
   accounts.filter(({ storage }) => storage === 'partial');
+
+export const holdsComplete = (accounts: readonly Kinded[], address: Address): boolean =>
+  findAccount(accounts, address)?.storage === 'complete';

@@ -1,6 +1,6 @@
 import { differingAccounts, findAccount, inAddressOrder } from '../chain/accounts.js';
 import type { Address, Hash } from '../chain/hex.js';
-import { type AccountState, completeOf } from './account-state.js';
+import { type AccountState, completeOf, holdsComplete } from './account-state.js';
 import type { StateView } from './state-view.js';
 
 /** Those of the checkpoints that hold an account which no earlier one holds whole. */
@@ -26,7 +26,7 @@ export function jointView(first: StateView, ...others: StateView[]): StateView {
   /** The view that has the account whole, or else one that has the slot, or else one that has the account. */
   const holder = (address: Address, slot?: Hash): StateView => {
     const holders = views.filter((view) => findAccount(view.accounts, address));
-    const whole = holders.find((view) => findAccount(view.accounts, address)?.storage === 'complete');
+    const whole = holders.find((view) => holdsComplete(view.accounts, address));
     return whole ?? holders.find((view) => slot && view.cachedStorageAt(address, slot)) ?? holders[0] ?? first;
   };
   const { snapshotId, chainId, header } = first;

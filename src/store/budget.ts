@@ -1,5 +1,6 @@
 import { statfs } from 'node:fs/promises';
 import { BudgetError } from '../chain/errors.js';
+import { figure } from '../chain/figures.js';
 import { type Capacity, measureCapacity } from './capacity.js';
 import type { Connection } from './connection.js';
 import type { Store } from './store.js';
@@ -13,8 +14,7 @@ const advice = (flag = ''): string =>
 /** The share of the budget that ingestion leaves to the checkpoint which will let its history be pruned. */
 const FOLD_SHARE = 0.1;
 
-const megabytes = (bytes: number): string =>
-  `${(bytes / 1e6).toLocaleString('en-US', { maximumSignificantDigits: 4 })} MB`;
+const megabytes = (bytes: number): string => `${figure(bytes / 1e6, 4)} MB`;
 
 function lowDisk(where: string, free: number, needed: number): BudgetError {
   const figures = `has ${megabytes(free)} free, and ${megabytes(needed + RESERVE_BYTES)} is needed`;

@@ -1,6 +1,6 @@
 import { pipeline } from 'node:stream/promises';
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { toQuantity } from '../../chain/hex.js';
+import { byteLength, toQuantity } from '../../chain/hex.js';
 import { openCheckpointView } from '../../checkpoint/read/checkpoint-view.js';
 import { withLease } from '../../checkpoint/read/hold.js';
 import { type Change, changesBetween } from '../../state/changes.js';
@@ -26,8 +26,7 @@ function describe(change: Change): string {
   if (change.kind === 'removed') return 'removed';
   if (change.kind === 'added') return `added, with nonce ${change.nonce} and balance ${change.balance}`;
   if (change.kind === 'field') {
-    const show = (value: string | boolean) =>
-      change.field === 'code' ? `${String(value).length / 2 - 1} bytes` : value;
+    const show = (value: string | boolean) => (change.field === 'code' ? `${byteLength(String(value))} bytes` : value);
     return `${change.field}  ${show(change.from)} -> ${show(change.to)}`;
   }
   const short = (word: string | null) => (word === null ? 'unknown' : toQuantity(BigInt(word)));

@@ -1,5 +1,5 @@
 import { RefusedError } from '../../chain/errors.js';
-import type { Address, Hash, Hex } from '../../chain/hex.js';
+import { type Address, byteLength, type Hash, type Hex } from '../../chain/hex.js';
 import type { Layout, Runtime } from './runtime.js';
 
 export const tooMuchMemory = (): RefusedError =>
@@ -22,7 +22,7 @@ export class Wire {
   /** Puts bytes where the runtime takes them from, and gives their length. */
   send(data: Hex | Uint8Array): number {
     const { PLAIN, MAX_BYTES } = this.#layout;
-    const length = typeof data === 'string' ? data.length / 2 - 1 : data.length;
+    const length = typeof data === 'string' ? byteLength(data) : data.length;
     if (length > MAX_BYTES) throw tooMuchMemory();
     if (typeof data === 'string') this.bytes.write(data.slice(2), PLAIN, length, 'hex');
     else this.bytes.set(data, PLAIN);

@@ -1,6 +1,7 @@
 import { addressesOf, findAccount } from '../../chain/accounts.js';
 import { getOrAdd, inPieces } from '../../chain/collections.js';
 import { InputError } from '../../chain/errors.js';
+import { figure } from '../../chain/figures.js';
 import type { Header } from '../../chain/header.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
@@ -66,7 +67,6 @@ function sharedBy(context: CrawlContext) {
   }));
 }
 
-const count = (value: number): string => value.toLocaleString('en-US');
 const sizeOf = (walks: readonly TrieWalk[]): number => walks.reduce((sum, walk) => sum + walk.size, 0);
 const isOpen = (walk: TrieWalk): boolean => walk.open.size > 0;
 
@@ -210,7 +210,7 @@ export class Crawler {
     const huge = this.walks.filter((walk) => walk.size > MAX_CRAWL_SLOTS / 2);
     const unfinished = this.walks.filter(isOpen);
     const blamed = [huge, unfinished].find((walks) => walks.length > 0) ?? this.walks;
-    throw new OutOfReach(blamed, `a crawl holds at most ${count(MAX_CRAWL_SLOTS)} slots`);
+    throw new OutOfReach(blamed, `a crawl holds at most ${figure(MAX_CRAWL_SLOTS)} slots`);
   }
 
   #tooDeep(walks: readonly TrieWalk[]): OutOfReach {
@@ -225,7 +225,7 @@ export class Crawler {
     const { progress } = this.context;
     const longest = searched.reduce((most, { length }) => Math.max(most, length), 0);
     if (longest > this.#notedNibbles) {
-      progress.note(`A trie node lies ${longest} nibbles deep: its probe takes about ${count(16 ** longest)} hashes.`);
+      progress.note(`A trie node lies ${longest} nibbles deep: its probe takes about ${figure(16 ** longest)} hashes.`);
       this.#notedNibbles = longest;
     }
     progress.step({
@@ -233,7 +233,7 @@ export class Crawler {
       unit: 'slots',
       done: this.walks.reduce((sum, { leaves }) => sum + leaves, 0),
       total: sizeOf(this.walks),
-      detail: `${count(this.miner.hashes)} hashes, ${count(this.prober.requests)} requests`,
+      detail: `${figure(this.miner.hashes)} hashes, ${figure(this.prober.requests)} requests`,
     });
   }
 }

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type Address, type Hash, toAddress, toQuantity } from '../../chain/hex.js';
-import { addressSchema, listOf, wordSchema } from '../../chain/schemas.js';
+import { anyCaseAddressSchema, listOf, wordSchema } from '../../chain/schemas.js';
 import { isUnoffered, type Rpc } from '../../net/rpc/rpc.js';
 import { withinGrace } from '../../proofs/grace.js';
 
@@ -15,7 +15,7 @@ const MOST = { accounts: 200, slots: 2000 };
 const GRACE_MS = 5000;
 
 const entrySchema = z.object({
-  address: z.string().toLowerCase().pipe(addressSchema),
+  address: anyCaseAddressSchema,
   storageKeys: listOf(wordSchema, MOST.slots),
 });
 const replySchema = z.object({ accessList: listOf(entrySchema, MOST.accounts) });

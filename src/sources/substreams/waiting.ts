@@ -1,8 +1,8 @@
+import { figure } from '../../chain/figures.js';
 import type { Step } from '../../chain/progress.js';
 import type * as v2 from '../../mapper/gen/sf/substreams/rpc/v2/service_pb.js';
 import type * as v4 from '../../mapper/gen/sf/substreams/rpc/v4/service_pb.js';
 
-const count = (value: bigint): string => value.toLocaleString('en-US');
 const sum = (values: bigint[]): number => Number(values.reduce((total, value) => total + value, 0n));
 
 /**
@@ -18,7 +18,7 @@ export function waitingStep({ message }: v2.Response | v4.Response, start: numbe
   const completed = stages.at(-1)?.completedRanges ?? [];
   const workers = jobs.length === 1 ? '1 worker' : `${jobs.length} workers`;
   const segment = awaited
-    ? `, ${count(awaited.processedBlocks)}/${count(awaited.stopBlock - awaited.startBlock)} of the segment with block ${next}`
+    ? `, ${figure(awaited.processedBlocks)}/${figure(awaited.stopBlock - awaited.startBlock)} of the segment with block ${next}`
     : '';
   return {
     task: 'Waiting for the provider',

@@ -1,7 +1,8 @@
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { findAccount, listAddresses, without } from '../../chain/accounts.js';
+import { listAddresses, without } from '../../chain/accounts.js';
 import { InputError, RefusedError } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
+import { holdsComplete } from '../../state/account-state.js';
 import type { SyncMemory } from '../sync-record.js';
 
 export interface Untracked {
@@ -22,7 +23,7 @@ export async function untrackIn(
   const { calls = [], unnamed = [], learned: { [address]: wasLearned, ...learned } = {} } = memory.record;
   const kept = calls.filter(({ call }) => call.to !== address);
   const needed_by = [...new Set(kept.filter(({ accounts }) => accounts.includes(address)).map(({ call }) => call.to))];
-  const isListed = findAccount(latest?.accounts ?? [], address)?.storage === 'complete' && !unnamed.includes(address);
+  const isListed = holdsComplete(latest?.accounts ?? [], address) && !unnamed.includes(address);
   if (!isListed && !memory.record.added.includes(address) && wasLearned === undefined && kept.length === calls.length) {
     if (needed_by.length === 0)
       throw new InputError('not_tracked', `${address} is not tracked. \`show latest\` lists the accounts.`, {
