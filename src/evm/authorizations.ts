@@ -1,8 +1,8 @@
 // EIP-7702: the delegations that a transaction sets before it runs.
 import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
-import { type Address, DELEGATION_PREFIX, toAddress, toBytes } from '../chain/hex.js';
-import type { Authorization, Call } from './call-params.js';
+import { type Address, DELEGATION_PREFIX, toBytes } from '../chain/hex.js';
+import { type Authorization, type Call, NOBODY } from './call-params.js';
 import { delegateIn } from './call-target.js';
 import { SCHEDULES } from './engine/schedule.js';
 import { recoverAddress } from './precompiles/signatures.js';
@@ -37,7 +37,7 @@ export function applyAuthorizations(session: Session, { from, to, value, authori
     const code = session.codeOf(account);
     if ((code !== '0x' && !delegateIn(code)) || session.nonceOf(account) !== authorization.nonce) continue;
 
-    const clears = authorization.address === toAddress(0);
+    const clears = authorization.address === NOBODY;
     const isNew = runtime.isEmpty(account) === 1;
     const isFirstDelegation = !clears && code === '0x' && !delegating.has(authority);
     const stateGas = (isNew ? prices.stateAccount : 0) + (isFirstDelegation ? prices.stateDelegation : 0);

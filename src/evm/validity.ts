@@ -2,7 +2,7 @@
 
 import { InputError } from '../chain/errors.js';
 import { byteLength } from '../chain/hex.js';
-import { reaches } from '../chain/rules/forks.js';
+import { type Fork, reaches } from '../chain/rules/forks.js';
 import type { Call } from './call-params.js';
 import { delegateIn } from './call-target.js';
 import { SCHEDULES, type Schedule } from './engine/schedule.js';
@@ -26,6 +26,9 @@ export const BLOB_GAS = 2n ** 17n;
 /** EIP-7594. */
 const MAX_BLOBS = 6;
 
+/** Osaka caps all of a transaction's gas. Amsterdam caps only the part that is not for state. */
+export const capsAllGas = (fork: Fork): boolean => fork === 'osaka';
+
 export const invalid = (reason: string): InputError => new InputError('invalid_call', reason);
 
 export function assertWithinCap(gas: bigint): void {
@@ -33,14 +36,18 @@ export function assertWithinCap(gas: bigint): void {
     throw invalid(`transaction gas limit too high (cap: ${MAX_TRANSACTION_GAS}, tx: ${gas})`);
 }
 
+export function assertNonceLeft(from: string, nonce: bigint): void {
+  if (nonce === MAX_NONCE) throw invalid(`nonce has max value: address ${from}, nonce: ${nonce}`);
+}
+
 function assertSender(session: Session, sender: number, { from, nonce: given, gas }: Call, checks: Checks): void {
   if (checks.nonce) {
     const nonce = session.nonceOf(sender);
     if (given !== undefined && given !== nonce)
       throw invalid(`nonce too ${given > nonce ? 'high' : 'low'}: address ${from}, tx: ${given} state: ${nonce}`);
-    if (nonce === MAX_NONCE) throw invalid(`nonce has max value: address ${from}, nonce: ${nonce}`);
+    assertNonceLeft(from, nonce);
   }
-  if (checks.gasCap && session.rules.fork === 'osaka') assertWithinCap(gas);
+  if (checks.gasCap && capsAllGas(session.rules.fork)) assertWithinCap(gas);
   const code = checks.wallet ? session.codeOf(sender) : '0x';
   if (code !== '0x' && !(delegateIn(code) && reaches(session.rules.fork, 'prague')))
     throw invalid(`sender not an eoa: address ${from}, len(code): ${byteLength(code)}`);

@@ -1,4 +1,5 @@
 import { toQuantity } from '../chain/hex.js';
+import { BLOB_SCHEDULES } from '../chain/rules/descriptions.js';
 import { type BlockRules, blobBaseFee, type Rules, randomnessOf } from '../chain/rules/fork-rules.js';
 import { type Fork, reaches } from '../chain/rules/forks.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
@@ -29,10 +30,16 @@ const FORK_KEYS: Partial<Record<Fork, string[]>> = {
 };
 
 /** EIP-4844 and EIP-7691. geth wants an entry for each of these forks that is on. */
+const inGenesis = ({ target, most, fraction }: typeof BLOB_SCHEDULES.cancun) => ({
+  target: Number(target),
+  max: Number(most),
+  baseFeeUpdateFraction: Number(fraction),
+});
+
 const BLOB_SCHEDULE: Partial<Record<Fork, object>> = {
-  cancun: { target: 3, max: 6, baseFeeUpdateFraction: 3338477 },
-  prague: { target: 6, max: 9, baseFeeUpdateFraction: 5007716 },
-  osaka: { target: 6, max: 9, baseFeeUpdateFraction: 5007716 },
+  cancun: inGenesis(BLOB_SCHEDULES.cancun),
+  prague: inGenesis(BLOB_SCHEDULES.prague),
+  osaka: inGenesis(BLOB_SCHEDULES.prague),
 };
 
 function genesisMembers(rules: BlockRules): object {

@@ -87,7 +87,13 @@ export const AMSTERDAM_QUEUES = [
   storageOf('0x000064d678505ad48f8ccb093bc65613800e8282', 'the EIP-8282 exit requests contract'),
 ];
 
-const CANCUN_FRACTION = 3338477n;
+/** Ethereum's blob schedules: the blobs that a block aims at and may hold, and the fee's update fraction. */
+export const BLOB_SCHEDULES = {
+  cancun: { target: 3n, most: 6n, fraction: 3338477n },
+  prague: { target: 6n, most: 9n, fraction: 5007716n },
+  bpo1: { target: 10n, most: 15n, fraction: 8346193n },
+  bpo2: { target: 14n, most: 21n, fraction: 11684671n },
+};
 
 export const ETHEREUM: ChainDescription & { upgrades: readonly Upgrade[] } = {
   id: 1,
@@ -100,11 +106,23 @@ export const ETHEREUM: ChainDescription & { upgrades: readonly Upgrade[] } = {
     { name: 'london', block: 12_965_000, evm: 'london' },
     { name: 'paris', block: 15_537_394, evm: 'paris' },
     { name: 'shanghai', time: 1681338455, evm: 'shanghai' },
-    { name: 'cancun', time: 1710338135, evm: 'cancun', blobFraction: CANCUN_FRACTION, systemAccounts: [BEACON_ROOTS] },
-    { name: 'prague', time: 1746612311, evm: 'prague', blobFraction: 5007716n, systemAccounts: PRAGUE_QUEUES },
+    {
+      name: 'cancun',
+      time: 1710338135,
+      evm: 'cancun',
+      blobFraction: BLOB_SCHEDULES.cancun.fraction,
+      systemAccounts: [BEACON_ROOTS],
+    },
+    {
+      name: 'prague',
+      time: 1746612311,
+      evm: 'prague',
+      blobFraction: BLOB_SCHEDULES.prague.fraction,
+      systemAccounts: PRAGUE_QUEUES,
+    },
     { name: 'osaka', time: 1764798551, evm: 'osaka' },
-    { name: 'bpo1', time: 1765290071, blobFraction: 8346193n },
-    { name: 'bpo2', time: 1767747671, blobFraction: 11684671n },
+    { name: 'bpo1', time: 1765290071, blobFraction: BLOB_SCHEDULES.bpo1.fraction },
+    { name: 'bpo2', time: 1767747671, blobFraction: BLOB_SCHEDULES.bpo2.fraction },
     { name: 'amsterdam', time: 1800974423, evm: 'amsterdam', systemAccounts: AMSTERDAM_QUEUES },
   ],
 };
@@ -134,7 +152,7 @@ const BSC_UPGRADES: (Omit<Upgrade, 'block' | 'time'> & Partial<Record<'block' | 
     time: [1713419340, 1710136800],
     precompiles: precompilesFrom(0x68, 'VERIFY_DOUBLE_SIGN_EVIDENCE', 'SECP256K1_SIGNATURE_RECOVER'),
   },
-  { name: 'cancun', time: [1718863500, 1713330442], evm: 'cancun', blobFraction: CANCUN_FRACTION },
+  { name: 'cancun', time: [1718863500, 1713330442], evm: 'cancun', blobFraction: BLOB_SCHEDULES.cancun.fraction },
   { name: 'haber', time: [1718863500, 1716962820], precompiles: EARLY_P256 },
   { name: 'bohr', time: [1727317200, 1724116996] },
   { name: 'prague', time: [1742436600, 1740452880], evm: 'prague' },

@@ -49,8 +49,11 @@ function present(parameter: AbiParameter, value: unknown): Decoded {
   if (Array.isArray(value))
     return itemTypes(parameter, value.length)?.map((type, at) => present(type, value[at])) ?? [];
   if (typeof value === 'boolean') return value;
-  return parameter.type === 'address' ? String(value).toLowerCase() : String(value);
+  return scalarText(parameter, value);
 }
+
+export const scalarText = ({ type }: AbiParameter, value: unknown): string =>
+  type === 'address' ? String(value).toLowerCase() : String(value);
 
 function decodeResults(outputs: AbiParameter[], output: Hex): Decoded | null {
   if (outputs.length === 0) return null;

@@ -5,7 +5,7 @@ import { InputError, messageOf } from '../../chain/errors.js';
 import type { Hex } from '../../chain/hex.js';
 import type { Log } from '../transaction.js';
 import { itemTypes } from './arguments.js';
-import { unnamed } from './call.js';
+import { scalarText, unnamed } from './call.js';
 
 export interface Declaration {
   type: string;
@@ -14,6 +14,9 @@ export interface Declaration {
   outputs?: readonly AbiParameter[];
 }
 
+/** The kinds of entry that have a name and a selector. */
+export const NAMED = ['function', 'error', 'event'];
+
 /** Offsets in hostile data can make a few bytes stand for very many values. */
 const MAX_DECODED_BYTES = 16_384;
 const MAX_TEXT_PER_DIGIT = 8;
@@ -21,7 +24,7 @@ const MAX_TEXT_PER_DIGIT = 8;
 function spell(parameter: AbiParameter, value: unknown): string {
   if (!Array.isArray(value)) {
     if (parameter.type === 'string') return JSON.stringify(value);
-    return parameter.type === 'address' ? String(value).toLowerCase() : String(value);
+    return scalarText(parameter, value);
   }
   const items = itemTypes(parameter, value.length)?.map((type, at) => spell(type, value[at]));
   return parameter.type === 'tuple' ? `(${items?.join(', ')})` : `[${items?.join(', ')}]`;
@@ -53,7 +56,7 @@ export class AbiCatalog {
 
   constructor(declarations: readonly Declaration[]) {
     for (const item of declarations) {
-      if (!item.name || !['function', 'error', 'event'].includes(item.type)) continue;
+      if (!item.name || !NAMED.includes(item.type)) continue;
       const key = item.type + AbiCatalog.#selectorOf(item);
       this.#bySelector.set(key, [...this.#find(key), item]);
     }

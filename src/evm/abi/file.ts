@@ -7,10 +7,10 @@ import { listOf, parseInput } from '../../chain/schemas.js';
 import { readJsonFile } from '../../disk/input-file.js';
 import { parseJsonText } from '../../disk/json.js';
 import { optional } from '../call-params.js';
-import type { Declaration } from './catalog.js';
+import { type Declaration, NAMED } from './catalog.js';
 
 const MAX_ABI_BYTES = 64 * 2 ** 20;
-const NAMED = ['function', 'error', 'event'];
+
 /** Where an artifact, solc's metadata and an explorer's reply have the ABI. */
 const WRAPPERS = ['abi', 'output', 'result'];
 

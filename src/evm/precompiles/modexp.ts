@@ -1,7 +1,7 @@
+import { greater } from '../bigints.js';
 import { bytesOf, load, NOTHING, numberAt, type Precompile } from './precompile.js';
 
 const HEADER = 96;
-const max = (a: bigint, b: bigint): bigint => (a > b ? a : b);
 
 interface Pricing {
   /** The cost of one multiplication of numbers of this many bytes. */
@@ -36,8 +36,8 @@ export const modexp = ({ multiplication, stepsPerByte, divisor, least, longest }
   gas(input) {
     const [base, exponent, modulus] = lengthsIn(input);
     const head = numberAt(input, HEADER + Math.min(Number(base), input.length), Math.min(Number(exponent), 32));
-    const steps = BigInt(head.toString(2).length - 1) + stepsPerByte * max(exponent - 32n, 0n);
-    return max((multiplication(max(base, modulus)) * max(steps, 1n)) / divisor, least);
+    const steps = BigInt(head.toString(2).length - 1) + stepsPerByte * greater(exponent - 32n, 0n);
+    return greater((multiplication(greater(base, modulus)) * greater(steps, 1n)) / divisor, least);
   },
   run(input) {
     const lengths = lengthsIn(input);

@@ -1,17 +1,14 @@
 // The fees of a block, from its parent's header.
+
 import type { HeaderFields } from '../../chain/header.js';
+import { BLOB_SCHEDULES } from '../../chain/rules/descriptions.js';
 import { baseFeeAfter, blobBaseFee, type Rules } from '../../chain/rules/fork-rules.js';
 import { reaches } from '../../chain/rules/forks.js';
 import { descriptionOf } from '../../chain/rules/schedule.js';
 import { BLOB_GAS } from '../validity.js';
 
 /** The target and the most blobs of a block, by the update fraction that Ethereum pairs with them. */
-const BLOB_COUNTS = new Map([
-  [3338477n, { target: 3n, most: 6n }],
-  [5007716n, { target: 6n, most: 9n }],
-  [8346193n, { target: 10n, most: 15n }],
-  [11684671n, { target: 14n, most: 21n }],
-]);
+const BLOB_COUNTS = new Map(Object.values(BLOB_SCHEDULES).map((counts) => [counts.fraction, counts]));
 /** EIP-7918: a blob costs at least as much as this much gas. */
 const BLOB_RESERVE_GAS = 2n ** 13n;
 

@@ -9,7 +9,7 @@ import { describeFailure } from '../failure.js';
 import { applyOverrides, type Output, type Trial } from '../jobs.js';
 import type { Session } from '../session.js';
 import { hasSucceeded, type Receipt, transact } from '../transaction.js';
-import { BLOB_GAS, invalid, MAX_TRANSACTION_GAS } from '../validity.js';
+import { BLOB_GAS, capsAllGas, invalid, MAX_TRANSACTION_GAS } from '../validity.js';
 
 const PAYMENT_GAS = 21_000n;
 const STIPEND = 2300n;
@@ -20,7 +20,7 @@ const TOLERANCE = 0.015;
 function allowanceOf(session: Session, { from, gas, feeCap, value, blobHashes = [], blobFeeCap = 0n }: Call): bigint {
   const { header, fork } = session.rules;
   const asked = gas >= PAYMENT_GAS ? gas : BigInt(header.gasLimit);
-  const most = lesser(asked, fork === 'osaka' ? MAX_TRANSACTION_GAS : GAS_CAP);
+  const most = lesser(asked, capsAllGas(fork) ? MAX_TRANSACTION_GAS : GAS_CAP);
   if (feeCap === 0n) return most;
   const spare = session.balanceOf(session.account(from)) - value;
   if (spare <= 0n) throw invalid('insufficient funds for transfer');

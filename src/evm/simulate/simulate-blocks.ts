@@ -11,7 +11,7 @@ import { RevertError } from '../errors.js';
 import { describeFailure } from '../failure.js';
 import type { Session } from '../session.js';
 import { hasSucceeded, logsOf, type Receipt, transact } from '../transaction.js';
-import { BLOB_GAS, invalid, MAX_NONCE } from '../validity.js';
+import { assertNonceLeft, BLOB_GAS } from '../validity.js';
 import { BlockBody } from './block-body.js';
 import { nextBaseFee, nextExcessBlobGas } from './block-fees.js';
 import { BlockGas } from './block-gas.js';
@@ -124,7 +124,7 @@ class Simulation {
     const sender = session.account(from);
     if (!this.#givenNonces.has(from) && !session.engine.runtime.fetch(sender, !this.plan.validation)) return undefined;
     const nonce = session.nonceOf(sender);
-    if (nonce === MAX_NONCE) throw invalid(`nonce has max value: address ${from}, nonce: ${nonce}`);
+    assertNonceLeft(from, nonce);
     return nonce;
   }
 
