@@ -79,10 +79,7 @@ export const DELEGATION_PREFIX = '0xef0100';
 export function quote(text: string): string {
   // Secrets go first, since the cut could leave half of one unrecognised.
   const shown = hideSecrets(text.slice(0, 4096));
-  return JSON.stringify(shown.length > 80 ? `${shown.slice(0, 77)}...` : shown).replace(
-    /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu,
-    escapeUnits,
-  );
+  return JSON.stringify(cutShort(shown)).replace(/(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu, escapeUnits);
 }
 
 export function parseHash(text: string): Hash {
@@ -118,3 +115,5 @@ function checksummed(lower: string): string {
 export function escapeUnits(text: string): string {
   return text.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
+
+export const cutShort = (text: string): string => (text.length > 80 ? `${text.slice(0, 77)}...` : text);

@@ -34,7 +34,7 @@ export const addressSchema = z.string().transform((text, context) => {
   }
 });
 
-/** For JSON-RPC, where nodes accept any mix of cases. */
+/** Nodes ignore the EIP-55 checksum, so what speaks JSON-RPC need not keep it. */
 export const anyCaseAddressSchema = z.string().toLowerCase().pipe(addressSchema);
 
 export const finalitySchema = z
@@ -93,3 +93,9 @@ export function whenHot<T>(schema: z.ZodType<T>): () => z.ZodType<T> {
 export function parseInput<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
   return parseOr(schema, value, (issue) => new InputError('bad_input', `${what} is not valid: ${issue}.`));
 }
+
+/** The arguments of `refine` for a call, whose calldata has two names. */
+export const ONE_CALLDATA = [
+  ({ data, input }: { data?: Hex | null; input?: Hex | null }) => !data || !input || data === input,
+  'data and input are both given, and differ',
+] as const;

@@ -1,4 +1,5 @@
 // A call as `call` and `track` take it, and its result as they show it.
+
 import { type Command, InvalidArgumentError } from 'commander';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hex, parseAddress, toQuantity } from '../chain/hex.js';
@@ -6,6 +7,7 @@ import { abiCall } from '../evm/abi/call.js';
 import { AbiCatalog } from '../evm/abi/catalog.js';
 import { RevertError } from '../evm/errors.js';
 import { ListOption } from './options/repeats.js';
+import { isWholeNumber } from './options/values.js';
 import { inert } from './print.js';
 
 export interface CallFlags {
@@ -15,8 +17,7 @@ export interface CallFlags {
 }
 
 function wei(text: string): Hex {
-  const isNumber = /^(\d+|0x[0-9a-f]+)$/i.test(text.trim());
-  if (isNumber && BigInt(text) < 2n ** 256n) return toQuantity(BigInt(text));
+  if (isWholeNumber(text) && BigInt(text) < 2n ** 256n) return toQuantity(BigInt(text));
   throw new InvalidArgumentError('Expected a whole number of wei, of up to 256 bits.');
 }
 

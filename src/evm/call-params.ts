@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import { type Address, type Hash, type Hex, toAddress } from '../chain/hex.js';
 import {
-  anyCaseAddressSchema,
+  anyCaseAddressSchema as address,
   bytesSchema,
   hashSchema,
   listOf,
+  ONE_CALLDATA,
   parseInput,
   quantitySchema,
   whenHot,
@@ -14,8 +15,6 @@ import { lesser } from './bigints.js';
 /** More gas is lowered to this, as it is to a node's `--rpc.gascap`. */
 export const GAS_CAP = 50_000_000n;
 
-/** Nodes ignore the EIP-55 checksum, so clients need not keep it. */
-export const address = anyCaseAddressSchema;
 export const optional = <T>(schema: z.ZodType<T>) => schema.nullish().transform((value) => value ?? undefined);
 export const uint64 = quantitySchema.refine((value) => value < 2n ** 64n, 'expected at most 64 bits');
 export const flag = optional(z.boolean());
@@ -49,7 +48,7 @@ export const callSchema = z
     blobVersionedHashes: optional(listOf(hashSchema)),
     maxFeePerBlobGas: optional(quantitySchema),
   })
-  .refine(({ data, input }) => !data || !input || data === input, 'data and input are both given, and differ')
+  .refine(...ONE_CALLDATA)
   .refine(
     (call) => call.gasPrice === undefined || (call.maxFeePerGas ?? call.maxPriorityFeePerGas) === undefined,
     'both gasPrice and (maxFeePerGas or maxPriorityFeePerGas) specified',

@@ -1,5 +1,7 @@
 // One transaction on a session, as geth applies it: the checks, the fees and the gas around its frames.
-import { type Address, addressAt, type Hash, type Hex, hashAt, toAddress, toHex } from '../chain/hex.js';
+
+import { type Address, addressAt, type Hash, type Hex, hashAt, toHex } from '../chain/hex.js';
+import { SYSTEM_ADDRESS } from '../chain/rules/fork-reads.js';
 import { applyAuthorizations } from './authorizations.js';
 import { greater, lesser } from './bigints.js';
 import type { Call } from './call-params.js';
@@ -35,8 +37,6 @@ export interface TransactionOptions extends Checks {
   /** Called at the end, while the accounts that have destroyed themselves still have their slots. */
   beforeRemoval?(): void;
 }
-
-const SYSTEM_ADDRESS = toAddress(2n ** 160n - 2n);
 
 /** Reading a log out takes much longer than the gas for writing it allows for. */
 const LOGS_PER_TICK = 256;

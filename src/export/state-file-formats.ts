@@ -29,13 +29,13 @@ const FORK_KEYS: Partial<Record<Fork, string[]>> = {
   osaka: ['osakaTime'],
 };
 
-/** EIP-4844 and EIP-7691. geth wants an entry for each of these forks that is on. */
 const inGenesis = ({ target, most, fraction }: typeof BLOB_SCHEDULES.cancun) => ({
   target: Number(target),
   max: Number(most),
   baseFeeUpdateFraction: Number(fraction),
 });
 
+/** EIP-4844 and EIP-7691. geth wants an entry for each of these forks that is on. */
 const BLOB_SCHEDULE: Partial<Record<Fork, object>> = {
   cancun: inGenesis(BLOB_SCHEDULES.cancun),
   prague: inGenesis(BLOB_SCHEDULES.prague),

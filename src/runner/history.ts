@@ -106,3 +106,9 @@ export async function positionAbove(store: Store, run: RunRecord, floor?: BlockR
   const top = await unbrokenTop(store, first, Number.MAX_SAFE_INTEGER, floor?.hash);
   return top ?? (floor && { number: floor.number, hash: floor.hash });
 }
+
+/** A run's position, as results spell it. */
+export const positionFields = (top: BlockRef | undefined) => ({
+  last_block: top?.number ?? null,
+  last_hash: top?.hash ?? null,
+});

@@ -4,7 +4,7 @@ import { codeOf, InputError } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { isOutage, serverErrorType } from '../store/database-error.js';
 import type { Store } from '../store/store.js';
-import { runPosition } from './history.js';
+import { positionFields, runPosition } from './history.js';
 import type { RunOptions } from './open-run.js';
 import { rollBack } from './reorg.js';
 import { type StreamOptions, streamBlocks } from './stream-blocks.js';
@@ -79,8 +79,7 @@ export async function advance(writer: Writer, options: AdvanceOptions): Promise<
       const top = await step(downSince !== undefined, forked);
       const unfinished = options.stopBlock !== undefined && (top?.number ?? -1) < options.stopBlock - 1;
       if (unfinished) progress.note('The run was stopped before its last block. Repeat the command to resume it.');
-      const position = { last_block: top?.number ?? null, last_hash: top?.hash ?? null };
-      return { database: store.database, ...position, blocks_written: written, unfinished };
+      return { database: store.database, ...positionFields(top), blocks_written: written, unfinished };
     } catch (error) {
       forked = codeOf(error) === 'fork' && source.canonicalHash !== undefined && ++setbacks <= FRUITLESS_SETBACKS;
       if (forked) continue;

@@ -4,7 +4,7 @@ import { type Lock, withLock } from '../store/lock.js';
 import { onceIdIsFree } from '../store/query-id.js';
 import type { Store } from '../store/store.js';
 import { blockWriteId } from './block-rows.js';
-import { runPosition } from './history.js';
+import { positionFields, runPosition } from './history.js';
 import { readPrunedHistory } from './pruned-history.js';
 import { type RunRecord, requireRun } from './run.js';
 
@@ -47,6 +47,5 @@ export async function rewind(
 ): Promise<{ database: string; last_block: number | null; last_hash: string | null }> {
   const run = await requireRun(store);
   await withLock(store, 'writer', () => withLock(store, 'history', (lock) => dropAbove(store, run, number, lock)));
-  const top = await runPosition(store, run);
-  return { database: store.database, last_block: top?.number ?? null, last_hash: top?.hash ?? null };
+  return { database: store.database, ...positionFields(await runPosition(store, run)) };
 }

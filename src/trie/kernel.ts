@@ -19,12 +19,14 @@ interface Exports extends Record<Operation['entry'], (start: number, end: number
   setPaired(on: boolean): void;
 }
 
+/** Whether to compute two hashes at once with 128-bit SIMD, which is faster on x64 and slower on arm64. */
+export const PAIRS_HASHES = process.arch === 'x64';
+
 /** One instance of the WebAssembly kernel, for one thread. */
 export class Kernel {
   readonly #wasm: Exports;
 
-  /** `paired` computes two hashes at once with 128-bit SIMD, which is faster on x64 and slower on arm64. */
-  constructor(paired = process.arch === 'x64') {
+  constructor(paired = PAIRS_HASHES) {
     this.#wasm = startWasm('dist/trie/kernel.wasm');
     this.#wasm.setPaired(paired);
   }

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { type Hash, hashAt } from '../chain/hex.js';
 import { startWasm } from '../disk/assets.js';
+import { PAIRS_HASHES } from './kernel.js';
 
 /** A bounded piece of a search. */
 export interface Slice {
@@ -29,7 +30,7 @@ const SLOT_COUNTER = 28;
 let wasm: Exports | undefined;
 
 /** The pool's entry. Every slice has a random seed, so no two threads or processes repeat each other's work. */
-export default function searchSlice({ prefixes, hashes, paired = process.arch === 'x64' }: Slice): SliceOutcome {
+export default function searchSlice({ prefixes, hashes, paired = PAIRS_HASHES }: Slice): SliceOutcome {
   wasm ??= startWasm<Exports>('dist/trie/miner.wasm');
   const start = wasm.reserve(prefixes.length);
   const seed = randomBytes(32);

@@ -10,9 +10,12 @@ export const BLOCKHASH_REACH = 256;
 /** The headers that a capture keeps. Every checkpoint stores its own, and an upstream gives the rest. */
 export const KEPT_ANCESTORS = 16;
 
+/** The caller of system calls. */
+export const SYSTEM_ADDRESS = '0xfffffffffffffffffffffffffffffffffffffffe' as Address;
+
 const OTHER_SYSTEM_ACCOUNTS = [
   BEACON_ROOTS.address,
-  '0xfffffffffffffffffffffffffffffffffffffffe', // the caller of system calls
+  SYSTEM_ADDRESS,
   '0x4e59b44847b379578588920ca78fbf26c0b4956c', // the CREATE2 deployer of Foundry's scripts
   '0xc014ba5ec014ba5ec014ba5ec014ba5ec014ba5e', // Hardhat's miner
 ];

@@ -4,7 +4,7 @@ import { httpUrl } from '../../chain/urls.js';
 
 export function wholeNumber(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
   return (text) => {
-    const value = /^(\d+|0x[0-9a-f]+)$/i.test(text.trim()) ? Number(text) : Number.NaN;
+    const value = isWholeNumber(text) ? Number(text) : Number.NaN;
     if (value >= least && value <= most) return value;
     const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
     throw new InvalidArgumentError(`Expected a whole number ${range}.`);
@@ -27,3 +27,5 @@ export function urlOption(flag: string, description: string): Option {
     throw new InputError('bad_rpc_url', `${flag} ${problem}. Give a URL that starts with http:// or https://.`);
   });
 }
+
+export const isWholeNumber = (text: string): boolean => /^(\d+|0x[0-9a-f]+)$/i.test(text.trim());

@@ -10,7 +10,6 @@ import { optional } from '../call-params.js';
 import { type Declaration, NAMED } from './catalog.js';
 
 const MAX_ABI_BYTES = 64 * 2 ** 20;
-
 /** Where an artifact, solc's metadata and an explorer's reply have the ABI. */
 const WRAPPERS = ['abi', 'output', 'result'];
 

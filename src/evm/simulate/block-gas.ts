@@ -31,7 +31,6 @@ export class BlockGas {
   grant(asked: bigint | undefined): bigint {
     const isExecutionAmple = this.#isCapped && this.#limit - this.#execution >= MAX_TRANSACTION_GAS;
     const left = this.#limit - (this.#isSplit && isExecutionAmple ? this.#state : this.used);
-
     if (asked === undefined) return this.#capsAll ? lesser(left, MAX_TRANSACTION_GAS) : left;
     if (this.#capsAll) assertWithinCap(asked);
     if (asked > left) throw invalid(`block gas limit reached: remaining: ${left}, required: ${asked}`);

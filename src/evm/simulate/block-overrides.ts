@@ -4,8 +4,14 @@ import { InputError, RefusedError } from '../../chain/errors.js';
 import type { HeaderFields } from '../../chain/header.js';
 import { toQuantity, ZERO_HASH } from '../../chain/hex.js';
 import { type BlockRules, type RuleSources, rulesOf } from '../../chain/rules/fork-rules.js';
-import { hashSchema, listOf, quantitySchema, wordSchema } from '../../chain/schemas.js';
-import { address, optional, uint64 } from '../call-params.js';
+import {
+  anyCaseAddressSchema as address,
+  hashSchema,
+  listOf,
+  quantitySchema,
+  wordSchema,
+} from '../../chain/schemas.js';
+import { optional, uint64 } from '../call-params.js';
 import { assertKnown } from '../run.js';
 
 const FIELDS = {

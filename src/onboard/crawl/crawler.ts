@@ -188,7 +188,6 @@ export class Crawler {
     );
     const asked = [...requests.keys()];
     const elsewhere = sizeOf(this.walks) - sizeOf(asked);
-
     const fetchOne = async ({ walk, batch }: (typeof batches)[number]): Promise<void> => {
       // What no longer fits the node's limit is cut anew in the next round.
       if (batch.length > prober.keysPerRequest) return;

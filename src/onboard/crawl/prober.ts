@@ -111,7 +111,6 @@ export class Prober {
       await ask([]).catch(moved);
       if (slots.length > 1) return {};
       if (error.code !== 'proof_refused') throw error;
-
       throw new UnreachableError(
         'slot_refused',
         `The node proves ${address} at block ${header.number}, but not its slot ${slots[0]}${wordsOf(cause)}. Use another node.`,

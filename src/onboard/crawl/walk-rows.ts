@@ -6,7 +6,7 @@ import type { CrawlNode } from './crawl-node.js';
 import type { TrieWalk } from './trie-walk.js';
 
 function leafRecord(key: string, value: Hash, slot: Hash | undefined): Buffer {
-  const leaf = Buffer.alloc(LEAF_BYTES);
+  const leaf = Buffer.allocUnsafe(LEAF_BYTES).fill(0);
   writeLeaf(leaf, 0, `0x${key}`, value, slot);
   return leaf;
 }

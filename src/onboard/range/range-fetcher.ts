@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import { addressesOf } from '../../chain/accounts.js';
 import { codeOf, messageOf, UnreachableError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
-import { type Address, EMPTY_ROOT, type Hash } from '../../chain/hex.js';
+import { type Address, cutShort, EMPTY_ROOT, type Hash } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build/build.js';
 import { mergeLayers } from '../../checkpoint/layers/layer.js';
 import { writeLayer } from '../../checkpoint/layers/layer-writer.js';
@@ -40,7 +40,7 @@ function reasonOf(error: unknown): string {
   if (/missing trie node.*unexpected node/.test(error.text)) {
     return "geth's path scheme cannot dump an account that every block changes";
   }
-  return `the node says "${error.text.length > 80 ? `${error.text.slice(0, 77)}...` : error.text}"`;
+  return `the node says "${cutShort(error.text)}"`;
 }
 
 /** Whether a newer block may fare better. */

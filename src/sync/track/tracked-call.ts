@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type Address, type Hex, toQuantity } from '../../chain/hex.js';
-import { addressSchema, bytesSchema, parseInput, quantitySchema } from '../../chain/schemas.js';
+import { addressSchema, bytesSchema, ONE_CALLDATA, parseInput, quantitySchema } from '../../chain/schemas.js';
 
 export const MAX_CALLS = 1000;
 const MAX_DATA_BYTES = 32_768;
@@ -40,7 +40,7 @@ const callSchema = z
     ...{ gasPrice: ignored, maxFeePerGas: ignored, maxPriorityFeePerGas: ignored, nonce: ignored },
     ...{ chainId: ignored, type: ignored, accessList: ignored },
   })
-  .refine(({ data, input }) => !data || !input || data === input, 'data and input are both given, and differ')
+  .refine(...ONE_CALLDATA)
   .transform(
     ({ to, from, data, input, value, gas }): TrackedCall => ({
       to,
