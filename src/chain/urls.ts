@@ -6,6 +6,13 @@ export function httpUrl(text: string): URL | undefined {
   return url?.protocol === 'http:' || url?.protocol === 'https:' ? url : undefined;
 }
 
+/** The URL, if it is a valid one of ws or wss. */
+export function socketUrl(text: string): URL | undefined {
+  const url = URL.parse(text);
+  if (url) url.hash = '';
+  return url?.protocol === 'ws:' || url?.protocol === 'wss:' ? url : undefined;
+}
+
 export function isLoopback(host: string): boolean {
   if (isIP(host) === 0) return host === 'localhost';
   const loopback = new BlockList();

@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { InputError } from '../../chain/errors.js';
-import { httpUrl } from '../../chain/urls.js';
+import { httpUrl, socketUrl } from '../../chain/urls.js';
 
 export function wholeNumber(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
   return (text) => {
@@ -22,9 +22,12 @@ export function numberOr<Word extends string>(word: Word): (text: string) => num
 /** Commander's own message for a bad URL would show the text, which may hold a key. */
 export function urlOption(flag: string, description: string): Option {
   return new Option(`${flag} <url>`, description).argParser((text) => {
-    if (httpUrl(text)) return text;
+    if (httpUrl(text) ?? socketUrl(text)) return text;
     const problem = text.trim() === '' ? 'is empty' : 'is not a valid URL';
-    throw new InputError('bad_rpc_url', `${flag} ${problem}. Give a URL that starts with http:// or https://.`);
+    throw new InputError(
+      'bad_rpc_url',
+      `${flag} ${problem}. Give a URL that starts with http:// or https://, or with ws:// or wss://.`,
+    );
   });
 }
 

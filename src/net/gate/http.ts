@@ -33,6 +33,18 @@ export interface HttpReply {
 const NAMES = { rpc: 'JSON-RPC', portal: 'Portal' };
 const ADVICE = 'Check the URL and that the endpoint is running.';
 
+export const silence = (protocol: Protocol, origin: string, timeoutMs: number): Setback =>
+  new Setback(`${protocol}_timeout`, `${origin} did not answer within ${timeoutMs / 1000} s. ${ADVICE}`);
+
+export const unreachable = (protocol: Protocol, origin: string, cause: unknown): Setback =>
+  new Setback(`${protocol}_unreachable`, `Cannot reach ${origin}: ${networkReason(cause)}. ${ADVICE}`);
+
+export const replyTooLarge = (origin: string, maxBytes: number): UnreachableError =>
+  new UnreachableError(
+    'reply_too_large',
+    `${origin} sent a reply above the limit of ${maxBytes} bytes. Use another endpoint or source.`,
+  );
+
 /** The one place from which requests leave for an HTTP endpoint. `origin` is all of its URL that may be shown. */
 export function openHttp(urlText: string, protocol: Protocol) {
   const url = httpUrl(urlText);
@@ -57,9 +69,7 @@ export function openHttp(urlText: string, protocol: Protocol) {
         const silent = exchange.signal.aborted;
         close();
         signal.throwIfAborted();
-        throw silent
-          ? new Setback(`${protocol}_timeout`, `${origin} did not answer within ${timeoutMs / 1000} s. ${ADVICE}`)
-          : new Setback(`${protocol}_unreachable`, `Cannot reach ${origin}: ${networkReason(error)}. ${ADVICE}`);
+        throw silent ? silence(protocol, origin, timeoutMs) : unreachable(protocol, origin, error);
       } finally {
         clearTimeout(timer);
       }
@@ -105,17 +115,14 @@ export async function readText(reply: HttpReply, origin: string, maxBytes: numbe
   let bytes = 0;
   for await (const chunk of reply.body) {
     bytes += chunk.length;
-    if (bytes > maxBytes) {
-      const message = `${origin} sent a reply above the limit of ${maxBytes} bytes. Use another endpoint or source.`;
-      throw new UnreachableError('reply_too_large', message);
-    }
+    if (bytes > maxBytes) throw replyTooLarge(origin, maxBytes);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks).toString();
 }
 
 /** Moves a user and password out of the URL, into a header. */
-function takeCredentials(url: URL): Record<string, string> {
+export function takeCredentials(url: URL): Record<string, string> {
   if (!url.username && !url.password) return {};
   const token = Buffer.from(`${percentDecode(url.username)}:${percentDecode(url.password)}`).toString('base64');
   keepSecret(token);

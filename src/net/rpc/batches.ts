@@ -14,6 +14,8 @@ interface BatchOptions {
   gate: Gate;
   signal: AbortSignal;
   urgent: boolean;
+  /** Whether calls share a batch even while the gate has free places. That costs less, and takes a little longer. */
+  isThrifty?: boolean;
   largestBatch: number;
   /** The size of one call's reply, until replies have shown it. */
   expectedBytes: number;
@@ -81,8 +83,8 @@ export class Batches {
   }
 
   #takeBatch(): Waiting[] {
-    const { gate, urgent, expectedBytes } = this.options;
-    const share = this.#queue.length / (Math.max(freePlaces(gate.state, urgent), 0) + 1);
+    const { gate, urgent, expectedBytes, isThrifty } = this.options;
+    const share = this.#queue.length / (isThrifty ? 1 : Math.max(freePlaces(gate.state, urgent), 0) + 1);
     const fitting = BATCH_BYTES / (this.#callBytes ?? expectedBytes);
     // A tenth of a second's allowance at most, so that a batch is no burst.
     const size = Math.max(Math.floor(Math.min(Math.ceil(share), fitting, rateLimit() / 10, this.#largestBatch)), 1);

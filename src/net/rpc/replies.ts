@@ -14,9 +14,13 @@ export interface Call {
 export type Settled = { result: unknown } | { error: unknown };
 export type Outcome = Settled | { batchRefused: true };
 
-interface Reply {
+export const MAX_REPLY_BYTES = 256 * 2 ** 20;
+
+export interface Reply {
   status: number;
   text: string;
+  /** The text, if it has been parsed already. */
+  json?: unknown;
   retryAfterMs: number;
 }
 
@@ -29,6 +33,7 @@ const itemSchema = z.object({
   result: z.unknown().optional(),
   error: errorSchema.nullish(),
 });
+const itemsSchema = z.array(itemSchema);
 type Item = z.output<typeof itemSchema>;
 
 /** Alchemy, Infura, QuickNode and others. Vendors reuse each other's numbers, so the text counts too. */
@@ -47,18 +52,18 @@ const STREAM_METHODS = /^(eth_chainId|eth_blockNumber|eth_getBlockBy|debug_trace
 /** Far more than a message shows, so that no secret is cut in two before it is redacted. */
 const QUOTED_CHARACTERS = 2 ** 16;
 
-function parseItems(text: string): Item[] {
+function parseItems({ text, json }: Reply): Item[] {
   try {
-    return z.array(itemSchema).parse([JSON.parse(text)].flat());
+    return itemsSchema.parse([json ?? JSON.parse(text)].flat());
   } catch {
     return [];
   }
 }
 
-/** Gives the outcome of each call that one HTTP reply answers. Replies are matched by id, never by position. */
+/** Gives the outcome of each call that one reply answers. Replies are matched by id, never by position. */
 export function readReply(reply: Reply, origin: string, batched: boolean): (call: Call) => Outcome {
   const { status, retryAfterMs } = reply;
-  const items = parseItems(reply.text);
+  const items = parseItems(reply);
   const byId = new Map(items.map((item) => [String(item.id), item]));
   // A node that rejects the request as a whole sends one error, without an id.
   const general = items.length === 1 && items[0]?.id == null ? items[0]?.error : undefined;

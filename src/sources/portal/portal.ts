@@ -6,7 +6,7 @@ import { abortScope } from '../../chain/scope.js';
 import { openHttp } from '../../net/gate/http.js';
 import { inOrder } from '../../net/gate/in-order.js';
 import { patienceOf } from '../../net/gate/retry.js';
-import { openRpc } from '../../net/rpc/client.js';
+import { openRpc, transportFor } from '../../net/rpc/client.js';
 import { assertNodeChain, claimedHashOf, RpcError, requestBlock } from '../../net/rpc/rpc.js';
 import { rpcBlocks } from '../rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
@@ -44,7 +44,7 @@ const GAP: ErrorCode[] = ['gap', 'portal_refused'];
 /** Throws what `portalBlocks` would for these options, without connecting. */
 export function assertPortalOptions(chain: Chain, options: PortalOptions): void {
   openHttp(options.url ?? defaultDatasetUrl(chain), 'portal');
-  if (options.rpc !== undefined) openHttp(options.rpc, 'rpc');
+  if (options.rpc !== undefined) transportFor(options.rpc);
 }
 
 /** Finalized blocks from the state diffs of an SQD Portal. */
