@@ -8,7 +8,7 @@ const IMPORTS = {
   index: 'library sync export checkpoint runner catalog evm state events sources proofs store chain',
   library: 'migrate sync serve export checkpoint runner catalog evm state events sources proofs store net chain',
   migrate: 'checkpoint catalog proofs store trie chain',
-  sync: 'onboard checkpoint runner catalog evm state sources proofs store net disk chain',
+  sync: 'onboard checkpoint runner catalog evm state sources proofs store net mapper trie disk chain',
   onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
   serve: 'checkpoint runner catalog evm state store disk chain',
   export: 'checkpoint catalog state proofs store net trie disk chain',

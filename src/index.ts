@@ -45,10 +45,12 @@ export {
   sync,
   track,
   verifyExport,
+  watchState,
 } from './library/checked-options.js';
 export type { Closable } from './library/closable.js';
 export type { OpenStateOptions, State } from './library/open-state.js';
 export type { Server, ServerOptions } from './library/start-server.js';
+export type { WatchOptions } from './library/watch-state.js';
 export { type ProofBundle, readBundleFile } from './proofs/bundle.js';
 export type { IngestOptions } from './runner/ingest.js';
 export type { SourceOptions } from './sources/open.js';

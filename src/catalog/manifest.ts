@@ -44,7 +44,7 @@ export type SourceRecord = { accounts: Address[] } & (
     }
   | { kind: 'range'; requests: number }
   | { kind: 'proofs'; hashes: number; requests: number }
-  | { kind: 'partial' }
+  | { kind: 'head' | 'partial' }
   | { kind: 'import'; exported_snapshot_id: string }
 );
 

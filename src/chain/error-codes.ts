@@ -56,8 +56,8 @@ export type ErrorCode =
   | 'execution_reverted' | 'call_timeout' | 'call_too_large' | 'unknown_blob_fee' | 'unknown_fork' | 'unsupported_fork'
   | 'unsupported_precompile' | 'unproven_block_hash' | 'unknown_system_call'
   // The server
-  | 'cannot_listen' | 'bad_host' | 'bad_token' | 'token_needed' | 'body_too_large' | 'cut_short' | 'not_json' | 'busy'
-  | 'not_found' | 'unknown_method' | 'inside_block' | 'no_changes' | 'no_replays' | 'too_many_streams'
+  | 'cannot_listen' | 'bad_host' | 'bad_origin' | 'bad_token' | 'token_needed' | 'body_too_large' | 'cut_short' | 'not_json'
+  | 'busy' | 'not_found' | 'unknown_method' | 'inside_block' | 'no_changes' | 'no_replays' | 'too_many_streams'
   // Sync and discovery
   | 'unlisted_accounts' | 'unpublished_run' | 'node_behind' | 'job_running' | 'sync_stopped' | 'no_method'
   | 'method_failed' | 'window_moved' | 'missing_proof' | 'proof_withheld' | 'slot_refused' | 'refetch_failed'

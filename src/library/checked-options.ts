@@ -12,6 +12,7 @@ import * as importing from '../export/import-export.js';
 import * as verifying from '../export/verify-export.js';
 import * as stores from '../migrate/open-store.js';
 import * as clients from '../net/rpc/client.js';
+import type { Rpc } from '../net/rpc/rpc.js';
 import * as capturing from '../proofs/capture.js';
 import * as running from '../runner/ingest.js';
 import * as sources from '../sources/open.js';
@@ -23,6 +24,7 @@ import * as tracking from '../sync/track/track.js';
 import { type Closable, closable } from './closable.js';
 import * as states from './open-state.js';
 import * as servers from './start-server.js';
+import * as watching from './watch-state.js';
 
 /** `in out` makes the compiler refuse a list that lacks a name, or has one too many. */
 interface Exactly<in out Name> {
@@ -98,7 +100,14 @@ export function openStore(options?: StoreOptions): Store & Closable {
 
 export const follow: typeof following.follow = async (store, options) =>
   following.follow(store, known(options, FOLLOW));
-export const openRpc: typeof clients.openRpc = (url, options) => clients.openRpc(url, known(options, RPC));
+const WATCH: Names<watching.WatchOptions> = names(
+  ...SYNC.list,
+  ...STORE.list,
+  'every keepLatest keepBlocks onCheckpoint upstream leaseMs',
+);
+
+export const watchState: typeof watching.watchState = (options) => watching.watchState(known(options, WATCH));
+export const openRpc = (url: string, options?: clients.RpcOptions): Rpc => clients.openRpc(url, known(options, RPC));
 
 export const openState = checked(states.openState, 1, names(...STORE.list, 'expectedHash upstream fork'));
 export const verifyExport = checked(verifying.verifyExport, 1, EXPORT);

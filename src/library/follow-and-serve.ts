@@ -4,14 +4,17 @@ import type { Checkpoint } from '../catalog/manifest.js';
 import { messageOf, RefusedError } from '../chain/errors.js';
 import { checkpointStore } from '../checkpoint/read/checkpoint-store.js';
 import type { RunMetrics } from '../runner/metrics.js';
+import { SERVE_DEFAULTS } from '../serve/defaults.js';
 import type { Store } from '../store/store.js';
 import { type FollowOptions, follow } from '../sync/follower.js';
-import { type ListenOptions, type Server, startServer } from './start-server.js';
+import { type ListenOptions, type Server, serveHead } from './start-server.js';
 
 interface ServingOptions extends FollowOptions {
   listen: ListenOptions;
   /** Answers what the checkpoint lacks from the node's proofs, and tracks it from then on. */
   learn?: boolean;
+  /** Serves every block as it arrives. */
+  head?: boolean;
   metrics?: RunMetrics;
   onListening?(url: string): void;
 }
@@ -32,24 +35,28 @@ export async function followAndServe(store: Store, options: ServingOptions): Pro
       ...options,
       isWatched: true,
       learns: options.learn,
+      head: options.head ? { leaseMs: options.listen.leaseMs ?? SERVE_DEFAULTS.leaseMs } : undefined,
       beforeReply: refresh,
       async onStart(follower) {
         const checkpoints = await checkpointStore(store);
-        server = await startServer({
-          ...options.listen,
-          ...(options.learn && { upstream: options.listen.upstream ?? options.rpc, onRead: follower.learn }),
-          checkpoints,
-          wanted: () => follower.tracked,
-          progress,
-          metrics: options.metrics,
-          runs: () => [store.database, ...follower.replayDatabases],
-          status: () => follower.status(),
-          trouble: () => stopped ?? follower.trouble,
-          async replays(body) {
-            if (stopped) throw new RefusedError('sync_stopped', stopped);
-            return { status: 202, body: await follower.submit(body) };
+        server = await serveHead(
+          {
+            ...options.listen,
+            ...(options.learn && { upstream: options.listen.upstream ?? options.rpc, onRead: follower.learn }),
+            checkpoints,
+            wanted: () => follower.tracked,
+            progress,
+            metrics: options.metrics,
+            runs: () => [store.database, ...follower.replayDatabases],
+            status: () => follower.status(),
+            trouble: () => stopped ?? follower.trouble,
+            async replays(body) {
+              if (stopped) throw new RefusedError('sync_stopped', stopped);
+              return { status: 202, body: await follower.submit(body) };
+            },
           },
-        });
+          follower.head,
+        );
         options.onListening?.(server.url);
         canServe = (await latestCheckpoint(checkpoints)) !== undefined;
         return async () => {};

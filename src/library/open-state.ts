@@ -13,6 +13,7 @@ import { callMethod, failureOf } from '../serve/json-rpc.js';
 import { RequestScope } from '../serve/scope.js';
 import type { AccountState } from '../state/account-state.js';
 import { changesBetween } from '../state/changes.js';
+import type { StateProvider } from '../state/provider.js';
 import type { StateView } from '../state/state-view.js';
 import { type StorageEntry, storageEntries } from '../state/storage-entries.js';
 import type { StoreOptions } from '../store/settings.js';
@@ -63,6 +64,11 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
   const expectedHash = options.expectedHash === undefined ? undefined : parseHash(options.expectedHash);
   const fork = options.fork === undefined ? undefined : parseFork(options.fork);
   const { provider, close } = await openNamed(target, options, { expectedHash, fork, upstream: options.upstream });
+  return stateOf(provider, close);
+}
+
+/** The state that a provider has as its latest now. */
+export function stateOf(provider: StateProvider, close: () => Promise<void>): State {
   const proven = provider.latest().view;
   const closed = abortScope();
   const running = { signal: () => closed.signal };
@@ -101,7 +107,7 @@ export async function openState(target = 'latest', options: OpenStateOptions = {
     },
     changes(to) {
       const other = viewsOf.get(to);
-      if (!other) throw new InputError('bad_input', '`changes` takes a state from `openState`.');
+      if (!other) throw new InputError('bad_input', '`changes` takes a state from `openState` or `watchState`.');
       return changesBetween(view(), other());
     },
     ...closable(async () => {

@@ -3,6 +3,7 @@ import { type Access, checkedAccess } from '../serve/access.js';
 import { SERVE_DEFAULTS } from '../serve/defaults.js';
 import type { RouteOptions } from '../serve/routes.js';
 import { listen } from '../serve/server.js';
+import { HeadProvider, type HeadSource } from '../state/head-provider.js';
 import type { Store } from '../store/store.js';
 import { type Closable, closable, closeAndThrow } from './closable.js';
 import { openTarget, type ViewOptions } from './target.js';
@@ -28,17 +29,33 @@ export interface Server extends Closable {
   refresh(): Promise<void>;
 }
 
-export async function startServer(options: ServerOptions): Promise<Server> {
-  const { port = SERVE_DEFAULTS.port, leaseMs = SERVE_DEFAULTS.leaseMs } = options;
+/** A follower tells its server of each checkpoint, and the head's budget of CPU leaves no room for frequent looks. */
+const POLL_BEHIND_HEAD_MS = 3000;
+
+/** The provider of a server or a watcher: a target's states, behind the head's blocks if there is a head. */
+export async function openProvider(options: ServerOptions, head?: HeadSource) {
+  const { leaseMs = SERVE_DEFAULTS.leaseMs } = options;
+  const { provider, close, wrap } = await openTarget(
+    { ...options, leaseMs, pollMs: head && POLL_BEHIND_HEAD_MS },
+    options,
+  );
+  const kept = provider instanceof CheckpointProvider ? provider : undefined;
+  return { provider: head && kept ? new HeadProvider(head, kept, wrap) : provider, kept, close };
+}
+
+export async function serveHead(options: ServerOptions, head: HeadSource | undefined): Promise<Server> {
   const access = checkedAccess(options);
-  const { provider, close } = await openTarget({ ...options, leaseMs }, options);
-  const { url, stop } = await listen(provider, port, access, options).catch(closeAndThrow(close));
+  const { provider, kept, close } = await openProvider(options, head);
+  const listening = listen(provider, options.port ?? SERVE_DEFAULTS.port, access, options, { kept, head });
+  const { url, stop } = await listening.catch(closeAndThrow(close));
   return {
     url,
-    refresh: async () => (provider instanceof CheckpointProvider ? provider.refresh() : undefined),
+    refresh: async () => kept?.refresh(),
     ...closable(() => {
       stop();
       return close();
     }),
   };
 }
+
+export const startServer = (options: ServerOptions): Promise<Server> => serveHead(options, undefined);

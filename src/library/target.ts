@@ -20,7 +20,7 @@ type Target =
   | { directory: string }
   // `meanwhile` is other start-up work, for the time in which the database confirms the lease.
   | { checkpoints: Store; id: string; purpose: string; meanwhile?(): unknown }
-  | ({ checkpoints: Store } & Pick<ProviderOptions, 'id' | 'wanted' | 'leaseMs'>);
+  | ({ checkpoints: Store } & Pick<ProviderOptions, 'id' | 'wanted' | 'leaseMs' | 'pollMs'>);
 
 export interface ViewOptions {
   /** The block's hash, from a source that you trust. A server then stays on that block. */
@@ -96,5 +96,5 @@ export async function openTarget(target: Target, options: ViewOptions) {
     await release?.();
   }
 
-  return { provider: await open().catch(closeAndThrow(close)), close };
+  return { provider: await open().catch(closeAndThrow(close)), close, wrap };
 }

@@ -29,8 +29,13 @@ export class AccountProver {
     }
   }
 
-  /** Gets the nodes that prove these accounts. If it throws, those that have come are kept. */
-  fetchNodes(header: Header, addresses: readonly Address[], request: ProofRequest): Promise<void> {
+  /** Gets the nodes that prove these accounts, those of the `likely` ones first. If it throws, all that have come are kept. */
+  fetchNodes(
+    header: Header,
+    addresses: readonly Address[],
+    request: ProofRequest,
+    likely: Address[] = [],
+  ): Promise<void> {
     const ask = async (asked: Address[]): Promise<void> => {
       const replies = new Map<Address, unknown>();
       try {
@@ -41,7 +46,7 @@ export class AccountProver {
       }
     };
     const written = blockWrites(header).filter((address) => addresses.includes(address));
-    return this.trie.prove(header.stateRoot, addresses, ask, written);
+    return this.trie.prove(header.stateRoot, addresses, ask, [...written, ...likely]);
   }
 
   /** The accounts whose nodes `fetchNodes` has got, with their code. All others are forgotten. */

@@ -31,7 +31,7 @@ export class ExtrasProver {
     this.#accounts = new SparseTrie(stateNodes);
   }
 
-  remember({ header, extras = [], ancestors = [] }: ProofBundle): void {
+  remember({ header, extras = [], ancestors = [] }: Pick<ProofBundle, 'header' | 'extras' | 'ancestors'>): void {
     this.#headers = [header, ...ancestors];
     for (const { account, slots } of extras) {
       this.#accounts.remember(account.address, account.proof);

@@ -95,10 +95,15 @@ export class Capturer {
     this.#accounts.remember(accounts);
   }
 
-  async capture(accounts: readonly Address[], request: ProofRequest = requestProof): Promise<ProofBundle> {
+  /** `final` is a block that the caller knows to be final, in place of the node's newest. */
+  async capture(
+    accounts: readonly Address[],
+    request: ProofRequest = requestProof,
+    final?: Header,
+  ): Promise<ProofBundle> {
     const addresses = [...new Set(accounts)].sort();
     this.#assertValid(addresses);
-    let bundle = await this.#captureOnce(addresses, request);
+    let bundle = await this.#captureOnce(addresses, request, final);
     if (this.options.extras === false || this.#isNamed) return bundle;
     for (let before: ProofBundle | undefined; await mayGainExtras(this.rpc, bundle, before); ) {
       before = bundle;
@@ -121,7 +126,7 @@ export class Capturer {
       throw new InputError('bad_input', 'The option `confirmRpc` is not a client. Give `openRpc(url)`.');
   }
 
-  async #captureOnce(addresses: Address[], request: ProofRequest): Promise<ProofBundle> {
+  async #captureOnce(addresses: Address[], request: ProofRequest, final?: Header): Promise<ProofBundle> {
     const { rpc, options } = this;
     const { block = 'finalized', expectedHash, confirmations, confirmRpc } = options;
     const chainId = await readChainId(rpc);
@@ -138,7 +143,7 @@ export class Capturer {
     // Ahead of the proofs, so that it shares no batch with them that it could hold up or have refused.
     const collectForks = askForForks(rpc);
     const chase = new WindowChase(rpc, this.#accounts, addresses, request);
-    let header = await resolveHeader(rpc, block, confirmations);
+    let header = final ?? (await resolveHeader(rpc, block, confirmations));
     for (let reorgs = 0; ; ) {
       assertExpectedHash(header, expectedHash);
       // The second provider may lag, so it is asked beside the proofs and awaited only once they are in.

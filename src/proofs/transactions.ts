@@ -30,7 +30,8 @@ export function assertTransactions(header: Header, transactions: readonly Hex[],
   );
 }
 
-async function requestTransactions(rpc: Rpc, header: Header): Promise<Hex[] | undefined> {
+/** The transactions, if the node gives ones that rebuild the header's root. It never fails. */
+export async function requestTransactions(rpc: Rpc, header: Header): Promise<Hex[] | undefined> {
   asking.add(rpc);
   try {
     const block = blockSchema.parse(await rpc.request('eth_getBlockByHash', [header.hash, true]));

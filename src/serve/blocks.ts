@@ -40,7 +40,7 @@ async function findAncestor(scope: RequestScope, block: number | Hash): Promise<
 const hashLists = new WeakMap<readonly Hex[], Hash[]>();
 
 async function transactionsOf({ header, view }: FoundBlock, full: boolean): Promise<unknown[] | undefined> {
-  const encoded = header === view.header ? view.transactions() : undefined;
+  const encoded = header === view.header ? await view.transactions() : undefined;
   if (!encoded) return undefined;
   const hashes = hashLists.get(encoded) ?? encoded.map((hex) => keccak(toBytes(hex)));
   hashLists.set(encoded, hashes);

@@ -116,7 +116,7 @@ class ReplyRoom {
   }
 }
 
-/** A notification gets an empty reply. No method has an effect, so it is not run. */
+/** A notification gets an empty reply. No method is of use without its result, so it is not run. */
 async function answerOne(scope: RequestScope, request: unknown, room: ReplyRoom, observe: Observer): Promise<string> {
   const parsed = requestSchema().safeParse(request);
   if (!parsed.success) return invalid(`The request is not valid: ${firstIssue(parsed.error)}.`);

@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import type * as z from 'zod';
+import { InputError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
 import { type Address, padWord, toQuantity, ZERO_HASH } from '../chain/hex.js';
 import { parseInput, whenHot } from '../chain/schemas.js';
@@ -12,6 +13,7 @@ import { PARAMS } from './params.js';
 import type { RequestScope } from './scope.js';
 import { simulate } from './simulations.js';
 import { stateBefore, storageRange } from './storage-range.js';
+import type { Subscriptions } from './subscriptions.js';
 
 export const CLIENT_VERSION = `evm-state/${packageVersion()}`;
 
@@ -46,6 +48,11 @@ const accountAt = async (scope: RequestScope, [address, block]: z.infer<typeof P
 
 /** Null means that a node does not have the transaction. A fork asks this of its own ones before it mines them. */
 const unknownTransaction = method(PARAMS.transaction, () => null);
+
+function subscriptionsOf({ subscriptions }: RequestScope): Subscriptions {
+  if (subscriptions) return subscriptions;
+  throw new InputError('unknown_method', 'Subscriptions need a WebSocket. Connect to the same port with ws://.');
+}
 
 export const METHODS: ReadonlyMap<string, Method> = new Map(
   Object.entries({
@@ -94,6 +101,8 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
     debug_traceCall: method(PARAMS.inBlock, (scope, [call, block, settings]) =>
       simulate(scope, block, 'traceCall', { call, settings }),
     ),
+    eth_subscribe: method(PARAMS.subscription, (scope, [kind]) => subscriptionsOf(scope).add(kind)),
+    eth_unsubscribe: method(PARAMS.subscription, (scope, [id]) => subscriptionsOf(scope).remove(id)),
     eth_getTransactionReceipt: unknownTransaction,
     eth_getTransactionByHash: unknownTransaction,
   }),

@@ -62,6 +62,7 @@ export const PARAMS = {
     z.array(z.number().min(0).max(100)).max(MAX_PERCENTILES).nullish(),
   ]),
   transaction: z.tuple([hashSchema]),
+  subscription: z.tuple([z.string()], z.unknown()),
   call: z.tuple([z.unknown(), optionalBlock, z.unknown().optional(), z.unknown().optional()]),
   /** A request, its block, and one more parameter. */
   inBlock: z.tuple([z.unknown(), optionalBlock, z.unknown().optional()]),

@@ -10,6 +10,7 @@ import { highestBlock } from '../runner/history.js';
 import { readPrunedHistory } from '../runner/pruned-history.js';
 import { findRun } from '../runner/run.js';
 import { partialOf } from '../state/account-state.js';
+import type { Lag } from '../state/head-provider.js';
 import type { Served } from '../state/provider.js';
 import type { Store } from '../store/store.js';
 
@@ -17,7 +18,7 @@ const LISTED = 100;
 
 const ageOf = (timestamp: number): number => Math.max(Date.now() / 1000 - timestamp, 0);
 
-export interface Health {
+export interface Health extends Partial<Lag> {
   ok: boolean;
   problem: string | null;
   snapshot_id: string | null;

@@ -4,7 +4,7 @@ import { busy, RequestMemory } from './request-memory.js';
 
 export const MAX_BODY_BYTES = 5 * 2 ** 20;
 /** A body is held as bytes, as text and as parsed values, which take several times its size. */
-const BODY_WEIGHT = 8;
+export const BODY_WEIGHT = 8;
 
 const tooLarge = (): HttpError =>
   new HttpError(413, 'body_too_large', `A request may have up to ${MAX_BODY_BYTES} bytes. Send smaller ones.`);

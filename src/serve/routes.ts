@@ -3,17 +3,19 @@ import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { Hono } from 'hono';
 import { streamSSE } from 'hono/streaming';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
-import { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';
+import type { CheckpointProvider } from '../checkpoint/read/checkpoint-provider.js';
 import { type RunMetrics, runMetrics } from '../runner/metrics.js';
-import type { StateProvider } from '../state/provider.js';
+import type { HeadSource } from '../state/head-provider.js';
+import { isLive, type StateProvider } from '../state/provider.js';
 import { type Access, accessCheck } from './access.js';
-import { HEARTBEAT_MS, MAX_STREAMS, streamChanges } from './change-stream.js';
+import { chosenAccounts, HEARTBEAT_MS, MAX_STREAMS, streamChanges } from './change-stream.js';
 import { CLIENT_VERSION } from './methods.js';
 import { serverMetrics } from './metrics.js';
 import { HttpError, problemOf } from './problem.js';
 import { describeServed, type Health, healthOf, readProviderStatus, readRuns } from './report.js';
 import { readJson } from './request-body.js';
 import { rpcListener } from './rpc-listener.js';
+import { socketListener } from './sockets.js';
 
 export interface RouteOptions {
   /** /healthz fails once the served block is older than this. */
@@ -35,17 +37,25 @@ interface Reply {
   body: object;
 }
 
-export function routes(provider: StateProvider, access: Access, options: RouteOptions): RequestListener {
+/** What lies behind a provider, for the reports. */
+export interface Behind {
+  kept?: CheckpointProvider;
+  head?: HeadSource;
+}
+
+export function routes(provider: StateProvider, access: Access, options: RouteOptions, { kept, head }: Behind) {
   const app = new Hono<{ Bindings: HttpBindings }>();
   const check = accessCheck(access);
-  const kept = provider instanceof CheckpointProvider ? provider : undefined;
-  const own = serverMetrics();
-  const health = (): Health =>
-    healthOf(
-      () => kept?.peek() ?? provider.latest(),
-      kept?.trouble ?? kept?.stuck ?? options.trouble?.(),
+  const live = isLive(provider) ? provider : undefined;
+  const own = serverMetrics(head !== undefined);
+  const health = (): Health => ({
+    ...healthOf(
+      () => live?.peek() ?? provider.latest(),
+      kept?.trouble ?? kept?.stuck ?? options.trouble?.() ?? head?.trouble,
       options.maxLagMs,
-    );
+    ),
+    ...head?.lag(),
+  });
   let ofRuns = options.metrics;
   let streams = 0;
 
@@ -87,7 +97,7 @@ export function routes(provider: StateProvider, access: Access, options: RouteOp
     const stored = kept
       ? await readProviderStatus(kept, options.runs?.() ?? [])
       : { runs: [], checkpoints: [], pins: [] };
-    const served = kept ? kept.head : provider.latest();
+    const served = kept && !head?.blocks.head ? kept.head : provider.latest();
     const serving = served ? describeServed(served) : null;
     return context.json({
       version: CLIENT_VERSION,
@@ -99,9 +109,10 @@ export function routes(provider: StateProvider, access: Access, options: RouteOp
   });
 
   app.get('/v1/changes', async (context) => {
-    if (!kept) throw new HttpError(404, 'no_changes', 'An export never changes. Serve a database to stream changes.');
+    if (!live) throw new HttpError(404, 'no_changes', 'An export never changes. Serve a database to stream changes.');
     const id = context.req.header('last-event-id') || context.req.query('from');
-    const from = id === undefined ? kept.latest().view : await kept.byId(id);
+    const from = id === undefined ? live.latest().view : await live.byId(id);
+    const only = chosenAccounts(live.peek().view, context.req.queries('address'));
     if (streams >= MAX_STREAMS) {
       throw new HttpError(429, 'too_many_streams', `${MAX_STREAMS} streams are open already. Close one first.`);
     }
@@ -110,7 +121,7 @@ export function routes(provider: StateProvider, access: Access, options: RouteOp
     streams++;
     // Heartbeats keep an idle stream alive, so this ends only a client that has stopped reading.
     context.env.outgoing.setTimeout(4 * HEARTBEAT_MS);
-    return streamSSE(context, (stream) => streamChanges(kept, from, stream).finally(() => streams--));
+    return streamSSE(context, (stream) => streamChanges(live, from, stream, only).finally(() => streams--));
   });
 
   app.post('/v1/replays', async (context) => {
@@ -129,6 +140,7 @@ export function routes(provider: StateProvider, access: Access, options: RouteOp
   // The adapter would otherwise replace the global Request and Response of the program that embeds the server.
   const routed = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   const rpc = rpcListener(provider, check, own.observe);
-  return (request, response) =>
-    void (request.method === 'POST' && /^\/(\?|$)/.test(request.url ?? '') ? rpc : routed)(request, response);
+  const request: RequestListener = (incoming, response) =>
+    void (incoming.method === 'POST' && /^\/(\?|$)/.test(incoming.url ?? '') ? rpc : routed)(incoming, response);
+  return { request, sockets: socketListener(provider, check, own.observe) };
 }

@@ -14,6 +14,8 @@ export interface BlockRequest {
   startBlock: number;
   /** Exclusive. Without it the source follows the chain, or ends with its input. */
   stopBlock?: number;
+  /** Asks a gRPC source for each block as it comes, of whichever branch. The blocks then need not link. */
+  unfinalized?: boolean;
   /** Once aborted, the stream ends or throws promptly and leaves nothing running. */
   signal: AbortSignal;
   progress: Progress;

@@ -53,6 +53,11 @@ export function jointView(first: StateView, ...others: StateView[]): StateView {
       const lines = await Promise.all(views.map((view) => view.ancestors(count)));
       return lines.reduce((longest, line) => (line.length > longest.length ? line : longest));
     },
-    transactions: () => views.find((view) => view.transactions())?.transactions(),
+    async transactions() {
+      for (const view of views) {
+        const transactions = await view.transactions();
+        if (transactions) return transactions;
+      }
+    },
   };
 }

@@ -10,7 +10,9 @@ import { type StorageSource, StorageTrie } from './storage-trie.js';
 import { UntrackedError } from './untracked.js';
 
 /** A bundle that gives its accounts one at a time. */
-export type ViewProofs = Omit<ProofBundle, 'accounts'> & { accountAt(address: Address): ProvenAccount | undefined };
+export type ViewProofs = Omit<ProofBundle, 'accounts' | 'headerTrust' | 'finality'> & {
+  accountAt(address: Address): ProvenAccount | undefined;
+};
 
 /** A view of a manifest that has been compared with its verified bundle. */
 export function provenView<Account extends AccountState>(
@@ -75,7 +77,7 @@ export function provenView<Account extends AccountState>(
     },
     trieOf,
     ancestors: async (count) => ancestors.slice(0, count),
-    transactions() {
+    async transactions() {
       if (transactions && !hasCheckedTransactions)
         assertTransactions(header, transactions, `The checkpoint ${snapshotId}`);
       hasCheckedTransactions = true;

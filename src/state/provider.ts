@@ -1,3 +1,4 @@
+import type { EventEmitter } from 'node:events';
 import { InputError } from '../chain/errors.js';
 import type { Finality } from '../chain/finality.js';
 import type { Hash } from '../chain/hex.js';
@@ -7,6 +8,8 @@ import type { StateView } from './state-view.js';
 export interface Served {
   view: StateView;
   finality: Finality;
+  /** Where `view` may be above the newest finalized block: that block's state, as of the same moment. */
+  finalized?(): StateView;
 }
 
 /** The states that a server can answer from. */
@@ -18,6 +21,26 @@ export interface StateProvider {
   /** The number of the nearest later block that has a state. */
   after(number: number): number | undefined;
 }
+
+/** Where a reader goes from the state that it has. */
+export interface Step {
+  to: StateView;
+  /** Whether the chain has dropped the reader's block. */
+  isReorg: boolean;
+}
+
+/** A provider whose `latest` moves on. It emits `move` when that may have happened. */
+export interface LiveProvider extends StateProvider, EventEmitter {
+  /** As `latest`, but it does not count as a read. */
+  peek(): Served;
+  /** Nothing, if the reader has the latest state. */
+  stepFrom(view: StateView): Step | undefined;
+  /** What a reader that comes back names a state by. */
+  idOf(view: StateView): string;
+  byId(id: string): Promise<StateView>;
+}
+
+export const isLive = (provider: StateProvider): provider is LiveProvider => 'stepFrom' in provider;
 
 export function unknownBlock(block: number | Hash, latest: number): InputError {
   return new InputError(

@@ -30,8 +30,8 @@ export interface StateView extends RuleSources {
   trieOf(address: Address): StorageTrie;
   /** Up to `count` headers before the block's own, from its parent back. */
   ancestors(count: number): Promise<readonly Header[]>;
-  /** The block's encoded transactions, if they were kept. */
-  transactions(): readonly Hex[] | undefined;
+  /** The block's encoded transactions, if they were kept or can be had. */
+  transactions(): Promise<readonly Hex[] | undefined>;
 }
 
 /** The view, with calls following `fork` whatever it was told before. Without one, the view as it is. */

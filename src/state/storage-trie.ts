@@ -35,6 +35,8 @@ export function keepLeaves(address: Address, record: Buffer, leaves: Uint8Array)
   leafCache.set(cacheKey(address, record), copy);
 }
 
+export const dropLeaves = (address: Address, record: Buffer): boolean => leafCache.delete(cacheKey(address, record));
+
 const slotLeaf = Buffer.alloc(LEAF_BYTES).fill(1, LEAF.known);
 
 /** The slot's trie key, in the kernel's memory: it is good until the kernel runs again. */
@@ -60,6 +62,10 @@ export class StorageTrie {
   constructor(address: Address, source: StorageSource) {
     this.#address = address;
     this.#source = source;
+  }
+
+  get source(): StorageSource {
+    return this.#source;
   }
 
   async table(): Promise<ProvenTable> {

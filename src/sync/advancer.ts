@@ -20,6 +20,7 @@ import { withWriter } from '../runner/writer.js';
 import { Unserved } from '../sources/rpc/traced-block.js';
 import { completeOf } from '../state/account-state.js';
 import type { SyncContext } from './context.js';
+import type { Handover } from './head/handover.js';
 import { LiveRun } from './live-run.js';
 import type { SyncOptions } from './options.js';
 import type { SyncMemory } from './sync-record.js';
@@ -44,6 +45,8 @@ interface Current {
 
 /** Carries published accounts forward: by the database's one run where blocks can be had, else by refetching trie nodes. */
 export class Advancer {
+  /** Set where a head fetches the blocks first. */
+  handover: Handover | undefined;
   #current: Current | undefined;
   #probeAfter = 0;
   #refetches = false;
@@ -88,11 +91,15 @@ export class Advancer {
     if (ended || without(accounts, this.#current?.run.accounts ?? accounts).length > 0) await this.stop();
     if (!this.#current && !this.#refetches) await this.#start(base, accounts, false);
     const current = this.#current;
-    if (!current)
-      return crawlFetcher(this.context, accounts, await openCheckpointView(this.context.destination, base, proofs));
+    if (!current) {
+      const { destination, requireSlots } = this.context;
+      const refetch = crawlFetcher(this.context, accounts, await openCheckpointView(destination, base, proofs));
+      return this.handover?.fetcher(base, accounts, refetch, requireSlots) ?? refetch;
+    }
     return {
       run: current.run,
       reach: async ({ header: { number } }) => {
+        this.handover?.hurry(number);
         if (number >= current.run.start_block) await this.#reach(current, number);
       },
       stage: (build, cohort) => stageRun(build, cohort as Cohort, accounts),
@@ -157,7 +164,7 @@ export class Advancer {
     const run = {
       ...identity,
       checkpointDatabase: destination.database,
-      source,
+      source: this.handover?.before(source) ?? source,
       reorgLookback,
       onBatch,
       signal,

@@ -8,6 +8,7 @@ import {
   without,
 } from '../chain/accounts.js';
 import { codeOf, type EvmStateError, InputError, messageOf, RefusedError } from '../chain/errors.js';
+import type { Header } from '../chain/header.js';
 import type { Address } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
 import type { Staged } from '../checkpoint/build/build.js';
@@ -27,6 +28,7 @@ import { askForTransactions } from '../proofs/transactions.js';
 import { completeOf, partialOf } from '../state/account-state.js';
 import { Advancer, type AdvancerOptions } from './advancer.js';
 import type { SyncContext } from './context.js';
+import type { Head } from './head/head.js';
 import type { SyncOptions } from './options.js';
 import { assertSameHistory, nodeBehind } from './same-history.js';
 import type { SyncMemory } from './sync-record.js';
@@ -64,6 +66,8 @@ export class ChainSync {
   /** The user's `fork`, until a checkpoint has it. Later ones inherit it from there, but not past a fork of the chain. */
   fork: string | undefined;
   latest: Checkpoint | undefined;
+  /** Set where a head is ahead of the checkpoints. */
+  head: Pick<Head, 'final'> | undefined;
 
   constructor(
     readonly context: SyncContext,
@@ -179,10 +183,12 @@ export class ChainSync {
     demoted: Address[] = [],
   ): Promise<Published> {
     const { context, advancer, calls, latest: base } = this;
-    const proofs = base && (await this.#proofsOf(base));
+    const proofs = base && (await this.proofsOf(base));
     for (const { bundle } of onboardings) if (bundle) this.#capturer.remember(bundle);
-    this.#capturer.rememberAccounts(addition.accounts);
-    calls.remember(addition.accounts);
+    // The head has the proofs of its final block. An onboarding may have reached a later one.
+    const final = onboardings.length === 0 && addition === NOTHING ? this.head?.final : undefined;
+    this.#capturer.rememberAccounts(final?.accounts ?? addition.accounts);
+    calls.remember(final?.accounts ?? addition.accounts);
     const { published } = this;
     const joining = onboardings.flatMap((onboarding) => onboarding.accounts);
     const unwanted = without(without(published, this.tracked), [...addition.named, ...addressesOf(addition.accounts)]);
@@ -192,8 +198,8 @@ export class ChainSync {
     calls.isBehind = false;
     const partial = calls.step([...continued, ...joining], addition.calls);
     const accounts = [...continued, ...joining, ...partial.accounts];
-    const capture = async (): Promise<ProofBundle> => {
-      const bundle = await this.#capturer.capture(accounts);
+    const capture = async (final?: Header): Promise<ProofBundle> => {
+      const bundle = await this.#capturer.capture(accounts, undefined, final);
       // Another chain's blocks say nothing of the base, and its proofs are refused at publication.
       if (bundle.chainId === base?.chain_id) await assertSameHistory(context, base, bundle.header);
       return bundle;
@@ -203,7 +209,7 @@ export class ChainSync {
     try {
       if (base && proofs && continued.length > 0) fetcher = await advancer.fetcher(base, proofs, continued);
       const fetchers = [...(fetcher ? [fetcher] : []), ...onboardings.flatMap((one) => one.fetchers), partial];
-      const first = await capture();
+      const first = await capture(final?.header);
       if (this.fork === base?.fork) this.fork = undefined;
       const isSameList = joining.length + unwanted.length === 0 && accounts.length === base?.accounts.length;
       const isAsAsked = isSameList && addition === NOTHING && !wasBehind && this.fork === undefined;
@@ -278,7 +284,7 @@ export class ChainSync {
     if (this.latest) await this.advancer.resumeFrom(this.latest);
   }
 
-  async #proofsOf(checkpoint: Checkpoint): Promise<ProofBundle> {
+  async proofsOf(checkpoint: Checkpoint): Promise<ProofBundle> {
     const { snapshot_id: id } = checkpoint;
     if (this.#proofs?.id !== id) {
       this.#proofs = { id, bundle: await provenBundle(this.context.destination, checkpoint, true) };

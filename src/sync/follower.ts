@@ -17,6 +17,7 @@ import type { Store } from '../store/store.js';
 import { Background } from './background.js';
 import type { ChainSync } from './chain-sync.js';
 import { blocksUntilDue, type Every, type FollowEvent, react, START } from './follow-policy.js';
+import type { Head, HeadOptions } from './head/head.js';
 import { busyError, finishJob, submitJob } from './jobs.js';
 import type { SyncOptions } from './options.js';
 import { assertSameHistory } from './same-history.js';
@@ -40,6 +41,8 @@ interface FollowerOptions extends FollowOptions {
   isWatched?: boolean;
   /** Whether a server tells it what clients need. It may then start with nothing to track. */
   learns?: boolean;
+  /** Keeps the blocks above the newest checkpoint in memory. */
+  head?: HeadOptions;
   /** Awaited before a `track` or an `untrack` gets its reply, so that a server has its checkpoint by then. */
   beforeReply?(): Promise<void>;
 }
@@ -56,6 +59,7 @@ interface Pending {
 
 /** Keeps one chain's checkpoints current until its signal is aborted. It does what follow-policy.ts decides. */
 export class Follower {
+  readonly head: Head | undefined;
   readonly #chainSync: ChainSync;
   readonly #options: FollowerOptions;
   readonly #errands: Errands;
@@ -63,7 +67,8 @@ export class Follower {
   #pending: Pending | undefined;
   #removable: Set<string> | undefined;
 
-  constructor(chainSync: ChainSync, options: FollowerOptions) {
+  constructor(chainSync: ChainSync, options: FollowerOptions, head?: Head) {
+    this.head = head;
     this.#chainSync = chainSync;
     this.#options = options;
     this.#errands = new Errands(chainSync, options.beforeReply);
@@ -139,6 +144,7 @@ export class Follower {
     await this.#pending?.preparing.done.catch(() => {});
     await this.#pending?.onboarding.close(false);
     await this.#errands.close();
+    await this.head?.close();
   }
 
   /** Does what is due, and says whether that was a publication. */
@@ -208,9 +214,12 @@ export class Follower {
   async #isDue(): Promise<boolean> {
     const { context, latest, calls } = this.#chainSync;
     const { learns, every = { milliseconds: learns ? LEARNING_EVERY_MS : 60_000 } } = this.#options;
-    const blocks = blocksUntilDue(this.#state, every, performance.now(), calls.isBehind);
+    const blocks = blocksUntilDue(this.#state, every, performance.now(), calls.isBehind || this.head?.wantsCheckpoint);
     if (blocks === 0 || blocks === Number.POSITIVE_INFINITY) return blocks === 0;
-    const [final, last] = [await context.finalHeight(), latest?.header.number ?? -1];
+    const [final, last] = [
+      this.head?.final?.header.number ?? (await context.finalHeight()),
+      latest?.header.number ?? -1,
+    ];
     if (latest && final < last) await assertSameHistory(context, latest, { number: final });
     return final >= last + blocks;
   }
@@ -218,6 +227,7 @@ export class Follower {
   async #published(checkpoint: Checkpoint, finished?: Pick<Pending, 'onboarding' | 'forJob'>): Promise<void> {
     const now = performance.now();
     if (checkpoint.by_follower) this.#removable?.add(checkpoint.snapshot_id);
+    this.head?.onCheckpoint({ checkpoint, proofs: await this.#chainSync.proofsOf(checkpoint) });
     this.#options.onCheckpoint?.(checkpoint);
     const { progress } = this.#chainSync.context;
     progress.step({
@@ -259,6 +269,13 @@ function prepareInBackground(onboarding: Onboarding, forJob: boolean): Pending {
   return { onboarding, forJob, preparing: new Background(onboarding.prepare()) };
 }
 
+async function addHead(chainSync: ChainSync, options: HeadOptions & SyncOptions): Promise<Head> {
+  const head = new (await import('./head/head.js')).Head(chainSync.context, chainSync.memory, options);
+  chainSync.head = head;
+  chainSync.advancer.handover = head.handover;
+  return head;
+}
+
 /** Syncs, then keeps publishing and pruning until `options.signal` is aborted. Returns the newest checkpoint. */
 export async function follow(store: Store, options: FollowerOptions): Promise<Checkpoint | undefined> {
   let follower: Follower | undefined;
@@ -274,7 +291,11 @@ export async function follow(store: Store, options: FollowerOptions): Promise<Ch
   try {
     return await withChainSync(store, { ...options, progress }, 'follow', async (chainSync) => {
       if (!options.learns) chainSync.assertTracksSomething();
-      follower = new Follower(chainSync, options);
+      follower = new Follower(
+        chainSync,
+        options,
+        options.head && (await addHead(chainSync, { ...options, ...options.head })),
+      );
       const stopped = await options.onStart?.(follower);
       await follower.run().finally(() => stopped?.());
       return chainSync.latest;

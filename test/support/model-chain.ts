@@ -26,6 +26,8 @@ export function hashedSlot(slot) {
 export class ModelChain {
   blocks = [];
   headers = [];
+  /** Of the blocks from now on. A node's trace is asked for only if it is not the empty root. */
+  transactionsRoot = EMPTY_ROOT;
   #states = [];
   #stateTrie = new Trie({ useKeyHashing: true });
   #storageTrie = new Trie();
@@ -70,7 +72,7 @@ export class ModelChain {
     }
     const number = this.blocks.length;
     const [parent, root] = [this.headers.at(-1)?.hash ?? ZERO_HASH, this.#stateTrie.root()];
-    const opening = [parent, ZERO_HASH, address(0), root, EMPTY_ROOT, EMPTY_ROOT, new Uint8Array(256), 1];
+    const opening = [parent, ZERO_HASH, address(0), root, this.transactionsRoot, EMPTY_ROOT, new Uint8Array(256), 1];
     const header = decodeHeader(
       toHex(
         RLP.encode([...opening, number, 30_000_000, 0, 1_600_000_000 + number, '0x', ZERO_HASH, new Uint8Array(8)]),

@@ -27,5 +27,5 @@ export async function startRpcServer(methods) {
     }
   };
   const server = await startJsonServer((body) => (Array.isArray(body) ? Promise.all(body.map(answer)) : answer(body)));
-  return { ...server, calls };
+  return { ...server, calls, answer };
 }

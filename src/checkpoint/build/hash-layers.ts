@@ -3,10 +3,11 @@ import { type Address, sha256 } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { subtreeDepth } from '../../trie/leaves.js';
+import { spliceTable } from '../../trie/splice.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { hashStored } from '../layers/hash-stored.js';
 import { digits, PREFIXES } from '../layers/read-leaves.js';
-import { spliceTable, subtreeRows } from '../layers/subtree-table.js';
+import { subtreeRows } from '../layers/subtree-table.js';
 
 /** Layers that an earlier checkpoint verified, with their subtree table unless `depth` is 0. */
 export interface VerifiedLayers {

@@ -1,5 +1,5 @@
 import { findCheckpoint } from '../../catalog/catalog.js';
-import type { Checkpoint, Manifest } from '../../catalog/manifest.js';
+import type { Checkpoint } from '../../catalog/manifest.js';
 import { dropCheckpointRows } from '../../catalog/removal.js';
 import { assertSameChain, writeManifest } from '../../catalog/write-manifest.js';
 import { BudgetError, RefusedError, VerificationError } from '../../chain/errors.js';
@@ -102,7 +102,10 @@ export async function publish(
 }
 
 /** The bundle, with the fork that its base was told, unless it has its own or the chain has forked since. */
-export function inheritFork(bundle: ProofBundle, base: Manifest | undefined): ProofBundle {
+export function inheritFork<Block extends Pick<ProofBundle, 'chainId' | 'header' | 'fork' | 'nodeForks'>>(
+  bundle: Block,
+  base: { fork?: string; header: Pick<Header, 'number' | 'timestamp'> } | undefined,
+): Block {
   if (bundle.fork !== undefined || base?.fork === undefined) return bundle;
   const upgrades = descriptionOf(bundle.chainId)?.upgrades ?? [];
   const forked =

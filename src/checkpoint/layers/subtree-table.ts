@@ -22,23 +22,6 @@ export async function readSubtreeTables(
   return tables;
 }
 
-/** The table in which the `touched` buckets, in ascending order, have their `fresh` record or none. */
-export function spliceTable(table: Buffer, fresh: Uint8Array, touched: readonly number[], depth: number): Buffer {
-  const spliced = Buffer.allocUnsafe(table.length + fresh.length);
-  let [size, kept, taken] = [0, 0, 0];
-  for (const bucket of touched) {
-    const from = kept;
-    while (kept < table.length && bucketOf(table, kept, depth) < bucket) kept += SUBTREE_BYTES;
-    size += table.copy(spliced, size, from, kept);
-    if (kept < table.length && bucketOf(table, kept, depth) === bucket) kept += SUBTREE_BYTES;
-    if (taken < fresh.length && bucketOf(fresh, taken, depth) === bucket) {
-      size += asBuffer(fresh).copy(spliced, size, taken, taken + SUBTREE_BYTES);
-      taken += SUBTREE_BYTES;
-    }
-  }
-  return spliced.subarray(0, size + table.copy(spliced, size, kept));
-}
-
 /** Rows of `subtrees`, as RowBinary, that give each touched bucket its fresh record, or an empty one. */
 export function subtreeRows(
   layer: string,

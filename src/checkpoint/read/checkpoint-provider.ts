@@ -11,7 +11,7 @@ import { codeOf, hasCode, messageOf, RefusedError, UnreachableError, Verificatio
 import type { Address, Hash } from '../../chain/hex.js';
 import type { Progress } from '../../chain/progress.js';
 import { cover, jointView } from '../../state/joint-view.js';
-import { type Served, type StateProvider, unknownBlock } from '../../state/provider.js';
+import { type LiveProvider, type Served, type Step, unknownBlock } from '../../state/provider.js';
 import type { StateView } from '../../state/state-view.js';
 import type { Store } from '../../store/store.js';
 import { openCheckpointView } from './checkpoint-view.js';
@@ -30,6 +30,8 @@ export interface ProviderOptions {
   /** The accounts that a move must not lose. Default: all that are served. */
   wanted?(): readonly Address[];
   leaseMs: number;
+  /** How often it looks for new checkpoints, besides when it is told to. */
+  pollMs?: number;
   wrap(view: StateView): StateView;
   progress: Progress;
 }
@@ -40,7 +42,7 @@ interface Head extends Served {
 }
 
 /** The kept checkpoints of a database. It emits `move` when `latest` has become another. */
-export class CheckpointProvider extends EventEmitter implements StateProvider {
+export class CheckpointProvider extends EventEmitter implements LiveProvider {
   readonly store: Store;
   index = new EntryIndex();
   head: Head | undefined;
@@ -145,6 +147,20 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
     const { chain_id } = this.#requireHead().entry;
     return this.index.all.findLast((entry) => entry.number > number && entry.chain_id === chain_id && !entry.orphaned)
       ?.number;
+  }
+
+  /** Whether a checkpoint of this block is known to be kept. */
+  has(hash: Hash): boolean {
+    return this.head !== undefined && this.index.ofBlock(hash, true, this.head.entry).length > 0;
+  }
+
+  stepFrom({ snapshotId }: StateView): Step | undefined {
+    if (this.peek().view.snapshotId === snapshotId) return undefined;
+    return { to: this.latest().view, isReorg: this.index.get(snapshotId)?.orphaned === true };
+  }
+
+  idOf(view: StateView): string {
+    return view.snapshotId;
   }
 
   /** The checkpoint with this id or prefix. */
@@ -267,7 +283,8 @@ export class CheckpointProvider extends EventEmitter implements StateProvider {
 
   async #poll(): Promise<void> {
     const { signal } = this.#closed;
-    while (await sleep(this.#failure ? OUTAGE_POLL_MS : POLL_MS, true, { signal }).catch(() => false)) {
+    const { pollMs = POLL_MS } = this.options;
+    while (await sleep(this.#failure ? OUTAGE_POLL_MS : pollMs, true, { signal }).catch(() => false)) {
       const failure = await this.refresh().then(() => undefined, messageOf);
       if (signal.aborted) return;
       if (failure && !this.#failure) this.options.progress.note(`Cannot look for new checkpoints. ${failure}`);

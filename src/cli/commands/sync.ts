@@ -32,7 +32,7 @@ async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics
     const onListening = (url: string): void => flags.progress?.note(`Serving on ${url}`);
     // The checkpoints keep the fork, and know when the chain has outgrown it.
     const listen = listenOptions({ ...flags, fork: undefined });
-    last = await followAndServe(store, { ...options, listen, metrics, onListening });
+    last = await followAndServe(store, { ...options, head: flags.head, listen, metrics, onListening });
   } else {
     last = await follow(store, options);
   }

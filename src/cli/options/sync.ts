@@ -19,6 +19,7 @@ export interface SyncFlags extends Omit<FollowOptions, 'accounts' | 'rpc'>, RpcF
   follow?: boolean;
   serve?: boolean;
   learn?: boolean;
+  head?: boolean;
   metricsPort?: number;
 }
 
@@ -63,6 +64,7 @@ export function addSyncFlags(command: Command): Command {
     .addOption(partitionBlocksOption())
     .optionsGroup('Serving:')
     .addOption(new Option('--serve', 'follow, and run the JSON-RPC server in this process').implies({ follow: true }))
+    .option('--head', 'serve every block as it arrives, before it is final')
     .option('--learn', "answer what a checkpoint lacks from the node's proofs, and track it from then on");
   return addServeFlags(command);
 }
@@ -75,6 +77,7 @@ export function assertEndpointHasSource({ endpoint, source }: Pick<SyncFlags, 'e
 export async function syncOptions(flags: SyncFlags): Promise<SyncFlags & FollowOptions> {
   assertEndpointHasSource(flags);
   if (flags.learn && !flags.serve) throw new InputError('bad_usage', '--learn needs --serve.');
+  if (flags.head && !flags.serve) throw new InputError('bad_usage', '--head needs --serve.');
   if (flags.dropUnlisted && !flags.accounts)
     throw new InputError('bad_usage', '--drop-unlisted needs --accounts. To drop one account, use `untrack`.');
   if (flags.every !== undefined && !flags.follow) throw new InputError('bad_usage', '--every needs --follow.');

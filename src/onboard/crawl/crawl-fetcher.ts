@@ -15,7 +15,7 @@ import { rowsOf } from './walk-rows.js';
 /** Blocks that the node may stop serving without the crawl getting any closer. */
 export const MAX_STALLS = 6;
 const ROWS_PER_CHUNK = 4096;
-const SUSPECTS = ['The database did not keep the rows as they were sent. Check its disk, then run sync again.'];
+export const NOT_KEPT = ['The database did not keep the rows as they were sent. Check its disk, then run sync again.'];
 
 /**
  * Tells a crawl that converges from one that only chases changes, by the key space left unseen when a block is lost.
@@ -65,7 +65,7 @@ async function stageWalks({ store, newLayer }: Build, crawler: Crawler, accounts
       address,
       inherits: !anew.has(address),
       layer: shares?.get(address),
-      suspects: SUSPECTS,
+      suspects: NOT_KEPT,
     })),
   };
 }

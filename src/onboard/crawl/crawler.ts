@@ -55,12 +55,15 @@ interface NodeRequest {
   slot: Hash;
 }
 
-/** A follower makes a crawler for every checkpoint, so what does not depend on the block is made once. */
-const shared = new WeakMap<CrawlContext, { book: Promise<ProbeBook>; listed: Set<Address>; common: ProbeIndex }>();
+/** A follower makes a crawler for every checkpoint or block, so what depends only on its list is made once. */
+const shared = new WeakMap<
+  CrawlContext['listed'],
+  { book: Promise<ProbeBook>; listed: Set<Address>; common: ProbeIndex }
+>();
 
 function sharedBy(context: CrawlContext) {
   const { listed, workDir, progress } = context;
-  return getOrAdd(shared, context, () => ({
+  return getOrAdd(shared, listed, () => ({
     book: ProbeBook.open(workDir, progress),
     listed: new Set(listed),
     common: commonSlots(listed),
@@ -112,7 +115,10 @@ export class Crawler {
   }
 
   /** Returns once no node under the accounts' roots is unseen. If it throws, the search goes on until it is stopped. */
-  async complete({ header, accounts }: ProofBundle, deadline = Number.POSITIVE_INFINITY): Promise<void> {
+  async complete(
+    { header, accounts }: Pick<ProofBundle, 'header' | 'accounts'>,
+    deadline = Number.POSITIVE_INFINITY,
+  ): Promise<void> {
     this.#proven = accounts;
     await this.#openChanged();
     for (const walk of this.walks) {

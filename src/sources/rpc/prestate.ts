@@ -33,10 +33,10 @@ const traceSchema = z.array(
 );
 const resultSchema = z.object({ pre: sidesSchema, post: sidesSchema });
 
-/** Checks a block's trace against its transaction list, and keeps the diffs of the chosen accounts. */
+/** Checks a block's trace against its transaction list, if that is given, and keeps the diffs of the chosen accounts. */
 export function parseBlockTrace(
   reply: unknown,
-  block: { number: number; transactions: readonly Hash[] },
+  block: { number: number; transactions?: readonly Hash[] },
   accounts: ReadonlySet<string>,
 ): BlockDiffs {
   const what = `prestateTracer diff of block ${block.number}`;
@@ -46,16 +46,17 @@ export function parseBlockTrace(
       `The node's trace of block ${block.number} ${how}. Run the command again, or use a node that holds that block's state.`,
     );
   const items = parseReply(traceSchema, reply, what);
-  if (items.length !== block.transactions.length) {
+  if (block.transactions && items.length !== block.transactions.length) {
     throw incomplete(`covers ${items.length} transactions, but the block has ${block.transactions.length}`);
   }
 
   const diffs: BlockDiffs = new Map();
   for (const [index, { txHash, result, error }] of items.entries()) {
-    const expected = block.transactions[index];
-    if (error) throw incomplete(`failed at transaction ${expected} (${nodeText(JSON.stringify(error))})`);
+    const expected = block.transactions?.[index];
+    if (error) throw incomplete(`failed at transaction ${expected ?? index} (${nodeText(JSON.stringify(error))})`);
     // Older clients leave the hash out.
-    if (txHash && txHash !== expected) throw incomplete(`has transaction ${txHash} where the block has ${expected}`);
+    if (txHash && expected && txHash !== expected)
+      throw incomplete(`has transaction ${txHash} where the block has ${expected}`);
 
     const sides = parseReply(resultSchema, result, what);
     const touched = new Map<Address, AccountDiff>();

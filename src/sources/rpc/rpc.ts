@@ -1,5 +1,5 @@
 import pRetry from 'p-retry';
-import { type BlockState, blockBytes, KIND, packBlockState } from '../../chain/block-state.js';
+import { type BlockState, blockBytes } from '../../chain/block-state.js';
 import type { Hash } from '../../chain/hex.js';
 import { assertTraceable } from '../../chain/rules/system-accounts.js';
 import { abortScope } from '../../chain/scope.js';
@@ -9,7 +9,7 @@ import { openRpc, type RpcOptions } from '../../net/rpc/client.js';
 import { assertNodeChain, LAG_PATIENCE_MS, QUICK_BACKOFF, readCanonicalHash } from '../../net/rpc/rpc.js';
 import type { BlockRequest, BlockStream } from '../source.js';
 import { Tip } from './tip.js';
-import { fetchChanges, fetchHeader, type TraceContext, Unserved } from './traced-block.js';
+import { fetchBlockState, fetchHeader, type TraceContext, Unserved } from './traced-block.js';
 
 interface RpcSourceOptions extends Pick<RpcOptions, 'timeoutMs' | 'patienceMs'> {
   url: string;
@@ -27,8 +27,6 @@ interface Fetcher extends TraceContext {
   tracedSince?: number;
 }
 
-/** Traces miss rewards, withdrawals, BSC's fee sweep and code replaced by forks. */
-const COMPLETE = KIND.storage | KIND.deletion;
 const WIDTH = 256;
 /** Any other refusal gets a few tries, since the next may reach another backend. */
 const REFUSALS = 3;
@@ -96,9 +94,9 @@ function fetchPatiently(fetcher: Fetcher, number: number): Promise<BlockState> {
     const header = await fetchHeader(fetcher, number, polled);
     if (hash !== undefined && header.hash !== hash) refusals = undefined;
     hash = header.hash;
-    const changes = await fetchChanges(fetcher, header);
+    const state = await fetchBlockState(fetcher, header);
     if (header.transactions.length > 0) fetcher.tracedSince = Math.min(fetcher.tracedSince ?? number, number);
-    return packBlockState(header, COMPLETE, changes);
+    return state;
   }
 
   async function onFailedAttempt({ error }: { error: Error }): Promise<void> {

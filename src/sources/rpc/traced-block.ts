@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import * as z from 'zod';
-import type { Changes } from '../../chain/block-state.js';
+import { type BlockState, type Changes, KIND, packBlockState } from '../../chain/block-state.js';
 import type { Chain } from '../../chain/chains.js';
 import { type ErrorCode, UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT, type Hash, ZERO_HASH } from '../../chain/hex.js';
@@ -51,10 +51,15 @@ const headerSchema = z.object({
   transactions: z.array(hashSchema),
   requestsHash: hashSchema.nullish(),
 });
-type Header = z.output<typeof headerSchema>;
+type ListedHeader = z.output<typeof headerSchema>;
+/** Without its transactions, nothing here shows whether a trace is whole. */
+type Header = Omit<ListedHeader, 'transactions'> & Partial<Pick<ListedHeader, 'transactions'>>;
+
+/** Traces miss rewards, withdrawals, BSC's fee sweep and code replaced by forks. */
+const COMPLETE = KIND.storage | KIND.deletion;
 
 /** `known` is the node's reply, if it is already at hand. */
-export async function fetchHeader(context: TraceContext, number: number, known?: unknown): Promise<Header> {
+export async function fetchHeader(context: TraceContext, number: number, known?: unknown): Promise<ListedHeader> {
   const reply = known ?? (await ask(context, number, ...blockCall(number)));
   const header = checked(() => parseReply(headerSchema, reply, `block ${number}`));
   const wrong = (what: string) =>
@@ -69,7 +74,7 @@ export async function fetchHeader(context: TraceContext, number: number, known?:
 
 /** One block's changes to the chosen accounts. Everything is asked for by the block's hash. */
 export async function fetchChanges(context: TraceContext, header: Header): Promise<Changes> {
-  const empty = header.number === 0 || (header.transactions.length === 0 && header.transactionsRoot === EMPTY_ROOT);
+  const empty = header.number === 0 || (!header.transactions?.length && header.transactionsRoot === EMPTY_ROOT);
   const [changes, history] = await Promise.all([
     empty ? listChanges([]).changes : traceChanges(context, header),
     historyChanges(context, header),
@@ -80,6 +85,10 @@ export async function fetchChanges(context: TraceContext, header: Header): Promi
     throw new Unserved('block_replaced', message, true);
   }
   return { ...changes, storage: history.concat(changes.storage) };
+}
+
+export async function fetchBlockState(context: TraceContext, header: Header): Promise<BlockState> {
+  return packBlockState(header, COMPLETE, await fetchChanges(context, header));
 }
 
 async function historyChanges(context: TraceContext, header: Header): Promise<Changes['storage']> {

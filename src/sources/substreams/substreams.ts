@@ -45,7 +45,7 @@ export function substreamsBlocks(request: BlockRequest, options: SubstreamsOptio
 
 /** The stream of the newest protocol version that the provider serves. */
 async function* responses(
-  { chain, accounts, packageBytes, stopBlock }: BlockRequest,
+  { chain, accounts, packageBytes, stopBlock, unfinalized }: BlockRequest,
   { parallelWorkers }: SubstreamsOptions,
   { transport, call, startBlock, watch }: Attempt,
 ): AsyncGenerator<Response> {
@@ -55,7 +55,7 @@ async function* responses(
   const range = {
     startBlockNum: BigInt(startBlock),
     stopBlockNum: BigInt(stopBlock ?? 0),
-    finalBlocksOnly: true,
+    finalBlocksOnly: !unfinalized,
     productionMode: true,
     outputModule: MODULE,
   };
@@ -91,6 +91,7 @@ function blocksOf({ message }: Response, request: BlockRequest, origin: string):
       return [];
     }
     case 'blockUndoSignal':
+      if (request.unfinalized) return [];
       throw notFinal(origin, 'took a block back');
     case 'fatalError': {
       const { reason, logs } = message.value;

@@ -1,0 +1,297 @@
+import { messageOf } from '../../chain/errors.js';
+import type { Header } from '../../chain/header.js';
+import { openRpc } from '../../net/rpc/client.js';
+import { watchHeads } from '../../net/rpc/new-heads.js';
+import type { Rpc } from '../../net/rpc/rpc.js';
+import { confirmHeader } from '../../proofs/confirm.js';
+import { type HeadBlock, viewOfBlock } from '../../state/head-block.js';
+import type { HeadSource, Lag } from '../../state/head-provider.js';
+import { RecentBlocks } from '../../state/recent-blocks.js';
+import type { StateView } from '../../state/state-view.js';
+import type { SyncContext } from '../context.js';
+import type { SyncOptions } from '../options.js';
+import type { SyncMemory } from '../sync-record.js';
+import { anchorBlock, completeAddresses, holdsTheSame, type Published } from './anchor.js';
+import { BlockChanges } from './block-changes.js';
+import { BlockMaker } from './block-maker.js';
+import { ClientParts } from './client-parts.js';
+import { FinalBlock } from './final-block.js';
+import { Handover } from './handover.js';
+import { mayKeepAnchor, obstacle, retryPause, type Standing, troubleOf, wantsCheckpoint } from './head-policy.js';
+import { DeepFork, NodeChain } from './node-chain.js';
+
+export interface HeadOptions {
+  /** How long a block is kept after a client has named it. */
+  leaseMs: number;
+  budgetBytes?: number;
+}
+
+/** The head repeats a failed step itself, with whatever block is the newest by then. */
+const PATIENCE_MS = 1000;
+/** While no block comes, finality and leases are looked at this often. */
+const IDLE_MS = 1000;
+/** A second provider that has another block is likelier to be right than late. */
+const CONFIRM_MS = 2000;
+const TRACES_AHEAD = 4;
+
+/** Keeps every block from the newest checkpoint to the node's newest in memory, until the sync's signal is aborted. */
+export class Head implements HeadSource {
+  readonly blocks: RecentBlocks;
+  readonly handover: Handover;
+  readonly hasFinality: boolean;
+  readonly #rpc: Rpc;
+  readonly #chain: NodeChain;
+  readonly #maker: BlockMaker;
+  readonly #final: FinalBlock;
+  readonly #parts: ClientParts;
+  /** What `close` waits for. */
+  readonly #running = new Set<Promise<void>>();
+  #newest: Published | undefined;
+  #taken: Published | undefined;
+  /** The newest anchor, and the last block that has been made on it. */
+  #line: { anchor: Published; since: number; tip: HeadBlock; changes: BlockChanges } | undefined;
+  #failures: { step?: Standing['failure']; watch?: Standing['failure'] } = {};
+  /** Since when the oldest block that is not served has been known, or the node silent. Else how long the last one took. */
+  #lag: { since: number } | { ms: number } | undefined;
+  #hasCaughtUp = false;
+  #isWoken = false;
+  #wake = (): void => {};
+
+  constructor(
+    private readonly context: SyncContext,
+    private readonly memory: SyncMemory,
+    private readonly options: HeadOptions &
+      Pick<SyncOptions, 'rpc' | 'endpoint' | 'source' | 'confirmations' | 'extras'>,
+  ) {
+    this.blocks = new RecentBlocks(options.leaseMs, options.budgetBytes);
+    this.hasFinality = options.confirmations === undefined;
+    this.#rpc = openRpc(options.rpc, { signal: context.signal, patienceMs: PATIENCE_MS }, true);
+    this.#chain = new NodeChain(this.#rpc, this.blocks);
+    this.#maker = new BlockMaker({ ...context, rpc: this.#rpc });
+    this.#final = new FinalBlock(this.#rpc, this.blocks, options.confirmations);
+    this.#parts = new ClientParts(context.probe({ patienceMs: PATIENCE_MS }), this.blocks);
+    this.handover = new Handover(this.blocks, () =>
+      this.#newest && !this.#trouble ? completeAddresses(this.#newest.checkpoint).join() : undefined,
+    );
+  }
+
+  get announced(): number {
+    return this.#chain.target?.number ?? -1;
+  }
+
+  get trouble(): string | undefined {
+    return this.#trouble ?? (this.#hasCaughtUp ? undefined : 'The head has not caught up with the node yet.');
+  }
+
+  get wantsCheckpoint(): boolean {
+    return this.#newest !== undefined && wantsCheckpoint(this.#standing, performance.now());
+  }
+
+  /** The block for the next checkpoint, if the head is keeping up. */
+  get final(): HeadBlock | undefined {
+    const { final, published } = this.blocks;
+    return final && final.header.number >= published && !this.#trouble ? final : undefined;
+  }
+
+  lag(): Lag {
+    const [lag, served] = [this.#lag, this.blocks.head?.header.number];
+    if (!lag || served === undefined) return { lag_blocks: null, lag_ms: null };
+    const ms = 'ms' in lag ? lag.ms : performance.now() - lag.since;
+    return { lag_blocks: Math.max(this.announced - served, 0), lag_ms: Math.round(ms) };
+  }
+
+  open(block: HeadBlock): StateView {
+    return this.options.extras === false ? viewOfBlock(block) : this.#parts.open(block);
+  }
+
+  /** The first checkpoint starts the head. */
+  onCheckpoint(published: Published): void {
+    const isFirst = !this.#newest;
+    if (published.checkpoint.snapshot_id === this.#newest?.checkpoint.snapshot_id) return;
+    this.#newest = published;
+    this.blocks.published = published.checkpoint.header.number;
+    this.#wakeUp();
+    if (!isFirst) return;
+    const onFailure = (error: unknown): void => this.#fail('watch', error);
+    const onHead = (header: Header): void => this.#hear(header);
+    this.#track(watchHeads(this.options.rpc, this.#rpc, this.context.signal, { onHead, onFailure }));
+    this.#track(this.#run());
+  }
+
+  /** Call it once the signal is aborted. A block that nobody watches any more could be replaced unnoticed, so all go. */
+  async close(): Promise<void> {
+    this.#wakeUp();
+    await Promise.all(this.#running);
+    this.blocks.clear();
+    this.blocks.emit('move');
+    await Promise.all(this.#running);
+  }
+
+  get #standing(): Standing {
+    return {
+      served: Math.max(this.blocks.head?.header.number ?? 0, this.blocks.published),
+      announced: this.announced,
+      final: this.#final.number,
+      anchorBytes: this.#line?.tip.anchor.bytes ?? 0,
+      isFull: this.blocks.isFull,
+      failure: this.#failures.watch ?? this.#failures.step,
+    };
+  }
+
+  get #trouble(): string | undefined {
+    return troubleOf(this.#standing, performance.now());
+  }
+
+  #track(work: Promise<void>): void {
+    const tracked: Promise<void> = work.catch(() => {}).finally(() => this.#running.delete(tracked));
+    this.#running.add(tracked);
+  }
+
+  #wakeUp(): void {
+    this.#isWoken = true;
+    this.#wake();
+  }
+
+  #hear(header: Header): void {
+    const isNew = header.hash !== this.#chain.target?.hash || this.#failures.watch !== undefined;
+    this.#failures.watch = undefined;
+    if (!isNew) return;
+    this.#chain.target = header;
+    this.#chain.hear(header);
+    if (!this.blocks.find(header.hash)) this.#fallBehind();
+    else if (this.#lag && 'since' in this.#lag) this.#lag = { ms: 0 };
+    this.#wakeUp();
+  }
+
+  #fallBehind(): void {
+    if (!this.#lag || 'ms' in this.#lag) this.#lag = { since: performance.now() };
+  }
+
+  #fail(what: 'step' | 'watch', error: unknown): void {
+    const since = this.#failures[what]?.since ?? performance.now();
+    this.#failures[what] = { since, message: `The head is not advancing. ${messageOf(error)}` };
+    if (what === 'watch') this.#fallBehind();
+  }
+
+  async #run(): Promise<void> {
+    const { signal, progress } = this.context;
+    for (let noted: string | undefined; !signal.aborted; ) {
+      this.#isWoken = false;
+      try {
+        await this.#step();
+        this.#failures.step = undefined;
+      } catch (error) {
+        if (signal.aborted) break;
+        this.#fail('step', error);
+        // The follower decides what becomes of the checkpoints. Until then they alone are served.
+        if (error instanceof DeepFork && !this.hasFinality) this.#abandonLine();
+      }
+      const trouble = this.#trouble;
+      if (!trouble !== !noted) progress.note(trouble ?? 'The head advances again.');
+      noted = trouble;
+      this.blocks.trim();
+      this.blocks.emit('move');
+      const { step } = this.#failures;
+      await this.#rest(step ? retryPause(performance.now() - step.since) : IDLE_MS);
+    }
+    this.#line?.changes.close();
+  }
+
+  async #rest(ms: number): Promise<void> {
+    if (this.#isWoken) return;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      this.#wake = resolve;
+      timer = setTimeout(resolve, ms);
+    });
+    clearTimeout(timer);
+  }
+
+  /** Takes the newest checkpoint, and makes the blocks up to the node's newest. */
+  async #step(): Promise<void> {
+    const { blocks } = this;
+    const newest = this.#newest as Published;
+    if (newest !== this.#taken) await this.#take(newest);
+    this.#taken = newest;
+    const line = this.#line;
+    if (!line) throw new DeepFork(blocks.published);
+    const floor = this.hasFinality ? (blocks.final?.header.number ?? 0) : blocks.published;
+    const isFree = !obstacle(this.#standing);
+    const { parent, path = [] } = (isFree && (await this.#chain.pathFrom(line.tip.header.number, floor))) || {};
+    const asking = this.#final.ask(this.announced);
+    asking.catch(() => {});
+    let before = parent as HeadBlock;
+    for (const [at, header] of path.entries()) {
+      for (const ahead of path.slice(at, at + TRACES_AHEAD))
+        line.changes.of(ahead, this.#chain.heardAt(ahead)).catch(() => {});
+      before = line.tip = await this.#make(before, header, line.changes);
+      blocks.add(before);
+      this.#final.mark();
+      const next = path[at + 1] ?? this.#chain.target ?? header;
+      const heardAt = this.#chain.heardAt(next);
+      this.#lag = blocks.find(next.hash) ? { ms: performance.now() - heardAt } : { since: heardAt };
+      this.#failures.step = undefined;
+      blocks.emit('move');
+      blocks.trim();
+      if (this.#newest !== newest || blocks.isFull || this.context.signal.aborted) return;
+    }
+    if (isFree && this.#chain.target) this.#hasCaughtUp = true;
+    if (!this.#lag && this.#hasCaughtUp) this.#lag = { ms: 0 };
+    await asking;
+    this.#final.mark();
+  }
+
+  async #make(parent: HeadBlock, header: Header, changes: BlockChanges): Promise<HeadBlock> {
+    const { confirmRpc, chain, signal } = this.context;
+    const earlier = this.blocks.findAny(header.hash);
+    const told = changes.of(header, this.#chain.heardAt(header));
+    const confirmed =
+      confirmRpc && !earlier ? confirmHeader(confirmRpc, chain.id, header, { signal, lagMs: CONFIRM_MS }) : undefined;
+    const state = told.then((found) => found?.state);
+    void Promise.allSettled([confirmed, state]);
+    const calls = (this.memory.record.calls ?? []).map(({ call }) => call);
+    const { block, isAsTold } = await this.#maker.make(parent, header, { changes: state, earlier, calls });
+    await confirmed;
+    const found = await told;
+    if (found?.isOfRun && isAsTold) this.handover.keep(found.state, changes.accounts.join());
+    return block;
+  }
+
+  /** A checkpoint makes its block final. It becomes the anchor of the blocks above it, unless theirs will still do. */
+  async #take(published: Published): Promise<void> {
+    const { blocks, context, options } = this;
+    const line = this.#line;
+    const { number, hash } = published.checkpoint.header;
+    const own = blocks.find(hash);
+    if (
+      own &&
+      line &&
+      holdsTheSame(line.anchor, published) &&
+      mayKeepAnchor(this.#standing, performance.now() - line.since)
+    )
+      return blocks.markFinal(own);
+    const top = blocks.head?.header.number ?? -1;
+    const dead = own ? undefined : await this.#chain.lowestDead(Math.min(top, number - 1));
+    const tip = await anchorBlock(context.destination, published, (release) => this.#track(release));
+    if (dead !== undefined) blocks.replaceFrom(dead);
+    blocks.add(tip);
+    blocks.markFinal(tip);
+    blocks.emit('move');
+    this.#maker.remember(tip);
+    const accounts = completeAddresses(published.checkpoint);
+    let changes = line?.changes;
+    if (!changes || !own || changes.accounts.join() !== accounts.join()) {
+      changes?.close();
+      const endpoint = options.source === 'rpc' ? options.endpoint : undefined;
+      const tracer = endpoint ? openRpc(endpoint, { signal: context.signal, patienceMs: PATIENCE_MS }) : this.#rpc;
+      changes = new BlockChanges(context, tracer, accounts, number + 1);
+    }
+    this.#line = { anchor: published, since: performance.now(), tip, changes };
+  }
+
+  #abandonLine(): void {
+    this.#line?.changes.close();
+    this.#line = undefined;
+    this.blocks.clear();
+  }
+}
