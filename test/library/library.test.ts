@@ -72,6 +72,7 @@ const TAKE_OPTIONS = {
   sync: [null],
   track: [null],
   verifyExport: ['export'],
+  watchState: [],
 };
 
 test('no other exported function takes options', () => {

@@ -146,7 +146,7 @@ describe('the JSON-RPC client', () => {
     expect(new Set(outcomes.map(({ reason }) => reason?.message))).toEqual(new Set(['stopped']));
   });
 
-  it.each(['localhost:8545/my-key', 'ws://localhost/my-key', 'my-key'])('refuses the URL %s unshown', (url) => {
+  it.each(['localhost:8545/my-key', 'ftp://localhost/my-key', 'my-key'])('refuses the URL %s unshown', (url) => {
     const message = expect.not.stringContaining('my-key');
     expect(() => openRpc(url)).toThrow(expect.objectContaining({ code: 'bad_rpc_url', exitCode: 2, message }));
   });
