@@ -134,7 +134,7 @@ export async function readProofs(store: Store, manifest: Manifest): Promise<{ he
     readPacks(store, refs, HEX_VALUES),
   ]);
   if (head.length > 0 && packs.size === refs.length)
-    return { head: JSON.parse(head.toString()), stack: [...packs.values()] };
+    return { head: JSON.parse(head.toString()), stack: refs.map(({ id }) => packs.get(id) as Pack<Hex>) };
   throw (await isLive(store, manifest))
     ? lacksRows(manifest, 'proofs')
     : await prunedError(store, manifest.snapshot_id);

@@ -1,14 +1,16 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { findCheckpoint } from '../../src/catalog/catalog.js';
-import { forgetPacks } from '../../src/catalog/packs.js';
+import { forgetPacks, HEX_VALUES, readPacks } from '../../src/catalog/packs.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { planPack } from '../../src/checkpoint/build/pack.js';
 import { MAX_LAYERS, MAX_NAMED_LAYERS } from '../../src/checkpoint/layers/merge-plan.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { provenBundle, verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { writeExport } from '../../src/export/write-export.js';
-import { address, ModelChain, pageOut, slots } from '../support/model-chain.js';
+import { proveSlots } from '../../src/proofs/account-proof.js';
+import { NodeSet } from '../../src/proofs/node-set.js';
+import { address, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 
 const accountsOf = (count) => Array.from({ length: count }, (_, at) => address(0x1000 + at));
@@ -42,6 +44,26 @@ test('a checkpoint stores what changed, and is whole once its base is pruned', a
   forgetPacks();
   expect(await findCheckpoint(store, 'latest')).toEqual(next);
   expect(await provenBundle(store, next)).toEqual(bundle);
+});
+
+test('a partial account has its newest slots, also when only the top pack is still in memory', async (context) => {
+  const { store } = testWorkspace(context);
+  const [chain, [whole, partial]] = [new ModelChain(), accountsOf(2)];
+  await chain.mine({ address: whole, storage: slots(2) }, { address: partial, storage: slots(2) });
+  await chain.ingest(store, [whole]);
+  const publishWith = async (keys, base) => {
+    const bundle = await chain.bundle([whole, partial]);
+    const nodes = new NodeSet((await chain.storageProofs(partial, keys)).flatMap(({ proof }) => proof));
+    bundle.accounts[1].slots = proveSlots(bundle.accounts[1], keys, nodes);
+    return { bundle, checkpoint: await createCheckpoint(store, { bundle, base }) };
+  };
+  await publishWith([word(0)]);
+  const { bundle, checkpoint } = await publishWith([word(0), word(1)], 'latest');
+  expect(checkpoint.packs.proofs).toHaveLength(2);
+
+  forgetPacks();
+  await readPacks(store, checkpoint.packs.proofs.slice(1), HEX_VALUES);
+  expect(await provenBundle(store, checkpoint)).toEqual(bundle);
 });
 
 test('statements do not grow with the accounts, of whatever depth', async (context) => {
