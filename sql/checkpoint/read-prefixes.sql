@@ -1,6 +1,7 @@
--- The rows under a few scattered prefixes of an account, as read-layers.sql gives them.
+-- The rows under a few scattered prefixes of an account, as read-layers.sql gives them. Without `slots`, none has its slot.
 -- Planning and the search of the index are most of its cost, so it has no condition to spare, and threads would only add to it.
-SELECT hashed_slot, value, slot, slot_known, toUInt8(indexOf({layers:Array(String)}, layer))
+SELECT hashed_slot, value, if({slots:Bool}, (slot, slot_known), (toFixedString('', 32), 0)),
+    transform(layer, {layers:Array(String)}, {places:Array(UInt8)}, 0)
 FROM layers
 WHERE layer IN {layers:Array(String)}
     AND address = toFixedString(unhex({address:String}), 20)

@@ -43,10 +43,10 @@ function exportedSource(directory: string, account: ExportedAccount, records: Ui
 
   const loads = new Coalescer<string, Buffer>();
   const readPage = (page: PageEntry): Buffer | Promise<Buffer> =>
-    leafCache.get(page.sha256) ??
+    leafCache.get(page.sha256)?.leaves ??
     loads.run(page.sha256, async () => {
       const leaves = asBuffer(await readExportPage(directory, page));
-      leafCache.set(page.sha256, leaves);
+      leafCache.set(page.sha256, { leaves, slots: true });
       return leaves;
     });
 

@@ -1,3 +1,5 @@
+import { setTimeout as sleep, setImmediate as turn } from 'node:timers/promises';
+
 interface Waiting<Item, Result> {
   item: Item;
   resolve(result: Result): void;
@@ -44,7 +46,8 @@ export class Batcher<Item, Result> {
     try {
       const results = await this.options.load(batch.map(({ item }) => item)).finally(onEnd);
       // The next load is sent first, so that it runs while the callers work on these results.
-      if (this.#running > 0) await new Promise(setImmediate);
+      // ClickHouse's client sends from a timer. By the next turn it has set that, and timers fire in order.
+      if (this.#running > 0) await turn().then(() => sleep(0));
       for (const [at, { resolve }] of batch.entries()) resolve(results[at] as Result);
     } catch (error) {
       const isFinal = batch.length === 1 || this.options.isGeneral(error);

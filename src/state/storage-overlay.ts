@@ -56,7 +56,7 @@ export class StorageOverlay implements StorageSource {
     for (let [at, start] = [0, 0]; at < records.length; at += SUBTREE_BYTES) {
       const record = records.subarray(at, at + SUBTREE_BYTES);
       const end = start + record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES;
-      keepLeaves(address, record, leaves.subarray(start, end));
+      keepLeaves(address, record, leaves.subarray(start, end), true);
       start = end;
     }
     const replaced = buckets.flatMap((bucket) => old.record(bucket) ?? []);
@@ -119,12 +119,12 @@ export class StorageOverlay implements StorageSource {
     return table;
   }
 
-  async read(buckets: readonly number[], depth: number): Promise<Uint8Array> {
+  async read(buckets: readonly number[], depth: number, slots: boolean): Promise<Uint8Array> {
     const { overlays, bottom } = this.#stack();
     const isWanted = new Uint8Array(16 ** depth);
     for (const bucket of buckets) isWanted[bucket] = 1;
     const writes = StorageOverlay.#writesOf(overlays, (bytes, at) => isWanted[bucketOf(bytes, at, depth)] === 1);
-    const leaves = bottom ? asBuffer(await bottom.read(buckets, depth)) : NOTHING;
+    const leaves = bottom ? asBuffer(await bottom.read(buckets, depth, slots)) : NOTHING;
     return writes.length === 0 ? leaves : spliceLeaves(leaves, writes);
   }
 

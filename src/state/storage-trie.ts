@@ -3,7 +3,7 @@ import { Cache } from '../chain/cache.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import { type Address, asBuffer, type Hash, type Hex, hashAt, quote, toBytes, ZERO_HASH } from '../chain/hex.js';
 import { threadKernel } from '../trie/kernel.js';
-import { bucketOf, LEAF, LEAF_BYTES, SUBTREE } from '../trie/leaves.js';
+import { bucketOf, LEAF, LEAF_BYTES, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
 import { branchNode, KEY_NIBBLES, seek, shortNode, subtreeOfLeaves, type TrieNode } from '../trie/trie-node.js';
 import { Coalescer } from './coalescer.js';
@@ -13,8 +13,8 @@ import type { ProvenTable } from './proven-table.js';
 export interface StorageSource {
   cachedTable(): ProvenTable | undefined;
   loadTable(): Promise<ProvenTable>;
-  /** The leaves of these ascending buckets. */
-  read(buckets: readonly number[], depth: number): Promise<Uint8Array>;
+  /** The leaves of these ascending buckets. Without `slots`, it may leave their slots out. */
+  read(buckets: readonly number[], depth: number, slots: boolean): Promise<Uint8Array>;
   /** Throws the reason why leaves did not match their records. */
   explain(cause?: unknown): Promise<never>;
 }
@@ -23,16 +23,24 @@ export interface StorageSource {
 const BUCKETS_PER_READ = { first: 4, most: 256 };
 const NO_LEAVES = Buffer.alloc(0);
 
-/** Checked leaves, under keys that name their content, so that all views in the process share them. */
-export const leafCache = new Cache<Buffer>((leaves) => leaves.length + 400, 256);
+/**
+ * Checked leaves, under keys that name their content, so that all views in the process share them. A value needs only
+ * their keys and values, so its read saves two fifths of the hashing, and leaves an entry without checked `slots`.
+ */
+export const leafCache = new Cache<{ leaves: Buffer; slots: boolean }>(({ leaves }) => leaves.length + 400, 256);
 
 const cacheKey = (address: Address, record: Buffer): string => address + record.toString('latin1');
 
 /** For leaves that have been hashed to this proven record. It keeps a copy, since a slice would keep the whole read alive. */
-export function keepLeaves(address: Address, record: Buffer, leaves: Uint8Array): void {
+export function keepLeaves(address: Address, record: Buffer, leaves: Uint8Array, slots: boolean): void {
   const copy = Buffer.allocUnsafeSlow(leaves.length);
   copy.set(leaves);
-  leafCache.set(cacheKey(address, record), copy);
+  leafCache.set(cacheKey(address, record), { leaves: copy, slots });
+}
+
+function keptLeaves(address: Address, record: Buffer, slots: boolean): Buffer | undefined {
+  const kept = leafCache.get(cacheKey(address, record));
+  return kept?.slots || !slots ? kept?.leaves : undefined;
 }
 
 export const dropLeaves = (address: Address, record: Buffer): boolean => leafCache.delete(cacheKey(address, record));
@@ -57,7 +65,7 @@ function valueIn(leaves: Buffer, key: Uint8Array): Hash {
 export class StorageTrie {
   readonly #address: Address;
   readonly #source: StorageSource;
-  readonly #loads = new Coalescer<number, Buffer>();
+  readonly #loads = new Coalescer<string, Buffer>();
 
   constructor(address: Address, source: StorageSource) {
     this.#address = address;
@@ -78,14 +86,14 @@ export class StorageTrie {
     if (!table) return undefined;
     const key = keyOf(slot);
     const record = table.record(bucketOf(key, 0, table.depth));
-    const leaves = record ? leafCache.get(cacheKey(this.#address, record)) : NO_LEAVES;
+    const leaves = record ? keptLeaves(this.#address, record, false) : NO_LEAVES;
     return leaves && valueIn(leaves, key);
   }
 
   async valueAt(slot: Hash): Promise<Hash> {
     const table = await this.table();
     const key = keyOf(slot);
-    const leaves = this.#bucket(table, bucketOf(key, 0, table.depth));
+    const leaves = this.#bucket(table, bucketOf(key, 0, table.depth), false);
     return leaves instanceof Promise ? valueIn(await leaves, keyOf(slot)) : valueIn(leaves, key);
   }
 
@@ -110,7 +118,7 @@ export class StorageTrie {
       throw new InputError('bad_path', `${quote(path)} is not a trie path: expected up to 64 lower-case hex digits.`);
     }
     const table = await this.table();
-    const leaves = () => this.#bucket(table, Number(`0x0${path.slice(0, table.depth)}`));
+    const leaves = () => this.#bucket(table, Number(`0x0${path.slice(0, table.depth)}`), true);
     const subtree = path.length <= table.depth ? table.subtreeAt(path) : subtreeOfLeaves(await leaves(), path);
     if (!subtree) return undefined;
     if (subtree.depth > path.length || subtree.depth === KEY_NIBBLES) return shortNode(subtree, path);
@@ -155,39 +163,51 @@ export class StorageTrie {
     yield* pMapIterable(pieces, read, { concurrency: 2 });
   }
 
-  #bucket(table: ProvenTable, bucket: number): Buffer | Promise<Buffer> {
+  #bucket(table: ProvenTable, bucket: number, slots: boolean): Buffer | Promise<Buffer> {
     const record = table.record(bucket);
     if (!record) return NO_LEAVES;
     return (
-      leafCache.get(cacheKey(this.#address, record)) ??
-      this.#loads.run(bucket, async () => (await this.#read(table, [bucket], true))[0] as Buffer)
+      keptLeaves(this.#address, record, slots) ??
+      this.#loads.run(`${bucket} ${slots}`, async () => {
+        const leaves = await this.#readChecked([{ bucket, record }], table.depth, slots);
+        keepLeaves(this.#address, record, leaves, slots);
+        return leaves;
+      })
     );
   }
 
   async #read(table: ProvenTable, buckets: readonly number[], keep: boolean): Promise<Buffer[]> {
     const wanted = buckets.flatMap((bucket) => {
       const record = table.record(bucket);
-      return record ? [{ bucket, record, cached: leafCache.get(cacheKey(this.#address, record)) }] : [];
+      return record ? [{ bucket, record, cached: keptLeaves(this.#address, record, true) }] : [];
     });
     const missing = wanted.filter(({ cached }) => !cached);
-    const fresh = missing.length > 0 ? await this.#readChecked(missing, table.depth) : NO_LEAVES;
+    const fresh = missing.length > 0 ? await this.#readChecked(missing, table.depth, true) : NO_LEAVES;
     let end = 0;
     return wanted.map(({ record, cached }) => {
       if (cached) return cached;
       const start = end;
       end += record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES;
       const leaves = fresh.subarray(start, end);
-      if (keep) keepLeaves(this.#address, record, leaves);
+      if (keep) keepLeaves(this.#address, record, leaves, true);
       return leaves;
     });
   }
 
-  async #readChecked(wanted: readonly { bucket: number; record: Buffer }[], depth: number): Promise<Buffer> {
+  async #readChecked(
+    wanted: readonly { bucket: number; record: Buffer }[],
+    depth: number,
+    slots: boolean,
+  ): Promise<Buffer> {
     const buckets = wanted.map(({ bucket }) => bucket);
     try {
-      const leaves = await this.#source.read(buckets, depth);
-      const records = await hashSubtrees([leaves], { depth, checkSlots: true });
-      if (Buffer.concat(wanted.map(({ record }) => record)).equals(records)) return asBuffer(leaves);
+      const leaves = await this.#source.read(buckets, depth, slots);
+      const records = asBuffer(await hashSubtrees([leaves], { depth, checkSlots: slots }));
+      // A record ends with its count of unknown slots.
+      const compared = slots ? SUBTREE_BYTES : SUBTREE.unknown;
+      const matches = ({ record }: { record: Buffer }, at: number): boolean =>
+        record.compare(records, at * SUBTREE_BYTES, at * SUBTREE_BYTES + compared, 0, compared) === 0;
+      if (records.length === wanted.length * SUBTREE_BYTES && wanted.every(matches)) return asBuffer(leaves);
     } catch (error) {
       if (!(error instanceof VerificationError)) throw error;
       return this.#source.explain(error);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { Batcher } from '../../src/state/batcher.js';
 
@@ -26,6 +27,25 @@ test('a lone item is loaded in its own turn, and those that come meanwhile share
   loads[1].end();
   expect((await Promise.all(results)).flat().map(({ value }) => value)).toEqual([2, 4, 6]);
   expect(loads.map(({ items }) => items)).toEqual([[1], [2, 3]]);
+});
+
+test('the next load is sent before the callers work on their results, even if it sends from a timer', async () => {
+  const events = [];
+  const batcher = new Batcher({
+    async load(items) {
+      await sleep(0);
+      events.push(`sent ${items}`);
+      return items;
+    },
+    atOnce: 1,
+    size: 3,
+    isGeneral: () => true,
+  });
+  const run = (item) => batcher.run(item).then(() => events.push(`got ${item}`));
+  const first = run(1);
+  await turn();
+  await Promise.all([first, run(2)]);
+  expect(events.slice(0, 2)).toEqual(['sent 1', 'sent 2']);
 });
 
 test('a full batch does not wait for a running load', async () => {

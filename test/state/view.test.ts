@@ -4,6 +4,7 @@ import { Trie } from '@ethereumjs/trie';
 import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
 import { listPins } from '../../src/catalog/pin.js';
 import { keccak, toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
+import { readBuckets } from '../../src/checkpoint/layers/read-leaves.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { openCheckpointView } from '../../src/checkpoint/read/checkpoint-view.js';
 import { writeExport } from '../../src/export/write-export.js';
@@ -113,6 +114,17 @@ describe.for([
     await expect(view.storageAt(BIG, '0x1')).rejects.toMatchObject({ code: 'bad_slot' });
     await expect(trieNodeAt(view, BIG, '0x')).rejects.toMatchObject({ code: 'bad_path' });
   });
+});
+
+test('narrow buckets are read through all layers, with or without their slots', async () => {
+  const account = newer.accounts.find(({ address }) => address === BIG);
+  expect(account.layers).toHaveLength(2);
+  const prefixOf = (key) => Number(key.slice(0, 6));
+  const buckets = [0, 1, 2, 9000].map((slot) => prefixOf(hashedSlot(word(slot)))).sort((a, b) => a - b);
+  const entries = chain.entries(BIG).filter(({ hashed_slot }) => buckets.includes(prefixOf(hashed_slot)));
+  const read = async (slots) => storageEntries(await readBuckets(store, account, buckets, 4, slots));
+  expect(await read(true)).toEqual(entries);
+  expect(await read(false)).toEqual(entries.map((entry) => ({ ...entry, slot: null })));
 });
 
 describe('a trie whose keys share long prefixes', () => {
@@ -292,9 +304,16 @@ describe('a view of a database that has changed', () => {
     expect(await entriesOf(view.leaves(REHASHED))).toEqual(other.entries(REHASHED));
   });
 
+  test('gives the proven value beside a wrong slot, and never that slot, even after the value', async () => {
+    await own.store.run(`ALTER TABLE layers UPDATE slot = hashed_slot WHERE ${rowOf(MISNAMED)}`);
+    expect(await view.storageAt(MISNAMED, word(5))).toBe(word(5 + Number(MISNAMED)));
+    const damaged = { code: 'damaged_storage', exitCode: 3 };
+    await expect(view.storageProof(MISNAMED, word(5))).rejects.toMatchObject(damaged);
+    await expect(collect(view.leaves(MISNAMED))).rejects.toMatchObject(damaged);
+  });
+
   test.for([
     ['an altered value', ALTERED, 'UPDATE value = hashed_slot', 'damaged_storage'],
-    ['a wrong slot', MISNAMED, 'UPDATE slot = hashed_slot', 'damaged_storage'],
     ['an altered value in a small account', SMALL, 'UPDATE value = hashed_slot', 'damaged_storage'],
     ['a lost row', SHORT, 'DELETE', 'damaged_layer'],
   ])('answers %s with an error', async ([, account, change, code]) => {

@@ -29,7 +29,7 @@ interface Selection {
 
 const EVERYTHING: Selection = { low: 0, high: PREFIXES - 1, prefixes: [], buckets: [], width: 1 };
 
-async function readStack(store: Store, stack: Stack, query: string, selection: Selection, into?: Buffer) {
+async function readStack(store: Store, stack: Stack, query: string, selection: object, into?: Buffer) {
   if (stack.layers.length === 0) return Buffer.alloc(0);
   const params = { layers: stack.layers.map(({ id }) => id), address: digits(stack.address), ...selection };
   return overlay(await store.bytes(query, params, { into }));
@@ -43,19 +43,21 @@ export const digits = (address: Address): string => address.slice(2);
 export const prefixesOf = (buckets: readonly number[], width: number): number[] =>
   buckets.flatMap((bucket) => Array.from({ length: width }, (_, at) => bucket * width + at));
 
-/** The leaves of some ascending buckets, in one query. They are not checked. */
+/** The leaves of some ascending buckets, in one query. They are not checked. Without `slots`, they may lack their slots. */
 export async function readBuckets(
   store: Store,
   stack: Stack,
   buckets: readonly number[],
   depth: number,
+  slots = true,
 ): Promise<Buffer> {
   const [first, last] = [buckets[0], buckets.at(-1)];
   if (first === undefined || last === undefined) return Buffer.alloc(0);
   const width = PREFIXES / 16 ** depth;
   // A list of prefixes lets the index skip the gaps. Wide buckets would make it long, and their accounts are small.
   if (width <= 16 && (first === last || last - first >= buckets.length)) {
-    return readStack(store, stack, statement('checkpoint/read-prefixes'), { prefixes: prefixesOf(buckets, width) });
+    const params = { prefixes: prefixesOf(buckets, width), places: stack.layers.map((_, at) => at + 1), slots };
+    return readStack(store, stack, statement('checkpoint/read-prefixes'), params);
   }
   return readSelection(store, stack, { low: first * width, high: (last + 1) * width - 1, buckets, width });
 }

@@ -50,10 +50,10 @@ function storedSource(store: Store, checkpoint: Manifest, account: ManifestAccou
 
   /** An account of one bucket has no stored table. Its leaves give the one record, and are kept for the read that follows. */
   async function hashOnlyBucket(): Promise<ProvenTable | undefined> {
-    const leaves = await sharedBuckets(store, account, [0]);
+    const leaves = await sharedBuckets(store, account, [0], true);
     const table = ProvenTable.check(await hashSubtrees([leaves], { depth, checkSlots: true }), depth, storage_root);
     const record = table?.record(0);
-    if (record) keepLeaves(address, record, leaves);
+    if (record) keepLeaves(address, record, leaves, true);
     return table;
   }
 
@@ -79,7 +79,7 @@ function storedSource(store: Store, checkpoint: Manifest, account: ManifestAccou
   return {
     cachedTable: () => tables.get(key),
     loadTable: () => loads.run(key, loadTable),
-    read: (buckets) => sharedBuckets(store, account, buckets),
+    read: (buckets, _depth, slots) => sharedBuckets(store, account, buckets, slots),
     explain,
   };
 }

@@ -19,6 +19,7 @@ const BATCHES = { atOnce: Math.ceil(availableParallelism() / 2), size: 64, isGen
 interface BucketRead {
   account: ManifestAccount;
   bucket: number;
+  slots: boolean;
 }
 
 interface Batchers {
@@ -38,11 +39,16 @@ function batchersOf(store: Store): Batchers {
 }
 
 /** The leaves of some ascending buckets. They are not checked. A scan's read of several has its own statement. */
-export function sharedBuckets(store: Store, account: ManifestAccount, buckets: readonly number[]): Promise<Buffer> {
+export function sharedBuckets(
+  store: Store,
+  account: ManifestAccount,
+  buckets: readonly number[],
+  slots: boolean,
+): Promise<Buffer> {
   const [bucket] = buckets;
   return bucket === undefined || buckets.length > 1 || account.layers.length === 0
-    ? readBuckets(store, account, buckets, account.depth)
-    : batchersOf(store).buckets.run({ account, bucket });
+    ? readBuckets(store, account, buckets, account.depth, slots)
+    : batchersOf(store).buckets.run({ account, bucket, slots });
 }
 
 /** The account's stored subtree table, unless that is damaged. It is not checked against the root. */
@@ -80,12 +86,13 @@ async function loadBuckets(store: Store, reads: readonly BucketRead[]): Promise<
     const buckets = new Set(reads.flatMap((read) => (read.account === account ? read.bucket : [])));
     return { ...account, buckets: [...buckets].sort((a, b) => a - b) };
   };
+  const slots = reads.some((read) => read.slots);
   const leaves = await readApart(
     reads.map(({ account }) => account),
     async (distinct) => {
       const wanted = distinct.map(wantedOf);
       const only = wanted.length === 1 ? wanted[0] : undefined;
-      return only ? [await readBuckets(store, only, only.buckets, only.depth)] : readTogether(store, wanted);
+      return only ? [await readBuckets(store, only, only.buckets, only.depth, slots)] : readTogether(store, wanted);
     },
   );
   return reads.map(({ account, bucket }) =>
