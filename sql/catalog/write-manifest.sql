@@ -8,5 +8,6 @@ FROM input('snapshot_id String, chain_id UInt64, number UInt64, hash String, run
 WHERE (
     SELECT countIf(snapshot_id = {id:String}) = 0 AND ({base:String} = '' OR countIf(snapshot_id = {base:String}) > 0)
     FROM checkpoints
+    WHERE number IN ({number:UInt64}, {base_number:UInt64})
 )
 FORMAT JSONEachRow

@@ -14,9 +14,16 @@ const MANIFESTS_PER_READ = 32;
 
 export const REBUILD = 'Restore it from an export, or build it again.';
 
-/** The newest live checkpoints that meet a condition. */
-async function selectCheckpoints(store: Store, where: string, params?: Params, limit = 1e9): Promise<Checkpoint[]> {
-  const query = `SELECT manifest, orphaned FROM live_checkpoints WHERE ${where} ${NEWEST_FIRST} LIMIT ${limit}`;
+/** `blocks` is a query for the blocks to look at, where that is not simply those that meet the condition. */
+type Search = { where: string; params?: Params; limit?: number; blocks?: string };
+
+/** The newest live checkpoints that meet a condition. `live_checkpoints` would look up the marks of every stored block. */
+async function selectCheckpoints(store: Store, search: Search): Promise<Checkpoint[]> {
+  const { where, params, limit = 1e9, blocks = `SELECT number FROM checkpoints WHERE ${where}` } = search;
+  const query = `SELECT manifest, snapshot_id IN (SELECT snapshot_id FROM orphans) AS orphaned FROM checkpoints
+    WHERE number IN (${blocks}) AND ${where}
+      AND snapshot_id NOT IN (SELECT snapshot_id FROM prune_marks WHERE state = 'retired' AND number IN (${blocks}))
+    ${NEWEST_FIRST} LIMIT ${limit}`;
   const rows = await store.rows<{ manifest: string; orphaned: number }>(query, params);
   const heads = rows.map(({ manifest, orphaned }) => ({
     stored: parseManifest(manifest),
@@ -31,7 +38,7 @@ async function selectCheckpoints(store: Store, where: string, params?: Params, l
     if (manifest) checkpoints.push({ ...manifest, orphaned });
     else if (await isLive(store, stored)) throw lacksRows(stored, 'accounts');
     // A prune came between the two reads, so another checkpoint may now be among the newest.
-    else return selectCheckpoints(store, where, params, limit);
+    else return selectCheckpoints(store, search);
   }
   return checkpoints;
 }
@@ -51,7 +58,7 @@ function lacksRows({ snapshot_id }: Named, what: string): VerificationError {
 
 /** Those of these checkpoints that are live, newest first. */
 export function readCheckpoints(store: Store, ids: readonly string[]): Promise<Checkpoint[]> {
-  return selectCheckpoints(store, 'snapshot_id IN {ids:Array(String)}', { ids });
+  return selectCheckpoints(store, { where: 'snapshot_id IN {ids:Array(String)}', params: { ids } });
 }
 
 /** Every live checkpoint, newest first, with only a few manifests in memory at a time. */
@@ -69,7 +76,11 @@ export async function listCheckpoints(store: Store): Promise<Checkpoint[]> {
 }
 
 export async function latestCheckpoint(store: Store): Promise<Checkpoint | undefined> {
-  return (await hasSchema(store)) ? (await selectCheckpoints(store, 'NOT orphaned', {}, 1))[0] : undefined;
+  if (!(await hasSchema(store))) return undefined;
+  const search = { where: 'snapshot_id NOT IN (SELECT snapshot_id FROM orphans)', limit: 1 };
+  // It is of the highest stored block, except after a reorganization.
+  const [atTop] = await selectCheckpoints(store, { ...search, blocks: 'SELECT max(number) FROM checkpoints' });
+  return atTop ?? (await selectCheckpoints(store, search))[0];
 }
 
 /** The ids of the checkpoints that followers published. It reads every manifest, inside the database. */
@@ -98,7 +109,11 @@ export async function findCheckpoint(store: Store, id: string): Promise<Checkpoi
   }
   const searchable = /^[0-9a-f]{1,32}$/.test(prefix) && (await hasSchema(store));
   const [found, another] = searchable
-    ? await selectCheckpoints(store, 'startsWith(snapshot_id, {prefix:String})', { prefix }, 2)
+    ? await selectCheckpoints(store, {
+        where: 'startsWith(snapshot_id, {prefix:String})',
+        params: { prefix },
+        limit: 2,
+      })
     : [];
   if (!found) {
     throw new InputError(
@@ -121,7 +136,7 @@ export async function prunedError(store: Store, id: string): Promise<RefusedErro
   return new RefusedError('pruned', `The checkpoint ${id} has been pruned. \`list\` shows those that are kept.`);
 }
 
-type Named = Pick<Manifest, 'snapshot_id' | 'header'>;
+export type Named = Pick<Manifest, 'snapshot_id' | 'header'>;
 
 const THIS_ONE = 'number = {number:UInt64} AND snapshot_id = {id:String}';
 const keyOf = ({ snapshot_id, header }: Named): Params => ({ id: snapshot_id, number: header.number });

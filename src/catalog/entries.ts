@@ -41,6 +41,13 @@ export function listEntries(store: Store): Promise<Entry[]> {
   return store.rows<Entry>(`SELECT ${columns} FROM live_checkpoints AS live ${NEWEST_FIRST}`);
 }
 
+/** So many of the newest live checkpoints from a block on, without the orphaned ones. */
+export function newestSince(store: Store, first: number, count: number): Promise<CheckpointRef[]> {
+  const query = `SELECT snapshot_id, number FROM live_checkpoints
+    WHERE number >= {first:Int64} AND NOT orphaned ${NEWEST_FIRST} LIMIT {count:UInt64}`;
+  return store.rows<CheckpointRef>(query, { first, count });
+}
+
 export async function countCheckpoints(store: Store): Promise<number> {
   if (!(await hasSchema(store))) return 0;
   const [row] = await store.rows<{ live: number }>('SELECT count() AS live FROM live_checkpoints');
@@ -62,7 +69,9 @@ export async function listOutlines(store: Store): Promise<Outline[]> {
   const outlines = entries.flatMap((entry) => {
     const contents = known?.get(entry.snapshot_id) ?? added.get(entry.snapshot_id);
     // It has none if its row was dropped after the listing.
-    return contents ? { ...contents, ...entry } : [];
+    return contents
+      ? Object.assign(entry, { list: contents.list, accounts: contents.accounts, layers: contents.layers })
+      : [];
   });
   databases.set(store.database, new Map(outlines.map((outline) => [outline.snapshot_id, outline])));
   remembered.set(store.connection, databases);

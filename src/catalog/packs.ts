@@ -1,7 +1,7 @@
 // A pack is an immutable set of values by key. A checkpoint names a stack of them, in which the last pack with a key counts.
 import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import { Cache } from '../chain/cache.js';
-import { asBuffer, type Hex, toBytes, toHex } from '../chain/hex.js';
+import { type Hex, toBytes } from '../chain/hex.js';
 import { deleteRows } from '../store/deletion.js';
 import type { Lock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
@@ -12,26 +12,29 @@ export type Pack<Value = unknown> = Map<string, Value>;
 /** How one kind of pack spells a key and its value in a row. */
 export interface Codec<Value> {
   encode(key: string, value: Value): [string, Uint8Array];
-  decode(key: string, bytes: Buffer): [string, Value];
+  /** Adds to the pack the value that lies between two offsets. */
+  decode(pack: Pack<Value>, key: string, bytes: Buffer, start: number, end: number): void;
 }
 
 /** All readers in a process get the same objects, so none may change them. */
 function frozen<Value>(value: Value): Value {
-  for (const child of Object.values(value as object)) if (typeof child === 'object') frozen(child);
+  if (Array.isArray(value)) value.forEach(frozen);
+  else if (typeof value === 'object') for (const key in value) frozen(value[key]);
+  else return value;
   return Object.freeze(value);
 }
 
 export const JSON_VALUES: Codec<object> = {
   encode: (key, value) => [key, Buffer.from(JSON.stringify(frozen(value)))],
-  decode: (key, bytes) => [key, frozen(JSON.parse(bytes.toString()) as object)],
+  decode: (pack, key, bytes, start, end) => pack.set(key, frozen(JSON.parse(bytes.toString('utf8', start, end)))),
 };
 
 /** A value that is its own key, as a trie node is, is stored once. */
 export const HEX_VALUES: Codec<Hex> = {
   encode: (key, value) => [key === value ? '' : key, toBytes(value)],
-  decode(key, bytes) {
-    const value = toHex(bytes);
-    return [key || value, value];
+  decode(pack, key, bytes, start, end) {
+    const value: Hex = `0x${bytes.toString('hex', start, end)}`;
+    pack.set(key || value, value);
   },
 };
 
@@ -65,9 +68,13 @@ export async function readPacks<Value>(
   for (const reader = new BinaryReader(reply); reader.pos < reader.len; ) {
     const target = filling[reply.readUInt16LE(reader.pos)] as (typeof filling)[number];
     reader.pos += 2;
-    const [key, bytes] = [asBuffer(reader.bytes()).toString(), asBuffer(reader.bytes())];
-    target.pack.set(...codec.decode(key, bytes));
-    target.bytes += bytes.length;
+    const keyEnd = reader.uint32() + reader.pos;
+    const key = reply.toString('utf8', reader.pos, keyEnd);
+    reader.pos = keyEnd;
+    const length = reader.uint32();
+    codec.decode(target.pack, key, reply, reader.pos, reader.pos + length);
+    reader.pos += length;
+    target.bytes += length;
   }
   for (const [id, read] of wanted) {
     if (read.pack.size !== read.rows) continue;
@@ -82,7 +89,7 @@ export async function readPacked(store: Store, ids: readonly string[], key: stri
   const query =
     'SELECT value FROM packs WHERE pack IN {ids:Array(String)} AND key = {key:String} LIMIT 1 FORMAT RawBLOB';
   const bytes = await store.bytes(query, { ids, key });
-  return bytes.length > 0 ? JSON_VALUES.decode(key, bytes)[1] : undefined;
+  return bytes.length > 0 ? frozen(JSON.parse(bytes.toString())) : undefined;
 }
 
 /** Packs on their way into the database. */
@@ -112,8 +119,8 @@ export class PackWriter {
 export const COUNT_PACKS =
   'SELECT pack AS layer, count() AS rows FROM packs WHERE pack IN {layers:Array(String)} GROUP BY pack';
 
-export async function storedPacks(store: Store): Promise<string[]> {
-  return (await store.rows<{ pack: string }>('SELECT pack FROM packs GROUP BY pack')).map((row) => row.pack);
+export function storedPacks(store: Store): Promise<string[]> {
+  return store.names('SELECT pack FROM packs GROUP BY pack');
 }
 
 export function dropPacks(store: Store, ids: readonly string[], lock?: Lock): Promise<void> {

@@ -29,8 +29,12 @@ async function selectPins(store: Store, pin_id: string): Promise<Pin[]> {
 /** Pins and unexpired leases, by the database's clock. */
 export const listPins = (store: Store): Promise<Pin[]> => selectPins(store, '');
 
-export async function pinnedIds(store: Store): Promise<Set<string>> {
-  return new Set((await listPins(store)).map((pin) => pin.snapshot_id));
+/** The checkpoints that a pin or a lease holds: all of them, or those `among` some. The schema must exist. */
+export async function pinnedIds(store: Store, among?: readonly string[]): Promise<Set<string>> {
+  if (among?.length === 0) return new Set();
+  const query = `SELECT snapshot_id FROM (${statement('catalog/active-pins')})
+    ${among ? 'WHERE snapshot_id IN {among:Array(String)}' : ''}`;
+  return new Set(await store.names(query, { pin_id: '', ...(among && { among }) }));
 }
 
 export async function findPin(store: Store, id: string): Promise<Pin> {

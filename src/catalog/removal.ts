@@ -45,13 +45,15 @@ export async function removeCheckpoints(
     }
   }
   await mark(unwanted, 'marked');
-  const pinned = await pinnedIds(store);
+  const pinned = await pinnedIds(
+    store,
+    unwanted.map(({ snapshot_id }) => snapshot_id),
+  );
   const unpinned = unwanted.filter(({ snapshot_id }) => !pinned.has(snapshot_id));
   await mark(unpinned, 'retired');
   // What is still marked was pinned just in time, or left by an interrupted prune that wanted more than this one.
   await mark(await store.rows<CheckpointRef>(statement('catalog/standing-marks')), 'cleared');
-  const retired = await store.rows<{ snapshot_id: string }>(statement('catalog/retired-checkpoints'));
-  const removed = retired.map((row) => row.snapshot_id);
+  const removed = await store.names(statement('catalog/retired-checkpoints'));
   await dropCheckpointRows(store, removed, lock);
   return removed;
 }

@@ -1,6 +1,7 @@
 import { wrongChain } from '../chain/chains.js';
 import { statement } from '../store/statement.js';
 import type { Store } from '../store/store.js';
+import type { Named } from './catalog.js';
 import { packsOf } from './manifest.js';
 import type { StoredManifest } from './stored-manifest.js';
 
@@ -26,7 +27,12 @@ export async function assertSameChain(
  * Publishes: the row alone means that the checkpoint is ready. It is not written once `base` is gone, since a prune
  * may then have taken the layers and packs that it inherits, as happens when the publisher is frozen past its lock.
  */
-export async function writeManifest(store: Store, manifest: StoredManifest, proofs: object, base = ''): Promise<void> {
+export async function writeManifest(
+  store: Store,
+  manifest: StoredManifest,
+  proofs: object,
+  base?: Named,
+): Promise<void> {
   const { snapshot_id, chain_id, header, complete, sources } = manifest;
   const row = {
     snapshot_id,
@@ -39,6 +45,11 @@ export async function writeManifest(store: Store, manifest: StoredManifest, proo
     manifest: JSON.stringify(manifest),
     proofs: JSON.stringify(proofs),
   };
-  const params = { id: snapshot_id, base, number: header.number };
+  const params = {
+    id: snapshot_id,
+    number: header.number,
+    base: base?.snapshot_id ?? '',
+    base_number: (base?.header ?? header).number,
+  };
   await store.insert(statement('catalog/write-manifest'), Buffer.from(JSON.stringify(row)), params);
 }

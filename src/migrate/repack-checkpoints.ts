@@ -35,7 +35,7 @@ export async function repackCheckpoints(store: Store, lock: Lock, progress: Prog
       await assertRoom(store, bytes / 2);
       const packed = await packCheckpoint(store, manifest, bundle, previous);
       await lock.assertHeld();
-      await writeManifest(store, packed.manifest, packed.proofs, previous?.snapshot_id);
+      await writeManifest(store, packed.manifest, packed.proofs, previous);
     }
     previous = await readCopy(store, manifest, bundle).catch(async (error) => {
       if (error instanceof VerificationError) await dropCheckpointRows(store, [key.snapshot_id], lock);

@@ -242,9 +242,9 @@ export function assertExpectedHash(header: Pick<Header, 'number' | 'hash'>, expe
  */
 export function stateChecksum(accounts: readonly Omit<ProvenAccount, 'code' | 'proof'>[]): Hash {
   const rows = inAddressOrder(accounts).map(({ address, exists, nonce, balance, codeHash, storageRoot, slots }) => {
-    const items = [address, exists ? 1n : 0n, nonce, balance, codeHash, storageRoot].map(rlpValue);
-    if (slots) items.push(rlpList(Array.from(slots.keys(), rlpValue)));
-    return rlpList(items);
+    const numbers = rlpValue(exists ? 1n : 0n) + rlpValue(nonce) + rlpValue(balance);
+    const fields = rlpValue(address) + numbers + rlpValue(codeHash) + rlpValue(storageRoot);
+    return rlpList([slots ? fields + rlpList(Array.from(slots.keys(), rlpValue)) : fields]);
   });
   return hashBytes(Buffer.from(rlpList(rows), 'hex'));
 }

@@ -48,6 +48,12 @@ export class Store {
     return lines.map((line) => JSON.parse(line) as Row);
   }
 
+  /** The one column of a query, in its order. Thousands of values are read several times as fast as with `rows`. */
+  async names(query: string, params?: Params): Promise<string[]> {
+    const reply = await this.bytes(`${query}\nFORMAT JSONCompactColumns`, params);
+    return (JSON.parse(reply.toString()) as string[][])[0] ?? [];
+  }
+
   async run(query: string, params?: Params, options?: RequestOptions): Promise<void> {
     await this.connection.send(this.#request(query, params, options));
   }

@@ -254,7 +254,7 @@ export class Follower {
     // A follower never goes back to an old checkpoint that a pin or a dropped account keeps, so that holds no history.
     if (latest && advancer.hasRun) await pruneSource(context.store, latest.snapshot_id, keepBlocks, keepLatest);
     // Last, so that no lease ends for room that the history has just given up.
-    const pruned = await pruneCheckpoints(context.destination, keepLatest, this.#removable);
+    const pruned = await pruneCheckpoints(context.destination, keepLatest, this.#removable, { inBatches: true });
     for (const id of pruned.removed) this.#removable?.delete(id);
     if (pruned.ended_leases) {
       context.progress.note(

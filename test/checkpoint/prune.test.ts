@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { findCheckpoint, listCheckpoints } from '../../src/catalog/catalog.js';
+import { countCheckpoints } from '../../src/catalog/entries.js';
 import { unpin } from '../../src/catalog/pin.js';
 import { dropCheckpointRows } from '../../src/catalog/removal.js';
 import { writeManifest } from '../../src/catalog/write-manifest.js';
@@ -13,6 +14,7 @@ import { pinCheckpoint, withLease } from '../../src/checkpoint/read/hold.js';
 import { pageOf, readPage } from '../../src/checkpoint/read/page.js';
 import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { rewind } from '../../src/runner/rewind.js';
+import { wantRoom } from '../../src/store/wanted-room.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 
@@ -85,6 +87,30 @@ test('an interrupted prune is finished, or taken back, by the next', async (cont
   expect(await pruneCheckpoints(store, 2)).toMatchObject({ kept: [made[2], made[1]], removed: [made[0]] });
   expect(await storedLayers(store)).toHaveLength(2);
   expect((await pinCheckpoint(store, made[1])).snapshot_id).toBe(made[1]);
+});
+
+test('in batches, a prune waits until a sixteenth of the checkpoints can go, or a write wants room', async (context) => {
+  const { store, made } = await generations(context, 1);
+  const copy = (first, count) =>
+    store.run(`INSERT INTO checkpoints SELECT c.* REPLACE (lower(hex(MD5(toString(n)))) AS snapshot_id, n AS number)
+      FROM (SELECT number AS n FROM numbers(${first}, ${count})) AS copies, (SELECT * FROM checkpoints LIMIT 1) AS c`);
+  const prune = async () => (await pruneCheckpoints(store, 48, undefined, { inBatches: true })).removed;
+  await copy(1, 49);
+  expect(await prune()).toEqual([]);
+  expect(await countCheckpoints(store)).toBe(50);
+  await copy(50, 1);
+  expect(await prune()).toEqual([expect.any(String), expect.any(String), made[0]]);
+  await copy(51, 1);
+  expect(await prune()).toEqual([]);
+  await wantRoom(store.home, 1);
+  expect(await prune()).toHaveLength(1);
+});
+
+test('the latest checkpoint is the one beneath a highest that is retired but still stored', async (context) => {
+  const { store, made } = await generations(context, 2);
+  await store.run("INSERT INTO prune_marks VALUES (1, {id:String}, 'retired', 1, now())", { id: made[1] });
+  expect((await findCheckpoint(store, 'latest')).snapshot_id).toBe(made[0]);
+  await expect(findCheckpoint(store, made[1])).rejects.toMatchObject({ code: 'no_checkpoint' });
 });
 
 test('a running build keeps a prune out', async (context) => {

@@ -125,7 +125,11 @@ describe.skipIf(!hasZooKeeper)('replicated tables in ZooKeeper', () => {
     expect(await afterLag('meta', () => store.writeRecord('floor', 1, { onlyIf }))).toMatchObject(READ_ONLY);
     const manifest = { snapshot_id: 'new', chain_id: 1, header: { number: 1, hash: '0x' }, accounts: '', sources: [] };
     const packs = { accounts: [], proofs: [] };
-    const publish = () => writeManifest(store, { ...manifest, layer_rows: {}, packs } as never, {}, 'pruned');
+    const publish = () =>
+      writeManifest(store, { ...manifest, layer_rows: {}, packs } as never, {}, {
+        snapshot_id: 'pruned',
+        header: manifest.header,
+      } as never);
     expect(await afterLag('checkpoints', publish)).toMatchObject(READ_ONLY);
   });
 

@@ -14,7 +14,7 @@ type Proven = ReturnType<typeof provenState>;
 
 const FIELDS = ['storage_root', 'exists', 'nonce', 'balance', 'code_hash'] as const;
 
-export const isAsProven = (proven: Proven, stated: Proven): boolean =>
+export const isAsProven = (proven: Proven, stated: Omit<Proven, 'address'>): boolean =>
   FIELDS.every((field) => stated[field] === proven[field]);
 
 /** Compares each field that is known with the proof. */

@@ -66,7 +66,7 @@ export async function mergePrivately(store: Store, state: PrivateState): Promise
 
 /** Drops the private layers that the floor does not name. The caller holds the history lock. */
 export async function dropPrivateLayers(store: Store, lock: Lock): Promise<void> {
-  const stored = (await storedLayers(store)).filter((layer) => layer.startsWith(PRIVATE_PREFIX));
+  const stored = await storedLayers(store, PRIVATE_PREFIX);
   if (stored.length === 0) return;
   await claimPrunedHistory(store, lock);
   const accounts = (await readPrunedHistory<PrivateState>(store))?.folded?.accounts ?? [];

@@ -90,7 +90,7 @@ export async function publish(
     await dropLargeLayers(store, steps);
     const packed = await packCheckpoint(store, verified, { ...bundle, transactions }, base);
     await lock.assertHeld();
-    await writeManifest(store, packed.manifest, packed.proofs, base?.snapshot_id);
+    await writeManifest(store, packed.manifest, packed.proofs, base);
     const manifest = { ...verified, packs: packed.manifest.packs };
     await assertLive(store, manifest).catch(async (error) => {
       // Its layers went missing after they were verified, so the checkpoint is taken back.

@@ -37,8 +37,9 @@ export async function verifyStaged(build: Build, id: string, sources: Staged[], 
     const { storage_root, slot_count, unknown_slot_count, depth, layers } =
       kept ?? storageOf(stacks.get(proof.address));
     const proven = provenState(proof);
-    const { balance, nonce, code_hash } = staged.observed ?? {};
-    mismatches.push(...compareWithProof(proven, { balance, nonce, code_hash, storage_root }, staged.suspects));
+    const { balance = proven.balance, nonce = proven.nonce, code_hash = proven.code_hash } = staged.observed ?? {};
+    const rebuilt = { exists: proven.exists, balance, nonce, code_hash, storage_root };
+    if (!isAsProven(proven, rebuilt)) mismatches.push(...compareWithProof(proven, rebuilt, staged.suspects));
     // The base's own entry is known at a glance to be stored already.
     if (kept && isAsProven(proven, kept)) return kept;
     return { ...proven, storage: 'complete', slot_count, unknown_slot_count, depth, layers };

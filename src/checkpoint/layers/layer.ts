@@ -113,8 +113,8 @@ export async function layerShares(store: Store, id: string): Promise<Shares> {
   return new Map(shares.map(({ account, rows }) => [account, { id, rows }]));
 }
 
-export async function storedLayers(store: Store): Promise<string[]> {
-  return (await store.rows<{ layer: string }>(statement('checkpoint/stored-layers'))).map((row) => row.layer);
+export function storedLayers(store: Store, prefix = ''): Promise<string[]> {
+  return store.names(statement('checkpoint/stored-layers'), { prefix });
 }
 
 /** Drops what these layers have in partitions of their own, which is quick and frees nearly all their room. */

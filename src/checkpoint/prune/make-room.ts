@@ -44,6 +44,11 @@ export async function makeRoom(store: Store, pruner: Pruner): Promise<RoomMade> 
   }
 }
 
+/** Whether no write has been refused since the last prune, and the budget has a margin left. */
+export async function isRoomy(store: Store): Promise<boolean> {
+  return (await readWantedRoom(store.home)) === undefined && hasRoom(roomOf(await measureCapacity(store), 0));
+}
+
 function roomOf(capacity: Capacity, wanted: number | undefined): Room {
   const free = freeRoom(capacity);
   const blocks = capacity.tables.filter(({ table }) => table === 'state_blocks');

@@ -1,5 +1,5 @@
 import { findCheckpoint } from '../../catalog/catalog.js';
-import { continuableBy, type Entry, listEntries } from '../../catalog/entries.js';
+import { continuableBy, newestSince } from '../../catalog/entries.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { addressesOf, listAddresses, without } from '../../chain/accounts.js';
 import { RefusedError } from '../../chain/errors.js';
@@ -50,7 +50,9 @@ export async function sourceRetentionPlan(
   ]);
   await assertCovers(store, run, covering);
   await assertLive(destination, covering);
-  const bases = await (newest === undefined ? continuableBy(store, run) : newestSince(destination, run, newest));
+  const bases = await (newest === undefined
+    ? continuableBy(store, run)
+    : newestSince(destination, run.start_block - 1, newest));
   const oldest = bases.at(-1) ?? { snapshot_id: covering.snapshot_id, number: covering.header.number };
   // The last block stays in any case, and so do those after each of the two checkpoints.
   const first = 1 + Math.min((top?.number ?? 0) - Math.max(keepBlocks, 1), covering.header.number, oldest.number);
@@ -66,11 +68,6 @@ export async function sourceRetentionPlan(
     keep: partitions.filter((partition) => !isDropped(partition)),
     remove_private_layers: floor?.folded !== undefined && floor.number <= covering.header.number,
   };
-}
-
-async function newestSince(destination: Store, { start_block }: RunRecord, count: number): Promise<Entry[]> {
-  const entries = await listEntries(destination);
-  return entries.filter(({ orphaned, number }) => !orphaned && number + 1 >= start_block).slice(0, count);
 }
 
 /** History may go only for a checkpoint that holds all of the run's accounts, on the run's own chain. */

@@ -12,11 +12,17 @@ export interface RetentionPlan {
   remove_layers: string[];
 }
 
+/**
+ * How many of so many checkpoints are worth a prune. It rewrites every part that holds a row of theirs, and the parts grow
+ * with the catalog. So the cost for each checkpoint stays level only if the batch grows too.
+ */
+export const batchSize = (checkpoints: number): number => Math.floor(checkpoints / 16);
+
 /** The stored layers or packs that none of the checkpoints needs. */
 export function unneededLayers(stored: readonly string[], kept: readonly Outline[]): string[] {
-  const needed = new Set<string>();
-  for (const { layers } of kept) for (const layer of layers) needed.add(layer);
-  return stored.filter((layer) => !needed.has(layer) && !layer.startsWith(PRIVATE_PREFIX)).sort();
+  const unneeded = new Set(stored);
+  for (const { layers } of kept) for (const layer of layers) unneeded.delete(layer);
+  return [...unneeded].filter((layer) => !layer.startsWith(PRIVATE_PREFIX)).sort();
 }
 
 /** Decides what a prune keeps. `checkpoints` come newest first. With `removable`, no other checkpoint goes. */

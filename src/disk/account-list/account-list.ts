@@ -53,6 +53,9 @@ function fromJson(text: string, what: string): Address[] | TokenList {
   throw new InputError('bad_accounts', `${what} is not an account list. ${SHAPES}`);
 }
 
+/** The usual form of a long list, which a CSV parser takes ten times as long over. Longer text has repeats, or too many. */
+const isOnePerLine = (text: string): boolean => text.length <= 50 * MAX_ACCOUNTS && !/^(?!0x\w{40}$|$)/m.test(text);
+
 function adviceFor(word: string, { cells }: Row): string {
   if (word.startsWith('/*')) return ' The comment is never closed.';
   if (ERROR_CELL.test(word)) return " It is a spreadsheet's error, so mend that cell.";
@@ -75,13 +78,14 @@ export function parseAccountList(written: string, what: string): Address[] | Tok
     throw new InputError('bad_accounts', `${where}: ${problem}`, { cause });
   };
   // An array may have the comments of any list, which JSON does not allow.
-  const rows = isArray
-    ? text.split('\n').flatMap((cell, at) => (cell === '' ? [] : { line: at + 1, cells: [cell] }))
-    : addressCells(text, refuse);
+  const rows =
+    isArray || isOnePerLine(text)
+      ? text.split('\n').flatMap((cell, at) => (cell === '' ? [] : { line: at + 1, cells: [cell] }))
+      : addressCells(text, refuse);
   const found = new Set<Address>();
   const seen = new Set<string>();
   for (const row of rows) {
-    for (const [word] of row.cells.join().matchAll(/[^\s,;"'[\]]+/g)) {
+    for (const word of row.cells.join().match(/[^\s,;"'[\]]+/g) ?? []) {
       if (seen.has(word)) continue;
       seen.add(word);
       try {

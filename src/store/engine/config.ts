@@ -31,6 +31,8 @@ export function engineConfig(password: string): string {
   <uncompressed_cache_size>0</uncompressed_cache_size>
   <merges_mutations_memory_usage_soft_limit>${1024 * MIB}</merges_mutations_memory_usage_soft_limit>
   <background_schedule_pool_size>16</background_schedule_pool_size>
+  <!-- A deletion is a task for each part. One that finds the pool full sleeps for up to a second. -->
+  <background_merges_mutations_concurrency_ratio>16</background_merges_mutations_concurrency_ratio>
   <database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
   <merge_tree>
     <!-- Replaced parts may go this early only because the part that replaces them is synced first. -->
@@ -40,6 +42,8 @@ export function engineConfig(password: string): string {
     <cleanup_delay_period>1</cleanup_delay_period>
     <cleanup_delay_period_random_add>1</cleanup_delay_period_random_add>
     <max_cleanup_delay_period>5</max_cleanup_delay_period>
+    <!-- No statement here has a join order to choose, and statistics would hash every value in every merge. -->
+    <auto_statistics_types></auto_statistics_types>
   </merge_tree>
 
   <users_config>${CONFIG_FILE}</users_config>
