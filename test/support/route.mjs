@@ -22,7 +22,7 @@ import {
 } from './uniswap.mjs';
 
 const named = (name) => `0x${keccak256(toBytes(name)).slice(-40)}`;
-const ROW = ['first', 'proxy', 'busy', 'last'].map(named);
+export const ROW = ['first', 'proxy', 'busy', 'last'].map(named);
 export const [, PROXY, BUSY] = ROW;
 const [ADMIN, OLD_LOGIC] = ['admin', 'old logic'].map(named);
 export const NEW_LOGIC = named('new logic');
@@ -36,7 +36,7 @@ const QUOTED = 6000n * COIN;
 const TRANSFERS_PER_TRADE = 5;
 const TRADES_PER_MINT = 50;
 
-const holder = (n) => address(0x10000000 + n);
+export const holder = (n) => address(0x10000000 + n);
 const proxySlot = (name) => BigInt(keccak256(toBytes(`eip1967.proxy.${name}`))) - 1n;
 const codeOf = (name) => openZeppelin(name).deployedBytecode;
 
@@ -62,13 +62,14 @@ function genesisOf(trader, holders) {
 
 /** BSC seals on its own clock, so trades come a little faster than its blocks. geth seals a block for each. */
 const CLIENTS = {
-  geth: { trader: DEV_ACCOUNT, tradeMs: 450, start: (alloc) => startGeth({ alloc, archive: false }) },
-  bsc: { trader: SENDER, tradeMs: 350, start: (alloc) => startBsc({ alloc, kind: 'pruned', debug: false }) },
+  geth: { trader: DEV_ACCOUNT, tradeMs: 450, start: (own) => startGeth({ archive: false, ...own }) },
+  bsc: { trader: SENDER, tradeMs: 350, start: (own) => startBsc({ kind: 'pruned', debug: false, ...own }) },
 };
 
-export async function startRoute(client, holders = MANY_HOLDERS) {
+/** `options` are the node's, and its `alloc` is added to the genesis. */
+export async function startRoute(client, holders = MANY_HOLDERS, options = {}) {
   const { trader, tradeMs, start } = CLIENTS[client];
-  const node = await start(genesisOf(trader, holders));
+  const node = await start({ ...options, alloc: { ...genesisOf(trader, holders), ...options.alloc } });
   async function send(transactions, gas = 3_000_000n) {
     const receipts = await (node.mine ?? node.send)(transactions.map((fields) => ({ gas, ...fields })));
     assert.ok(receipts.every(({ status }) => status === '0x1'));
