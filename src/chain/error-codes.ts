@@ -28,6 +28,9 @@ export type ErrorCode =
   | 'too_few_proofs'
   | 'proof_refused' | 'no_absence_proof' | 'no_proof_method' | 'altered_bundle' | 'bundle_too_large' | 'newer_format'
   | 'same_provider' | 'providers_disagree' | 'unconfirmed_block' | 'unexpected_hash'
+  // Consensus
+  | 'no_light_client' | 'trust_expired' | 'before_trusted_block' | 'unknown_consensus' | 'too_few_votes' | 'bad_votes'
+  | 'unproven_finality' | 'unproven_validators'
   // Tries
   | 'bad_path' | 'bad_prefix' | 'bad_slot_flag' | 'bad_subtree' | 'bucket_too_large' | 'overlapping_subtrees'
   | 'partial_record' | 'repeated_key' | 'stray_slot' | 'unordered_keys' | 'wrong_slot' | 'zero_value' | 'bad_trie_node'

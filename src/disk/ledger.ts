@@ -5,8 +5,8 @@ import { codeOf } from '../chain/errors.js';
 import { sha256 } from '../chain/hex.js';
 import { replaceFile } from './output-file.js';
 
-/** What a home has put outside itself, and so must be told about to count it. */
-type Kind = 'databases' | 'exports';
+/** What a home has put outside itself, and so must be told about to count it or to believe it. */
+type Kind = 'databases' | 'exports' | 'final-blocks';
 
 const FILES_AT_ONCE = { concurrency: 16 };
 
@@ -18,6 +18,12 @@ export async function addToLedger(home: string, kind: Kind, name: string): Promi
   await mkdir(dirname(file), { recursive: true });
   await replaceFile(file, name);
 }
+
+export const isInLedger = (home: string, kind: Kind, name: string): Promise<boolean> =>
+  readFile(entryFile(home, kind, name), 'utf8').then(
+    (entry) => entry === name,
+    () => false,
+  );
 
 export async function readLedger(home: string, kind: Kind): Promise<string[]> {
   const directory = join(home, 'ledger', kind);

@@ -36,6 +36,9 @@ export interface Upgrade {
   systemAccounts?: readonly SystemAccount[];
   /** EIP-4844's update fraction. */
   blobFraction?: bigint;
+  /** Parlia: the length of an epoch, and whether its first header says how many blocks make a validator's turn. */
+  epochBlocks?: number;
+  hasTurnLength?: true;
 }
 
 export interface Quirks {
@@ -138,6 +141,7 @@ const BSC_UPGRADES: (Omit<Upgrade, 'block' | 'time'> & Partial<Record<'block' | 
     name: 'istanbul',
     block: [0, 0],
     evm: 'istanbul',
+    epochBlocks: 200,
     precompiles: precompilesFrom(0x64, 'HEADER_VALIDATE', 'IAVL_MERKLE_PROOF_VALIDATE'),
   },
   {
@@ -154,10 +158,10 @@ const BSC_UPGRADES: (Omit<Upgrade, 'block' | 'time'> & Partial<Record<'block' | 
   },
   { name: 'cancun', time: [1718863500, 1713330442], evm: 'cancun', blobFraction: BLOB_SCHEDULES.cancun.fraction },
   { name: 'haber', time: [1718863500, 1716962820], precompiles: EARLY_P256 },
-  { name: 'bohr', time: [1727317200, 1724116996] },
+  { name: 'bohr', time: [1727317200, 1724116996], hasTurnLength: true },
   { name: 'prague', time: [1742436600, 1740452880], evm: 'prague' },
-  { name: 'lorentz', time: [1745903100, 1744097580] },
-  { name: 'maxwell', time: [1751250600, 1748243100] },
+  { name: 'lorentz', time: [1745903100, 1744097580], epochBlocks: 500 },
+  { name: 'maxwell', time: [1751250600, 1748243100], epochBlocks: 1000 },
   { name: 'fermi', time: [1768357800, 1762741500] },
   { name: 'osaka', time: [1777343400, 1774319400], evm: 'osaka' },
   {
