@@ -1,3 +1,5 @@
+import { latestCheckpoint } from '../catalog/catalog.js';
+import { assertNeedsNoVotes } from '../catalog/consensus-record.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { addressesOf } from '../chain/accounts.js';
 import { SILENT } from '../chain/progress.js';
@@ -22,7 +24,11 @@ export async function importExport(
     ...open.bundle,
     headerTrust: options.expectedHash ? ('expected-hash' as const) : ('export' as const),
   };
-  return publish(store, { bundle, progress }, async (build) => [await stageExport(build, open)]);
+  return publish(store, { bundle, progress }, async (build) => {
+    const remedy = "Give the block's hash as --expected-hash, or use another --database";
+    if (!options.expectedHash) await assertNeedsNoVotes(store, await latestCheckpoint(store), remedy);
+    return [await stageExport(build, open)];
+  });
 }
 
 async function stageExport({ store, progress, newLayer }: Build, open: OpenExport): Promise<Staged> {

@@ -67,7 +67,7 @@ function count(value: number | undefined, name: string): number | undefined {
 
 const STORE: Names<StoreOptions> = names('home server database checkpointDatabase budgetBytes');
 const EXPORT = names('expectedHash expectedChecksum progress');
-const CAPTURE = names('accounts block expectedHash confirmRpc confirmations extras fork');
+const CAPTURE = names('accounts block expectedHash trustedHash confirmRpc confirmations extras fork');
 const CHECKPOINT = names('bundle sources base full workDir trustProvider progress');
 const SERVER = names(
   'checkpoints id wanted directory expectedHash',
@@ -75,7 +75,7 @@ const SERVER = names(
   'runs status trouble metrics replays progress onRead',
 );
 const TRACK = names(
-  'accounts rpc confirmRpc trustProvider extras chain cancunTime fork',
+  'accounts rpc confirmRpc trustedHash trustProvider extras chain cancunTime fork',
   'source endpoint parallelWorkers confirmations reorgLookback',
   'bootstrap requireSlots startBlock chunkBlocks partitionBlocks',
   'signal progress onBatch onRetire',

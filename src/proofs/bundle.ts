@@ -123,7 +123,8 @@ export function encodeBundle(bundle: ProofBundle): BundleJson {
   const { chainId, header, headerTrust, finality, accounts, extras, ancestors, transactions, fork, nodeForks } = bundle;
   return {
     format: FORMAT,
-    version: formatVersion(accounts),
+    // Readers of version 1 do not know this label.
+    version: headerTrust === 'consensus' ? VERSION : formatVersion(accounts),
     chain_id: chainId,
     header: { number: header.number, hash: header.hash, state_root: header.stateRoot, rlp: header.rlp },
     header_trust: headerTrust,

@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
-import { knownChain } from '../chain/chains.js';
+import { knownChain, wrongChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import { finalityOf } from '../chain/finality.js';
 import type { Header } from '../chain/header.js';
-import type { Address, Hash } from '../chain/hex.js';
+import { type Address, type Hash, parseHash } from '../chain/hex.js';
 import { SILENT } from '../chain/progress.js';
 import { parseFork } from '../chain/rules/schedule.js';
 import { assertProvable } from '../chain/rules/unprovable.js';
@@ -23,6 +23,8 @@ import { AccountProver, type ProofRequest } from './account-prover.js';
 import { assertExpectedHash, MAX_BUNDLE_BYTES, type ProofBundle } from './bundle.js';
 import { ExtrasProver, mayGainExtras } from './capture-extras.js';
 import { confirmHeader } from './confirm.js';
+import { type LightClient, openLightClient } from './consensus/light-client.js';
+import { markVerified } from './consensus/verified-here.js';
 import { askForForks } from './node-config.js';
 import { explainRefusal } from './proof-window.js';
 import { requestProof } from './request-proof.js';
@@ -34,6 +36,8 @@ export interface CaptureOptions {
   block?: 'finalized' | number;
   /** The block's hash, from somewhere that the user trusts more than this node. */
   expectedHash?: Hash;
+  /** The hash of any recent BSC block that the user trusts. From there, the validators' votes must prove the block final. */
+  trustedHash?: string;
   /** A second provider, which must give the same hash for the block. */
   confirmRpc?: Rpc;
   /** For a chain without `finalized`: a block counts as final with this many blocks on top of it. */
@@ -72,14 +76,16 @@ export async function captureProofs(rpc: Rpc, options: CaptureOptions): Promise<
 export class Capturer {
   readonly #accounts: AccountProver;
   readonly extras: ExtrasProver;
+  #lightClient: LightClient | undefined;
 
   /** It takes over all that `earlier` has proven. */
   constructor(
     private readonly rpc: Rpc,
-    private readonly options: Omit<CaptureOptions, 'accounts'>,
+    private readonly options: Omit<CaptureOptions, 'accounts'> & { lightClient?: LightClient },
     private readonly progress = SILENT,
     earlier?: Capturer,
   ) {
+    this.#lightClient = options.lightClient;
     this.#accounts = earlier ? earlier.#accounts : new AccountProver(rpc);
     this.extras = earlier?.extras ?? new ExtrasProver(rpc, this.#accounts.trie.nodes);
   }
@@ -126,6 +132,20 @@ export class Capturer {
       throw new InputError('bad_input', 'The option `confirmRpc` is not a client. Give `openRpc(url)`.');
   }
 
+  async #lightClientOn(chainId: number): Promise<LightClient | undefined> {
+    const { rpc, options, progress } = this;
+    if (options.trustedHash !== undefined)
+      this.#lightClient ??= await openLightClient({
+        rpc,
+        chainId,
+        trustedHash: parseHash(options.trustedHash),
+        progress,
+      });
+    const { chainId: verified = chainId } = this.#lightClient ?? {};
+    if (verified === chainId) return this.#lightClient;
+    throw wrongChain('The node serves', chainId, 'the votes are verified on', verified, 'Correct the endpoint.');
+  }
+
   async #captureOnce(addresses: Address[], request: ProofRequest, final?: Header): Promise<ProofBundle> {
     const { rpc, options } = this;
     const { block = 'finalized', expectedHash, confirmations, confirmRpc } = options;
@@ -138,14 +158,20 @@ export class Capturer {
       );
     }
     const fork = options.fork === undefined ? undefined : parseFork(options.fork, chainId);
-    const headerTrust = expectedHash ? 'expected-hash' : confirmRpc ? 'two-providers' : 'provider';
+    const lightClient = await this.#lightClientOn(chainId);
+    const withoutVotes = expectedHash ? 'expected-hash' : confirmRpc ? 'two-providers' : 'provider';
+    const headerTrust = lightClient ? 'consensus' : withoutVotes;
     const facts = { chainId, headerTrust, finality: finalityOf(confirmations), ...(fork && { fork }) } as const;
     // Ahead of the proofs, so that it shares no batch with them that it could hold up or have refused.
     const collectForks = askForForks(rpc);
     const chase = new WindowChase(rpc, this.#accounts, addresses, request);
-    let header = final ?? (await resolveHeader(rpc, block, confirmations));
+    // An expected hash is of the node's finalized block, which votes may prove only a moment later.
+    const resolve = () =>
+      lightClient && !this.#isNamed ? lightClient.newestFinal() : resolveHeader(rpc, block, confirmations);
+    let header = final ?? (await resolve());
     for (let reorgs = 0; ; ) {
       assertExpectedHash(header, expectedHash);
+      await lightClient?.assertFinal(header).then(() => markVerified(header));
       // The second provider may lag, so it is asked beside the proofs and awaited only once they are in.
       const ended = new AbortController();
       const confirmed = confirmRpc && confirmHeader(confirmRpc, chainId, header, { signal: ended.signal });
@@ -173,7 +199,7 @@ export class Capturer {
         const isLost = await chase.hasLost(header, error);
         const mayBeReplaced = !isLost && confirmations !== undefined && ++reorgs < REORG_ATTEMPTS;
         const isReplaced = mayBeReplaced && (await readCanonicalHash(rpc, header.number)) !== header.hash;
-        const next = isLost || isReplaced ? await resolveHeader(rpc, block, confirmations) : header;
+        const next = isLost || isReplaced ? await resolve() : header;
         if (isLost && (this.#isNamed || next.number > header.number))
           chase.goOnAfter(header, this.#isNamed, this.progress);
         else if (!isReplaced) throw await explainRefusal(rpc, error, { chainId, isNamed: block !== 'finalized' });

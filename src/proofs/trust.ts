@@ -1,6 +1,9 @@
 import { RefusedError } from '../chain/errors.js';
-/** Why a header is taken to be the chain's, weakest first: an export, one node or two said so, or the user gave its hash. */
-export const HEADER_TRUSTS = ['export', 'provider', 'two-providers', 'expected-hash'] as const;
+/**
+ * Why a header is taken to be the chain's, weakest first: an export, one node or two said so, the user gave its hash, or
+ * the validators' votes were verified.
+ */
+export const HEADER_TRUSTS = ['export', 'provider', 'two-providers', 'expected-hash', 'consensus'] as const;
 export type HeaderTrust = (typeof HEADER_TRUSTS)[number];
 
 const isWeaker = (trust: HeaderTrust, than: HeaderTrust): boolean =>

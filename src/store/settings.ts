@@ -29,12 +29,14 @@ export interface StoreSettings extends StoreOptions {
   budgetBytes: number;
 }
 
+export const resolveHome = (home?: string): string => resolve(home ?? variable('EVM_STATE_HOME') ?? 'localdata');
+
 export function resolveSettings(options: StoreOptions = {}): StoreSettings {
   const url = variable('CH_HTTP_URL');
   const login = { username: variable('CH_USER') ?? 'default', password: process.env.CH_PASSWORD ?? '' };
   const checkpointDatabase = options.checkpointDatabase ?? variable('CH_CHECKPOINT_DATABASE');
   return {
-    home: resolve(options.home ?? variable('EVM_STATE_HOME') ?? 'localdata'),
+    home: resolveHome(options.home),
     server: options.server ?? (url === undefined ? undefined : { url, ...login }),
     database: parseDatabaseName(options.database ?? variable('CH_DATABASE') ?? 'evm_state'),
     budgetBytes: parseSize(String(options.budgetBytes ?? variable('EVM_STATE_BUDGET_BYTES') ?? '100GB')),

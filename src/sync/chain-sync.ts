@@ -212,7 +212,8 @@ export class ChainSync {
       const first = await capture(final?.header);
       if (this.fork === base?.fork) this.fork = undefined;
       const isSameList = joining.length + unwanted.length === 0 && accounts.length === base?.accounts.length;
-      const isAsAsked = isSameList && addition === NOTHING && !wasBehind && this.fork === undefined;
+      const gainsVotes = first.headerTrust === 'consensus' && base?.header_trust !== 'consensus';
+      const isAsAsked = isSameList && !gainsVotes && addition === NOTHING && !wasBehind && this.fork === undefined;
       if (base && isAsAsked && first.header.number <= base.header.number) return { checkpoint: base };
       const reach = (from: ProofBundle) => reachFresh(capture, fetchers, from);
       const reached = await this.#withExtras(await reach(this.#notBehind(first)), capture, reach);

@@ -15,6 +15,7 @@ import { type Rpc, readChainId, readFinal } from '../net/rpc/rpc.js';
 import type { OnboardContext } from '../onboard/context.js';
 import { Capturer } from '../proofs/capture.js';
 import { assertSecondProvider } from '../proofs/confirm.js';
+import type { LightClient } from '../proofs/consensus/light-client.js';
 import { askForForks } from '../proofs/node-config.js';
 import { findRun, type RunRecord } from '../runner/run.js';
 import { openSource } from '../sources/open.js';
@@ -28,6 +29,8 @@ export interface SyncContext extends OnboardContext {
   /** The database that holds the checkpoints. */
   destination: Store;
   confirmRpc?: Rpc;
+  /** Set under the sync's lock, before any capturer is made, where votes must prove each block. */
+  lightClient?: LightClient;
   /** Checks the chain of a node that was down when the context was opened. Otherwise it does nothing. */
   assertNode(): Promise<void>;
 }
@@ -80,7 +83,7 @@ export async function openContext(
   // A missing key or a bad endpoint is reported now, not after hours of onboarding.
   await open();
   const { bootstrap, requireSlots, chunkBlocks, reorgLookback } = options;
-  return {
+  const context: SyncContext = {
     ...{ store, destination, chain, rpc, confirmRpc, signal, progress },
     ...{ bootstrap, requireSlots, chunkBlocks, reorgLookback },
     listed: given ?? addressesOf(completeOf(latest?.accounts ?? [])),
@@ -92,9 +95,11 @@ export async function openContext(
       if (unchecked) await askNode();
       unchecked = false;
     },
-    capturer: () => new Capturer(rpc, { confirmations, confirmRpc, extras: false }, progress),
+    capturer: () =>
+      new Capturer(rpc, { confirmations, confirmRpc, lightClient: context.lightClient, extras: false }, progress),
     finalHeight: async () => (await readFinal(rpc, confirmations, signal)).number,
   };
+  return context;
 }
 
 /** The chain of a node with this id, if the flags and the records are enough to tell. */

@@ -77,6 +77,7 @@ const PASSING: ErrorCode[] = [
   'code_mismatch',
   'header_hash_mismatch',
   'wrong_block',
+  'unproven_finality',
 ];
 
 /** A lock or an outage is waited out for ever, the latter only by a sync that has something to keep current. */

@@ -10,7 +10,9 @@ export interface SyncOptions {
   rpc: string;
   /** A second provider, which must give the same block hash. */
   confirmRpc?: string;
-  /** Allows a checkpoint on the node's word alone after one that two providers confirmed. Without it, that is refused. */
+  /** The hash of any recent BSC block that you trust. The validators' votes then prove each block, also in later runs. */
+  trustedHash?: string;
+  /** Goes back to the node's word alone, after two providers or votes have vouched for the checkpoints. */
   trustProvider?: boolean;
   /** Whether checkpoints also prove what fork clients read besides the accounts. On by default. */
   extras?: boolean;

@@ -6,6 +6,7 @@ import { completeOf } from '../state/account-state.js';
 import { withSchemaAndLock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
 import { ChainSync } from './chain-sync.js';
+import { resumeLightClient } from './consensus.js';
 import { openContext, type SyncMode } from './context.js';
 import type { SyncOptions } from './options.js';
 import { SyncMemory } from './sync-record.js';
@@ -31,11 +32,12 @@ export async function withChainSync<T>(
     const listed = options.accounts
       ? context.listed
       : without(addressesOf(completeOf(latest?.accounts ?? [])), unnamed);
+    context.lightClient = await resumeLightClient(context, latest, options);
     const chainSync = new ChainSync(context, memory, listed, { ...options, follows: mode === 'follow' });
     chainSync.latest = latest;
     await chainSync.advancer.assertReplaceable();
     if (!options.dropUnlisted) chainSync.assertNoneLeftOut();
-    if (!options.trustProvider)
+    if (!options.trustProvider && !context.lightClient)
       assertTrustKept(latest, context.confirmRpc ? 'two-providers' : 'provider', 'Give --confirm-rpc again');
     // An account that the list now names is the list's to drop.
     const rest = { added: without(added, listed), unnamed: without(unnamed, listed) };

@@ -20,17 +20,35 @@ const FORKS = {
 };
 const BLOBS = { target: 3, max: 6, baseFeeUpdateFraction: 3_338_477 };
 
-async function systemContracts(validator, voteKey) {
-  const content = `${await readFile(new URL('BscSystem.sol', import.meta.url), 'utf8')}
-    bytes constant VALIDATOR = hex"${validator.slice(2)}";
-    bytes constant VOTE_KEY = hex"${voteKey.slice(2)}";`;
+/** Compiles a file beside this one, with these lines appended. The function that it gives makes a contract's account. */
+export async function compileWith(file, constants) {
+  const content = `${await readFile(new URL(file, import.meta.url), 'utf8')}
+    ${constants}`;
   const settings = { evmVersion: 'cancun', outputSelection: { system: { '*': ['evm.deployedBytecode.object'] } } };
   const solc = createRequire(import.meta.url)('solc');
   const output = JSON.parse(
     solc.compile(JSON.stringify({ language: 'Solidity', sources: { system: { content } }, settings })),
   );
-  if (!output.contracts) throw new Error(`BscSystem.sol does not compile: ${JSON.stringify(output.errors)}`);
-  const deployed = (name) => ({ code: `0x${output.contracts.system[name].evm.deployedBytecode.object}` });
+  if (!output.contracts) throw new Error(`${file} does not compile: ${JSON.stringify(output.errors)}`);
+  return (name) => ({ code: `0x${output.contracts.system[name].evm.deployedBytecode.object}` });
+}
+
+/** How an epoch's header lists `{ address, voteKey }` validators, as hex digits. */
+export const entriesOf = (validators) =>
+  validators.map(({ address, voteKey }) => address.slice(2) + voteKey.slice(2)).sort();
+
+/** The part of an epoch's extraData between the vanity bytes and the votes, as hex digits. */
+export const epochPart = (validators, turnLength) =>
+  [word(validators.length).slice(-2), ...entriesOf(validators), word(turnLength).slice(-2)].join('');
+
+export const extraDataOf = (digits) => `0x${'00'.repeat(32)}${digits}${'00'.repeat(65)}`;
+
+async function systemContracts(validator, voteKey) {
+  const deployed = await compileWith(
+    'BscSystem.sol',
+    `bytes constant VALIDATOR = hex"${validator.slice(2)}";
+    bytes constant VOTE_KEY = hex"${voteKey.slice(2)}";`,
+  );
   return {
     [VALIDATOR_SET]: deployed('ValidatorSet'),
     [STAKE_HUB]: deployed('StakeHub'),
@@ -50,13 +68,12 @@ export async function bscGenesis({ chainId, validator, voteKey, alloc, config })
   const forks = Object.entries(FORKS).flatMap(([unit, names]) => names.split(/\s+/).map((name) => [name + unit, 0]));
   const accounts = Object.entries({ ...(await systemContracts(validator, voteKey)), ...alloc });
   const blobSchedule = { cancun: BLOBS, prague: BLOBS, osaka: BLOBS };
-  const [vanity, validatorCount, turnLength, seal] = ['00'.repeat(32), '01', '01', '00'.repeat(65)];
   return {
     config: { chainId, ...Object.fromEntries(forks), parlia: {}, blobSchedule, ...config },
     difficulty: '0x1',
     gasLimit: quantity(100_000_000),
     timestamp: quantity(Math.floor(Date.now() / 1000)),
-    extraData: `0x${vanity}${validatorCount}${validator.slice(2)}${voteKey.slice(2)}${turnLength}${seal}`,
+    extraData: extraDataOf(epochPart([{ address: validator, voteKey }], 1)),
     alloc: Object.fromEntries(accounts.map(([account, fields]) => [account, allocated(fields)])),
   };
 }

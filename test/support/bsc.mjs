@@ -50,17 +50,10 @@ const runIn = (cwd, ...args) => promisify(execFile)(toolPath('bsc'), args, { cwd
  * - `args`: further flags
  */
 export async function startBsc({ chainId = 56, alloc = {}, config = {}, args = [], ...options } = {}) {
-  const directory = await newDirectory();
-  const voteKey = await makeKeys(directory);
+  const { directory, voteKey, flags } = await prepareValidator(SEALING_KEY);
   const funded = { [SENDER]: { balance: 10n ** 30n }, ...alloc };
   const genesis = await bscGenesis({ chainId, validator: VALIDATOR, voteKey, alloc: funded, config });
-  const sealing = ['--mine', `--miner.etherbase=${VALIDATOR}`, `--unlock=${VALIDATOR}`, '--allow-insecure-unlock'];
-  const voting = ['--vote', `--blswallet=${join(directory, 'bls/wallet')}`, `--vote-journal-path=${directory}/votes`];
-  const passwords = ['--password=password', `--blspassword=${join(directory, 'password')}`];
-  const node = await startNode(directory, genesis, {
-    ...options,
-    args: [...sealing, ...voting, ...passwords, ...args],
-  });
+  const node = await startNode(directory, genesis, { ...options, args: [...flags, ...args] });
 
   const followers = [];
   return {
@@ -81,10 +74,11 @@ export async function startBsc({ chainId = 56, alloc = {}, config = {}, args = [
   };
 }
 
-/** Imports the sealing key and makes a vote key, whose public half it returns. */
-async function makeKeys(directory) {
+/** Makes a folder with this sealing key and a new vote key. With `flags`, a node there seals and votes. */
+export async function prepareValidator(sealingKey) {
+  const directory = await newDirectory();
   await writeFile(join(directory, 'password'), 'only for a devnet');
-  await writeFile(join(directory, 'sealing-key'), SEALING_KEY.slice(2));
+  await writeFile(join(directory, 'sealing-key'), sealingKey.slice(2));
   const datadir = `--datadir=${directory}`;
   await Promise.all([
     runIn(directory, 'account', 'import', datadir, '--lightkdf', '--password=password', 'sealing-key'),
@@ -92,10 +86,15 @@ async function makeKeys(directory) {
   ]);
   const keystore = join(directory, 'bls/keystore');
   const [file] = await readdir(keystore);
-  return `0x${JSON.parse(await readFile(join(keystore, file), 'utf8')).pubkey}`;
+  const voteKey = `0x${JSON.parse(await readFile(join(keystore, file), 'utf8')).pubkey}`;
+  const address = privateKeyToAccount(sealingKey).address.toLowerCase();
+  const sealing = ['--mine', `--miner.etherbase=${address}`, `--unlock=${address}`, '--allow-insecure-unlock'];
+  const voting = ['--vote', `--blswallet=${join(directory, 'bls/wallet')}`, `--vote-journal-path=${directory}/votes`];
+  const passwords = ['--password=password', `--blspassword=${join(directory, 'password')}`];
+  return { directory, address, voteKey, flags: [...sealing, ...voting, ...passwords] };
 }
 
-async function startNode(directory, genesis, { kind = 'archive', debug = true, peers = [], args = [] }) {
+export async function startNode(directory, genesis, { kind = 'archive', debug = true, peers = [], args = [] }) {
   if (!(kind in KINDS)) throw new Error(`Unknown kind of node ${kind}. Use one of ${Object.keys(KINDS).join(', ')}.`);
   const database = [`--datadir=${directory}`, ...KINDS[kind].database];
   await writeFile(join(directory, 'genesis.json'), JSON.stringify(genesis));

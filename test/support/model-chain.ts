@@ -73,15 +73,19 @@ export class ModelChain {
     const number = this.blocks.length;
     const [parent, root] = [this.headers.at(-1)?.hash ?? ZERO_HASH, this.#stateTrie.root()];
     const opening = [parent, ZERO_HASH, address(0), root, this.transactionsRoot, EMPTY_ROOT, new Uint8Array(256), 1];
+    const { timestamp, extraData } = this.sealOf(number);
     const header = decodeHeader(
-      toHex(
-        RLP.encode([...opening, number, 30_000_000, 0, 1_600_000_000 + number, '0x', ZERO_HASH, new Uint8Array(8)]),
-      ),
+      toHex(RLP.encode([...opening, number, 30_000_000, 0, timestamp, extraData, ZERO_HASH, new Uint8Array(8)])),
     );
     this.headers.push(header);
     this.#states.push(state);
     this.blocks.push({ header, lists });
     return number;
+  }
+
+  /** What consensus puts into the next header. */
+  sealOf(number) {
+    return { timestamp: 1_600_000_000 + number, extraData: '0x' };
   }
 
   async #write(address, account, writes, lists) {

@@ -3,13 +3,14 @@ import { CHAIN } from './model-chain.js';
 import { rpcFault, startRpcServer } from './rpc-server.js';
 
 /**
- * Serves a model chain over JSON-RPC, with its head as the finalized block. It proves only `accounts`, which spares
+ * Serves a model chain over JSON-RPC, with its `finalized` block, or else its head, as that. It proves only `accounts`, which spares
  * a capture its extras. With `traces` it traces every block as having changed nothing.
  * While `state.down` is set it refuses every call, and `state.chainId` can be changed too.
  */
 export async function startModelNode(chain, { accounts, traces = false }) {
   const state = { down: false, chainId: CHAIN.id };
-  const numberOf = (tag) => (/^0x/.test(tag) ? Number(tag) : chain.head);
+  const numberOf = (tag) =>
+    /^0x/.test(tag) ? Number(tag) : ((tag === 'finalized' ? chain.finalized : undefined) ?? chain.head);
   const blockOf = (header) =>
     header ? { ...headerFields(header.rlp), hash: header.hash, transactions: [], uncles: [] } : null;
   // The model has one trie for mining and for proofs.
@@ -40,5 +41,5 @@ export async function startModelNode(chain, { accounts, traces = false }) {
   const server = await startRpcServer(
     Object.fromEntries(Object.entries(methods).map(([name, method]) => [name, whileUp(method)])),
   );
-  return { ...server, state, mine: (...changes) => inTurn(() => chain.mine(...changes)) };
+  return { ...server, state, inTurn, mine: (...changes) => inTurn(() => chain.mine(...changes)) };
 }

@@ -1,12 +1,15 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { latestCheckpoint, readCheckpoints } from '../../catalog/catalog.js';
+import { assertNeedsNoVotes } from '../../catalog/consensus-record.js';
 import { listEntries } from '../../catalog/entries.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { addressesOf } from '../../chain/accounts.js';
 import type { BlockRef } from '../../chain/block-state.js';
 import { messageOf, RefusedError } from '../../chain/errors.js';
 import { replaceFile } from '../../disk/output-file.js';
+import type { ProofBundle } from '../../proofs/bundle.js';
+import { wasVerifiedHere } from '../../proofs/consensus/verified-here.js';
 import { assertTrustKept } from '../../proofs/trust.js';
 import { type RunRecord, requireRun } from '../../runner/run.js';
 import { withLock } from '../../store/lock.js';
@@ -29,7 +32,7 @@ export interface CheckpointOptions extends PublishOptions {
   sources?: CohortClaim[];
   /** Where the mismatches of a failed build are listed in full. Default: `work` under the home. */
   workDir?: string;
-  /** Allows proofs on one provider's word after a base that two confirmed. Without it, that is refused. */
+  /** Allows proofs on one provider's word after two, or votes, have vouched. Without it, that is refused. */
   trustProvider?: boolean;
 }
 
@@ -42,11 +45,15 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
   const destination = store.sibling(checkpointDatabase ?? runs[0]?.checkpoint_database ?? store.database);
   assertDisjoint(runs);
   for (const run of runs) assertDestination(run, destination.database);
+  const bundle = await asFarAsKnown(store, options);
   return withCohorts(store, runs, (cohorts) =>
-    publish(destination, options, async (build) => {
+    publish(destination, { ...options, bundle }, async (build) => {
       const before = build.base ?? (await latestCheckpoint(destination));
-      if (!options.trustProvider)
-        assertTrustKept(before, build.bundle.headerTrust, 'Capture the proofs with --confirm-rpc');
+      if (!options.trustProvider && bundle.headerTrust !== 'consensus') {
+        const remedy = 'Capture the proofs here with --trusted-hash, or give --trust-provider to go on without votes';
+        await assertNeedsNoVotes(destination, before, remedy);
+        assertTrustKept(before, bundle.headerTrust, 'Capture the proofs with --confirm-rpc');
+      }
       for (const [at, run] of runs.entries()) assertClaim(build, claims[at] as CohortClaim, run);
       assertCoverage(build, runs);
       const staged: Staged[] = [];
@@ -71,6 +78,13 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
     await listMismatches(explained, destination, options.workDir);
     throw explained;
   });
+}
+
+/** The bundle, without a label of `consensus` that is only its maker's word. */
+async function asFarAsKnown({ home }: Store, { bundle, progress }: CheckpointOptions): Promise<ProofBundle> {
+  if (bundle.headerTrust !== 'consensus' || (await wasVerifiedHere(home, bundle))) return bundle;
+  progress?.note('The proofs say "consensus", but this home has not verified the votes, so they count as "provider".');
+  return { ...bundle, headerTrust: 'provider' };
 }
 
 const BASES_SEARCHED = 20;

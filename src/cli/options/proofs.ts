@@ -8,7 +8,10 @@ export const noExtrasOption = (): Option =>
   );
 
 export const trustProviderOption = (): Option =>
-  new Option('--trust-provider', "go on with one provider's word after a checkpoint that two confirmed");
+  new Option('--trust-provider', "go on with one provider's word after two, or votes, have vouched");
+
+export const trustedHashOption = (): Option =>
+  new Option('--trusted-hash <hash>', "verify BSC's finality votes, from this recent block on").argParser(parseHash);
 
 export const expectedHashOption = (): Option =>
   new Option('--expected-hash <hash>', 'the block hash, from a source that you trust').argParser(parseHash);

@@ -7,7 +7,7 @@ import { METHODS } from '../../onboard/storage-fetcher.js';
 import type { Every } from '../../sync/follow-policy.js';
 import type { FollowOptions } from '../../sync/follower.js';
 import { accountsOption, readAccounts } from './accounts.js';
-import { noExtrasOption, trustProviderOption } from './proofs.js';
+import { noExtrasOption, trustedHashOption, trustProviderOption } from './proofs.js';
 import { keepBlocksOption } from './retention.js';
 import { confirmRpcOption, type RpcFlags, requiredRpcUrl } from './rpc.js';
 import { addSourceFlags, partitionBlocksOption, sourceOption } from './run.js';
@@ -31,6 +31,7 @@ export function addNodeFlags(command: Command): Command {
   command
     .optionsGroup('Node:')
     .option('--chain <chain>', "bsc, bsc-testnet, ethereum or a chain id (default: the node's)")
+    .addOption(trustedHashOption())
     .addOption(confirmRpcOption())
     .addOption(trustProviderOption())
     .addOption(noExtrasOption())

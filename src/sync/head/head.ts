@@ -68,7 +68,7 @@ export class Head implements HeadSource {
     this.#rpc = openRpc(options.rpc, { signal: context.signal, patienceMs: PATIENCE_MS }, true);
     this.#chain = new NodeChain(this.#rpc, this.blocks);
     this.#maker = new BlockMaker({ ...context, rpc: this.#rpc });
-    this.#final = new FinalBlock(this.#rpc, this.blocks, options.confirmations);
+    this.#final = new FinalBlock(this.#rpc, this.blocks, options.confirmations, context.lightClient);
     this.#parts = new ClientParts(context.probe({ patienceMs: PATIENCE_MS }), this.blocks);
     this.handover = new Handover(this.blocks, () =>
       this.#newest && !this.#trouble ? completeAddresses(this.#newest.checkpoint).join() : undefined,
@@ -122,6 +122,7 @@ export class Head implements HeadSource {
   async close(): Promise<void> {
     this.#wakeUp();
     await Promise.all(this.#running);
+    await this.#final.proving;
     this.blocks.clear();
     this.blocks.emit('move');
     await Promise.all(this.#running);
@@ -215,11 +216,13 @@ export class Head implements HeadSource {
     this.#taken = newest;
     const line = this.#line;
     if (!line) throw new DeepFork(blocks.published);
+    this.#final.mark();
     const floor = this.hasFinality ? (blocks.final?.header.number ?? 0) : blocks.published;
     const isFree = !obstacle(this.#standing);
     const { parent, path = [] } = (isFree && (await this.#chain.pathFrom(line.tip.header.number, floor))) || {};
     const asking = this.#final.ask(this.announced);
     asking.catch(() => {});
+    this.#final.assertMayServe(path);
     let before = parent as HeadBlock;
     for (const [at, header] of path.entries()) {
       for (const ahead of path.slice(at, at + TRACES_AHEAD))

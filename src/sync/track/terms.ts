@@ -10,17 +10,19 @@ import type { SyncOptions } from '../options.js';
 export interface Terms extends Pick<SyncOptions, 'fork' | 'startBlock' | 'requireSlots'> {
   chainId?: number;
   isConfirmed?: boolean;
+  needsVotes?: boolean;
 }
 
 /** It holds no URL, since a request is a file. A node that does not answer is no obstacle: the follower has its own. */
 export async function termsOf(options: Partial<SyncOptions>): Promise<Terms> {
-  const { chain, cancunTime, rpc, confirmRpc, fork, startBlock, requireSlots, signal } = options;
+  const { chain, cancunTime, rpc, confirmRpc, trustedHash, fork, startBlock, requireSlots, signal } = options;
   const askNode = () => (rpc ? readChainId(openRpc(rpc, { signal })).catch(unlessUnreachable) : undefined);
   const chainId = chain === undefined ? await askNode() : resolveChain(chain, cancunTime).id;
-  return { chainId, isConfirmed: confirmRpc !== undefined, fork, startBlock, requireSlots };
+  const needsVotes = trustedHash !== undefined;
+  return { chainId, isConfirmed: confirmRpc !== undefined, needsVotes, fork, startBlock, requireSlots };
 }
 
-export function assertTermsMet(context: SyncContext, { chainId, isConfirmed, requireSlots }: Terms): void {
+export function assertTermsMet(context: SyncContext, { chainId, isConfirmed, needsVotes, requireSlots }: Terms): void {
   const { chain, store } = context;
   if (chainId !== undefined && chainId !== chain.id) {
     const follower = `the follower of the database ${store.database} is on`;
@@ -28,6 +30,7 @@ export function assertTermsMet(context: SyncContext, { chainId, isConfirmed, req
   }
   const lacking =
     (isConfirmed && !context.confirmRpc && '--confirm-rpc') ||
+    (needsVotes && !context.lightClient && '--trusted-hash') ||
     (requireSlots && !context.requireSlots && '--require-slots');
   if (!lacking) return;
   throw new RefusedError(

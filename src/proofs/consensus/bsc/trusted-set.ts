@@ -58,7 +58,7 @@ export async function trustFrom(
   }
   const sealed = sealedFor(trusted) ?? chainId;
   if (sealed !== chainId)
-    throw wrongChain('The node claims', chainId, 'the trusted block is of', sealed, 'Use another node.');
+    throw wrongChain('The node claims', chainId, 'the trusted block is of chain', sealed, 'Use another node.');
   assertRecent(trusted.timestamp, `The trusted block ${trusted.number}`);
 
   const ancestors = node.before(trusted);
