@@ -1,7 +1,6 @@
 import { RefusedError } from '../chain/errors.js';
 import type { Hash } from '../chain/hex.js';
 import type { Store } from '../store/store.js';
-import type { Manifest } from './manifest.js';
 
 /** A database that has this takes its checkpoints from verified votes only, until the user says otherwise. */
 export interface ConsensusRecord {
@@ -17,16 +16,17 @@ const KEY = 'consensus';
 export const writeConsensusRecord = (store: Store, record: ConsensusRecord | null): Promise<void> =>
   store.writeRecord(KEY, record);
 
-/** Where there is none, a checkpoint that votes have proven is as good as a trusted hash. */
-export async function readConsensusRecord(store: Store, latest?: Manifest): Promise<ConsensusRecord | undefined> {
-  const record = await store.readRecord<ConsensusRecord>(KEY);
-  if (record || latest?.header_trust !== 'consensus') return record;
-  return { version: 1, chain_id: latest.chain_id, trusted_hash: latest.header.hash };
+export const readConsensusRecord = (store: Store): Promise<ConsensusRecord | undefined> => store.readRecord(KEY);
+
+/** Makes the database ask for votes from now on. A verified state stays until another hash has led to one. */
+export async function requireVotes(store: Store, chainId: number, trustedHash: Hash): Promise<void> {
+  if ((await readConsensusRecord(store))?.state) return;
+  await writeConsensusRecord(store, { version: 1, chain_id: chainId, trusted_hash: trustedHash });
 }
 
 /** For a publication that no votes have proven. `remedy` says how to go on. */
-export async function assertNeedsNoVotes(store: Store, latest: Manifest | undefined, remedy: string): Promise<void> {
-  if (!(await readConsensusRecord(store, latest))) return;
+export async function assertNeedsNoVotes(store: Store, remedy: string): Promise<void> {
+  if (!(await readConsensusRecord(store))) return;
   throw new RefusedError(
     'weaker_trust',
     `The database ${store.database} takes its blocks from verified votes, and none were verified here for this one. ${remedy}.`,

@@ -1,4 +1,3 @@
-import { latestCheckpoint } from '../catalog/catalog.js';
 import { assertNeedsNoVotes } from '../catalog/consensus-record.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { addressesOf } from '../chain/accounts.js';
@@ -26,7 +25,7 @@ export async function importExport(
   };
   return publish(store, { bundle, progress }, async (build) => {
     const remedy = "Give the block's hash as --expected-hash, or use another --database";
-    if (!options.expectedHash) await assertNeedsNoVotes(store, await latestCheckpoint(store), remedy);
+    if (!options.expectedHash) await assertNeedsNoVotes(store, remedy);
     return [await stageExport(build, open)];
   });
 }

@@ -1,4 +1,4 @@
-import { readConsensusRecord, writeConsensusRecord } from '../catalog/consensus-record.js';
+import { readConsensusRecord, requireVotes, writeConsensusRecord } from '../catalog/consensus-record.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { wrongChain } from '../chain/chains.js';
 import { parseHash } from '../chain/hex.js';
@@ -15,7 +15,7 @@ export async function resumeLightClient(
   latest: Checkpoint | undefined,
   options: Pick<SyncOptions, 'trustedHash' | 'trustProvider'>,
 ): Promise<LightClient | undefined> {
-  const record = await readConsensusRecord(destination, latest);
+  const record = await readConsensusRecord(destination);
   const given = options.trustedHash === undefined ? undefined : parseHash(options.trustedHash);
   if (record && !given && options.trustProvider) {
     progress.note('No more votes are verified. To begin again, give --trusted-hash.');
@@ -38,7 +38,7 @@ export async function resumeLightClient(
     writeConsensusRecord(destination, { version: 1, chain_id: chain.id, trusted_hash: trustedHash, state: next });
   const lowest = latest?.header.number;
   const client = await openLightClient({ rpc, chainId: chain.id, trustedHash, state, save, lowest, progress, signal });
-  // The wish counts from now on, whatever ends this run. A proven state stays until another hash has led to one.
-  if (!record?.state) await save(undefined);
+  // Before the node is asked anything, so that no failure or kill lets the next run do without votes.
+  if (given) await requireVotes(destination, chain.id, given);
   return client;
 }

@@ -37,7 +37,7 @@ test.skipIf(!hasShellTools).concurrent.for(GUIDES)('%s runs, and prints what it 
   }
 });
 
-test('only installing, and starting the chain, are left unrun', () => {
+test('only installing, starting the chain, and what needs the votes of BSC are left unrun', () => {
   const unrun = GUIDES.flatMap((page) =>
     blocksOf(page).flatMap((block, at, blocks) => {
       const isOutput = block.language === 'text' && at > 0 && isCode(blocks[at - 1]) && !blocks[at - 1].marks.skip;
@@ -47,6 +47,8 @@ test('only installing, and starting the chain, are left unrun', () => {
   );
   expect(unrun.sort()).toEqual([
     'README.md: installation',
+    'docs/guides/finality.md: bsc',
+    'docs/guides/finality.md: bsc',
     'docs/guides/library.md: installation',
     'docs/guides/one-slot.md: devnet',
   ]);

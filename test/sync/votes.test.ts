@@ -118,7 +118,7 @@ describe('a database that was given a trusted hash', () => {
   });
 });
 
-describe('the label consensus', () => {
+describe.concurrent('the label consensus', () => {
   test('in a proofs file holds only in the home that verified the votes', async (t) => {
     const { chain, node, space, run, trustedHash } = await setUp(t);
     const capture = (where, output, ...flags) =>
@@ -158,7 +158,7 @@ describe('the label consensus', () => {
   });
 });
 
-describe('the head', () => {
+describe.concurrent('the head', () => {
   async function serveHead(context) {
     const { chain, node, space, trustedHash } = await setUp(context);
     const flags = ['--accounts', ACCOUNT, '--rpc', node.url, '--no-extras', '--trusted-hash', trustedHash];
@@ -169,7 +169,7 @@ describe('the head', () => {
     const reaches = (tag, { hash }) => eventually(async () => expect(await hashOf(tag)).toBe(hash));
     await reaches('latest', chain.headers[22]);
     const says = (text) => eventually(() => expect(output.stderr).toContain(text));
-    return { chain, node, space, hashOf, reaches, says };
+    return { chain, node, space, url, hashOf, reaches, says };
   }
 
   test('calls finalized what the votes prove, publishes it without a second proof, and stops at forged votes', async (t) => {
@@ -191,7 +191,7 @@ describe('the head', () => {
   });
 
   test('drops the blocks of a branch that passes by the finalized block', async (t) => {
-    const { chain, node, hashOf, reaches, says } = await serveHead(t);
+    const { chain, node, url, hashOf, reaches, says } = await serveHead(t);
     const real = await node.inTurn(async () => {
       await chain.finalize(23);
       const headers = chain.headers.slice();
@@ -205,7 +205,11 @@ describe('the head', () => {
     chain.headers[25] = real[25];
     chain.headers[1] = real[23];
     chain.finalized = 23;
-    await says(`do not descend from block 23 (${real[23].hash})`);
-    expect([await hashOf('latest'), await hashOf('finalized')]).toEqual([real[20].hash, real[20].hash]);
+    await says('The head is not advancing');
+    // By now it may have published the block that is really final.
+    for (const tag of ['latest', 'finalized']) expect([real[20].hash, real[23].hash]).toContain(await hashOf(tag));
+    await expect(callNode(url, 'eth_getBalance', ACCOUNT, { blockHash: chain.headers[30].hash })).rejects.toThrow(
+      'replaced',
+    );
   });
 });

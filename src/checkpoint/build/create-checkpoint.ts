@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { latestCheckpoint, readCheckpoints } from '../../catalog/catalog.js';
-import { assertNeedsNoVotes } from '../../catalog/consensus-record.js';
+import { assertNeedsNoVotes, requireVotes } from '../../catalog/consensus-record.js';
 import { listEntries } from '../../catalog/entries.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { addressesOf } from '../../chain/accounts.js';
@@ -49,9 +49,10 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
   return withCohorts(store, runs, (cohorts) =>
     publish(destination, { ...options, bundle }, async (build) => {
       const before = build.base ?? (await latestCheckpoint(destination));
-      if (!options.trustProvider && bundle.headerTrust !== 'consensus') {
+      if (bundle.headerTrust === 'consensus') await requireVotes(destination, bundle.chainId, bundle.header.hash);
+      else if (!options.trustProvider) {
         const remedy = 'Capture the proofs here with --trusted-hash, or give --trust-provider to go on without votes';
-        await assertNeedsNoVotes(destination, before, remedy);
+        await assertNeedsNoVotes(destination, remedy);
         assertTrustKept(before, bundle.headerTrust, 'Capture the proofs with --confirm-rpc');
       }
       for (const [at, run] of runs.entries()) assertClaim(build, claims[at] as CohortClaim, run);
