@@ -147,6 +147,21 @@ describe('the light client', () => {
     expect(await Promise.all(outcomes)).toEqual([SWITCH + 5, 'unproven_validators', 'unproven_validators']);
   });
 
+  test('follows a lone validator, whose successor signs from the very next block', async (t) => {
+    const chain = Object.assign(new VotingChain(validators(1)), { turnLength: 1 });
+    const final = await chain.finalize(410);
+    expect(await newestOf(t, chain)).toEqual(final);
+  });
+
+  test("reads no header before the trusted block's epoch once that is over", async (t) => {
+    const chain = new VotingChain(OLD);
+    const final = await chain.finalize(450);
+    const { client, node } = await clientOn(t, chain, 203);
+    expect(await client.newestFinal()).toEqual(final);
+    const numbers = node.calls.map(({ params }) => Number(params[0])).filter((number) => number <= chain.head);
+    expect(numbers).toEqual([202, 201, 200, 400, 402]);
+  });
+
   test('asks for two headers an epoch, keeps what it has proven, and needs three requests for the next block', async (t) => {
     const chain = await chainBefore();
     const epochs = [200, 400, 500, 1000, 2000];

@@ -2,7 +2,16 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test, vi } from 'vitest';
 import { callNode } from '../../scripts/demo/chain.mjs';
 import { readConsensusRecord } from '../../src/catalog/consensus-record.js';
-import { captureProofs, createCheckpoint, follow, importExport, openRpc, sync, track } from '../../src/index.js';
+import {
+  captureProofs,
+  createCheckpoint,
+  follow,
+  importExport,
+  openRpc,
+  sync,
+  track,
+  watchState,
+} from '../../src/index.js';
 import { word } from '../support/hex.mjs';
 import { ACCOUNT, DAY, serveVotes, VotingChain, validators } from '../support/voting-chain.js';
 import { testWorkspace } from '../support/workspace.js';
@@ -188,6 +197,14 @@ describe.concurrent('the head', () => {
     await node.inTurn(() => chain.finalize(40, { set: STRANGERS }));
     await says('The votes for block 40 are not signed');
     expect(await hashOf('finalized')).toBe(final.hash);
+  });
+
+  test('of the library refuses forged votes before it gives a state', async (t) => {
+    const { chain, space, options, trustedHash } = await setUp(t);
+    await chain.finalize(30, { set: STRANGERS });
+    const { home, server, database } = space.store.connection.settings;
+    const states = watchState({ ...options, home, server, database, accounts: [ACCOUNT], trustedHash });
+    await expect(states.next()).rejects.toMatchObject({ code: 'bad_votes' });
   });
 
   test('drops the blocks of a branch that passes by the finalized block', async (t) => {
