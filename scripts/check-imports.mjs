@@ -10,7 +10,7 @@ const IMPORTS = {
   migrate: 'checkpoint catalog proofs store trie chain',
   sync: 'onboard checkpoint runner catalog evm state sources proofs store net mapper trie disk chain',
   onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
-  serve: 'checkpoint runner catalog evm state store disk chain',
+  serve: 'checkpoint runner catalog evm state store net disk chain',
   export: 'checkpoint catalog state proofs store net trie disk chain',
   checkpoint: 'runner catalog state proofs store trie disk chain',
   runner: 'catalog sources store net mapper disk chain',

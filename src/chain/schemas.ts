@@ -25,6 +25,9 @@ export const quantitySchema = lowerHex(/^0x[0-9a-f]{1,64}$/, 'a hex number').tra
 /** A slot or its value, with or without its leading zeros. */
 export const wordSchema = quantitySchema.transform(toWord);
 
+/** A slot or a key as nodes spell them, which may have no digits at all. */
+export const shortHexSchema = z.string().regex(/^0x[0-9a-f]{0,64}$/i, 'expected 0x and up to 64 hex digits');
+
 export const addressSchema = z.string().transform((text, context) => {
   try {
     return parseAddress(text);

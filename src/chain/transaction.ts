@@ -59,6 +59,19 @@ export function encodeTransaction(fields: Fields): Hex {
   return toHex(envelope(type, itemsOf(layout, fields)));
 }
 
+/** A transaction as geth shows it in a block, but for the hashes and the sender. `block` has the header's JSON-RPC fields. */
+export function minedFields(fields: Record<string, Hex>, block: Partial<Record<string, Hex>>, index: number): object {
+  const { gasPrice = 0, maxFeePerGas = gasPrice, maxPriorityFeePerGas = gasPrice } = fields;
+  const [cap, bid] = [BigInt(maxFeePerGas), BigInt(block.baseFeePerGas ?? 0) + BigInt(maxPriorityFeePerGas)];
+  return {
+    ...fields,
+    gasPrice: toQuantity(cap < bid ? cap : bid),
+    blockNumber: block.number,
+    blockTimestamp: block.timestamp,
+    transactionIndex: toQuantity(index),
+  };
+}
+
 /** The `fields` of JSON-RPC that the bytes spell out, and what the sender `signed`. Undefined for an unknown type. */
 export function decodeTransaction(encoded: Hex) {
   const bytes = toBytes(encoded);

@@ -1,8 +1,7 @@
-import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import { InputError, messageOf } from '../chain/errors.js';
 import { gateStatistics } from '../net/gate/gate.js';
+import { listenOn } from '../net/listen.js';
 import type { Activity } from './activity.js';
 
 const GAUGES = {
@@ -85,9 +84,6 @@ export async function serveMetrics(registry: Registry, port: number, signal: Abo
     else response.writeHead(200, { 'content-type': registry.contentType }).end(await registry.metrics());
   });
   signal.addEventListener('abort', () => server.close().closeAllConnections());
-  await once(server.listen(port, '127.0.0.1'), 'listening').catch((cause) => {
-    throw new InputError('port_taken', `Cannot serve metrics: ${messageOf(cause)}. Choose another --metrics-port.`, {
-      cause,
-    });
-  });
+  const refusal = (reason: string) => `Cannot serve metrics: ${reason}. Choose another --metrics-port.`;
+  await listenOn(server, { host: '127.0.0.1', port }, 'port_taken', refusal);
 }

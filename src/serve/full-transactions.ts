@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { keccak_256 } from '@noble/hashes/sha3.js';
 import { type Header, headerFields } from '../chain/header.js';
-import { type Hash, type Hex, toQuantity } from '../chain/hex.js';
-import { decodeTransaction } from '../chain/transaction.js';
+import type { Hash, Hex } from '../chain/hex.js';
+import { decodeTransaction, minedFields } from '../chain/transaction.js';
 import { recoverAddress } from '../evm/precompiles/signatures.js';
 
 const lists = new WeakMap<readonly Hex[], Promise<object[] | undefined>>();
@@ -19,7 +19,7 @@ export function fullTransactions(
 }
 
 async function spellOut(header: Header, encoded: readonly Hex[], hashes: Hash[]): Promise<object[] | undefined> {
-  const { baseFeePerGas = 0, number, timestamp } = headerFields(header.rlp);
+  const block = headerFields(header.rlp);
   const list: object[] = [];
   for (const [index, hex] of encoded.entries()) {
     // Recovering a sender takes milliseconds, which other requests should not wait for.
@@ -29,18 +29,7 @@ async function spellOut(header: Header, encoded: readonly Hex[], hashes: Hash[])
     const { signed, parity, r, s } = transaction;
     const from = recoverAddress(keccak_256(signed), parity, r, s, { lowS: false });
     if (!from) return undefined;
-    const { gasPrice = 0, maxFeePerGas = gasPrice, maxPriorityFeePerGas = gasPrice } = transaction.fields;
-    const [cap, bid] = [BigInt(maxFeePerGas), BigInt(baseFeePerGas) + BigInt(maxPriorityFeePerGas)];
-    list.push({
-      ...transaction.fields,
-      blockHash: header.hash,
-      blockNumber: number,
-      blockTimestamp: timestamp,
-      transactionIndex: toQuantity(index),
-      hash: hashes[index],
-      from,
-      gasPrice: toQuantity(cap < bid ? cap : bid),
-    });
+    list.push({ ...minedFields(transaction.fields, block, index), blockHash: header.hash, hash: hashes[index], from });
   }
   return list;
 }

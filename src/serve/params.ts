@@ -1,20 +1,18 @@
 import * as z from 'zod';
-import type { Address, Hash } from '../chain/hex.js';
-import { countSchema, hashSchema, quantitySchema } from '../chain/schemas.js';
+import type { Hash } from '../chain/hex.js';
+import {
+  anyCaseAddressSchema as address,
+  countSchema,
+  hashSchema,
+  quantitySchema,
+  shortHexSchema,
+} from '../chain/schemas.js';
 
 const MAX_PROOF_SLOTS = 1024;
 const MAX_RANGE_SLOTS = 10_000;
 const MAX_PERCENTILES = 100;
 
 export type BlockChoice = 'latest' | 'finalized' | { block: number | Hash; canonical?: boolean };
-
-/** In any case, as nodes take it. A mistyped address is untracked, so it cannot read as empty. */
-const address = z
-  .string()
-  .regex(/^0x[0-9a-f]{40}$/i, 'expected an address: 0x and 40 hex digits')
-  .transform((text) => text.toLowerCase() as Address);
-
-const shortHex = z.string().regex(/^0x[0-9a-f]{0,64}$/i, 'expected 0x and up to 64 hex digits');
 
 const TAGS = new Map<string, BlockChoice>([
   ['latest', 'latest'],
@@ -52,8 +50,8 @@ const optionalBlock = block.nullish();
 export const PARAMS = {
   none: z.tuple([]),
   account: z.tuple([address, optionalBlock]),
-  slot: z.tuple([address, shortHex, optionalBlock]),
-  proof: z.tuple([address, z.array(shortHex).max(MAX_PROOF_SLOTS), optionalBlock]),
+  slot: z.tuple([address, shortHexSchema, optionalBlock]),
+  proof: z.tuple([address, z.array(shortHexSchema).max(MAX_PROOF_SLOTS), optionalBlock]),
   blockByNumber: z.tuple([blockText, z.boolean().optional()]),
   blockByHash: z.tuple([hashSchema, z.boolean().optional()]),
   feeHistory: z.tuple([
@@ -67,5 +65,5 @@ export const PARAMS = {
   /** A request, its block, and one more parameter. */
   inBlock: z.tuple([z.unknown(), optionalBlock, z.unknown().optional()]),
   simulation: z.tuple([z.unknown(), optionalBlock]),
-  range: z.tuple([block, countSchema, address, shortHex, z.int().min(0).max(MAX_RANGE_SLOTS)]),
+  range: z.tuple([block, countSchema, address, shortHexSchema, z.int().min(0).max(MAX_RANGE_SLOTS)]),
 };

@@ -1,7 +1,6 @@
-import { once } from 'node:events';
 import { createServer, IncomingMessage } from 'node:http';
-import { type AddressInfo, isIPv6 } from 'node:net';
-import { InputError, messageOf } from '../chain/errors.js';
+import { isIPv6 } from 'node:net';
+import { listenOn } from '../net/listen.js';
 import type { StateProvider } from '../state/provider.js';
 import type { Access } from './access.js';
 import { type Behind, type RouteOptions, routes } from './routes.js';
@@ -32,12 +31,9 @@ export async function listen(
   const server = createServer({ IncomingMessage: Request }, request).on('upgrade', sockets.upgrade);
   // Longer than clients keep an idle connection, so that none sends a request into one that is closing.
   server.keepAliveTimeout = 120_000;
-  await once(server.listen(port, host), 'listening').catch((cause) => {
-    throw new InputError('cannot_listen', `Cannot serve: ${messageOf(cause)}. Choose another --port or --host.`, {
-      cause,
-    });
-  });
-  const url = `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
+  const refusal = (reason: string) => `Cannot serve: ${reason}. Choose another --port or --host.`;
+  const bound = await listenOn(server, { host, port }, 'cannot_listen', refusal);
+  const url = `http://${isIPv6(host) ? `[${host}]` : host}:${bound}`;
   const stop = (): void => {
     server.close().closeAllConnections();
     sockets.close();

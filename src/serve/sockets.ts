@@ -2,7 +2,7 @@ import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import PQueue from 'p-queue';
 import { type WebSocket, WebSocketServer } from 'ws';
-import { quote } from '../chain/hex.js';
+import { quote, randomId } from '../chain/hex.js';
 import { abortScope } from '../chain/scope.js';
 import type { StateProvider } from '../state/provider.js';
 import { answer, failureOf, type Observer } from './json-rpc.js';
@@ -16,7 +16,7 @@ export const MAX_SOCKETS = 128;
 /** A connection's further requests wait in its socket. */
 const REQUESTS_AT_ONCE = 16;
 /** A client that has not answered one ping by the next is gone, or has stopped reading. */
-const PING_MS = 30_000;
+export const PING_MS = 30_000;
 const TRY_AGAIN_LATER = 1013;
 
 /** A browser lets any page open a WebSocket, and says which page that is. This server has no pages of its own. */
@@ -36,11 +36,12 @@ export function socketListener(provider: StateProvider, check: (request: Incomin
     const subscriptions = new Subscriptions(listeners, (message) => client.send(message));
     const requests = new PQueue({ concurrency: REQUESTS_AT_ONCE });
     let incoming = new RequestMemory(socket);
-    let hasAnswered = true;
+    /** A client cannot know this without reading, so it cannot stay by pongs that nobody has asked for. */
+    let unanswered: string | undefined;
     const pings = setInterval(() => {
-      if (!hasAnswered) return client.terminate();
-      hasAnswered = false;
-      client.ping();
+      if (unanswered) return client.terminate();
+      unanswered = randomId();
+      client.ping(unanswered);
     }, PING_MS);
 
     const reply = async (body: string, memory: RequestMemory): Promise<void> => {
@@ -52,6 +53,8 @@ export function socketListener(provider: StateProvider, check: (request: Incomin
       const last = pieces.at(-1);
       if (last !== undefined) await new Promise((sent) => client.send(last, { binary: false }, sent));
     };
+    // Each large message that waits listens for the end of the connection.
+    socket.setMaxListeners(0);
     // A message is counted while it arrives, as a body is.
     socket.prependListener('data', (chunk: Buffer) => {
       if (incoming.take(chunk.length * BODY_WEIGHT)) return;
@@ -66,7 +69,9 @@ export function socketListener(provider: StateProvider, check: (request: Incomin
     });
     requests.on('empty', () => client.resume());
     client.on('ping', (data) => client.bufferedAmount < MAX_BODY_BYTES && client.pong(data));
-    client.on('pong', () => (hasAnswered = true));
+    client.on('pong', (data) => {
+      if (data.toString() === unanswered) unanswered = undefined;
+    });
     client.on('error', () => {});
     client.on('close', () => {
       clearInterval(pings);

@@ -92,7 +92,7 @@ export class HeadProvider extends EventEmitter implements LiveProvider {
   stepFrom(view: StateView): Step | undefined {
     const blocks = this.#blocks;
     const { head } = blocks;
-    if (!head) return this.kept.stepFrom(view);
+    if (!head) return this.#stepToCheckpoint(view);
     let { number, hash } = view.header;
     if (hash === head.header.hash) return undefined;
     const isReorg = blocks.wasReplaced(hash);
@@ -114,6 +114,14 @@ export class HeadProvider extends EventEmitter implements LiveProvider {
     const hash = parseHash(id);
     const block = this.#blocks.findAny(hash);
     return block ? this.#view(block) : this.at(hash);
+  }
+
+  /** Without a head, a reader that is ahead of the checkpoints goes back to one only if its own block is dead. */
+  #stepToCheckpoint(view: StateView): Step | undefined {
+    const isReplaced = this.#blocks.wasReplaced(view.header.hash);
+    const step = isReplaced ? { to: this.kept.latest().view, isReorg: true } : this.kept.stepFrom(view);
+    if (!step || this.#blocks.wasReplaced(step.to.header.hash)) return undefined;
+    return step.isReorg || step.to.header.number >= view.header.number ? step : undefined;
   }
 
   #served(): Served | undefined {

@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { LRUCache } from 'lru-cache';
 import { RefusedError } from '../chain/errors.js';
+import type { Header } from '../chain/header.js';
 import type { Hash } from '../chain/hex.js';
 import type { ExtraAccount } from '../proofs/extras.js';
 import type { Anchor, HeadBlock } from './head-block.js';
@@ -20,6 +21,13 @@ interface Kept {
   extras: ExtraAccount[] | undefined;
 }
 
+interface End {
+  why: 'replaced' | 'evicted';
+  until: number;
+  /** Under a number: the block that forks had started on, unless those were several. */
+  forked?: Hash;
+}
+
 const replaced = (block: number | Hash, advice = 'Start again from a newer block.'): RefusedError =>
   new RefusedError('block_replaced', `A reorganization has replaced block ${block}. ${advice}`);
 
@@ -37,7 +45,7 @@ export class RecentBlocks extends EventEmitter {
   readonly #line = new Map<number, Kept>();
   readonly #blocksOn = new Map<Anchor, number>();
   /** Why a block that was served is not any more, by its hash, and by its number if that would mislead. */
-  readonly #ends = new LRUCache<number | Hash, { why: 'replaced' | 'evicted'; until: number }>({
+  readonly #ends = new LRUCache<number | Hash, End>({
     maxSize: REMEMBERED_ENDS,
     sizeCalculation: () => 1,
   });
@@ -71,6 +79,12 @@ export class RecentBlocks extends EventEmitter {
   /** Also one that has been replaced. */
   findAny(hash: Hash): HeadBlock | undefined {
     return this.#byHash.get(hash)?.block;
+  }
+
+  /** Of the line, highest first. */
+  headersBelow(number: number): Header[] {
+    const headers = Array.from(this.#line.values(), ({ block }) => block.header);
+    return headers.filter((header) => header.number < number).sort((a, b) => b.number - a.number);
   }
 
   /** As `find`, for a client, whose lease it renews. Throws if the block has been taken from its readers. */
@@ -124,7 +138,7 @@ export class RecentBlocks extends EventEmitter {
     this.#byHash.set(hash, kept);
     this.#line.set(number, kept);
     this.#ends.delete(hash);
-    if (kept.extras) this.#ends.delete(number);
+    if (this.#ends.get(number)?.forked === hash) this.#ends.delete(number);
     if (this.final?.header.hash === hash) this.final = block;
     if (number >= (this.head?.header.number ?? 0)) this.head = block;
   }
@@ -136,7 +150,10 @@ export class RecentBlocks extends EventEmitter {
       this.#line.delete(at);
       this.#ends.set(block.header.hash, { why: 'replaced', until: Number.POSITIVE_INFINITY });
       // A fork that names its block by number would otherwise mix the two blocks' states.
-      if (extras) this.#ends.set(at, { why: 'replaced', until });
+      if (!extras) continue;
+      const other = this.#ends.get(at)?.until ?? 0;
+      const forked = other > this.now() ? undefined : block.header.hash;
+      this.#ends.set(at, { why: 'replaced', until: Math.max(until, other), forked });
     }
     if (this.head && this.head.header.number >= number) this.head = undefined;
     if (this.final && this.final.header.number >= number) this.final = undefined;

@@ -1,12 +1,5 @@
 import type { Checkpoint } from '../catalog/manifest.js';
-import {
-  addressesOf,
-  findAccount,
-  inAddressOrder,
-  listAddresses,
-  normalizeAccounts,
-  without,
-} from '../chain/accounts.js';
+import { addressesOf, inAddressOrder, listAddresses, normalizeAccounts, without } from '../chain/accounts.js';
 import { codeOf, type EvmStateError, InputError, messageOf, RefusedError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
 import type { Address } from '../chain/hex.js';
@@ -25,7 +18,7 @@ import type { ProofBundle } from '../proofs/bundle.js';
 import { type Capturer, unlessUnreachable } from '../proofs/capture.js';
 import { describeMissingExtras, mayGainExtras } from '../proofs/capture-extras.js';
 import { askForTransactions } from '../proofs/transactions.js';
-import { completeOf, partialOf } from '../state/account-state.js';
+import { completeOf, holdsComplete, partialOf } from '../state/account-state.js';
 import { Advancer, type AdvancerOptions } from './advancer.js';
 import type { SyncContext } from './context.js';
 import type { Head } from './head/head.js';
@@ -272,7 +265,7 @@ export class ChainSync {
   async #record(partial: PartialStep, { calls, named }: Addition): Promise<void> {
     const { memory } = this;
     if (named.length > 0) await memory.update(({ added }) => ({ added: normalizeAccounts([...added, ...named]) }));
-    const isHeld = (address: Address) => findAccount(this.latest?.accounts ?? [], address)?.storage === 'complete';
+    const isHeld = (address: Address) => holdsComplete(this.latest?.accounts ?? [], address);
     await this.calls.record(partial, calls, without((memory.record.unnamed ?? []).filter(isHeld), this.wanted));
   }
 

@@ -11,7 +11,7 @@ import { assertProvable } from '../chain/rules/unprovable.js';
 import { checkpointStore } from '../checkpoint/read/checkpoint-store.js';
 import { headerFromBlock } from '../net/rpc/block-header.js';
 import { openRpc } from '../net/rpc/client.js';
-import { type Rpc, readChainId, readFinal } from '../net/rpc/rpc.js';
+import { type Rpc, readChainId, readFinal, requestBlock } from '../net/rpc/rpc.js';
 import type { OnboardContext } from '../onboard/context.js';
 import { Capturer } from '../proofs/capture.js';
 import { assertSecondProvider } from '../proofs/confirm.js';
@@ -38,8 +38,6 @@ export interface SyncContext extends OnboardContext {
 /** What a mistyped key or path gives. Waiting does not mend those. */
 const WRONG_URL: ErrorCode[] = ['rpc_denied', 'bad_reply'];
 
-const requestHead = (rpc: Rpc): Promise<unknown> => rpc.request('eth_getBlockByNumber', ['latest', false]);
-
 export type SyncMode = 'once' | 'track' | 'follow';
 
 /** For a follower, a node that is down is no error where a checkpoint names the chain. */
@@ -60,7 +58,7 @@ export async function openContext(
   // What `chainOf` and the first capture go on to ask comes in the same round trip as the chain id.
   if (mode === 'track') {
     readFinal(rpc, confirmations, signal).catch(() => {});
-    if (!latest && options.chain === undefined) requestHead(rpc).catch(() => {});
+    if (!latest && options.chain === undefined) requestBlock(rpc, 'latest').catch(() => {});
     askForForks(rpc);
   }
   const askNode = async (): Promise<Chain> => {
@@ -123,6 +121,6 @@ async function chainOf(store: Store, rpc: Rpc, latest: Checkpoint | undefined, o
   const recorded = recordedChain(id, run, latest, options);
   if (recorded) return recorded;
   // The head's fields tell the rules from here on. Were they wrong for a replay, its proof would fail.
-  const head = headerFromBlock(await requestHead(rpc));
+  const head = headerFromBlock(await requestBlock(rpc, 'latest'));
   return resolveChain(id, 'excessBlobGas' in headerFields(head.rlp) ? 0 : 'never');
 }

@@ -71,7 +71,11 @@ export class Follower {
     this.head = head;
     this.#chainSync = chainSync;
     this.#options = options;
-    this.#errands = new Errands(chainSync, options.beforeReply);
+    this.#errands = new Errands(chainSync, async () => {
+      const checkpoint = chainSync.latest;
+      if (checkpoint) await head?.adopt({ checkpoint, proofs: await chainSync.proofsOf(checkpoint) });
+      await options.beforeReply?.();
+    });
   }
 
   /** To be told of the reads of a server's clients. */
@@ -294,7 +298,7 @@ export async function follow(store: Store, options: FollowerOptions): Promise<Ch
       follower = new Follower(
         chainSync,
         options,
-        options.head && (await addHead(chainSync, { ...options, ...options.head })),
+        options.head ? await addHead(chainSync, { ...options, ...options.head }) : undefined,
       );
       const stopped = await options.onStart?.(follower);
       await follower.run().finally(() => stopped?.());

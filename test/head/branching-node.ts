@@ -109,6 +109,7 @@ export async function startBranchingNode(accounts, { traces = true } = {}) {
     state,
     byHash,
     calls: http.calls,
+    answer: http.answer,
     url: http.url,
     socketUrl: `ws://127.0.0.1:${sockets.address().port}`,
     get head() {

@@ -1,9 +1,103 @@
 import { once } from 'node:events';
 import { expect } from 'vitest';
 import WebSocket from 'ws';
-import { clientOf, envelope, send } from '../serve/client.js';
+import { serveHead } from '../../src/library/start-server.js';
+import { follow } from '../../src/sync/follower.js';
+import { clientOf, envelope, eventsOf, send } from '../serve/client.js';
+import { address, slots } from '../support/model-chain.js';
+import { testWorkspace } from '../support/workspace.js';
+import { startBranchingNode } from './branching-node.js';
 
 export const PATIENT = { timeout: 60_000, interval: 20 };
+
+export const [TOKEN, OTHER] = [0xa0a, 0xb0b].map(address);
+/** Returns slot 0. */
+const READER = '0x60005460005260206000f3';
+/** A block's change that puts this value in the token's slot 0. */
+export const setting = (value) => ({ address: TOKEN, storage: [[0, value]] });
+
+/** A node whose first block has both accounts, closed when the test ends. */
+export async function testNode({ onTestFinished }, options = {}) {
+  const node = await startBranchingNode([TOKEN, OTHER], options);
+  onTestFinished(node.close);
+  await node.mine(
+    { address: TOKEN, code: READER, storage: slots(5) },
+    { address: OTHER, balance: 1, storage: slots(3) },
+  );
+  return node;
+}
+
+/** `log` tells why a block has not come. */
+function headClient(url, log) {
+  const client = clientOf(url);
+  const hashOf = async (tag) => (await client.reply('eth_getBlockByNumber', tag, false)).result?.hash;
+  return {
+    ...client,
+    url,
+    /** The replies to one batch. */
+    batch: async (...calls) => (await send(url, { body: calls.map(envelope) })).json,
+    health: async () => (await client.get('/healthz')).json,
+    /** The token's slot 0, or the reason that it is refused. */
+    async valueAt(block) {
+      const { result, error } = await client.reply('eth_getStorageAt', TOKEN, '0x0', block);
+      return error ? error.data.reason : Number(result);
+    },
+    /** Waits until the tag means this block. */
+    async reach({ hash }, tag = 'latest') {
+      const seen = async () => ((await hashOf(tag)) === hash ? 'reached' : `not yet: ${log().slice(-1500)}`);
+      await expect.poll(seen, PATIENT).toBe('reached');
+    },
+  };
+}
+
+/** A head and its server in this process, which have caught up with the node. `published` lists the checkpoints' headers. */
+export async function testHead(context, node, { leaseMs = 60_000, budgetBytes = undefined, ...options } = {}) {
+  const space = testWorkspace(context);
+  const stopped = new AbortController();
+  const [notes, published] = [[], []];
+  const progress = { step() {}, note: (note) => notes.push(note) };
+  let [server, head, failure] = [];
+  const following = follow(space.store, {
+    ...{ rpc: node.socketUrl, accounts: [TOKEN], fork: 'istanbul', extras: false, every: { blocks: 1000 } },
+    ...{ signal: stopped.signal, progress, isWatched: true, head: { leaseMs, budgetBytes } },
+    ...options,
+    async onStart(follower) {
+      const served = { checkpoints: space.store, port: 0, token: '', leaseMs, trouble: () => follower.trouble };
+      [server, head] = [await serveHead(served, follower.head), follower.head];
+      return async () => {};
+    },
+    onCheckpoint(checkpoint) {
+      published.push(checkpoint.header);
+      server.refresh().catch(() => {});
+    },
+  }).catch((error) => {
+    failure = error;
+    notes.push(error.message);
+  });
+  const stop = async () => {
+    stopped.abort();
+    await following;
+    await server?.close();
+  };
+  context.onTestFinished(stop);
+  await expect.poll(() => failure ?? (head && !head.trouble), PATIENT).toBe(true);
+  const client = headClient(server.url, () => notes.join('\n'));
+  return { ...client, space, notes, published, stop, blocks: head.blocks, failure: () => failure };
+}
+
+/** The events of /v1/changes so far, in a list that grows. */
+export async function watchChanges({ onTestFinished }, url, query = '') {
+  const left = new AbortController();
+  onTestFinished(() => left.abort());
+  const response = await fetch(`${url}/v1/changes${query}`, { signal: left.signal });
+  expect(response.status).toBe(200);
+  const events = [];
+  const collect = async () => {
+    for await (const event of eventsOf(response)) events.push(event);
+  };
+  collect().catch(() => {});
+  return events;
+}
 
 /** Starts `sync --serve --head` in a workspace, and gives a client of it once it listens. */
 export async function startHead(space, args, env = {}) {
@@ -12,20 +106,9 @@ export async function startHead(space, args, env = {}) {
   await expect.poll(() => listening() ?? started.child.exitCode ?? undefined, PATIENT).toBeDefined();
   const url = listening();
   expect(url, started.output.stderr).toBeDefined();
-  const client = clientOf(url);
-  const latest = async () => (await client.reply('eth_getBlockByNumber', 'latest', false)).result?.hash;
   return {
     ...started,
-    ...client,
-    url,
-    /** The replies to one batch. */
-    batch: async (...calls) => (await send(url, { body: calls.map(envelope) })).json,
-    /** Waits until this block is the latest. */
-    async reach({ hash }) {
-      const seen = async () =>
-        (await latest()) === hash ? 'reached' : `not yet: ${started.output.stderr.slice(-1500)}`;
-      await expect.poll(seen, PATIENT).toBe('reached');
-    },
+    ...headClient(url, () => started.output.stderr),
     async kill(signal = 'SIGKILL') {
       started.child.kill(signal);
       return started.done;

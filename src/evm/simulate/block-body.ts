@@ -3,9 +3,8 @@ import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
 import { asBuffer, type Hash, type Hex, keccak, toBytes, toHex, toQuantity } from '../../chain/hex.js';
 import type { Rules } from '../../chain/rules/fork-rules.js';
-import { decodeTransaction, encodeTransaction } from '../../chain/transaction.js';
+import { decodeTransaction, encodeTransaction, minedFields } from '../../chain/transaction.js';
 import { listRoot } from '../../trie/list-root.js';
-import { lesser } from '../bigints.js';
 import type { Log } from '../transaction.js';
 import type { Withdrawal } from './block-overrides.js';
 import type { PlannedCall } from './block-plan.js';
@@ -112,15 +111,7 @@ export class BlockBody {
     };
   }
 
-  #spell({ from, feeCap, tip }: PlannedCall, encoded: Hex, index: number): object {
-    const { number, timestamp, baseFeePerGas = 0 } = this.#rules.header;
-    return {
-      ...decodeTransaction(encoded)?.fields,
-      from,
-      gasPrice: toQuantity(lesser(feeCap, BigInt(baseFeePerGas) + tip)),
-      blockNumber: number,
-      blockTimestamp: timestamp,
-      transactionIndex: toQuantity(index),
-    };
+  #spell({ from }: PlannedCall, encoded: Hex, index: number): object {
+    return { ...minedFields(decodeTransaction(encoded)?.fields ?? {}, this.#rules.header, index), from };
   }
 }

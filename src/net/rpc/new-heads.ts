@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { UnreachableError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { socketUrl } from '../../chain/urls.js';
 import { headerFromBlock } from './block-header.js';
-import { type Rpc, RpcError } from './rpc.js';
+import { type Rpc, RpcError, requestBlock } from './rpc.js';
 import { RpcSocket } from './socket.js';
 
 export interface HeadListener {
@@ -12,6 +13,10 @@ export interface HeadListener {
 }
 
 const POLL_MS = { shortest: 20, longest: 1000, afterFailure: 250 };
+/** A request times out only after half a minute, which is too late to learn that a node hangs. */
+const SILENT_MS = 3000;
+/** A node that is still starting refuses a subscription too. */
+const SUBSCRIBE_AGAIN_MS = 30_000;
 /** The pace of the chain is judged by so many of the last gaps between its blocks. */
 const GAPS = 9;
 /** Polls are close together from this share of the usual gap on, and so many fit into a whole gap. */
@@ -28,7 +33,7 @@ export function pollPause(gapsMs: readonly number[], sinceMs: number): number {
 export async function watchHeads(url: string, rpc: Rpc, signal: AbortSignal, listener: HeadListener): Promise<void> {
   const address = socketUrl(url);
   const socket = address && RpcSocket.of(address);
-  let maySubscribe = socket !== undefined;
+  let subscribeAfter = 0;
   let subscription: unknown;
   let newest: Header | undefined;
   let [cameAt, announcedAt] = [0, 0];
@@ -56,31 +61,35 @@ export async function watchHeads(url: string, rpc: Rpc, signal: AbortSignal, lis
     }
   };
   const onLost = (): void => {
-    subscription = undefined;
+    [subscription, subscribeAfter] = [undefined, 0];
   };
   const poll = async (): Promise<void> => {
     const askedAt = performance.now();
-    const block = await rpc.request('eth_getBlockByNumber', ['latest', false]);
+    const block = await requestBlock(rpc, 'latest');
     if (announcedAt < askedAt) see(block);
   };
   const subscribe = (): Promise<unknown> =>
     rpc.request('eth_subscribe', ['newHeads']).catch((error) => {
       if (!(error instanceof RpcError)) throw error;
-      maySubscribe = false;
+      subscribeAfter = performance.now() + SUBSCRIBE_AGAIN_MS;
     });
+  const onSilence = (): void =>
+    listener.onFailure(new UnreachableError('rpc_timeout', 'The node does not answer. Check that it is running.'));
 
   socket?.on('notification', onNotification).on('lost', onLost);
   while (!signal.aborted) {
     let pause = POLL_MS.afterFailure;
+    const silence = setTimeout(onSilence, SILENT_MS);
     try {
       const isSubscribed = subscription !== undefined;
-      if (maySubscribe && !isSubscribed) subscription = await subscribe();
+      if (socket && !isSubscribed && performance.now() >= subscribeAfter) subscription = await subscribe();
       // A subscription can fall silent without an error.
       if (!isSubscribed || performance.now() - announcedAt > POLL_MS.longest) await poll();
       if (subscription === undefined) pause = pollPause(gapsMs, performance.now() - cameAt);
     } catch (error) {
       if (!signal.aborted) listener.onFailure(error);
     }
+    clearTimeout(silence);
     const isQuiet = subscription !== undefined && performance.now() - announcedAt > POLL_MS.longest;
     await sleep(isQuiet ? POLL_MS.longest : pause, undefined, { signal }).catch(() => {});
   }

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { UnreachableError, VerificationError } from '../../chain/errors.js';
 import { type Address, type Hash, keccak, padWord, toBytes } from '../../chain/hex.js';
+import { shortHexSchema } from '../../chain/schemas.js';
 import { parseReply, type Rpc, requestPatiently } from '../../net/rpc/rpc.js';
 import { LEAF_BYTES, writeLeaf } from '../../trie/leaves.js';
 
@@ -24,10 +25,8 @@ export class UselessRange extends UnreachableError {
   }
 }
 
-const WORD = /^0x[0-9a-f]{0,64}$/i;
-const wordSchema = z.string().regex(WORD, 'expected 0x and up to 64 hex digits');
 const pageSchema = z.object({
-  storage: z.record(wordSchema, z.object({ key: wordSchema.nullish(), value: wordSchema })).nullish(),
+  storage: z.record(shortHexSchema, z.object({ key: shortHexSchema.nullish(), value: shortHexSchema })).nullish(),
   nextKey: z.string().max(1000).nullish(),
 });
 
@@ -57,7 +56,7 @@ export async function requestPage(
  * Erigon pages by raw slot, and a page that fits both orders is not taken for either.
  */
 export function isInHashedOrder({ entries, next }: Page): boolean {
-  if (next?.length !== 66 || !WORD.test(next)) return false;
+  if (next?.length !== 66 || !shortHexSchema.safeParse(next).success) return false;
   const position = padWord(next);
   return (
     entries.every(({ hashedSlot }) => hashedSlot <= position) &&

@@ -1,4 +1,4 @@
-import { messageOf } from '../../chain/errors.js';
+import { once } from 'node:events';
 import type { Header } from '../../chain/header.js';
 import { openRpc } from '../../net/rpc/client.js';
 import { watchHeads } from '../../net/rpc/new-heads.js';
@@ -17,6 +17,7 @@ import { BlockMaker } from './block-maker.js';
 import { ClientParts } from './client-parts.js';
 import { FinalBlock } from './final-block.js';
 import { Handover } from './handover.js';
+import { HeadHealth } from './head-health.js';
 import { mayKeepAnchor, obstacle, retryPause, type Standing, troubleOf, wantsCheckpoint } from './head-policy.js';
 import { DeepFork, NodeChain } from './node-chain.js';
 
@@ -33,6 +34,8 @@ const IDLE_MS = 1000;
 /** A second provider that has another block is likelier to be right than late. */
 const CONFIRM_MS = 2000;
 const TRACES_AHEAD = 4;
+/** The longest that a `track` waits for the blocks above its checkpoint. */
+const ADOPT_MS = 10_000;
 
 /** Keeps every block from the newest checkpoint to the node's newest in memory, until the sync's signal is aborted. */
 export class Head implements HeadSource {
@@ -44,16 +47,13 @@ export class Head implements HeadSource {
   readonly #maker: BlockMaker;
   readonly #final: FinalBlock;
   readonly #parts: ClientParts;
+  readonly #health = new HeadHealth();
   /** What `close` waits for. */
   readonly #running = new Set<Promise<void>>();
   #newest: Published | undefined;
   #taken: Published | undefined;
   /** The newest anchor, and the last block that has been made on it. */
   #line: { anchor: Published; since: number; tip: HeadBlock; changes: BlockChanges } | undefined;
-  #failures: { step?: Standing['failure']; watch?: Standing['failure'] } = {};
-  /** Since when the oldest block that is not served has been known, or the node silent. Else how long the last one took. */
-  #lag: { since: number } | { ms: number } | undefined;
-  #hasCaughtUp = false;
   #isWoken = false;
   #wake = (): void => {};
 
@@ -80,7 +80,7 @@ export class Head implements HeadSource {
   }
 
   get trouble(): string | undefined {
-    return this.#trouble ?? (this.#hasCaughtUp ? undefined : 'The head has not caught up with the node yet.');
+    return this.#trouble ?? (this.#health.hasCaughtUp ? undefined : 'The head has not caught up with the node yet.');
   }
 
   get wantsCheckpoint(): boolean {
@@ -94,9 +94,8 @@ export class Head implements HeadSource {
   }
 
   lag(): Lag {
-    const [lag, served] = [this.#lag, this.blocks.head?.header.number];
-    if (!lag || served === undefined) return { lag_blocks: null, lag_ms: null };
-    const ms = 'ms' in lag ? lag.ms : performance.now() - lag.since;
+    const [ms, served] = [this.#health.lagMs, this.blocks.head?.header.number];
+    if (ms === undefined || served === undefined) return { lag_blocks: null, lag_ms: null };
     return { lag_blocks: Math.max(this.announced - served, 0), lag_ms: Math.round(ms) };
   }
 
@@ -112,10 +111,19 @@ export class Head implements HeadSource {
     this.blocks.published = published.checkpoint.header.number;
     this.#wakeUp();
     if (!isFirst) return;
-    const onFailure = (error: unknown): void => this.#fail('watch', error);
+    const onFailure = (error: unknown): void => this.#health.fail('watch', error);
     const onHead = (header: Header): void => this.#hear(header);
     this.#track(watchHeads(this.options.rpc, this.#rpc, this.context.signal, { onHead, onFailure }));
     this.#track(this.#run());
+  }
+
+  /** As `onCheckpoint`, but waits until `latest` has the checkpoint's accounts, unless the head is in trouble. */
+  async adopt(published: Published): Promise<void> {
+    this.onCheckpoint(published);
+    const signal = AbortSignal.timeout(ADOPT_MS);
+    const isDone = () => this.#taken === this.#newest && this.blocks.head?.anchor === this.#line?.tip.anchor;
+    while (!isDone() && !this.#trouble && !signal.aborted && !this.context.signal.aborted)
+      await once(this.blocks, 'move', { signal }).catch(() => {});
   }
 
   /** Call it once the signal is aborted. A block that nobody watches any more could be replaced unnoticed, so all go. */
@@ -135,7 +143,7 @@ export class Head implements HeadSource {
       final: this.#final.number,
       anchorBytes: this.#line?.tip.anchor.bytes ?? 0,
       isFull: this.blocks.isFull,
-      failure: this.#failures.watch ?? this.#failures.step,
+      failure: this.#health.failures.watch ?? this.#health.failures.step,
     };
   }
 
@@ -154,24 +162,13 @@ export class Head implements HeadSource {
   }
 
   #hear(header: Header): void {
-    const isNew = header.hash !== this.#chain.target?.hash || this.#failures.watch !== undefined;
-    this.#failures.watch = undefined;
+    const isNew = header.hash !== this.#chain.target?.hash || this.#health.failures.watch !== undefined;
+    this.#health.failures.watch = undefined;
     if (!isNew) return;
     this.#chain.target = header;
     this.#chain.hear(header);
-    if (!this.blocks.find(header.hash)) this.#fallBehind();
-    else if (this.#lag && 'since' in this.#lag) this.#lag = { ms: 0 };
+    if (!this.blocks.find(header.hash)) this.#health.fallBehind();
     this.#wakeUp();
-  }
-
-  #fallBehind(): void {
-    if (!this.#lag || 'ms' in this.#lag) this.#lag = { since: performance.now() };
-  }
-
-  #fail(what: 'step' | 'watch', error: unknown): void {
-    const since = this.#failures[what]?.since ?? performance.now();
-    this.#failures[what] = { since, message: `The head is not advancing. ${messageOf(error)}` };
-    if (what === 'watch') this.#fallBehind();
   }
 
   async #run(): Promise<void> {
@@ -180,22 +177,23 @@ export class Head implements HeadSource {
       this.#isWoken = false;
       try {
         await this.#step();
-        this.#failures.step = undefined;
+        this.#health.failures.step = undefined;
       } catch (error) {
         if (signal.aborted) break;
-        this.#fail('step', error);
+        this.#health.fail('step', error);
         // The follower decides what becomes of the checkpoints. Until then they alone are served.
-        if (error instanceof DeepFork && !this.hasFinality) this.#abandonLine();
+        if (error instanceof DeepFork && !this.hasFinality) this.#abandonLine(error.number);
       }
       const trouble = this.#trouble;
       if (!trouble !== !noted) progress.note(trouble ?? 'The head advances again.');
       noted = trouble;
       this.blocks.trim();
       this.blocks.emit('move');
-      const { step } = this.#failures;
+      const { step } = this.#health.failures;
       await this.#rest(step ? retryPause(performance.now() - step.since) : IDLE_MS);
     }
     this.#line?.changes.close();
+    this.blocks.emit('move');
   }
 
   async #rest(ms: number): Promise<void> {
@@ -232,14 +230,16 @@ export class Head implements HeadSource {
       this.#final.mark();
       const next = path[at + 1] ?? this.#chain.target ?? header;
       const heardAt = this.#chain.heardAt(next);
-      this.#lag = blocks.find(next.hash) ? { ms: performance.now() - heardAt } : { since: heardAt };
-      this.#failures.step = undefined;
+      if (blocks.find(next.hash)) this.#health.catchUp(performance.now() - heardAt);
+      else this.#health.moveOn(heardAt);
+      this.#health.failures.step = undefined;
       blocks.emit('move');
       blocks.trim();
       if (this.#newest !== newest || blocks.isFull || this.context.signal.aborted) return;
     }
-    if (isFree && this.#chain.target) this.#hasCaughtUp = true;
-    if (!this.#lag && this.#hasCaughtUp) this.#lag = { ms: 0 };
+    const { target } = this.#chain;
+    if (isFree && target) this.#health.hasCaughtUp = true;
+    if (target && blocks.find(target.hash)) this.#health.catchUp();
     await asking;
     this.#final.mark();
   }
@@ -273,8 +273,7 @@ export class Head implements HeadSource {
       mayKeepAnchor(this.#standing, performance.now() - line.since)
     )
       return blocks.markFinal(own);
-    const top = blocks.head?.header.number ?? -1;
-    const dead = own ? undefined : await this.#chain.lowestDead(Math.min(top, number - 1));
+    const dead = own ? undefined : await this.#chain.lowestDead(number);
     const tip = await anchorBlock(context.destination, published, (release) => this.#track(release));
     if (dead !== undefined) blocks.replaceFrom(dead);
     blocks.add(tip);
@@ -292,7 +291,8 @@ export class Head implements HeadSource {
     this.#line = { anchor: published, since: performance.now(), tip, changes };
   }
 
-  #abandonLine(): void {
+  #abandonLine(deadFrom: number): void {
+    if (this.#line) this.blocks.replaceFrom(deadFrom);
     this.#line?.changes.close();
     this.#line = undefined;
     this.blocks.clear();

@@ -10,7 +10,7 @@ import { LONGEST_PATH } from './head-policy.js';
 
 /** A reorganization that goes below what was taken to be final. */
 export class DeepFork extends VerificationError {
-  constructor(number: number) {
+  constructor(readonly number: number) {
     super(
       'deep_reorg',
       `The node has another block ${number} than the one that was taken to be final. Check the endpoint.`,
@@ -59,12 +59,11 @@ export class NodeChain {
     }
   }
 
-  /** After an outage: the lowest block of the line that the node's chain lacks, from this number down to the final one. */
-  async lowestDead(from: number): Promise<number | undefined> {
-    const { blocks } = this;
+  /** After an outage: the lowest block of the line below this number that the node's chain lacks, final or not. */
+  async lowestDead(below: number): Promise<number | undefined> {
     let lowest: number | undefined;
-    for (let number = from; number > (blocks.final?.header.number ?? from); number--) {
-      if ((await readCanonicalHash(this.rpc, number)) === blocks.find(number)?.header.hash) break;
+    for (const { number, hash } of this.blocks.headersBelow(below)) {
+      if ((await readCanonicalHash(this.rpc, number)) === hash) break;
       lowest = number;
     }
     return lowest;
