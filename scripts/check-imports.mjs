@@ -8,7 +8,7 @@ const IMPORTS = {
   index: 'library sync export checkpoint runner catalog evm state events sources proofs store chain',
   library: 'migrate sync serve export checkpoint runner catalog evm state events sources proofs store net chain',
   migrate: 'checkpoint catalog proofs store trie chain',
-  sync: 'onboard checkpoint runner catalog evm state sources proofs store net mapper trie disk chain',
+  sync: 'onboard checkpoint runner catalog evm state events sources proofs store net mapper trie disk chain',
   onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
   serve: 'checkpoint runner catalog evm state store net disk chain',
   export: 'checkpoint catalog state proofs store net trie disk chain',
@@ -17,7 +17,7 @@ const IMPORTS = {
   catalog: 'state proofs store chain',
   evm: 'state proofs trie disk chain',
   state: 'proofs net trie chain',
-  events: 'sources net chain',
+  events: 'sources store net trie chain',
   sources: 'net mapper disk chain',
   proofs: 'net trie disk chain',
   store: 'disk chain',
@@ -40,6 +40,8 @@ const OWNERS = {
   layers: 'checkpoint',
   subtrees: 'checkpoint',
   checkpoint_storage: 'checkpoint',
+  logs: 'events',
+  log_blocks: 'events',
   meta: 'store',
 };
 

@@ -1,4 +1,4 @@
--- Single JSON records by name: schema_version, owner, run, floor, floor_claim, activity and sync.
+-- Single JSON records by name: schema_version, owner, run, floor, floor_claim, activity, sync, logs and logs_claim.
 -- The greatest version is current.
 CREATE TABLE IF NOT EXISTS meta
 (

@@ -5,6 +5,7 @@ export type ErrorCode =
   | 'bad_usage' | 'bad_input' | 'unknown_option' | 'repeated_flag' | 'bad_config' | 'bad_address' | 'bad_checksum'
   | 'bad_hash' | 'bad_slot' | 'bad_range' | 'bad_limit' | 'bad_accounts' | 'no_accounts' | 'too_many_accounts'
   | 'bad_json' | 'file_too_large' | 'not_utf8' | 'unreadable_file' | 'output_exists' | 'unwritable_output' | 'closed'
+  | 'output_too_large'
   // Chains
   | 'bad_chain' | 'wrong_chain' | 'unsupported_chain' | 'unknown_cancun_time' | 'bad_fork' | 'bad_confirmations'
   | 'system_account' | 'bad_header'
@@ -61,6 +62,8 @@ export type ErrorCode =
   // The server
   | 'cannot_listen' | 'bad_host' | 'bad_origin' | 'bad_token' | 'token_needed' | 'body_too_large' | 'cut_short' | 'not_json'
   | 'busy' | 'not_found' | 'unknown_method' | 'inside_block' | 'no_changes' | 'no_replays' | 'too_many_streams'
+  // Logs
+  | 'uncovered_logs' | 'too_many_logs' | 'bad_receipts' | 'missing_receipts'
   // Sync and discovery
   | 'unlisted_accounts' | 'unpublished_run' | 'node_behind' | 'job_running' | 'sync_stopped' | 'no_method'
   | 'method_failed' | 'window_moved' | 'missing_proof' | 'proof_withheld' | 'slot_refused' | 'refetch_failed'

@@ -7,7 +7,7 @@ import { describeEndpoint, keepSecret } from '../chain/secrets.js';
 import { httpUrl } from '../chain/urls.js';
 import { explainDatabaseError, isOutage, serverErrorType } from './database-error.js';
 import { connectEngine, type EngineConnection } from './engine/engine.js';
-import { withLongListsInBody } from './long-lists.js';
+import { formHeaders, withLongListsInBody } from './long-lists.js';
 import { HEARTBEAT, QUERY_SETTINGS } from './query-settings.js';
 import { Replication } from './replication.js';
 import type { ServerSettings, StoreSettings } from './settings.js';
@@ -26,6 +26,8 @@ export interface Request {
   params?: Record<string, unknown>;
   /** The rows of an INSERT. */
   body?: Uint8Array;
+  /** A form with a table for this statement alone. It can be sent only once, so the request names no database. */
+  form?: { boundary: string; content: AsyncIterable<Uint8Array | string> };
   /** Memory for the reply, if it fits. Allocating large replies one after another keeps the garbage collector busy. */
   into?: Buffer;
   /** Two requests with one id never run at once. */
@@ -94,6 +96,8 @@ export class Connection {
       request.signal?.throwIfAborted();
       const { query, params, body, headers } = withLongListsInBody(request);
       const { server } = this.settings;
+      const { form } = request;
+      const content = form?.content ?? (body && [body]);
       const client = clientFor(await session, request.database);
       const attempt = (settings?: ClickHouseSettings) =>
         client.exec({
@@ -102,8 +106,8 @@ export class Connection {
           query_id: id,
           clickhouse_settings: { ...settings, ...(request.long && server && HEARTBEAT), ...request.settings },
           abort_signal: stop.signal,
-          http_headers: headers,
-          ...(body && { values: Readable.from([body], { objectMode: false }) }),
+          http_headers: form ? formHeaders(form.boundary) : headers,
+          ...(content && { values: Readable.from(content, { objectMode: false }) }),
         });
       const { stream, summary, response_headers } = await (server && request.database
         ? this.#replication.send(request.database, stop.signal, attempt)

@@ -13,6 +13,8 @@ interface Bound {
   headers?: Record<string, string>;
 }
 
+export const formHeaders = (boundary: string) => ({ 'Content-Type': `multipart/form-data; boundary=${boundary}` });
+
 const literal = (item: unknown): string =>
   typeof item === 'string' ? `'${item.replace(/['\\]/g, '\\$&').replaceAll('\n', '\\n')}'` : String(item);
 
@@ -42,6 +44,5 @@ export function withLongListsInBody(request: Bound): Bound {
     });
   }
   if (form === '') return request;
-  const headers = { 'Content-Type': `multipart/form-data; boundary=${boundary}` };
-  return { query, params, body: Buffer.from(`${form}--${boundary}--\r\n`), headers };
+  return { query, params, body: Buffer.from(`${form}--${boundary}--\r\n`), headers: formHeaders(boundary) };
 }
