@@ -12,7 +12,7 @@ export const BLOCK_MS = 450;
 /** In each block, besides the route's own swaps. One transfer in ten is to a new holder. */
 const TRAFFIC = { transfers: 50, stores: 8, writes: 3, strangers: 5 };
 /** With what the route's quote reads, they make 64. */
-const STORES = Array.from({ length: 54 }, (_, n) => address(0x570e00 + n));
+const STORES = Array.from({ length: 55 }, (_, n) => address(0x570e00 + n));
 const STORE_SLOTS = 12;
 
 const below = (limit) => Math.floor(Math.random() * limit);

@@ -1,11 +1,13 @@
 import { Cache } from '../chain/cache.js';
 import { VerificationError } from '../chain/errors.js';
 import { type Address, asBuffer, EMPTY_ROOT, type Hash } from '../chain/hex.js';
-import { bucketOf, LEAF_BYTES, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
+import { rewriteBucket } from '../trie/bucket.js';
+import { bucketOf, bucketPath, LEAF_BYTES, SUBTREE_BYTES } from '../trie/leaves.js';
 import { bucketsOf, sortWrites, spliceLeaves, spliceTable } from '../trie/splice.js';
-import { hashSubtrees, type StorageSummary } from '../trie/storage-root.js';
+import type { StorageSummary } from '../trie/storage-root.js';
+import { recordsUnder } from '../trie/trie-node.js';
 import { ProvenTable } from './proven-table.js';
-import { dropLeaves, keepLeaves, type StorageSource, StorageTrie } from './storage-trie.js';
+import { dropLeaves, keepBucket, type StorageSource, StorageTrie, tableOf } from './storage-trie.js';
 
 /** What one block has done to an account's storage. */
 export interface StorageChange {
@@ -47,18 +49,15 @@ export class StorageOverlay implements StorageSource {
     const old = (await trie?.table()) ?? emptyTable();
     const { depth } = old;
     const buckets = bucketsOf(writes, LEAF_BYTES, depth);
-    const chunks: Buffer[] = [];
-    for await (const chunk of trie?.scan(buckets, true) ?? []) chunks.push(chunk);
-    const leaves = spliceLeaves(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks), writes);
-    const records = asBuffer(await hashSubtrees([leaves], { depth, checkSlots: false }));
+    const olds = (await trie?.buckets(buckets)) ?? [];
+    const fresh = buckets.flatMap((bucket, at) => {
+      const path = bucketPath(bucket, depth);
+      return rewriteBucket(olds[at] ?? { leaves: NOTHING }, path, recordsUnder(writes, LEAF_BYTES, path)) ?? [];
+    });
+    const records = Buffer.concat(fresh.map(({ record }) => record));
     const table = ProvenTable.check(spliceTable(old.records, records, buckets, depth), depth, root);
     if (!table) return undefined;
-    for (let [at, start] = [0, 0]; at < records.length; at += SUBTREE_BYTES) {
-      const record = records.subarray(at, at + SUBTREE_BYTES);
-      const end = start + record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES;
-      keepLeaves(address, record, leaves.subarray(start, end), true);
-      start = end;
-    }
+    for (const { record, ...bucket } of fresh) keepBucket(address, record, bucket);
     const replaced = buckets.flatMap((bucket) => old.record(bucket) ?? []);
     return new StorageOverlay(address, trie && before, change, records, { table, replaced });
   }
@@ -88,6 +87,10 @@ export class StorageOverlay implements StorageSource {
     return this.#bytes.length + OBJECT_BYTES;
   }
 
+  get writeCount(): number {
+    return this.#recordsAt / LEAF_BYTES;
+  }
+
   /** The net change by the blocks after `number`, which must not be below the checkpoint at the bottom. */
   changeSince(number: number): StorageChange {
     const { overlays, bottom } = this.#stack();
@@ -96,13 +99,25 @@ export class StorageOverlay implements StorageSource {
     return { number: this.#number, writes: StorageOverlay.#writesOf(later, () => true), isCleared };
   }
 
+  /** The writes of this overlay and of those below it, newest first. */
+  *history(): Generator<Buffer> {
+    for (let source: StorageSource | undefined = this; source instanceof StorageOverlay; source = source.below)
+      yield source.#bytes.subarray(0, source.#recordsAt);
+  }
+
+  /** The storage as it was after a block, unless an overlay above that has cleared it. */
+  asOf(number: number): StorageSource | undefined {
+    const { overlays, bottom } = this.#stack();
+    return overlays.find((overlay) => overlay.#number <= number) ?? bottom;
+  }
+
   cachedTable(): ProvenTable | undefined {
     return this.#hot?.table ?? olderTables.get(this.#id);
   }
 
   async loadTable(): Promise<ProvenTable> {
     const { overlays, bottom } = this.#stack();
-    const base = bottom ? (bottom.cachedTable() ?? (await bottom.loadTable())) : emptyTable();
+    const base = bottom ? await tableOf(bottom) : emptyTable();
     const depth = this.#depth;
     const newest = new Map<number, Buffer>();
     for (const overlay of overlays.toReversed()) {

@@ -1,7 +1,9 @@
 import { pMapIterable } from 'p-map';
 import { Cache } from '../chain/cache.js';
+import { inPieces } from '../chain/collections.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import { type Address, asBuffer, type Hash, type Hex, hashAt, quote, toBytes, ZERO_HASH } from '../chain/hex.js';
+import type { Bucket } from '../trie/bucket.js';
 import { threadKernel } from '../trie/kernel.js';
 import { bucketOf, LEAF, LEAF_BYTES, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
@@ -19,6 +21,9 @@ export interface StorageSource {
   explain(cause?: unknown): Promise<never>;
 }
 
+export const tableOf = async (source: StorageSource): Promise<ProvenTable> =>
+  source.cachedTable() ?? source.loadTable();
+
 /** A scan begins small, for a caller that wants one page, and grows to reads of about 65,000 leaves. */
 const BUCKETS_PER_READ = { first: 4, most: 256 };
 const NO_LEAVES = Buffer.alloc(0);
@@ -27,7 +32,10 @@ const NO_LEAVES = Buffer.alloc(0);
  * Checked leaves, under keys that name their content, so that all views in the process share them. A value needs only
  * their keys and values, so its read saves two fifths of the hashing, and leaves an entry without checked `slots`.
  */
-export const leafCache = new Cache<{ leaves: Buffer; slots: boolean }>(({ leaves }) => leaves.length + 400, 256);
+export const leafCache = new Cache<Bucket & { slots: boolean }>(
+  ({ leaves, parts }) => leaves.buffer.byteLength + (parts?.length ?? 0) + 400,
+  256,
+);
 
 const cacheKey = (address: Address, record: Buffer): string => address + record.toString('latin1');
 
@@ -36,6 +44,11 @@ export function keepLeaves(address: Address, record: Buffer, leaves: Uint8Array,
   const copy = Buffer.allocUnsafeSlow(leaves.length);
   copy.set(leaves);
   leafCache.set(cacheKey(address, record), { leaves: copy, slots });
+}
+
+/** The same for a bucket that has memory of its own. */
+export function keepBucket(address: Address, record: Buffer, bucket: Bucket): void {
+  leafCache.set(cacheKey(address, record), { ...bucket, slots: true });
 }
 
 function keptLeaves(address: Address, record: Buffer, slots: boolean): Buffer | undefined {
@@ -77,7 +90,7 @@ export class StorageTrie {
   }
 
   async table(): Promise<ProvenTable> {
-    return this.#source.cachedTable() ?? this.#source.loadTable();
+    return tableOf(this.#source);
   }
 
   /** The value, if its bucket has been read and checked before, in any view. */
@@ -158,9 +171,20 @@ export class StorageTrie {
     for (let size = first; size < most && done < buckets.length; done += size, size *= 4) {
       yield await read(buckets.slice(done, done + size));
     }
-    const pieces: number[][] = [];
-    for (; done < buckets.length; done += most) pieces.push(buckets.slice(done, done + most));
-    yield* pMapIterable(pieces, read, { concurrency: 2 });
+    yield* pMapIterable(inPieces(buckets.slice(done), most), read, { concurrency: 2 });
+  }
+
+  /** Each of these ascending buckets, which must not be changed. */
+  async buckets(buckets: readonly number[]): Promise<Bucket[]> {
+    const table = await this.table();
+    const found: Buffer[] = [];
+    for (const piece of inPieces(buckets, BUCKETS_PER_READ.most)) found.push(...(await this.#read(table, piece, true)));
+    let next = 0;
+    return buckets.map((bucket) => {
+      const record = table.record(bucket);
+      if (!record) return { leaves: NO_LEAVES };
+      return { leaves: found[next++] as Buffer, parts: leafCache.peek(cacheKey(this.#address, record))?.parts };
+    });
   }
 
   #bucket(table: ProvenTable, bucket: number, slots: boolean): Buffer | Promise<Buffer> {

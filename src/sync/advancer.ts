@@ -90,12 +90,14 @@ export class Advancer {
     // The run lacks accounts if an outage came between their publication and `resumeFrom`.
     if (ended || without(accounts, this.#current?.run.accounts ?? accounts).length > 0) await this.stop();
     if (!this.#current && !this.#refetches) await this.#start(base, accounts, false);
-    const current = this.#current;
-    if (!current) {
-      const { destination, requireSlots } = this.context;
-      const refetch = crawlFetcher(this.context, accounts, await openCheckpointView(destination, base, proofs));
-      return this.handover?.fetcher(base, accounts, refetch, requireSlots) ?? refetch;
-    }
+    const { destination, requireSlots } = this.context;
+    const own = this.#current
+      ? this.#runFetcher(this.#current, accounts)
+      : crawlFetcher(this.context, accounts, await openCheckpointView(destination, base, proofs));
+    return this.handover?.fetcher(base, accounts, own, requireSlots) ?? own;
+  }
+
+  #runFetcher(current: Current, accounts: Address[]): StorageFetcher {
     return {
       run: current.run,
       reach: async ({ header: { number } }) => {

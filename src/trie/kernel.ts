@@ -10,7 +10,7 @@ export interface Outcome {
 /** An entry point of assembly/kernel.ts, with its options. */
 export type Operation =
   | { entry: 'hashBuckets'; depth: number; checkSlots: boolean }
-  | { entry: 'fillKeys' | 'hashBytes' | 'rootOfSubtrees' | 'rootOfEntries' };
+  | { entry: 'fillKeys' | 'hashBytes' | 'rootOfSubtrees' | 'joinSubtrees' | 'rootOfEntries' };
 
 interface Exports extends Record<Operation['entry'], (start: number, end: number, ...options: number[]) => number> {
   memory: { buffer: ArrayBuffer };

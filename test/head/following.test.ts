@@ -1,18 +1,19 @@
 // The head on a model node: which block a request gets, what is fetched and kept, and how it takes trouble.
 import { describe, expect, test } from 'vitest';
+import { latestCheckpoint } from '../../src/catalog/catalog.js';
 import { listPins } from '../../src/catalog/pin.js';
 import { storedBlocks } from '../../src/runner/history.js';
-import { slots, word } from '../support/model-chain.js';
+import { pageOut, slots, word } from '../support/model-chain.js';
 import { startRpcServer } from '../support/rpc-server.js';
-import { OTHER, PATIENT, setting, TOKEN, testHead, testNode, watchChanges } from './support.js';
+import { eventually, OTHER, setting, TOKEN, testHead, testNode, watchChanges } from './support.js';
 
 async function mineAll(node, ...values) {
   const headers = [];
   for (const value of values) headers.push(await node.mine(setting(value)));
   return headers;
 }
-const problemOf = (head) => expect.poll(async () => (await head.health()).problem, PATIENT);
-const publishes = (head, { hash }) => expect.poll(() => head.published.at(-1).hash, PATIENT).toBe(hash);
+const problemOf = (head) => eventually(async () => (await head.health()).problem);
+const publishes = (head, { hash }) => eventually(() => head.published.at(-1).hash).toBe(hash);
 const numbersOf = (events, name) => events.filter(({ event }) => event === name).map(({ data }) => data.header.number);
 
 describe.concurrent('the head', () => {
@@ -40,19 +41,21 @@ describe.concurrent('the head', () => {
 
   test.for([true, false])('fetches nothing again for a checkpoint (traces: %s)', async (traces, context) => {
     const node = await testNode(context, { traces });
+    // The probe for traces needs a block after the genesis.
+    node.state.final = (await node.mine()).number;
     const head = await testHead(context, node, { every: { blocks: 4 } });
     const blocks = await mineAll(node, 11, 12, 13, 14, 15, 16, 17, 18, 19);
     await head.reach(node.head);
-    for (const number of [4, 8]) {
+    for (const number of [5, 9]) {
       node.calls.length = 0;
       node.state.final = number;
-      await publishes(head, blocks[number - 1]);
+      await publishes(head, blocks[number - 2]);
       expect(node.calls.filter(({ method }) => /Proof|Code|debug_/.test(method))).toEqual([]);
     }
-    const page = await head.space.ok('page', 'latest', `--address=${TOKEN}`);
-    expect(page.storage).toEqual(node.chain.entries(TOKEN, 8));
+    const { store } = head.space;
+    expect(await pageOut(store, await latestCheckpoint(store), TOKEN)).toEqual(node.chain.entries(TOKEN, 9));
     if (!traces) return;
-    const stored = await storedBlocks(head.space.store, 1, 99);
+    const stored = await storedBlocks(store, 1, 99);
     expect(stored.map(({ hash }) => hash)).toEqual(blocks.slice(0, 8).map(({ hash }) => hash));
   });
 
@@ -85,11 +88,11 @@ describe.concurrent('the head', () => {
     // Other accounts need another anchor.
     const { snapshot_id } = await head.space.ok('track', OTHER, `--rpc=${node.url}`);
     expect(await head.call('eth_getStorageAt', OTHER, '0x2', 'latest')).toBe(word(3));
-    await expect.poll(anchors, PATIENT).toMatchObject([{ snapshot_id }]);
+    await eventually(anchors).toMatchObject([{ snapshot_id }]);
     expect(first.snapshot_id).not.toBe(snapshot_id);
     expect(await head.valueAt('0x1')).toBe('unknown_block');
 
-    await head.space.ok('untrack', OTHER, `--rpc=${node.url}`);
+    await head.space.ok('untrack', OTHER);
     expect((await head.refusal('eth_getBalance', OTHER, 'latest')).data.reason).toBe('untracked_account');
     expect(await head.valueAt('latest')).toBe(13);
     await head.stop();
@@ -100,7 +103,7 @@ describe.concurrent('the head', () => {
     const node = await testNode(context);
     const head = await testHead(context, node);
     // The first checkpoint is the node's newest block, so nothing waits.
-    await expect.poll(head.health, PATIENT).toMatchObject({ ok: true, lag_blocks: 0, lag_ms: 0 });
+    await eventually(head.health).toMatchObject({ ok: true, lag_blocks: 0, lag_ms: 0 });
     let release;
     const hold = (pattern) => {
       const held = new Promise((resolve) => (release = resolve));
@@ -108,7 +111,7 @@ describe.concurrent('the head', () => {
     };
     hold(/eth_getProof/);
     await mineAll(node, 11, 12);
-    await expect.poll(async () => (await head.health()).lag_ms, PATIENT).toBeGreaterThan(100);
+    await eventually(async () => (await head.health()).lag_ms).toBeGreaterThan(100);
     expect(await head.health()).toMatchObject({ block: 0, lag_blocks: 2 });
     expect((await head.get('/metrics')).text).toMatch(
       /^evm_state_serve_lag_blocks 2$.*^evm_state_serve_lag_ms \d{3}/ms,
@@ -122,7 +125,7 @@ describe.concurrent('the head', () => {
     await problemOf(head).toMatch(/The node does not answer\./);
     expect((await head.health()).lag_ms).toBeGreaterThan(2000);
     release();
-    await expect.poll(head.health, PATIENT).toMatchObject({ ok: true, lag_ms: 0 });
+    await eventually(head.health).toMatchObject({ ok: true, lag_ms: 0 });
   });
 
   test('serves only the blocks that a second provider has', async (context) => {
@@ -150,9 +153,9 @@ describe.concurrent('the head', () => {
     const head = await testHead(context, node, { accounts: [TOKEN, OTHER] });
     const events = await watchChanges(context, head.url, `?address=${TOKEN}`);
     const dead = await node.mine(setting(11), { address: OTHER, balance: 5 });
-    await expect.poll(() => events.at(-1)?.id, PATIENT).toBe(dead.hash);
+    await eventually(() => events.at(-1)?.id).toBe(dead.hash);
     await node.reorganize(0, [{ address: TOKEN, storage: [[1, 7]] }], [{ address: OTHER, balance: 6 }]);
-    await expect.poll(() => events.at(-1).id, PATIENT).toBe(node.head.hash);
+    await eventually(() => events.at(-1).id).toBe(node.head.hash);
     expect(events.map(({ event }) => event).join()).toBe(
       'start,begin,changes,checkpoint,reorg,begin,changes,checkpoint,begin,checkpoint',
     );
@@ -162,7 +165,7 @@ describe.concurrent('the head', () => {
     expect(JSON.stringify(events)).not.toContain(OTHER);
 
     const resumed = await watchChanges(context, head.url, `?from=${dead.hash}`);
-    await expect.poll(() => numbersOf(resumed, 'checkpoint'), PATIENT).toEqual([1, 2]);
+    await eventually(() => numbersOf(resumed, 'checkpoint')).toEqual([1, 2]);
     expect(resumed[1].event).toBe('reorg');
   });
 
@@ -195,8 +198,8 @@ describe.concurrent('the head', () => {
     await head.reach(dead);
     const events = await watchChanges(context, head.url);
     await node.reorganize(1, ...[22, 23, 24, 25].map((value) => [setting(value)]));
-    await expect.poll(() => head.valueAt(dead.hash), PATIENT).toBe('block_replaced');
-    await expect.poll(() => head.failure()?.code, PATIENT).toBe('orphaned_checkpoint');
+    await eventually(() => head.valueAt(dead.hash)).toBe('block_replaced');
+    await eventually(() => head.failure()?.code).toBe('orphaned_checkpoint');
     expect((await head.health()).ok).toBe(false);
     expect(numbersOf(events, 'checkpoint')).toEqual([]);
   });
@@ -223,9 +226,7 @@ describe.concurrent('the head', () => {
     await head.reach(dead, 'finalized');
     await node.reorganize(1, ...[22, 23, 24, 25].map((value) => [setting(value)]));
     node.state.final = 4;
-    await expect
-      .poll(() => head.notes.join(), PATIENT)
-      .toMatch(/another block 2 than the one that was taken to be final/);
+    await eventually(() => head.notes.join()).toMatch(/another block 2 than the one that was taken to be final/);
     await head.reach(node.head);
     const values = await Promise.all(['0x1', '0x2', dead.hash, 'finalized'].map(head.valueAt));
     expect(values).toEqual([11, 'unknown_block', 'block_replaced', 24]);

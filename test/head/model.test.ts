@@ -7,7 +7,7 @@ import { address, slots, word } from '../support/model-chain.js';
 import { seeded } from '../support/seeded.js';
 import { testWorkspace } from '../support/workspace.js';
 import { startBranchingNode } from './branching-node.js';
-import { PATIENT, startHead } from './support.js';
+import { eventually, startHead } from './support.js';
 
 const [LARGE, SMALL, MORTAL, PARTIAL] = [0xa0a, 0xb0b, 0xc0c, 0xd0d].map(address);
 const COMPLETE = [LARGE, SMALL, MORTAL];
@@ -170,7 +170,7 @@ test.concurrent.for(runs)(
         if (random() < 0.6) await head.reach(node.head);
       }
       await head.reach(node.head);
-      await expect.poll(() => lastId, PATIENT).toBe(node.head.hash);
+      await eventually(() => lastId).toBe(node.head.hash);
       expect((await head.get('/healthz')).json).toMatchObject({ ok: true, lag_blocks: 0 });
       isRunning = false;
       await head.kill();

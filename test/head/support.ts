@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 import WebSocket from 'ws';
 import { serveHead } from '../../src/library/start-server.js';
 import { follow } from '../../src/sync/follower.js';
@@ -8,7 +8,21 @@ import { address, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 import { startBranchingNode } from './branching-node.js';
 
-export const PATIENT = { timeout: 60_000, interval: 20 };
+const PATIENT = { timeout: 60_000, interval: 20 };
+
+/** As `expect.poll`, which loses track of its test when a concurrent one ends. */
+export function eventually(read) {
+  const wait = (matcher, expected) => vi.waitFor(async () => expect(await read())[matcher](...expected), PATIENT);
+  return new Proxy(
+    {},
+    {
+      get:
+        (_, matcher) =>
+        (...expected) =>
+          wait(matcher, expected),
+    },
+  );
+}
 
 export const [TOKEN, OTHER] = [0xa0a, 0xb0b].map(address);
 /** Returns slot 0. */
@@ -45,14 +59,19 @@ function headClient(url, log) {
     /** Waits until the tag means this block. */
     async reach({ hash }, tag = 'latest') {
       const seen = async () => ((await hashOf(tag)) === hash ? 'reached' : `not yet: ${log().slice(-1500)}`);
-      await expect.poll(seen, PATIENT).toBe('reached');
+      await eventually(seen).toBe('reached');
     },
   };
 }
 
 /** A head and its server in this process, which have caught up with the node. `published` lists the checkpoints' headers. */
-export async function testHead(context, node, { leaseMs = 60_000, budgetBytes = undefined, ...options } = {}) {
+export async function testHead(
+  context,
+  node,
+  { leaseMs = 60_000, budgetBytes = undefined, prepare = undefined, ...options } = {},
+) {
   const space = testWorkspace(context);
+  await prepare?.(space);
   const stopped = new AbortController();
   const [notes, published] = [[], []];
   const progress = { step() {}, note: (note) => notes.push(note) };
@@ -80,7 +99,7 @@ export async function testHead(context, node, { leaseMs = 60_000, budgetBytes = 
     await server?.close();
   };
   context.onTestFinished(stop);
-  await expect.poll(() => failure ?? (head && !head.trouble), PATIENT).toBe(true);
+  await eventually(() => failure ?? (head && !head.trouble)).toBe(true);
   const client = headClient(server.url, () => notes.join('\n'));
   return { ...client, space, notes, published, stop, blocks: head.blocks, failure: () => failure };
 }
@@ -100,10 +119,10 @@ export async function watchChanges({ onTestFinished }, url, query = '') {
 }
 
 /** Starts `sync --serve --head` in a workspace, and gives a client of it once it listens. */
-export async function startHead(space, args, env = {}) {
-  const started = space.start(['sync', '--serve', '--head', '--port=0', ...args], env);
+export async function startHead(space, args, switches = ['--head']) {
+  const started = space.start(['sync', '--serve', ...switches, '--port=0', ...args]);
   const listening = () => /Serving on (\S+)/.exec(started.output.stderr)?.[1];
-  await expect.poll(() => listening() ?? started.child.exitCode ?? undefined, PATIENT).toBeDefined();
+  await eventually(() => listening() ?? started.child.exitCode ?? undefined).toBeDefined();
   const url = listening();
   expect(url, started.output.stderr).toBeDefined();
   return {

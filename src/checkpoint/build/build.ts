@@ -3,6 +3,7 @@ import type { Finality } from '../../chain/finality.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import type { Progress } from '../../chain/progress.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
+import type { ProvenTable } from '../../state/proven-table.js';
 import type { Store } from '../../store/store.js';
 
 /** A checkpoint in the making, as a source sees it. */
@@ -23,6 +24,13 @@ export interface Observed {
   code_hash?: Hash;
 }
 
+/** Writes that have been hashed in memory, with the account's subtree table before and after them. */
+export interface HashedWrites {
+  writes: Buffer;
+  before: Buffer;
+  after: ProvenTable;
+}
+
 /** One account as a source leaves it: written, but not yet verified. */
 export interface StagedAccount {
   address: Address;
@@ -30,6 +38,8 @@ export interface StagedAccount {
   inherits: boolean;
   /** Absent when the source wrote no rows. */
   layer?: LayerRef;
+  /** What `layer` should hold. If it does, the buckets that it touches need not be read and hashed again. */
+  hashed?: HashedWrites;
   observed?: Observed;
   /** What would explain a mismatch with the proof, likeliest first. */
   suspects: string[];

@@ -2,12 +2,14 @@ import type { HashedLayer, LayerRef } from '../../catalog/manifest.js';
 import { type Address, sha256 } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
-import { subtreeDepth } from '../../trie/leaves.js';
-import { spliceTable } from '../../trie/splice.js';
+import { LEAF, LEAF_BYTES, subtreeDepth } from '../../trie/leaves.js';
+import { bucketsOf, spliceTable } from '../../trie/splice.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { hashStored } from '../layers/hash-stored.js';
-import { digits, PREFIXES } from '../layers/read-leaves.js';
+import { ROW_BYTES } from '../layers/overlay.js';
+import { digits, PREFIXES, readRows } from '../layers/read-leaves.js';
 import { subtreeRows } from '../layers/subtree-table.js';
+import type { HashedWrites } from './build.js';
 
 /** Layers that an earlier checkpoint verified, with their subtree table unless `depth` is 0. */
 export interface VerifiedLayers {
@@ -21,6 +23,7 @@ export interface NewLayer {
   address: Address;
   beneath?: VerifiedLayers;
   top: LayerRef;
+  hashed?: HashedWrites;
 }
 
 export interface HashedStack extends StorageSummary {
@@ -39,15 +42,8 @@ export async function hashLayers(
   accounts: readonly NewLayer[],
   onLeaves: (count: number) => void,
 ): Promise<Map<Address, HashedStack>> {
-  const touched = await touchedBuckets(store, accounts);
-  const wanted = accounts.map(({ address, beneath, top }) => {
-    const depth = beneath?.depth ?? subtreeDepth(top.rows);
-    const own = beneath?.table && (touched.get(digits(address) + top.id) ?? []);
-    const buckets = own && own.length < 16 ** depth * DENSE ? own : undefined;
-    return { address, beneath, top, depth, buckets, layers: [...(beneath?.layers ?? []), top] };
-  });
   const stacks = new Map<Address, HashedStack>();
-  for await (const [{ address, beneath, top, depth, buckets }, fresh] of hashStored(store, wanted, onLeaves)) {
+  const settle = ({ address, beneath, top }: NewLayer, depth: number, fresh: Uint8Array, buckets?: number[]): void => {
     const table = buckets && beneath?.table ? spliceTable(beneath.table, fresh, buckets, depth) : fresh;
     const written = buckets ?? Array.from({ length: depth === 0 ? 0 : 16 ** depth }, (_, bucket) => bucket);
     stacks.set(address, {
@@ -56,8 +52,38 @@ export async function hashLayers(
       layers: [...(beneath?.layers ?? []), { ...top, subtrees: sha256(table) }],
       subtreeRows: subtreeRows(top.id, address, fresh, written, depth),
     });
+  };
+  for (const account of accounts) {
+    if (!account.hashed || !(await isAsHashed(store, account, account.hashed))) continue;
+    const { writes, after } = account.hashed;
+    const buckets = bucketsOf(writes, LEAF_BYTES, after.depth);
+    settle(account, after.depth, Buffer.concat(buckets.flatMap((bucket) => after.record(bucket) ?? [])), buckets);
   }
+  const rest = accounts.filter(({ address }) => !stacks.has(address));
+  const touched = await touchedBuckets(store, rest);
+  const wanted = rest.map(({ address, beneath, top }) => {
+    const depth = beneath?.depth ?? subtreeDepth(top.rows);
+    const own = beneath?.table && (touched.get(digits(address) + top.id) ?? []);
+    const buckets = own && own.length < 16 ** depth * DENSE ? own : undefined;
+    return { address, beneath, top, depth, buckets, layers: [...(beneath?.layers ?? []), top] };
+  });
+  for await (const [account, fresh] of hashStored(store, wanted, onLeaves))
+    settle(account, account.depth, fresh, account.buckets);
   return stacks;
+}
+
+/** Whether a new layer, as it is read back, is exactly the writes that were hashed, and lies on the state that they did. */
+async function isAsHashed(store: Store, { address, beneath, top }: NewLayer, hashed: HashedWrites): Promise<boolean> {
+  const { writes, before, after } = hashed;
+  if (beneath?.depth !== after.depth || !beneath.table?.equals(before)) return false;
+  const rows = await readRows(store, { address, layers: [top] });
+  if (rows.length / ROW_BYTES !== writes.length / LEAF_BYTES) return false;
+  for (let [at, row] = [0, 0]; at < writes.length; at += LEAF_BYTES, row += ROW_BYTES) {
+    // A lower layer may give a slot that a write lacks, which would change the record's count.
+    if (!writes[at + LEAF.known] || writes.compare(rows, row, row + LEAF_BYTES, at, at + LEAF_BYTES) !== 0)
+      return false;
+  }
+  return true;
 }
 
 /** The buckets in which a new layer has rows, by the digits of an account that has a subtree table and the layer's name. */

@@ -41,8 +41,8 @@ export async function mergeAndHash(build: Build, accounts: readonly Continued[],
     hashedLeaves += count;
     progress.step({ task: 'Hashing', unit: 'slots', done: hashedLeaves, total });
   };
-  const tops = plans.flatMap(({ staged: { address }, beneath, pending }) =>
-    pending.map((top) => ({ address, beneath, top })),
+  const tops = plans.flatMap(({ staged: { address, layer, hashed }, beneath, pending }) =>
+    pending.map((top) => ({ address, beneath, top, hashed: top === layer ? hashed : undefined })),
   );
   const hashed = await hashLayers(store, tops, onLeaves);
   return { stacks: new Map(plans.map(({ staged: { address } }) => [address, hashed.get(address)])), hashedLeaves };

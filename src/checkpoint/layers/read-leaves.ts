@@ -29,14 +29,18 @@ interface Selection {
 
 const EVERYTHING: Selection = { low: 0, high: PREFIXES - 1, prefixes: [], buckets: [], width: 1 };
 
-async function readStack(store: Store, stack: Stack, query: string, selection: object, into?: Buffer) {
+async function rowsOf(store: Store, stack: Stack, query: string, selection: object, into?: Buffer): Promise<Buffer> {
   if (stack.layers.length === 0) return Buffer.alloc(0);
   const params = { layers: stack.layers.map(({ id }) => id), address: digits(stack.address), ...selection };
-  return overlay(await store.bytes(query, params, { into }));
+  return store.bytes(query, params, { into });
 }
 
+/** All of an account's rows in key order, zeros among them. */
+export const readRows = (store: Store, stack: Stack): Promise<Buffer> =>
+  rowsOf(store, stack, statement('checkpoint/read-layers'), EVERYTHING);
+
 const readSelection = (store: Store, stack: Stack, selection: Selection, into?: Buffer): Promise<Buffer> =>
-  readStack(store, stack, statement('checkpoint/read-layers'), { ...EVERYTHING, ...selection }, into);
+  rowsOf(store, stack, statement('checkpoint/read-layers'), { ...EVERYTHING, ...selection }, into).then(overlay);
 
 export const digits = (address: Address): string => address.slice(2);
 
@@ -57,7 +61,7 @@ export async function readBuckets(
   // A list of prefixes lets the index skip the gaps. Wide buckets would make it long, and their accounts are small.
   if (width <= 16 && (first === last || last - first >= buckets.length)) {
     const params = { prefixes: prefixesOf(buckets, width), places: stack.layers.map((_, at) => at + 1), slots };
-    return readStack(store, stack, statement('checkpoint/read-prefixes'), params);
+    return overlay(await rowsOf(store, stack, statement('checkpoint/read-prefixes'), params));
   }
   return readSelection(store, stack, { low: first * width, high: (last + 1) * width - 1, buckets, width });
 }

@@ -18,9 +18,11 @@ export class BaseTrie {
   async *leavesUnder(path: string): AsyncGenerator<Buffer> {
     const table = await this.trie.table();
     const buckets = table.buckets(bucketAt(path, table.depth, '0'), bucketAt(path, table.depth, 'f') + 1);
-    for await (const chunk of this.trie.scan(buckets, buckets.length === 1)) {
-      yield recordsUnder(chunk, LEAF_BYTES, path);
-    }
+    const chunks =
+      buckets.length > 1
+        ? this.trie.scan(buckets, false)
+        : (await this.trie.buckets(buckets)).map(({ leaves }) => leaves);
+    for await (const chunk of chunks) yield recordsUnder(chunk, LEAF_BYTES, path);
   }
 
   /** A known slot under each of these paths that has one. A path above the buckets is cheaper to search for. */

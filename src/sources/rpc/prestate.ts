@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { getOrAdd } from '../../chain/collections.js';
 import { UnreachableError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
-import { bytesSchema, hashSchema, quantitySchema, wordSchema } from '../../chain/schemas.js';
+import { bytesSchema, hashSchema, quantitySchema, whenHot, wordSchema } from '../../chain/schemas.js';
 import { nodeText, numberOrQuantitySchema, parseReply } from '../../net/rpc/rpc.js';
 
 export const PRESTATE_DIFF = { tracer: 'prestateTracer', tracerConfig: { diffMode: true }, timeout: '60s' } as const;
@@ -17,6 +17,8 @@ const sideSchema = z.object({
     .transform((slots): unknown[] => Object.entries(slots ?? {}))
     .pipe(z.array(z.tuple([wordSchema, wordSchema]))),
 });
+
+const hotSideSchema = whenHot(sideSchema);
 
 /** What one transaction did to one account, as prestateTracer tells it. At least one side is there. */
 export interface AccountDiff {
@@ -64,7 +66,7 @@ export function parseBlockTrace(
       for (const [key, fields] of Object.entries(sides[side])) {
         const address = key.toLowerCase() as Address;
         if (!accounts.has(address)) continue;
-        touched.set(address, { ...touched.get(address), [side]: parseReply(sideSchema, fields, what) });
+        touched.set(address, { ...touched.get(address), [side]: parseReply(hotSideSchema(), fields, what) });
       }
     }
     for (const [address, diff] of touched) getOrAdd(diffs, address, () => []).push(diff);

@@ -16,8 +16,9 @@ import { type HeadBlock, storageOf, viewOfBlock } from '../../state/head-block.j
 import { type StorageChange, StorageOverlay } from '../../state/storage-overlay.js';
 import { CallRunner, settleAll } from '../track/run-calls.js';
 import type { TrackedCall } from '../track/tracked-call.js';
+import { Preloader } from './preload.js';
 import { proofGrowth } from './proof-growth.js';
-import { changesIn, refetchChanges } from './storage-changes.js';
+import { changesIn, guessChange, refetchChanges } from './storage-changes.js';
 
 /** What is known of a block before it is made. */
 export interface Clues {
@@ -28,11 +29,14 @@ export interface Clues {
   calls: readonly TrackedCall[];
 }
 
+type Found = StorageChange | undefined;
+
 /** Makes the state after a block from the state before it, verified against the block's header. One block at a time. */
 export class BlockMaker {
   readonly #context: CrawlContext;
   readonly #accounts: AccountProver;
   readonly #partial: PartialProver;
+  readonly #preloader: Preloader;
   /** The accounts whose proofs brought the last block's new nodes, and those of them that did for the one before too. */
   #needed: readonly Address[] = [];
   #likely: Address[] = [];
@@ -40,6 +44,7 @@ export class BlockMaker {
   constructor(context: CrawlContext) {
     this.#context = { ...context, progress: SILENT };
     this.#accounts = new AccountProver(context.rpc);
+    this.#preloader = new Preloader(context.signal);
     this.#partial = new PartialProver(context.rpc);
   }
 
@@ -86,10 +91,10 @@ export class BlockMaker {
       const before = parent.accounts[at] as ProvenAccount;
       return !before.slots && before.storageRoot !== storageRoot;
     });
-    const settleBy = async (changeOf: (account: ProvenAccount) => StorageChange | undefined): Promise<void> => {
+    const settleBy = async (changeOf: (account: ProvenAccount) => Found | Promise<Found>): Promise<void> => {
       await settleAll(open, async (account) => {
         const { address, storageRoot } = account;
-        const change = changeOf(account);
+        const change = await changeOf(account);
         const overlay =
           change && (await StorageOverlay.apply(address, storageOf(parent, address), change, storageRoot));
         if (overlay) made.set(address, overlay);
@@ -109,6 +114,7 @@ export class BlockMaker {
         holdsComplete(held, address) ? earlier.overlays.get(address)?.changeSince(number - 1) : undefined,
       );
     }
+    await settleBy(({ address }) => guessChange(this.#context.rpc, block.header, address, storageOf(parent, address)));
     if (open.length > 0) {
       const refetched = await refetchChanges(this.#context, viewOfBlock(parent), block, addressesOf(open));
       await settleBy(({ address }) => refetched.get(address));
@@ -119,6 +125,7 @@ export class BlockMaker {
         `The storage of ${open[0].address} at block ${number} does not match its proof, so the block is not served.`,
       );
     }
+    for (const [address, overlay] of made) this.#preloader.note(address, overlay);
     const overlays = made.size === 0 ? parent.overlays : new Map([...parent.overlays, ...made]);
     return { overlays, isAsTold, addedBytes: [...made.values()].reduce((sum, { size }) => sum + size, 0) };
   }

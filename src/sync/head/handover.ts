@@ -3,15 +3,13 @@ import { LRUCache } from 'lru-cache';
 import type { Checkpoint } from '../../catalog/manifest.js';
 import { type BlockState, blockBytes } from '../../chain/block-state.js';
 import type { Address, Hash } from '../../chain/hex.js';
-import type { Build, Staged } from '../../checkpoint/build/build.js';
-import { writeLayer } from '../../checkpoint/layers/layer-writer.js';
-import { NOT_KEPT } from '../../onboard/crawl/crawl-fetcher.js';
 import type { StorageFetcher } from '../../onboard/storage-fetcher.js';
 import type { BlockRequest, BlockStream, Source } from '../../sources/source.js';
 import { holdsComplete } from '../../state/account-state.js';
+import type { HeadBlock } from '../../state/head-block.js';
 import type { RecentBlocks } from '../../state/recent-blocks.js';
-import type { StorageChange } from '../../state/storage-overlay.js';
-import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
+import type { StorageOverlay } from '../../state/storage-overlay.js';
+import { lacksSlot, stageOverlays } from './stage-overlays.js';
 
 /** Final blocks are stored this often, together. A restart fetches again only those since, so they must be within the node's window. */
 const STORE_EVERY_MS = 5000;
@@ -24,6 +22,8 @@ export class Handover {
     sizeCalculation: ({ state }) => blockBytes(state),
   });
   #wanted = -1;
+  /** The highest block that the run may have from its own source. */
+  #lastFromSource = -1;
 
   /** `feeds` gives the complete accounts, joined, of which the head is about to have every block's changes, if it is. */
   constructor(
@@ -46,31 +46,37 @@ export class Handover {
     return { ...source, blocks: (request) => this.#blocks(source, request) };
   }
 
-  /** A fetcher that takes the writes since `base` from memory. At a block that is not there, `fallback` does the work. */
+  /**
+   * A fetcher that takes the writes since `base` from memory. `fallback` does the work at a block that is not there. One with
+   * a run also does it if the run has blocks from elsewhere, since its build is what checks those.
+   */
   fetcher(base: Checkpoint, accounts: Address[], fallback: StorageFetcher, requireSlots = false): StorageFetcher {
-    let changes: Map<Address, StorageChange> | undefined;
+    const since = base.header.number;
+    let overlays: ReadonlyMap<Address, StorageOverlay> | undefined;
+    const { run } = fallback;
     return {
+      run,
       reach: async (bundle) => {
-        changes = this.#changesSince(base.header.number, bundle.header.hash, accounts);
-        if (requireSlots && [...(changes?.values() ?? [])].some(lacksSlot)) changes = undefined;
-        if (!changes) await fallback.reach(bundle);
+        if (run) await fallback.reach(bundle);
+        overlays =
+          run && this.#lastFromSource > since ? undefined : this.#overlaysAt(bundle.header.hash, since, accounts);
+        const lacksSlots = (overlay: StorageOverlay): boolean => lacksSlot(overlay.changeSince(since));
+        if (requireSlots && [...(overlays?.values() ?? [])].some(lacksSlots)) overlays = undefined;
+        if (!overlays && !run) await fallback.reach(bundle);
       },
-      stage: async (build) => (changes ? [await stageChanges(build, accounts, changes)] : fallback.stage(build)),
+      stage: async (build, cohort) =>
+        overlays ? [await stageOverlays(build, accounts, overlays, since)] : fallback.stage(build, cohort),
       close: (published) => fallback.close(published),
     };
   }
 
-  #changesSince(base: number, hash: Hash, accounts: readonly Address[]): Map<Address, StorageChange> | undefined {
+  #overlaysAt(hash: Hash, base: number, accounts: readonly Address[]): HeadBlock['overlays'] | undefined {
     const block = this.blocks.find(hash);
     if (!block) return undefined;
     const { header, accounts: held } = block.anchor.view;
-    if (header.number > base || !accounts.every((address) => holdsComplete(held, address))) return undefined;
-    const changes = new Map<Address, StorageChange>();
-    for (const address of accounts) {
-      const change = block.overlays.get(address)?.changeSince(base);
-      if (change) changes.set(address, change);
-    }
-    return changes;
+    return header.number <= base && accounts.every((address) => holdsComplete(held, address))
+      ? block.overlays
+      : undefined;
   }
 
   async *#blocks(source: Source, request: BlockRequest): BlockStream {
@@ -85,10 +91,12 @@ export class Handover {
     };
     const isComing = (number: number): boolean => (number > final() ? this.feeds() === accounts : !!kept(number));
     let storedAt = 0;
+    this.#lastFromSource = request.startBlock - 1;
     for (let next = request.startBlock; !signal.aborted; ) {
       if (!isComing(next)) {
         let hasEnded = true;
         for await (const block of source.blocks({ ...request, startBlock: next })) {
+          this.#lastFromSource = block.number;
           yield block;
           next = block.number + 1;
           hasEnded = !isComing(next);
@@ -107,28 +115,4 @@ export class Handover {
       }
     }
   }
-}
-
-function lacksSlot({ writes }: StorageChange): boolean {
-  for (let at = 0; at < writes.length; at += LEAF_BYTES) if (!writes[at + LEAF.known]) return true;
-  return false;
-}
-
-async function stageChanges(build: Build, accounts: Address[], changes: Map<Address, StorageChange>): Promise<Staged> {
-  const written = [...changes].filter(([, { writes }]) => writes.length > 0);
-  const shares =
-    written.length === 0
-      ? undefined
-      : await writeLayer(build.store, build.newLayer(), async (add) => {
-          for (const [address, { writes }] of written) await add(address, writes);
-        });
-  return {
-    source: { kind: 'head', accounts },
-    accounts: accounts.map((address) => ({
-      address,
-      inherits: changes.get(address)?.isCleared !== true,
-      layer: shares?.get(address),
-      suspects: NOT_KEPT,
-    })),
-  };
 }

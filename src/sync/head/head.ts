@@ -175,6 +175,7 @@ export class Head implements HeadSource {
     const { signal, progress } = this.context;
     for (let noted: string | undefined; !signal.aborted; ) {
       this.#isWoken = false;
+      let fork: string | undefined;
       try {
         await this.#step();
         this.#health.failures.step = undefined;
@@ -183,8 +184,9 @@ export class Head implements HeadSource {
         this.#health.fail('step', error);
         // The follower decides what becomes of the checkpoints. Until then they alone are served.
         if (error instanceof DeepFork && !this.hasFinality) this.#abandonLine(error.number);
+        if (error instanceof DeepFork) fork = error.message;
       }
-      const trouble = this.#trouble;
+      const trouble = this.#trouble ?? fork;
       if (!trouble !== !noted) progress.note(trouble ?? 'The head advances again.');
       noted = trouble;
       this.blocks.trim();

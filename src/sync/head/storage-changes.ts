@@ -1,46 +1,93 @@
 // The ways to find what a block has done to an account's storage. None is trusted.
 
+import * as z from 'zod';
 import { listAddresses } from '../../chain/accounts.js';
 import { type BlockState, RECORD_BYTES } from '../../chain/block-state.js';
 import { getOrAdd } from '../../chain/collections.js';
 import { UnreachableError } from '../../chain/errors.js';
-import { type Address, addressAt, asBuffer } from '../../chain/hex.js';
+import type { Header } from '../../chain/header.js';
+import { type Address, addressAt, asBuffer, type Hash, hashAt } from '../../chain/hex.js';
+import { whenHot, wordSchema } from '../../chain/schemas.js';
+import type { Rpc } from '../../net/rpc/rpc.js';
 import { type CrawlContext, Crawler, OutOfReach } from '../../onboard/crawl/crawler.js';
 import { rowsOf } from '../../onboard/crawl/walk-rows.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
+import { requestProofAt } from '../../proofs/request-proof.js';
 import type { StateView } from '../../state/state-view.js';
-import type { StorageChange } from '../../state/storage-overlay.js';
+import { type StorageChange, StorageOverlay } from '../../state/storage-overlay.js';
+import { type StorageSource, StorageTrie } from '../../state/storage-trie.js';
 import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
 import { sortWrites } from '../../trie/splice.js';
 import { fillHashedSlots } from '../../trie/storage-root.js';
 
 /** A refetch that takes longer is left to a checkpoint, which can outlast the node's window. */
 const REFETCH_MS = 10_000;
-const RECORD = { slot: 20, value: 52 };
+const ADDRESS_BYTES = 20;
+/** A guess has up to so many slots: those of so many blocks' writes, and all that an account of this size has. */
+const GUESS = { slots: 48, blocks: 32, small: 16 };
 
-export async function changesIn(block: BlockState): Promise<Map<Address, StorageChange>> {
-  const storage = asBuffer(block.storage);
-  const count = storage.length / RECORD_BYTES.storage;
-  const leaves = Buffer.alloc(count * LEAF_BYTES);
-  const byAccount = new Map<Address, Buffer[]>();
-  for (let index = 0; index < count; index++) {
-    const at = index * RECORD_BYTES.storage;
+const valuesSchema = whenHot(
+  z.object({ storageProof: z.array(z.object({ key: wordSchema, value: wordSchema })).max(GUESS.slots) }),
+);
+
+/** Writes in key order, from records of a slot and its value that lie at these offsets. */
+async function writesAt(records: Buffer, offsets: readonly number[]): Promise<Buffer> {
+  const leaves = Buffer.alloc(offsets.length * LEAF_BYTES);
+  const writes = offsets.map((at, index) => {
     const leaf = leaves.subarray(index * LEAF_BYTES, (index + 1) * LEAF_BYTES);
-    storage.copy(leaf, LEAF.slot, at + RECORD.slot, at + RECORD.value);
-    storage.copy(leaf, LEAF.value, at + RECORD.value, at + RECORD_BYTES.storage);
+    records.copy(leaf, LEAF.slot, at, at + 32);
+    records.copy(leaf, LEAF.value, at + 32, at + 64);
     leaf[LEAF.known] = 1;
-    getOrAdd(byAccount, addressAt(storage, at), () => []).push(leaf);
-  }
+    return leaf;
+  });
   await fillHashedSlots(leaves);
-  const deleted = new Set<Address>();
-  for (let at = 0; at < block.deleted.length; at += RECORD_BYTES.deleted) deleted.add(addressAt(block.deleted, at));
-  const { number } = block;
-  return new Map(
-    Array.from(byAccount, ([address, writes]) => [
-      address,
-      { number, writes: sortWrites(writes), isCleared: deleted.has(address) },
-    ]),
+  return sortWrites(writes);
+}
+
+export async function changesIn({ number, storage, deleted }: BlockState): Promise<Map<Address, StorageChange>> {
+  const offsets = new Map<Address, number[]>();
+  for (let at = 0; at < storage.length; at += RECORD_BYTES.storage)
+    getOrAdd(offsets, addressAt(storage, at), () => []).push(at + ADDRESS_BYTES);
+  const cleared = new Set<Address>();
+  for (let at = 0; at < deleted.length; at += RECORD_BYTES.deleted) cleared.add(addressAt(deleted, at));
+  const changes = new Map<Address, StorageChange>();
+  for (const [address, own] of offsets)
+    changes.set(address, { number, writes: await writesAt(asBuffer(storage), own), isCleared: cleared.has(address) });
+  return changes;
+}
+
+/** The slots that an account has written lately, and all of a small one's. */
+async function likelySlots(trie: StorageTrie): Promise<Hash[]> {
+  const slots = new Set<Hash>();
+  const add = (leaves: Buffer): void => {
+    for (let at = 0; at < leaves.length && slots.size < GUESS.slots; at += LEAF_BYTES)
+      if (leaves[at + LEAF.known]) slots.add(hashAt(leaves, at + LEAF.slot));
+  };
+  let blocks = 0;
+  for (const writes of trie.source instanceof StorageOverlay ? trie.source.history() : []) {
+    if (++blocks > GUESS.blocks) break;
+    add(writes);
+  }
+  const table = await trie.table();
+  if (table.summary.slotCount <= GUESS.small) for (const { leaves } of await trie.buckets(table.buckets())) add(leaves);
+  return [...slots];
+}
+
+/** From the values that the node gives for the likely slots. That takes one call, where a refetch takes one for each level. */
+export async function guessChange(rpc: Rpc, header: Header, address: Address, before: StorageSource) {
+  const trie = new StorageTrie(address, before);
+  const slots = await likelySlots(trie);
+  if (slots.length === 0) return undefined;
+  // A node may limit the keys of a call. Any real trouble comes again in the refetch.
+  const reply = await requestProofAt(rpc, header.number, address, slots).catch(() => undefined);
+  const pairs: string[] = [];
+  for (const { key, value } of valuesSchema().safeParse(reply).data?.storageProof ?? [])
+    if (value !== (await trie.valueAt(key))) pairs.push(key.slice(2) + value.slice(2));
+  const writes = await writesAt(
+    Buffer.from(pairs.join(''), 'hex'),
+    pairs.map((_, index) => 64 * index),
   );
+  return { number: header.number, writes, isCleared: false };
 }
 
 /** From the trie nodes that differ between the parent and the block. */

@@ -170,8 +170,8 @@ function isWellFormed(record: usize): bool {
   return length === 32 || <i32>load<u8>(reference) === 0xc0 + length - 1;
 }
 
-/** One or more subtree records in; the root out, at `end`. */
-export function rootOfSubtrees(start: usize, end: usize): i32 {
+/** Gives 0, or minus a fault. Neighbours must part within their first `nibbles`. */
+function pushSubtrees(start: usize, end: usize, nibbles: i32): i32 {
   for (let record = start; record < end; record += SUBTREE_BYTES) {
     if (!isWellFormed(record)) return fail(Fault.BadSubtree, record);
     const depth = <i32>load<u8>(record, SUBTREE_DEPTH);
@@ -181,14 +181,36 @@ export function rootOfSubtrees(start: usize, end: usize): i32 {
       shared = sharedNibbles(previous, record);
       if (shared === KEY_NIBBLES) return fail(Fault.Repeated, record);
       if (!ascends(previous, record, shared)) return fail(Fault.Unordered, record);
-      const shallowest = min(MAX_SUBTREE_DEPTH, min(depth, <i32>load<u8>(previous, SUBTREE_DEPTH)));
+      const shallowest = min(nibbles, min(depth, <i32>load<u8>(previous, SUBTREE_DEPTH)));
       if (shared >= shallowest) return fail(Fault.Overlap, record);
     }
     if (depth === KEY_NIBBLES) pushSlot(record, shared, record + SUBTREE_REFERENCE);
     else pushBranch(record, shared, depth, record + SUBTREE_REFERENCE, load<u8>(record, SUBTREE_LENGTH));
   }
+  return 0;
+}
+
+/** One or more subtree records in; the root out, at `end`. */
+export function rootOfSubtrees(start: usize, end: usize): i32 {
+  const fault = pushSubtrees(start, end, MAX_SUBTREE_DEPTH);
+  if (fault) return fault;
   finishRoot(end);
   return 32;
+}
+
+/** Two or more subtree records in; the one record of all their leaves out, at `end`. */
+export function joinSubtrees(start: usize, end: usize): i32 {
+  const fault = pushSubtrees(start, end, KEY_NIBBLES);
+  if (fault) return fault;
+  let leaves = 0;
+  let unknown = 0;
+  for (let record = start; record < end; record += SUBTREE_BYTES) {
+    leaves += load<i32>(record, SUBTREE_LEAVES);
+    unknown += load<i32>(record, SUBTREE_UNKNOWN);
+  }
+  writeSubtree(end, leaves, unknown);
+  hashQueued();
+  return SUBTREE_BYTES;
 }
 
 /**
