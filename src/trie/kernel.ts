@@ -10,7 +10,8 @@ export interface Outcome {
 /** An entry point of assembly/kernel.ts, with its options. */
 export type Operation =
   | { entry: 'hashBuckets'; depth: number; checkSlots: boolean }
-  | { entry: 'fillKeys' | 'hashBytes' | 'rootOfSubtrees' | 'joinSubtrees' | 'rootOfEntries' };
+  | { entry: 'rootOfSubtrees'; depth: number }
+  | { entry: 'fillKeys' | 'hashBytes' | 'joinSubtrees' | 'rootOfEntries' };
 
 interface Exports extends Record<Operation['entry'], (start: number, end: number, ...options: number[]) => number> {
   memory: { buffer: ArrayBuffer };
@@ -39,7 +40,8 @@ export class Kernel {
     const end = start + input.length;
     new Uint8Array(wasm.memory.buffer).set(input, start);
 
-    const options = operation.entry === 'hashBuckets' ? [operation.depth, Number(operation.checkSlots)] : [];
+    const options =
+      'depth' in operation ? [operation.depth, Number('checkSlots' in operation && operation.checkSlots)] : [];
     const length = wasm[operation.entry](start, end, ...options);
     if (length < 0) return { fault: -length, bytes: new Uint8Array(wasm.memory.buffer, wasm.faultyKey(), 32) };
     return {

@@ -102,7 +102,7 @@ export function summarizeSubtrees(subtrees: Uint8Array): StorageSummary {
 
   // A table with more records than there are buckets has a fault this early, so the rest need not be loaded.
   const table = asBuffer(subtrees).subarray(0, (16 ** MAX_SUBTREE_DEPTH + 1) * SUBTREE_BYTES);
-  summary.root = hashAt(resultOf(threadKernel().run({ entry: 'rootOfSubtrees' }, table)));
+  summary.root = hashAt(resultOf(threadKernel().run({ entry: 'rootOfSubtrees', depth: 0 }, table)));
   for (let record = 0; record < table.length; record += SUBTREE_BYTES) {
     summary.slotCount += table.readUInt32LE(record + SUBTREE.leaves);
     summary.unknownSlotCount += table.readUInt32LE(record + SUBTREE.unknown);

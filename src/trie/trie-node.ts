@@ -1,9 +1,10 @@
 import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
-import { asBuffer, type Hex, toBigInt, toHex } from '../chain/hex.js';
+import { asBuffer, type Hex, hashAt, toBigInt, toBytes, toHex } from '../chain/hex.js';
+import { isInline } from './decode-node.js';
 import { resultOf } from './faults.js';
-import { threadKernel } from './kernel.js';
-import { LEAF_BYTES, SUBTREE } from './leaves.js';
+import { hashBytes, threadKernel } from './kernel.js';
+import { LEAF_BYTES, SUBTREE, SUBTREE_BYTES } from './leaves.js';
 
 /** A node of a storage trie. A path is nibbles as lower-case hex digits, without 0x; the root's is empty. */
 export interface TrieNode {
@@ -30,11 +31,31 @@ export function subtreeOfRecord(record: Uint8Array): Subtree {
   return { key: bytes.toString('hex', 0, 32), depth: bytes.readUInt8(SUBTREE.depth), reference };
 }
 
-export function subtreeOfLeaves(leaves: Buffer, path: string): Subtree | undefined {
+/** One subtree record for the leaves under `path`, or no bytes if there are none. */
+function recordOfLeaves(leaves: Buffer, path: string): Buffer {
   const run = recordsUnder(leaves, LEAF_BYTES, path);
-  if (run.length === 0) return undefined;
-  const record = resultOf(threadKernel().run({ entry: 'hashBuckets', depth: 0, checkSlots: false }, run));
-  return subtreeOfRecord(Buffer.from(record));
+  if (run.length === 0) return run;
+  return Buffer.from(resultOf(threadKernel().run({ entry: 'hashBuckets', depth: 0, checkSlots: false }, run)));
+}
+
+export function subtreeOfLeaves(leaves: Buffer, path: string): Subtree | undefined {
+  const record = recordOfLeaves(leaves, path);
+  return record.length === 0 ? undefined : subtreeOfRecord(record);
+}
+
+/** Some storage as its subtree records, with the leaves of those buckets that will be looked into. */
+export interface HashedLeaves {
+  table: Buffer;
+  depth: number;
+  leaves: Buffer;
+}
+
+/** Whether the leaves under `path`, when they hang there, make the node that `reference` names. */
+export function makesNode({ table, depth, leaves }: HashedLeaves, path: string, reference: Hex): boolean {
+  const records = path.length <= depth ? recordsUnder(table, SUBTREE_BYTES, path) : recordOfLeaves(leaves, path);
+  if (records.length === 0) return false;
+  const hash = hashAt(resultOf(threadKernel().run({ entry: 'rootOfSubtrees', depth: path.length }, records)));
+  return hash === (isInline(reference) ? hashBytes(toBytes(reference)) : reference);
 }
 
 /** The offset of the first of the sorted records whose key is not below `key`, or the end. */

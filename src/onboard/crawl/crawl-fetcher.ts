@@ -5,6 +5,7 @@ import type { Build, Staged } from '../../checkpoint/build/build.js';
 import { type AddLeaves, writeLayer } from '../../checkpoint/layers/layer-writer.js';
 import type { StateView } from '../../state/state-view.js';
 import { LEAF } from '../../trie/leaves.js';
+import { MAX_STALLS, Stalls } from '../stalls.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
 import { sourceAdvice } from '../traces.js';
 import { type CrawlContext, Crawler, OutOfReach } from './crawler.js';
@@ -12,27 +13,8 @@ import type { StorageSamples } from './samples.js';
 import type { TrieWalk } from './trie-walk.js';
 import { rowsOf } from './walk-rows.js';
 
-/** Blocks that the node may stop serving without the crawl getting any closer. */
-export const MAX_STALLS = 6;
 const ROWS_PER_CHUNK = 4096;
 export const NOT_KEPT = ['The database did not keep the rows as they were sent. Check its disk, then run sync again.'];
-
-/**
- * Tells a crawl that converges from one that only chases changes, by the key space left unseen when a block is lost.
- * Gaining on the last block is no stall, but only a new best forgives the earlier ones, so the count cannot cycle.
- */
-class Stalls {
-  #best = Number.POSITIVE_INFINITY;
-  #last = Number.POSITIVE_INFINITY;
-  #count = 0;
-
-  areTooMany(unseen: number): boolean {
-    if (unseen < this.#best) [this.#best, this.#count] = [unseen, 0];
-    else if (unseen >= this.#last) this.#count++;
-    this.#last = unseen;
-    return this.#count >= MAX_STALLS;
-  }
-}
 
 async function withUnknownSlots(crawler: Crawler): Promise<TrieWalk[]> {
   const found = new Set<TrieWalk>();

@@ -12,13 +12,14 @@ import type { ProvenAccount } from '../../proofs/account-proof.js';
 import { AccountProver } from '../../proofs/account-prover.js';
 import { requestProof } from '../../proofs/request-proof.js';
 import { holdsComplete } from '../../state/account-state.js';
+import { changesIn } from '../../state/block-writes.js';
 import { type HeadBlock, storageOf, viewOfBlock } from '../../state/head-block.js';
 import { type StorageChange, StorageOverlay } from '../../state/storage-overlay.js';
 import { CallRunner, settleAll } from '../track/run-calls.js';
 import type { TrackedCall } from '../track/tracked-call.js';
 import { Preloader } from './preload.js';
 import { proofGrowth } from './proof-growth.js';
-import { changesIn, guessChange, refetchChanges } from './storage-changes.js';
+import { guessChange, refetchChanges } from './storage-changes.js';
 
 /** What is known of a block before it is made. */
 export interface Clues {

@@ -2,59 +2,30 @@
 
 import * as z from 'zod';
 import { listAddresses } from '../../chain/accounts.js';
-import { type BlockState, RECORD_BYTES } from '../../chain/block-state.js';
-import { getOrAdd } from '../../chain/collections.js';
 import { UnreachableError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
-import { type Address, addressAt, asBuffer, type Hash, hashAt } from '../../chain/hex.js';
+import { type Address, type Hash, hashAt } from '../../chain/hex.js';
 import { whenHot, wordSchema } from '../../chain/schemas.js';
 import type { Rpc } from '../../net/rpc/rpc.js';
 import { type CrawlContext, Crawler, OutOfReach } from '../../onboard/crawl/crawler.js';
 import { rowsOf } from '../../onboard/crawl/walk-rows.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import { requestProofAt } from '../../proofs/request-proof.js';
+import { writesAt } from '../../state/block-writes.js';
 import type { StateView } from '../../state/state-view.js';
 import { type StorageChange, StorageOverlay } from '../../state/storage-overlay.js';
 import { type StorageSource, StorageTrie } from '../../state/storage-trie.js';
 import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
 import { sortWrites } from '../../trie/splice.js';
-import { fillHashedSlots } from '../../trie/storage-root.js';
 
 /** A refetch that takes longer is left to a checkpoint, which can outlast the node's window. */
 const REFETCH_MS = 10_000;
-const ADDRESS_BYTES = 20;
 /** A guess has up to so many slots: those of so many blocks' writes, and all that an account of this size has. */
 const GUESS = { slots: 48, blocks: 32, small: 16 };
 
 const valuesSchema = whenHot(
   z.object({ storageProof: z.array(z.object({ key: wordSchema, value: wordSchema })).max(GUESS.slots) }),
 );
-
-/** Writes in key order, from records of a slot and its value that lie at these offsets. */
-async function writesAt(records: Buffer, offsets: readonly number[]): Promise<Buffer> {
-  const leaves = Buffer.alloc(offsets.length * LEAF_BYTES);
-  const writes = offsets.map((at, index) => {
-    const leaf = leaves.subarray(index * LEAF_BYTES, (index + 1) * LEAF_BYTES);
-    records.copy(leaf, LEAF.slot, at, at + 32);
-    records.copy(leaf, LEAF.value, at + 32, at + 64);
-    leaf[LEAF.known] = 1;
-    return leaf;
-  });
-  await fillHashedSlots(leaves);
-  return sortWrites(writes);
-}
-
-export async function changesIn({ number, storage, deleted }: BlockState): Promise<Map<Address, StorageChange>> {
-  const offsets = new Map<Address, number[]>();
-  for (let at = 0; at < storage.length; at += RECORD_BYTES.storage)
-    getOrAdd(offsets, addressAt(storage, at), () => []).push(at + ADDRESS_BYTES);
-  const cleared = new Set<Address>();
-  for (let at = 0; at < deleted.length; at += RECORD_BYTES.deleted) cleared.add(addressAt(deleted, at));
-  const changes = new Map<Address, StorageChange>();
-  for (const [address, own] of offsets)
-    changes.set(address, { number, writes: await writesAt(asBuffer(storage), own), isCleared: cleared.has(address) });
-  return changes;
-}
 
 /** The slots that an account has written lately, and all of a small one's. */
 async function likelySlots(trie: StorageTrie): Promise<Hash[]> {

@@ -148,8 +148,9 @@ export function finishSubtree(): Subtree {
   return entryAt(0);
 }
 
-export function finishRoot(digest: usize): void {
-  const root = attach(finishSubtree(), 0);
+/** Hashes the top node, as it is when it hangs at nibble `start`. */
+export function finishRoot(digest: usize, start: i32 = 0): void {
+  const root = attach(finishSubtree(), start);
   const alreadyHashed = root.embedded && root.length === 33;
   if (alreadyHashed) copyWord(digest, root.bytes + 1);
   else queueHash(root, 0, digest);

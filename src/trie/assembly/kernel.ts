@@ -190,11 +190,11 @@ function pushSubtrees(start: usize, end: usize, nibbles: i32): i32 {
   return 0;
 }
 
-/** One or more subtree records in; the root out, at `end`. */
-export function rootOfSubtrees(start: usize, end: usize): i32 {
+/** One or more subtree records in, whose keys share `depth` nibbles; the hash of the node there out, at `end`. */
+export function rootOfSubtrees(start: usize, end: usize, depth: i32): i32 {
   const fault = pushSubtrees(start, end, MAX_SUBTREE_DEPTH);
   if (fault) return fault;
-  finishRoot(end);
+  finishRoot(end, depth);
   return 32;
 }
 
