@@ -57,10 +57,10 @@ bench: build $(CONTRACTS) $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $
 	node bench/run.mjs
 
 ch-up:
-	docker compose up --detach --wait
+	docker compose up --detach --wait clickhouse
 
 ch-down:
-	docker compose down
+	docker compose down clickhouse
 
 engine: $(INSTALLED)
 	@case "$$EVM_STATE_CLICKHOUSE_BIN" in */$(TOOLCHAIN)) $(MAKE) --silent $(TOOLCHAIN) ;; esac

@@ -2,6 +2,10 @@
 #   make ch-up
 #   export CH_HTTP_URL=http://127.0.0.1:18123 CH_USER=evm_state CH_PASSWORD=local-only
 # That user is the administrator. CLICKHOUSE_USER and CLICKHOUSE_PASSWORD choose another login for it.
+#
+# A PostgreSQL server for `mirror`. See docs/guides/postgres.md.
+#   docker compose up --detach --wait postgres
+#   export DATABASE_URL=postgres://evm_state:local-only@127.0.0.1:15432/evm_state
 name: evm-state
 
 services:
@@ -25,5 +29,25 @@ services:
       timeout: 3s
       retries: 60
 
+  postgres:
+    image: postgres:17.6
+    restart: unless-stopped
+    shm_size: 256mb
+    environment:
+      POSTGRES_USER: ${POSTGRES_USER:-evm_state}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-local-only}
+      POSTGRES_DB: evm_state
+    ports:
+      - 127.0.0.1:15432:5432
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, since the server that makes the database listens only on its socket.
+      test: [CMD, pg_isready, --quiet, --host, 127.0.0.1]
+      interval: 2s
+      timeout: 3s
+      retries: 60
+
 volumes:
   clickhouse:
+  postgres:

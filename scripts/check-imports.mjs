@@ -88,6 +88,8 @@ function problemsOf(file) {
   const own = folderOf(file);
   if (!(sqlOwner(own) in IMPORTS)) return [`${file}: ${own} has no place in scripts/check-imports.mjs`];
   const text = readFileSync(file, 'utf8');
+  // Such a statement is about the user's own server, which has none of these tables.
+  if (text.startsWith('-- PostgreSQL.')) return [];
   const check = (pattern, problemOf) =>
     [...text.matchAll(pattern)].flatMap((match) => {
       const problem = problemOf(...match.slice(1));

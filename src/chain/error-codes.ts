@@ -55,6 +55,9 @@ export type ErrorCode =
   | 'upstream_window' | 'lease_ended' | 'untracked_slot'
   // Exports
   | 'bad_export' | 'bad_page' | 'newer_export' | 'unexpected_checksum' | 'unknown_slots' | 'partial_account'
+  // The mirror
+  | 'bad_postgres_url' | 'bad_schema' | 'postgres_unreachable' | 'postgres_login' | 'postgres_refused' | 'foreign_table'
+  | 'foreign_mirror'
   // Calls
   | 'bad_signature' | 'bad_argument' | 'bad_result' | 'invalid_call' | 'bad_delegation' | 'execution_failed'
   | 'execution_reverted' | 'call_timeout' | 'call_too_large' | 'unknown_blob_fee' | 'unknown_fork' | 'unsupported_fork'

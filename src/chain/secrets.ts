@@ -14,6 +14,9 @@ const NAMES_CREDENTIAL = new RegExp(`${CREDENTIAL_NAME}$`, 'i');
 /** What URLs hold besides keys: `ethereum`, `binance-mainnet`, `v2`, a chain id, an address. */
 const ORDINARY = /^(?:(?:[A-Z]?[a-z]{1,11}|[A-Z]{1,3}|v\d\d?|\d{1,8})(?:[-_.]|$)){1,3}$|^0x[0-9a-fA-F]{40}$/;
 
+/** Passwords of examples. Messages use these words, so stars in their place would only give the password away. */
+const PLACEHOLDER = /^(postgres|password)$/i;
+
 const literal = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 
 function hide(key: string, pattern: string): void {
@@ -23,7 +26,7 @@ function hide(key: string, pattern: string): void {
 
 /** Registers a key, token or password, so that `redact` removes it even from text that a server echoes back. */
 export function keepSecret(secret: string | undefined): void {
-  if (!secret?.trim()) return;
+  if (!secret?.trim() || PLACEHOLDER.test(secret)) return;
   const inUrl = new URLSearchParams({ '': secret }).toString().slice(1);
   for (const form of [secret, JSON.stringify(secret).slice(1, -1), inUrl]) {
     // Digits within an IP address or a grouped number are not alone either.
@@ -39,6 +42,9 @@ function keepUrlPart(name: string, part: string): void {
     else hide(`key ${form}`, String.raw`(?<=${CREDENTIAL_NAME}\W{1,4})${literal(form)}${WORD_END}`);
   }
 }
+
+/** `URL.origin` is "null" for any scheme but the web's. */
+export const originOf = (url: URL): string => `${url.protocol}//${url.host}`;
 
 /** An endpoint as it may be shown or stored: its origin alone. `redact` then hides the rest of the URL. */
 export function describeEndpoint(url: URL): string {
@@ -57,7 +63,7 @@ export function describeEndpoint(url: URL): string {
   const path = url.pathname.replace(/\/+$/, '');
   if (path) hide(path, String.raw`(?<![\w./-])${literal(path)}${WORD_END}`);
   if (url.search) keepSecret(url.search);
-  return url.origin;
+  return originOf(url);
 }
 
 function buildFinder(): RegExp {

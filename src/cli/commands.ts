@@ -41,6 +41,7 @@ export const COMMAND_GROUPS = {
   'Disk and database:': {
     'capacity-report': 'Show disk use against the budget',
     'capacity-run': "Run a command and record the disk's peak",
+    mirror: 'Keep tables in PostgreSQL equal to the newest checkpoint',
     db: 'Manage the embedded ClickHouse',
     sql: 'Run a query',
   },

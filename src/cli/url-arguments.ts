@@ -1,15 +1,21 @@
 // Any user of a machine can read a process's arguments, and a URL among them may hold a key.
 import { basename, resolve } from 'node:path';
+import { originOf } from '../chain/secrets.js';
 import { assetPath } from '../disk/assets.js';
 
-const URL_IN_WORD = /(?:https?|wss?):.*/is;
-const URL_FLAG = /^--(rpc|confirm-rpc|upstream|endpoint)(=|$)/;
+const URL_IN_WORD = /(?:https?|wss?|postgres(?:ql)?):.*/is;
+const URL_FLAG = /^--(rpc|confirm-rpc|upstream|endpoint|postgres)(=|$)/;
 /** Carries arguments to a child: a JSON object of each, by the word that stands in for it. */
 const HIDDEN = 'EVM_STATE_HIDDEN_ARGUMENTS';
 
 export const urlIn = (word: string): URL | null => URL.parse(URL_IN_WORD.exec(word)?.[0] ?? '');
 
-const masked = (word: string): string => word.replace(URL_IN_WORD, () => `${urlIn(word)?.origin ?? ''}/***`);
+function masked(word: string): string {
+  const url = urlIn(word);
+  // Where a later part has an @, the host may be the beginning of a login.
+  const origin = url && !`${url.pathname}${url.search}${url.hash}`.includes('@') ? originOf(url) : '';
+  return word.replace(URL_IN_WORD, () => `${origin}/***`);
+}
 
 /** This process's arguments. From here on, the process list shows only the origin of a URL among them. */
 export function takeArguments(): string[] {

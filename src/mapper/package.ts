@@ -19,6 +19,7 @@ export const BLOCK_TYPE = 'sf.ethereum.type.v2.Block';
 export const OUTPUT_TYPES = {
   map_block_state: BlockStateSchema.typeName,
   map_state_changes: StateChangesSchema.typeName,
+  db_out: 'sf.substreams.sink.database.v1.DatabaseChanges',
 } as const;
 export type ModuleName = keyof typeof OUTPUT_TYPES;
 

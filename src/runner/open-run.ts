@@ -77,7 +77,10 @@ export async function planRun(store: Store, options: RunOptions): Promise<OpenRu
     const identity = { version: RUN_VERSION, run_id: randomId(), module_hash: moduleHash };
     return { run: { ...identity, ...asked, ...place }, packageBytes, unsaved: true };
   }
-  const changed = differences(known, asked);
+  // A run that has lost its frozen copy goes on with the shipped package, if that has the same mapper.
+  const hasLostCopy = !filed && options.packagePath === undefined && moduleHash === known.module_hash;
+  const recorded = hasLostCopy ? { ...known, package_checksum: checksum } : known;
+  const changed = differences(recorded, asked);
   if (changed.length > 0) {
     throw new RefusedError(
       'different_run',
@@ -85,7 +88,7 @@ export async function planRun(store: Store, options: RunOptions): Promise<OpenRu
     );
   }
   if (!options.adopt) assertUnmoved(store, place, known, filed);
-  return { run: { ...known, ...place }, packageBytes, unsaved: !stored || options.adopt === true };
+  return { run: { ...recorded, ...place }, packageBytes, unsaved: !stored || options.adopt === true };
 }
 
 type Place = Pick<RunRecord, 'database' | 'database_uuid' | 'host' | 'state_dir'>;

@@ -62,7 +62,7 @@ export async function streamChanges(
       await send('begin', { from: identity(at), to: identity(to) });
       let batch: object[] = [];
       let count = 0;
-      for await (const change of changesBetween(narrowed(at), narrowed(to), BUCKETS_PER_READ)) {
+      for await (const change of changesBetween(narrowed(at), narrowed(to), { bucketsPerRead: BUCKETS_PER_READ })) {
         batch.push(change);
         if (++count % CHANGES_PER_EVENT > 0) continue;
         await send('changes', { changes: batch });

@@ -30,15 +30,21 @@ export type Change = {
   | { kind: 'slot'; hashed_slot: Hash; slot: Hash | null; from: Hash | null; to: Hash | null }
 );
 
+export interface ChangeOptions {
+  /** The most buckets to read at a time. */
+  bucketsPerRead?: number;
+  /** For a copy that must equal `to`: a slot that is known in only one view is a change too, and `slot` is that of `to`. */
+  withSlots?: boolean;
+}
+
 /** Up to this many changed buckets are cached, since the next comparison is likely to begin from them. */
 const MAX_KEPT_BUCKETS = 1024;
 /** The tables of so many accounts are asked for ahead, so that they share reads. */
 const TABLES_AHEAD = 32;
 
-const isSameState = (old: AccountState, fresh: AccountState): boolean =>
+const hasSameFields = (old: AccountState, fresh: AccountState): boolean =>
   old.storage === 'complete' &&
   fresh.storage === 'complete' &&
-  old.storage_root === fresh.storage_root &&
   old.balance === fresh.balance &&
   old.nonce === fresh.nonce &&
   old.code_hash === fresh.code_hash &&
@@ -46,19 +52,27 @@ const isSameState = (old: AccountState, fresh: AccountState): boolean =>
 
 /**
  * What differs between the accounts of two views: by address, an account's fields before its slots, and the
- * slots in trie order. Only the buckets whose hashes differ are read, up to `bucketsPerRead` at a time.
+ * slots in trie order. Only the buckets whose hashes differ are read.
  */
-export async function* changesBetween(from: StateView, to: StateView, bucketsPerRead?: number): AsyncGenerator<Change> {
+export async function* changesBetween(
+  from: StateView,
+  to: StateView,
+  options: ChangeOptions = {},
+): AsyncGenerator<Change> {
   if (from.chainId !== to.chainId) {
     throw new InputError(
       'other_chain',
       `${from.snapshotId} is of chain ${from.chainId} and ${to.snapshotId} of chain ${to.chainId}. Compare two of one chain.`,
     );
   }
-  const differing = differingAccounts(from.accounts, to.accounts, isSameState);
+  const isSameStorage = (old: AccountState | undefined, fresh: AccountState): boolean =>
+    old?.storage_root === fresh.storage_root &&
+    !(options.withSlots && old.unknown_slot_count !== fresh.unknown_slot_count);
+  const isSame = (old: AccountState, fresh: AccountState) => hasSameFields(old, fresh) && isSameStorage(old, fresh);
+  const differing = differingAccounts(from.accounts, to.accounts, isSame);
   const withTables = async (account: (typeof differing)[number]) => {
     const { address, old, fresh } = account;
-    const views = !fresh || old?.storage_root === fresh.storage_root ? [] : old ? [from, to] : [to];
+    const views = !fresh || isSameStorage(old, fresh) ? [] : old ? [from, to] : [to];
     // A failure comes again in the account's turn.
     await Promise.allSettled(views.map(async (view) => view.trieOf(address).table()));
     return account;
@@ -68,8 +82,10 @@ export async function* changesBetween(from: StateView, to: StateView, bucketsPer
     const stays = old?.storage === fresh?.storage;
     if (old && !stays) yield { kind: 'removed', address, ...(old.storage === 'partial' && PARTIAL) };
     if (fresh?.storage === 'partial') yield* partialAccount(stays ? from : undefined, to, address);
-    else if (stays) yield* changedAccount(from, to, address, bucketsPerRead);
-    else if (fresh) yield* addedAccount(to, address, bucketsPerRead);
+    else if (fresh && stays) {
+      yield* await changedFields(from, to, address);
+      if (!isSameStorage(old, fresh)) yield* changedStorage(from, to, address, options);
+    } else if (fresh) yield* addedAccount(to, address, options.bucketsPerRead);
   }
 }
 
@@ -115,25 +131,21 @@ async function* addedAccount(view: StateView, address: Address, most?: number): 
   }
 }
 
-async function* changedAccount(
+async function* changedStorage(
   from: StateView,
   to: StateView,
   address: Address,
-  most?: number,
+  { bucketsPerRead: most, withSlots = false }: ChangeOptions,
 ): AsyncGenerator<Change> {
-  const fields = await changedFields(from, to, address);
-  yield* fields;
-  if (!fields.some(({ field }) => field === 'storage_root')) return;
-
   const [oldTrie, freshTrie] = [from.trieOf(address), to.trieOf(address)];
   const [oldTable, freshTable] = await Promise.all([oldTrie.table(), freshTrie.table()]);
-  const { depth, buckets } = oldTable.differences(freshTable);
+  const { depth, buckets } = oldTable.differences(freshTable, withSlots);
   const differing = (trie: typeof oldTrie, table: typeof oldTable): LeafCursor => {
     const width = 16 ** (table.depth - depth);
     const own = buckets.flatMap((bucket) => table.buckets(bucket * width, (bucket + 1) * width));
     return new LeafCursor(trie.scan(own, own.length <= MAX_KEPT_BUCKETS, { most }));
   };
-  yield* changedSlots(address, differing(oldTrie, oldTable), differing(freshTrie, freshTable));
+  yield* changedSlots(address, differing(oldTrie, oldTable), differing(freshTrie, freshTable), withSlots);
 }
 
 /** A place in a stream of leaves. */
@@ -168,11 +180,17 @@ class LeafCursor {
   }
 }
 
-async function* changedSlots(address: Address, from: LeafCursor, to: LeafCursor): AsyncGenerator<Change> {
+async function* changedSlots(
+  address: Address,
+  from: LeafCursor,
+  to: LeafCursor,
+  withSlots: boolean,
+): AsyncGenerator<Change> {
+  const compared = withSlots ? LEAF_BYTES : LEAF.value + 32;
   for (;;) {
     if (from.dry || to.dry) await Promise.all([from.refill(), to.refill()]);
     if (from.ended && to.ended) return;
-    if (from.compare(to, LEAF.value + 32) === 0) {
+    if (from.compare(to, compared) === 0) {
       from.at += LEAF_BYTES;
       to.at += LEAF_BYTES;
       continue;
@@ -184,7 +202,7 @@ async function* changedSlots(address: Address, from: LeafCursor, to: LeafCursor)
       kind: 'slot',
       address,
       hashed_slot: (old ?? fresh)?.hashed_slot as Hash,
-      slot: old?.slot ?? fresh?.slot ?? null,
+      slot: withSlots && fresh ? fresh.slot : (old?.slot ?? fresh?.slot ?? null),
       from: old?.value ?? ZERO_HASH,
       to: fresh?.value ?? ZERO_HASH,
     };

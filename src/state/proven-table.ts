@@ -83,15 +83,19 @@ export class ProvenTable {
     });
   }
 
-  /** The buckets, counted at the lesser depth of the two tables, whose leaves differ. */
-  differences(other: ProvenTable): { depth: number; buckets: number[] } {
+  /** The buckets, counted at the lesser depth of the two tables, whose leaves differ. `withSlots`, so may their known slots. */
+  differences(other: ProvenTable, withSlots = false): { depth: number; buckets: number[] } {
     const depth = Math.min(this.depth, other.depth);
+    const compared = withSlots ? SUBTREE_BYTES : SUBTREE.leaves;
     const identity = (table: ProvenTable, bucket: number): string | undefined => {
-      if (this.depth === other.depth) return table.record(bucket)?.toString('latin1', 0, SUBTREE.leaves);
+      if (this.depth === other.depth) return table.record(bucket)?.toString('latin1', 0, compared);
       const subtree = table.subtreeAt(bucketPath(bucket, depth));
       return subtree && `${subtree.key} ${subtree.depth} ${subtree.reference.join()}`;
     };
     const all = Array.from({ length: 16 ** depth }, (_, bucket) => bucket);
+    // Records of different depths do not count the same leaves.
+    const hasUnknown = this.summary.unknownSlotCount + other.summary.unknownSlotCount > 0;
+    if (withSlots && hasUnknown && this.depth !== other.depth) return { depth, buckets: all };
     return { depth, buckets: all.filter((bucket) => identity(this, bucket) !== identity(other, bucket)) };
   }
 }

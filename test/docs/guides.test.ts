@@ -9,8 +9,9 @@ const hasShellTools = has('curl') && has('jq');
 const isCode = ({ language }) => language === 'sh' || language === 'ts';
 
 test.skipIf(!hasShellTools).concurrent.for(GUIDES)('%s runs, and prints what it shows', async (page, context) => {
+  context.skip(read(page).includes('$DATABASE_URL') && !has('postgres'));
   const databases = read(page).match(/(?<=-database |CH_DATABASE=|"database": ")\w+/g) ?? [];
-  const reader = await startReader(context, databases, read(page).includes('$BUSY'));
+  const reader = await startReader(context, databases, read(page));
   const blocks = blocksOf(page);
 
   async function runModule(name: string, source: string) {

@@ -4,6 +4,8 @@ import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter } from 'node:path';
 import type { TestContext } from 'vitest';
 import { assetPath } from '../../src/disk/assets.js';
+import { startPostgres } from '../support/postgres.mjs';
+import { POSTGRES_BIN } from '../support/prerequisites.mjs';
 import { CLI, workspace } from '../support/workspace.js';
 import { startDevnet } from './devnet.mjs';
 
@@ -16,13 +18,14 @@ const PROLOGUE = 'exec 2>&1 3>&1; set -aeo pipefail; source .variables';
 const LISTENING = /(?:Serving on http:\/\/|Listening on )(127\.0\.0\.1:\d+)\n/;
 
 /** Someone who follows one page: a chain, a project folder, and a shell that keeps its variables between blocks. */
-export async function startReader({ onTestFinished }: TestContext, databases: string[], busy: boolean) {
-  const devnet = await startDevnet({ busy });
+export async function startReader({ onTestFinished }: TestContext, databases: string[], page: string) {
+  const devnet = await startDevnet({ busy: page.includes('$BUSY') });
+  const postgres = page.includes('$DATABASE_URL') ? await startPostgres() : undefined;
   const space = workspace();
   const running = new Map<number, Promise<unknown>>();
   onTestFinished(async () => {
     for (const pid of running.keys()) process.kill(-pid, 'SIGKILL');
-    await Promise.all([...running.values(), devnet.close()]);
+    await Promise.all([...running.values(), devnet.close(), postgres?.close()]);
     for (const name of databases) {
       await space.store.connection.send({ query: 'DROP DATABASE IF EXISTS {name:Identifier}', params: { name } });
     }
@@ -36,10 +39,19 @@ export async function startReader({ onTestFinished }: TestContext, databases: st
     symlinkSync(assetPath(`node_modules/${name}`), space.path('node_modules', name));
   writeFileSync(space.path('.variables'), '');
   const { RPC_URL } = devnet.env;
-  const PATH = [space.path('node_modules/.bin'), assetPath('node_modules/.bin'), process.env.PATH].join(delimiter);
+  const PATH = [space.path('node_modules/.bin'), assetPath('node_modules/.bin'), process.env.PATH, POSTGRES_BIN ?? []]
+    .flat()
+    .join(delimiter);
   const local = { PATH, BSC_RPC: RPC_URL, ETH_RPC: RPC_URL, no_proxy: '127.0.0.1', NO_COLOR: '1' };
   // anvil keeps what a fork reads under HOME.
-  const env = { ...process.env, HOME: space.root, ...space.env, ...devnet.env, ...local };
+  const env = {
+    ...process.env,
+    HOME: space.root,
+    ...space.env,
+    ...devnet.env,
+    ...local,
+    DATABASE_URL: postgres?.admin.url,
+  };
 
   /** Servers listen on free ports, which stand in for those that the page names. */
   const addresses = new Map<string, string>();

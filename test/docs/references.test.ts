@@ -8,7 +8,7 @@ import { CLI } from '../support/workspace.js';
 import { anchorsOf, blocksOf, PAGES, proseOf, read, spansOf } from './markdown.js';
 
 /** A flag that follows one of these is not ours. */
-const OTHER_PROGRAM = /^(anvil|forge|geth|reth|npm|npx|node|curl|make) /;
+const OTHER_PROGRAM = /^(anvil|forge|geth|reth|npm|npx|node|curl|make|psql|substreams) /;
 
 const flagsIn = (text: string): string[] => text.match(/(?<![\w-])--[a-z][\w.-]*/g) ?? [];
 const globalFlags = flagsIn(execFileSync(process.execPath, [CLI, '--help'], { encoding: 'utf8' }));

@@ -253,8 +253,8 @@ describe('the package', () => {
 
   test('holds both modules, their output types and the built code', () => {
     const { modules, moduleMeta, protoFiles } = fromBinary(PackageSchema, packageBytes);
-    expect(modules.modules.map(({ name }) => name)).toEqual(['map_block_state', 'map_state_changes']);
-    expect(moduleMeta).toHaveLength(2);
+    expect(modules.modules.map(({ name }) => name)).toEqual(['map_block_state', 'map_state_changes', 'db_out']);
+    expect(moduleMeta).toHaveLength(3);
     expect(protoFiles[0].messageType.map(({ name }) => name)).toContain('StateChanges');
     expect(readFileSync(assetPath('dist/mapper/mapper.wasm')).equals(modules.binaries[0].content)).toBe(true);
   });

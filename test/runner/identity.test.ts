@@ -51,6 +51,17 @@ test('a run keeps using its frozen package', async (context) => {
   expect(custom.equals(used)).toBe(true);
 });
 
+test('a run that lost its frozen package is adopted with the shipped one, if the mapper is the same', async (context) => {
+  const { store, stateDir } = await started(context);
+  const record = { ...(await store.readRecord('run')), package_checksum: 'of an earlier release' };
+  rmSync(stateDir, { recursive: true });
+  await store.writeRecord('run', { ...record, module_hash: 'of another mapper' });
+  await refused(chain.ingest(store, [A], { adopt: true }), /the package checksum is/);
+  await store.writeRecord('run', record);
+  await chain.ingest(store, [A], { adopt: true, stopBlock: 4 });
+  expect(await chain.ingest(store, [A])).toMatchObject({ last_block: 5, blocks_written: 2 });
+});
+
 test('a replaced database is refused, by ingest and by checkpoint', async (context) => {
   const { store } = await started(context);
   const record = await store.readRecord('run');

@@ -341,7 +341,7 @@ test('changes can be read a few buckets at a time', async (context) => {
   await model.mine({ address: grown, storage: slots(300, 0, () => 999) });
   const to = await openCheckpointView(own, await model.checkpoint(own, [grown, added]));
   const reads = vi.spyOn(own, 'bytes');
-  const changes = await collect(changesBetween(from, to, 2));
+  const changes = await collect(changesBetween(from, to, { bucketsPerRead: 2 }));
   expect(Math.max(...reads.mock.calls.map(([, params]) => params.buckets?.length ?? 0))).toBe(2);
   expect(changes.filter(({ kind }) => kind === 'slot')).toHaveLength(600);
   expect(changes).toEqual(await collect(changesBetween(from, to)));

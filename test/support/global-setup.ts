@@ -18,7 +18,7 @@ declare module 'vitest' {
 export default async function setup(project: TestProject) {
   if (process.env.REQUIRE_TOOLS) requireAll();
   for (const name of Object.keys(process.env))
-    if (/^(CH_|SUBSTREAMS_|(RPC_URL|EVM_STATE_TOKEN)$)/.test(name)) delete process.env[name];
+    if (/^(CH_|PG|SUBSTREAMS_|(RPC_URL|DATABASE_URL|EVM_STATE_TOKEN)$)/.test(name)) delete process.env[name];
   // Node parses these at every start, which would double the time of each command that a test runs.
   delete process.env.NODE_EXTRA_CA_CERTS;
   if (!existsSync(assetPath('dist/store/engine/supervisor.js'))) execFileSync('npm', ['run', 'build']);

@@ -1,6 +1,6 @@
 // What some tests need beyond the npm packages. They are skipped without it, unless REQUIRE_TOOLS is set, as in CI.
 import { spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
 const inCheckout = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
@@ -10,6 +10,15 @@ export const toolPath = (name) => inCheckout(`localdata/toolchain/bin/${name}`);
 export const CORPUS = inCheckout('../shared/corpus/');
 /** Where Debian's and Ubuntu's packages put it, and a logger for it. */
 export const ZOOKEEPER_JARS = ['/usr/share/java/zookeeper.jar', '/usr/share/java/slf4j-simple.jar'];
+
+const POSTGRES_HOME = '/usr/lib/postgresql';
+/** The programs of the newest PostgreSQL server that Debian's or Ubuntu's packages have installed. */
+export const POSTGRES_BIN =
+  process.env.POSTGRES_BIN ||
+  (existsSync(POSTGRES_HOME) ? readdirSync(POSTGRES_HOME) : [])
+    .sort((a, b) => b - a)
+    .map((version) => `${POSTGRES_HOME}/${version}/bin`)
+    .find((folder) => existsSync(`${folder}/initdb`));
 
 const madeBy = (target, path) => ({ isPresent: () => existsSync(path), remedy: `run \`make ${target}\`` });
 
@@ -31,6 +40,10 @@ const PREREQUISITES = {
   zookeeper: {
     isPresent: () => ZOOKEEPER_JARS.every(existsSync) && !spawnSync('java', ['-version']).error,
     remedy: 'install libzookeeper-java and default-jre-headless with apt',
+  },
+  postgres: {
+    isPresent: () => existsSync(`${POSTGRES_BIN}/initdb`),
+    remedy: 'install postgresql with apt, or name the folder of its initdb in POSTGRES_BIN',
   },
   corpus: { isPresent: () => existsSync(CORPUS), remedy: `put it at ${CORPUS}` },
 };

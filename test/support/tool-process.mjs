@@ -10,13 +10,18 @@ const PATIENCE_MS = 150_000;
 
 /**
  * Starts the program, and waits until its stderr has matched each pattern of `announces`. `announced` has their first
- * groups. The program and `directory` go at `close`, or when this process exits.
+ * groups. The program and `directory` go at `close`, or when this process exits. `user` is a uid and gid to run it as.
  */
-export async function startTool(binary, args, { directory, announces }) {
+export async function startTool(binary, args, { directory, announces, user, stopSignal = 'SIGKILL' }) {
   // These programs take settings from the environment too, and some of those name other hosts.
-  const child = spawn(binary, args, { cwd: directory, env: { HOME: directory }, stdio: ['ignore', 'ignore', 'pipe'] });
+  const child = spawn(binary, args, {
+    ...user,
+    cwd: directory,
+    env: { HOME: directory },
+    stdio: ['ignore', 'ignore', 'pipe'],
+  });
   const sweep = () => rmSync(directory, { recursive: true, force: true, maxRetries: 5 });
-  const abandon = () => child.kill('SIGKILL') && sweep();
+  const abandon = () => child.kill(stopSignal) && sweep();
   process.once('exit', abandon);
 
   const log = [];
@@ -40,7 +45,7 @@ export async function startTool(binary, args, { directory, announces }) {
 
   async function close() {
     process.off('exit', abandon);
-    child.kill('SIGKILL');
+    child.kill(stopSignal);
     await ended;
     sweep();
   }

@@ -20,7 +20,7 @@ function configuredPackage() {
 }
 
 describe.skipIf(!isInstalled)('@substreams/core', () => {
-  test('accepts the package and finds both output types in it', () => {
+  test('accepts the package and finds all output types in it', () => {
     const pkg = core.createSubstream(spkg);
     core.validatePackageAndModules(pkg);
     const registry = core.createRegistry(pkg);
@@ -28,6 +28,7 @@ describe.skipIf(!isInstalled)('@substreams/core', () => {
     expect(types).toEqual([
       ['map_block_state', 'evm_state.v1.BlockState'],
       ['map_state_changes', 'evm_state.v1.StateChanges'],
+      ['db_out', 'sf.substreams.sink.database.v1.DatabaseChanges'],
     ]);
   });
 

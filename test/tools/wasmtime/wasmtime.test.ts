@@ -3,12 +3,11 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { resolveChain } from '../../../src/chain/chains.js';
 import { assetPath } from '../../../src/disk/assets.js';
-import { decodeBlockState } from '../../../src/mapper/output.js';
+import { instantiate } from '../../../src/mapper/host.js';
 import { findModule, mapperParams, readPackageFile } from '../../../src/mapper/package.js';
 import { corpusJson, corpusPath, hasCorpus } from '../../support/corpus.js';
 import { TOKEN, tokenChain } from '../../support/grpc-sources.js';
 import { has } from '../../support/prerequisites.mjs';
-import { createMapper, decodeStateChanges } from '../../support/state-changes.js';
 
 const LIBRARY = assetPath('localdata/wasmtime');
 const spkg = await readPackageFile();
@@ -27,21 +26,17 @@ function underWasmtime(name, accounts, blocks) {
 }
 
 describe.skipIf(!has('wasmtime'))("under wasmtime, with only a provider's imports", () => {
-  test.for([
-    ['map_block_state', 'blockState', decodeBlockState],
-    ['map_state_changes', 'stateChanges', decodeStateChanges],
-  ])('%s gives what the local host gives', ([name, method, decode]) => {
+  test.for(['map_block_state', 'map_state_changes', 'db_out'])('%s gives what the local host gives', (name) => {
     const real = hasCorpus ? readdirSync(corpusPath('devnet/blocks')) : [];
     const blocks = [
       ...tokenChain(3).map(({ bytes }) => bytes),
       ...real.map((file) => readFileSync(corpusPath(`devnet/blocks/${file}`))),
     ];
     const accounts = [TOKEN, ...(hasCorpus ? Object.keys(corpusJson('devnet/answers-26.json').accounts) : [])];
-    const mapper = createMapper(spkg, chain, accounts);
-    const outputs = underWasmtime(name, accounts, blocks).map(({ output }) => Buffer.from(output, 'hex'));
-    expect(outputs.map((output) => decode(new Uint8Array(output)))).toEqual(
-      blocks.map((block) => mapper[method](block)),
-    );
+    const map = instantiate(spkg, name, Buffer.from(mapperParams(chain, accounts)));
+    const local = blocks.map((block) => ({ output: Buffer.from(map(block)).toString('hex') }));
+    expect(local.filter(({ output }) => output === '')).toEqual([]);
+    expect(underWasmtime(name, accounts, blocks)).toMatchObject(local);
   });
 
   test('a refusal registers its text and traps', () => {
