@@ -12,7 +12,7 @@ const IMPORTS = {
   onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
   serve: 'checkpoint runner catalog evm state store net disk chain',
   export: 'checkpoint catalog state proofs store net trie disk chain',
-  checkpoint: 'runner catalog state proofs store trie disk chain',
+  checkpoint: 'runner catalog state events proofs store trie disk chain',
   runner: 'catalog sources store net mapper disk chain',
   catalog: 'state proofs store chain',
   evm: 'state proofs trie disk chain',

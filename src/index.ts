@@ -13,6 +13,7 @@ export {
   VerificationError,
 } from './chain/errors.js';
 export { type Address, type Hash, type Hex, parseAddress, parseHash } from './chain/hex.js';
+export type { BlockLog } from './chain/logs.js';
 export type { Progress } from './chain/progress.js';
 export type { BootstrapOptions } from './checkpoint/build/bootstrap.js';
 export type { CheckpointOptions } from './checkpoint/build/create-checkpoint.js';
@@ -39,7 +40,9 @@ export {
   openState,
   openStore,
   pruneCheckpoints,
+  pruneLogs,
   pruneSource,
+  readLogs,
   readPage,
   startServer,
   sync,
@@ -49,6 +52,7 @@ export {
 } from './library/checked-options.js';
 export type { Closable } from './library/closable.js';
 export type { OpenStateOptions, State } from './library/open-state.js';
+export type { LogsOptions } from './library/read-logs.js';
 export type { Server, ServerOptions } from './library/start-server.js';
 export type { WatchOptions } from './library/watch-state.js';
 export { type ProofBundle, readBundleFile } from './proofs/bundle.js';

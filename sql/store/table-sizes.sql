@@ -11,7 +11,7 @@ FROM
 (
     SELECT database, table, sum(partition_bytes) AS bytes, sum(partition_rows) AS rows, sum(partition_parts) AS parts,
         maxIf(
-            if(table IN ('layers', 'subtrees', 'packs', 'checkpoints'),
+            if(table IN ('layers', 'subtrees', 'packs', 'checkpoints', 'logs'),
                 greatest(least(partition_bytes, 67108864), largest), partition_bytes),
             partition_parts > 1
         ) AS merge_bytes,

@@ -48,8 +48,10 @@ function fieldsOf(layout: readonly string[], items: NestedUint8Array): Fields {
   return Object.fromEntries(layout.map((name, at) => [name, field(name, items[at] as Item)]));
 }
 
-const envelope = (type: number, items: Input[]): Uint8Array =>
+export const envelope = (type: number, items: Input[]): Uint8Array =>
   type === 0 ? RLP.encode(items) : Buffer.concat([Uint8Array.of(type), RLP.encode(items)]);
+
+export const isKnownType = (fields: Fields): boolean => Number(fields.type ?? 0) in LAYOUTS;
 
 /** A node's transaction as bytes, which only a transactions root can vouch for. It throws if they cannot be had. */
 export function encodeTransaction(fields: Fields): Hex {

@@ -16,6 +16,7 @@ export const COMMAND_GROUPS = {
   },
   'Reading and checking:': {
     changes: 'List the fields and slots that differ between two checkpoints',
+    logs: "List the tracked accounts' logs, up to a checkpoint",
     page: "Read a page of an account's storage",
     verify: 'Rehash everything that a checkpoint stores',
     'verify-export': 'Check a portable export, with no database or network',
@@ -37,6 +38,7 @@ export const COMMAND_GROUPS = {
     'prune-checkpoints': 'Remove old checkpoints and failed builds',
     'source-retention-plan': 'Show what prune-source would remove',
     'prune-source': 'Remove block history that checkpoints cover',
+    'prune-logs': 'Remove old logs',
   },
   'Disk and database:': {
     'capacity-report': 'Show disk use against the budget',

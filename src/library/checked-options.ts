@@ -2,12 +2,14 @@
 
 import { InputError } from '../chain/errors.js';
 import { quote } from '../chain/hex.js';
+import { countSchema, parseInput } from '../chain/schemas.js';
 import * as bootstrapping from '../checkpoint/build/bootstrap.js';
 import * as checkpoints from '../checkpoint/build/create-checkpoint.js';
 import * as pruning from '../checkpoint/prune/prune.js';
 import * as trimming from '../checkpoint/prune/prune-source.js';
 import * as pages from '../checkpoint/read/page.js';
 import * as discovering from '../events/discover.js';
+import * as logRetention from '../events/stored/retention.js';
 import * as importing from '../export/import-export.js';
 import * as verifying from '../export/verify-export.js';
 import * as stores from '../migrate/open-store.js';
@@ -23,6 +25,7 @@ import * as syncing from '../sync/sync.js';
 import * as tracking from '../sync/track/track.js';
 import { type Closable, closable } from './closable.js';
 import * as states from './open-state.js';
+import * as logReading from './read-logs.js';
 import * as servers from './start-server.js';
 import * as watching from './watch-state.js';
 
@@ -80,7 +83,7 @@ const TRACK = names(
   'bootstrap requireSlots startBlock chunkBlocks partitionBlocks',
   'signal progress onBatch onRetire',
 );
-const SYNC = names(...TRACK.list, 'dropUnlisted');
+const SYNC = names(...TRACK.list, 'dropUnlisted logs keepLogs');
 const FOLLOW: Names<following.FollowOptions> = names(...SYNC.list, 'every keepLatest keepBlocks onStart onCheckpoint');
 const INGEST = names(
   'chain accounts startBlock stopBlock source',
@@ -89,6 +92,7 @@ const INGEST = names(
 );
 const SOURCE = names('name endpoint rpc confirmations parallelWorkers');
 const RPC: Names<clients.RpcOptions> = names('signal timeoutMs patienceMs progress background');
+const LOGS: Names<logReading.LogsOptions> = names('addresses fromBlock toBlock');
 const DISCOVER = names('factory event child source endpoint rpc chain startBlock stopBlock signal progress');
 
 /** A handle on a database. It connects on first use, and `close` ends that for its siblings too. */
@@ -121,6 +125,8 @@ export const ingest = checked(running.ingest, 1, INGEST);
 export const bootstrapReplay = checked(bootstrapping.bootstrapReplay, 1, names(...INGEST.list, 'chunkBlocks'));
 export const openSource = checked(sources.openSource, 0, SOURCE);
 export const readPage = checked(pages.readPage, 2, names('address limit cursor'));
+export const readLogs: typeof logReading.readLogs = (store, id, options) =>
+  logReading.readLogs(store, id, known(options, LOGS));
 export const discover = checked(discovering.discover, 0, DISCOVER);
 
 export const pruneCheckpoints: typeof pruning.pruneCheckpoints = async (store, keepLatest, ...rest) =>
@@ -128,3 +134,6 @@ export const pruneCheckpoints: typeof pruning.pruneCheckpoints = async (store, k
 
 export const pruneSource: typeof trimming.pruneSource = async (store, id, keepBlocks, ...rest) =>
   trimming.pruneSource(store, id, count(keepBlocks, 'keepBlocks'), ...rest);
+
+export const pruneLogs: typeof logRetention.pruneLogs = async (store, keepBlocks) =>
+  logRetention.pruneLogs(store, parseInput(countSchema, keepBlocks, 'keepBlocks'));

@@ -6,6 +6,7 @@ import { type Progress, SILENT } from '../chain/progress.js';
 import type { ProviderOptions } from '../checkpoint/read/checkpoint-provider.js';
 import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
 import { lease } from '../checkpoint/read/hold.js';
+import { storedLogs } from '../events/stored/stored-logs.js';
 import { MANIFEST_FILE } from '../export/export-manifest.js';
 import type { RpcOptions } from '../net/rpc/client.js';
 import { assertExpectedHash } from '../proofs/bundle.js';
@@ -80,7 +81,7 @@ export async function openTarget(target: Target, options: ViewOptions) {
       const view = openCheckpointView(store, checkpoint);
       view.then(target.meanwhile).catch(() => {});
       ({ release } = await lease(store, checkpoint, target.purpose));
-      return singleState({ view: wrap(await view), finality: checkpoint.finality });
+      return singleState({ view: wrap(await view), finality: checkpoint.finality }, storedLogs(store));
     }
     // Moving on would leave the expected block, so a hash holds the provider on the checkpoint that was checked.
     const id = expectedHash === undefined ? target.id : (await findExpected(store, target.id)).snapshot_id;

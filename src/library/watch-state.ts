@@ -50,7 +50,10 @@ export async function* watchState(options: WatchOptions): AsyncGenerator<State, 
         view = next;
         head.blocks.read(view.header.hash);
         const isFinal = head.hasFinality && view.header.number <= (head.blocks.final?.header.number ?? -1);
-        yield stateOf(singleState({ view, finality: finalityOf(isFinal ? undefined : 0) }), async () => {});
+        yield stateOf(
+          singleState({ view, finality: finalityOf(isFinal ? undefined : 0) }, provider.logs),
+          async () => {},
+        );
       } else {
         await once(provider, 'move', { signal }).catch(() => {});
       }

@@ -34,6 +34,9 @@ const bulkyCalls = new PQueue({ concurrency: 4 });
 /** These wait for the upstream, which must not hold up what is here. */
 const bulkyUpstreamProofs = new PQueue({ concurrency: 2 });
 
+/** These may scan for long, or wait for the node. */
+const logQueries = new PQueue({ concurrency: 4 });
+
 async function proofQueue(scope: RequestScope, address: unknown): Promise<PQueue> {
   const view = await scope.view().catch(() => undefined);
   const isHere = view && findAccount(view.accounts, String(address).toLowerCase() as Address);
@@ -69,7 +72,7 @@ export function callMethod(scope: RequestScope, name: string, params: unknown): 
   if (method) return method(scope, params);
   throw new InputError(
     'unknown_method',
-    `The method ${quote(name)} is not available: a checkpoint holds state, and no transactions or logs.`,
+    `The method ${quote(name)} is not available: this server has state and logs, and no history of transactions.`,
   );
 }
 
@@ -136,6 +139,7 @@ async function answerOne(scope: RequestScope, request: unknown, room: ReplyRoom,
     return refusal ? failed(id, refusal) : reply;
   };
   if (method === 'debug_storageRangeAt') return bulkyCalls.add(run);
+  if (method === 'eth_getLogs') return logQueries.add(run);
   const [address, slots] = method === 'eth_getProof' && Array.isArray(params) ? params : [];
   return Array.isArray(slots) && slots.length > SMALL_PROOF_SLOTS ? (await proofQueue(scope, address)).add(run) : run();
 }

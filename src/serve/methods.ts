@@ -9,6 +9,7 @@ import { ethCall } from '../evm/eth-call.js';
 import type { StateView } from '../state/state-view.js';
 import { blockReply, findBlock } from './blocks.js';
 import { feeHistory } from './fee-history.js';
+import { getLogs } from './logs.js';
 import { PARAMS } from './params.js';
 import type { RequestScope } from './scope.js';
 import { simulate } from './simulations.js';
@@ -101,7 +102,8 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
     debug_traceCall: method(PARAMS.inBlock, (scope, [call, block, settings]) =>
       simulate(scope, block, 'traceCall', { call, settings }),
     ),
-    eth_subscribe: method(PARAMS.subscription, (scope, [kind]) => subscriptionsOf(scope).add(kind)),
+    eth_getLogs: method(PARAMS.logs, (scope, [filter]) => getLogs(scope, filter)),
+    eth_subscribe: method(PARAMS.subscription, (scope, [kind, filter]) => subscriptionsOf(scope).add(kind, filter)),
     eth_unsubscribe: method(PARAMS.subscription, (scope, [id]) => subscriptionsOf(scope).remove(id)),
     eth_getTransactionReceipt: unknownTransaction,
     eth_getTransactionByHash: unknownTransaction,

@@ -1,9 +1,11 @@
 import * as z from 'zod';
+import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import type { Hash } from '../chain/hex.js';
 import {
   anyCaseAddressSchema as address,
   countSchema,
   hashSchema,
+  listOf,
   quantitySchema,
   shortHexSchema,
 } from '../chain/schemas.js';
@@ -11,6 +13,7 @@ import {
 const MAX_PROOF_SLOTS = 1024;
 const MAX_RANGE_SLOTS = 10_000;
 const MAX_PERCENTILES = 100;
+const MAX_TOPIC_CHOICES = 1000;
 
 export type BlockChoice = 'latest' | 'finalized' | { block: number | Hash; canonical?: boolean };
 
@@ -47,6 +50,29 @@ const block: z.ZodType<BlockChoice> = z.union(
 
 const optionalBlock = block.nullish();
 
+const oneOrMore = <Item>(item: z.ZodType<Item>, most: number) =>
+  z.preprocess((given) => (Array.isArray(given) ? given : [given]), listOf(item, most));
+
+/** As in geth, a null among a position's choices takes any topic. */
+const topicChoices = oneOrMore(hashSchema.nullable(), MAX_TOPIC_CHOICES).transform((choices) =>
+  choices.includes(null) ? [] : (choices as Hash[]),
+);
+
+export const logParams = z
+  .object({
+    address: oneOrMore(address, MAX_ACCOUNTS).nullish(),
+    topics: z.array(topicChoices).max(4).nullish(),
+    fromBlock: blockText.nullish(),
+    toBlock: blockText.nullish(),
+    blockHash: hashSchema.nullish(),
+  })
+  .refine(
+    ({ blockHash, fromBlock, toBlock }) => !blockHash || !(fromBlock ?? toBlock),
+    'blockHash cannot go with fromBlock or toBlock',
+  );
+
+export type LogParams = z.output<typeof logParams>;
+
 export const PARAMS = {
   none: z.tuple([]),
   account: z.tuple([address, optionalBlock]),
@@ -60,6 +86,7 @@ export const PARAMS = {
     z.array(z.number().min(0).max(100)).max(MAX_PERCENTILES).nullish(),
   ]),
   transaction: z.tuple([hashSchema]),
+  logs: z.tuple([logParams]),
   subscription: z.tuple([z.string()], z.unknown()),
   call: z.tuple([z.unknown(), optionalBlock, z.unknown().optional(), z.unknown().optional()]),
   /** A request, its block, and one more parameter. */

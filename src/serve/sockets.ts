@@ -17,6 +17,8 @@ export const MAX_SOCKETS = 128;
 const REQUESTS_AT_ONCE = 16;
 /** A client that has not answered one ping by the next is gone, or has stopped reading. */
 export const PING_MS = 30_000;
+/** A client that has left more of its notifications unread is closed. */
+const MAX_UNREAD_BYTES = 32 * 2 ** 20;
 const TRY_AGAIN_LATER = 1013;
 
 /** A browser lets any page open a WebSocket, and says which page that is. This server has no pages of its own. */
@@ -33,7 +35,27 @@ export function socketListener(provider: StateProvider, check: (request: Incomin
 
   function serve(client: WebSocket, socket: Socket): void {
     const gone = abortScope();
-    const subscriptions = new Subscriptions(listeners, (message) => client.send(message));
+    const end = (reason: string): void => {
+      client.close(TRY_AGAIN_LATER, reason);
+      client.terminate();
+    };
+    let unread = 0;
+    // Notifications count until they are sent, as replies do.
+    const send = (messages: string[]): void => {
+      const memory = new RequestMemory(socket);
+      const bytes = messages.reduce((sum, { length }) => sum + length, 0);
+      unread += bytes;
+      if (unread > MAX_UNREAD_BYTES || !memory.take(bytes)) {
+        end(busy().message);
+        return;
+      }
+      for (const message of messages.slice(0, -1)) client.send(message);
+      client.send(messages.at(-1) as string, () => {
+        unread -= bytes;
+        memory.release();
+      });
+    };
+    const subscriptions = new Subscriptions(listeners, provider.logs, { send, end });
     const requests = new PQueue({ concurrency: REQUESTS_AT_ONCE });
     let incoming = new RequestMemory(socket);
     /** A client cannot know this without reading, so it cannot stay by pongs that nobody has asked for. */
@@ -57,9 +79,7 @@ export function socketListener(provider: StateProvider, check: (request: Incomin
     socket.setMaxListeners(0);
     // A message is counted while it arrives, as a body is.
     socket.prependListener('data', (chunk: Buffer) => {
-      if (incoming.take(chunk.length * BODY_WEIGHT)) return;
-      client.close(TRY_AGAIN_LATER, busy().message);
-      client.terminate();
+      if (!incoming.take(chunk.length * BODY_WEIGHT)) end(busy().message);
     });
     client.on('message', (data) => {
       const memory = incoming;

@@ -1,7 +1,11 @@
 import { InputError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
 import { type Hash, type Hex, quote, randomId } from '../chain/hex.js';
+import type { LogSource } from '../chain/logs.js';
+import { parseInput } from '../chain/schemas.js';
 import { isLive, type StateProvider } from '../state/provider.js';
+import { filterOf, logReply } from './logs.js';
+import { logParams } from './params.js';
 
 const MAX_SUBSCRIPTIONS = 16;
 
@@ -29,36 +33,62 @@ export function newHeads(provider: StateProvider): Set<Announce> {
   return listeners;
 }
 
+/** Where a connection's notifications go. */
+interface Outlet {
+  send(messages: string[]): void;
+  /** Closes the connection, since JSON-RPC has no other way to say that a subscription has ended. */
+  end(reason: string): void;
+}
+
 /** The subscriptions of one connection. */
 export class Subscriptions {
-  readonly #open = new Map<string, Announce>();
+  /** What ends each of them. */
+  readonly #open = new Map<string, () => void>();
 
   constructor(
     private readonly listeners: Set<Announce>,
-    private readonly send: (message: string) => void,
+    private readonly logs: LogSource | undefined,
+    private readonly outlet: Outlet,
   ) {}
 
-  add(kind: string): Hex {
-    if (kind !== 'newHeads')
-      throw new InputError('bad_input', `There is no subscription ${quote(kind)} here. Ask for "newHeads".`);
+  add(kind: string, filter: unknown): Hex {
+    if (kind !== 'newHeads' && kind !== 'logs')
+      throw new InputError('bad_input', `There is no subscription ${quote(kind)} here. Ask for "newHeads" or "logs".`);
     if (this.#open.size >= MAX_SUBSCRIPTIONS) {
       const message = `A connection may have ${MAX_SUBSCRIPTIONS} subscriptions. End one with eth_unsubscribe.`;
       throw new InputError('too_many_streams', message);
     }
     const id: Hex = `0x${randomId()}`;
-    const announce: Announce = (header) =>
-      this.send(`{"jsonrpc":"2.0","method":"eth_subscription","params":{"subscription":"${id}","result":${header}}}`);
-    this.#open.set(id, announce);
-    this.listeners.add(announce);
+    const notice = (result: string): string =>
+      `{"jsonrpc":"2.0","method":"eth_subscription","params":{"subscription":"${id}","result":${result}}}`;
+    this.#open.set(id, kind === 'logs' ? this.#hearLogs(filter, notice) : this.#hearHeads(notice));
     return id;
   }
 
   remove(id: string): boolean {
-    this.listeners.delete(this.#open.get(id) as Announce);
+    this.#open.get(id)?.();
     return this.#open.delete(id);
   }
 
   close(): void {
     for (const id of this.#open.keys()) this.remove(id);
+  }
+
+  #hearHeads(notice: (result: string) => string): () => void {
+    const announce: Announce = (header) => this.outlet.send([notice(header)]);
+    this.listeners.add(announce);
+    return () => this.listeners.delete(announce);
+  }
+
+  #hearLogs(filter: unknown, notice: (result: string) => string): () => void {
+    if (!this.logs?.listen) {
+      const message = 'A subscription to logs needs `sync --serve --head --logs`. Here, ask with eth_getLogs.';
+      throw new InputError('uncovered_logs', message);
+    }
+    return this.logs.listen({
+      filter: filterOf(parseInput(logParams, filter ?? {}, 'The filter')),
+      tell: (logs, removed) => this.outlet.send(logs.map((log) => notice(JSON.stringify(logReply(log, removed))))),
+      end: this.outlet.end,
+    });
   }
 }

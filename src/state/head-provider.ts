@@ -4,6 +4,7 @@ import { getOrAdd } from '../chain/collections.js';
 import { codeOf, InputError } from '../chain/errors.js';
 import { finalityOf } from '../chain/finality.js';
 import { type Hash, parseHash } from '../chain/hex.js';
+import type { LogSource } from '../chain/logs.js';
 import { BLOCKHASH_REACH } from '../chain/rules/fork-reads.js';
 import type { HeadBlock } from './head-block.js';
 import { jointView } from './joint-view.js';
@@ -26,6 +27,8 @@ export interface HeadSource {
   readonly announced: number;
   /** Why it is not keeping up, if it is not. */
   readonly trouble: string | undefined;
+  /** Where the follower stores logs too. */
+  readonly logs?: LogSource;
   lag(): Lag;
   open(block: HeadBlock): StateView;
 }
@@ -54,6 +57,10 @@ export class HeadProvider extends EventEmitter implements LiveProvider {
 
   get chainId(): number {
     return this.#blocks.head?.anchor.view.chainId ?? this.kept.chainId;
+  }
+
+  get logs(): LogSource | undefined {
+    return this.source.logs ?? this.kept.logs;
   }
 
   peek(): Served {

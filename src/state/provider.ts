@@ -2,6 +2,7 @@ import type { EventEmitter } from 'node:events';
 import { InputError } from '../chain/errors.js';
 import type { Finality } from '../chain/finality.js';
 import type { Hash } from '../chain/hex.js';
+import type { LogSource } from '../chain/logs.js';
 import type { StateView } from './state-view.js';
 
 /** The state that `latest` means. */
@@ -15,6 +16,8 @@ export interface Served {
 /** The states that a server can answer from. */
 export interface StateProvider {
   readonly chainId: number;
+  /** An export has none. */
+  readonly logs?: LogSource;
   latest(): Served;
   /** A block's state. A number means the chain's own block; a hash may name an orphaned one, unless `canonical`. */
   at(block: number | Hash, canonical?: boolean): Promise<StateView>;
@@ -50,10 +53,11 @@ export function unknownBlock(block: number | Hash, latest: number): InputError {
 }
 
 /** A provider of one state. */
-export function singleState(served: Served): StateProvider {
+export function singleState(served: Served, logs?: LogSource): StateProvider {
   const { chainId, header } = served.view;
   return {
     chainId,
+    logs,
     latest: () => served,
     after: (number) => (number < header.number ? header.number : undefined),
     async at(block) {

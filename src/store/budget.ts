@@ -10,7 +10,7 @@ import { wantRoom } from './wanted-room.js';
 const RESERVE_BYTES = 64 << 20;
 const MEASURE_EVERY_MS = 3000;
 const advice = (flag = ''): string =>
-  `Nothing is lost. Free space with \`prune-checkpoints${flag}\`, which ends the oldest leases if it must, with \`prune-source\` or \`compact-bootstrap\`, by removing exports, or with a \`rewind\` to a block that can be proven`;
+  `Nothing is lost. Free space with \`prune-checkpoints${flag}\`, which ends the oldest leases if it must, with \`prune-source\`, \`prune-logs\` or \`compact-bootstrap\`, by removing exports, or with a \`rewind\` to a block that can be proven`;
 /** The share of the budget that ingestion leaves to the checkpoint which will let its history be pruned. */
 const FOLD_SHARE = 0.1;
 

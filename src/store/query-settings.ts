@@ -23,6 +23,7 @@ export const QUERY_SETTINGS: ClickHouseSettings = {
   data_type_default_nullable: 0,
   aggregate_functions_null_for_empty: 0,
   empty_result_for_aggregation_by_empty_set: 0,
+  extremes: 0,
   output_format_json_quote_64bit_integers: 0,
   output_format_json_array_of_rows: 0,
 

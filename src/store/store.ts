@@ -2,7 +2,14 @@ import type { Connection, Request } from './connection.js';
 
 export type Params = Record<string, unknown>;
 type RequestOptions = Pick<Request, 'id' | 'into' | 'long' | 'settings' | 'signal'>;
-type RecordOptions = Pick<Request, 'id'> & { onlyIf?: { key: string; value: unknown } };
+type Condition = { key: string; value: unknown };
+type RecordOptions = Pick<Request, 'id'> & { onlyIf?: Condition };
+
+/** The clause of an INSERT ... SELECT that writes nothing unless a record has this value. */
+export const guardOf = ({ key, value }: Condition) => ({
+  where: 'WHERE (SELECT argMax(value, version) FROM meta WHERE key = {other:String}) = {expected:String}',
+  params: { other: key, expected: JSON.stringify(value) },
+});
 
 interface Handle {
   signal?: AbortSignal;
@@ -75,11 +82,11 @@ export class Store {
 
   /** Writing null removes the record. With `onlyIf`, nothing is written unless that other record has that value. */
   async writeRecord(key: string, value: unknown, { onlyIf, id }: RecordOptions = {}): Promise<void> {
-    const guard = 'WHERE (SELECT argMax(value, version) FROM meta WHERE key = {other:String}) = {expected:String}';
+    const guard = onlyIf && guardOf(onlyIf);
     const query = `INSERT INTO meta
       SELECT {key:String}, value, (SELECT max(version) + 1 FROM meta WHERE key = {key:String})
-      FROM input('value String') ${onlyIf ? guard : ''} FORMAT RawBLOB`;
-    const params = { key, ...(onlyIf && { other: onlyIf.key, expected: JSON.stringify(onlyIf.value) }) };
+      FROM input('value String') ${guard?.where ?? ''} FORMAT RawBLOB`;
+    const params = { key, ...guard?.params };
     await this.insert(query, Buffer.from(JSON.stringify(value)), params, { id });
   }
 

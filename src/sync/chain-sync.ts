@@ -22,6 +22,7 @@ import { completeOf, holdsComplete, partialOf } from '../state/account-state.js'
 import { Advancer, type AdvancerOptions } from './advancer.js';
 import type { SyncContext } from './context.js';
 import type { Head } from './head/head.js';
+import type { LogKeeper } from './logs/log-keeper.js';
 import type { SyncOptions } from './options.js';
 import { assertSameHistory, nodeBehind } from './same-history.js';
 import type { SyncMemory } from './sync-record.js';
@@ -29,7 +30,7 @@ import { CallTracking, type PartialStep } from './track/call-tracking.js';
 import type { FirstRun } from './track/first-run.js';
 import type { Outcome } from './track/run-calls.js';
 
-type ChainSyncOptions = AdvancerOptions & Pick<SyncOptions, 'extras' | 'fork' | 'startBlock'>;
+type ChainSyncOptions = AdvancerOptions & Pick<SyncOptions, 'extras' | 'fork' | 'startBlock' | 'logs'>;
 type Captured = Pick<PublishOptions, 'bundle'> & LateParts;
 
 /** What a `track` adds with a publication: calls, the accounts that they have been found to need, and accounts by name. */
@@ -61,6 +62,8 @@ export class ChainSync {
   latest: Checkpoint | undefined;
   /** Set where a head is ahead of the checkpoints. */
   head: Pick<Head, 'final'> | undefined;
+  /** Set where the logs are stored too. */
+  logs: LogKeeper | undefined;
 
   constructor(
     readonly context: SyncContext,
@@ -137,8 +140,9 @@ export class ChainSync {
     const onDatabase = (name: string) =>
       this.memory.update((record) => ({ replay_databases: [...new Set([...record.replay_databases, name])] }));
     const startBlock = options.startBlock ?? this.options.startBlock;
+    const isStartOfLogs = this.options.logs && options.startBlock === undefined && startBlock !== undefined;
     return missing.length > 0
-      ? new Onboarding(this.context, missing, { ...options, startBlock, onDatabase })
+      ? new Onboarding(this.context, missing, { ...options, startBlock, isStartOfLogs, onDatabase })
       : undefined;
   }
 
@@ -215,10 +219,13 @@ export class ChainSync {
       const bundle = { ...reached.bundle, accounts: complete, fork: this.fork };
       const isContinued = fetcher !== undefined || proofs?.accounts.some(({ slots }) => slots);
       await this.#recordUnnamed(onboardings);
+      // The build goes on meanwhile. The calls may yet reach more accounts, whose logs then follow the publication.
+      const logged = this.logs?.reach(bundle.header, accounts);
       checkpoint = await this.#publish(
         { ...reached, bundle, partial: partial.partial },
         fetchers,
         isContinued ? base : undefined,
+        logged,
       );
       this.#proofs = {
         id: checkpoint.snapshot_id,
@@ -271,6 +278,7 @@ export class ChainSync {
 
   /** After a publication: leaves one run, and nothing of an onboarding that has ended. */
   async tidy(finished: Onboarding | undefined, idle: boolean): Promise<void> {
+    if (this.latest) this.logs?.onCheckpoint(this.latest);
     await finished?.close(true);
     const replays = idle ? this.memory.record.replay_databases : [];
     for (const name of replays) await dropReplay(this.context.store, name);
@@ -324,7 +332,12 @@ export class ChainSync {
     throw nodeBehind(bundle.header.number, published);
   }
 
-  #publish(captured: Captured, fetchers: readonly StorageFetcher[], base: Checkpoint | undefined): Promise<Checkpoint> {
+  #publish(
+    captured: Captured,
+    fetchers: readonly StorageFetcher[],
+    base: Checkpoint | undefined,
+    logged: Promise<void> | undefined,
+  ): Promise<Checkpoint> {
     const { store, destination, progress } = this.context;
     const runs = fetchers.flatMap((fetcher) => (fetcher.run ? [fetcher.run] : []));
     const options = { ...captured, base: base?.snapshot_id, byFollower: this.options.follows, progress };
@@ -335,6 +348,7 @@ export class ChainSync {
           const cohort = cohorts.find(({ run }) => run === fetcher.run);
           staged.push(...(await fetcher.stage(build, cohort)));
         }
+        await logged;
         return staged.map((part) => ({ cancunTime: this.context.chain.cancunTime, ...part }));
       }),
     );

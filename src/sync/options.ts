@@ -33,7 +33,11 @@ export interface SyncOptions {
   requireSlots?: boolean;
   /** Stops tracking the published accounts that `accounts` leaves out. Without it, that is refused. */
   dropUnlisted?: boolean;
-  /** Where a replay starts. Default: the earliest creation block that can be found. */
+  /** Also stores the tracked accounts' logs, proven complete. */
+  logs?: boolean;
+  /** Keeps only the logs of so many recent blocks. Default: all. */
+  keepLogs?: number;
+  /** Where the logs start, or else a replay. Default: the next checkpoint, or the earliest creation block that can be found. */
   startBlock?: number;
   chunkBlocks?: number;
   partitionBlocks?: number;

@@ -21,6 +21,7 @@ export function sync(store: Store, options: SyncOptions): Promise<Synced> {
         const { checkpoint } = (await chainSync.publishOrGiveUp(onboarding ? [onboarding] : [])) ?? {};
         if (!checkpoint) continue;
         await chainSync.tidy(onboarding, chainSync.memory.record.job?.state !== 'running');
+        await chainSync.logs?.finish();
         return { checkpoint, onboarded: onboarding?.choices ?? [] };
       }
     } finally {

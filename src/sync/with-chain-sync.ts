@@ -43,9 +43,13 @@ export async function withChainSync<T>(
     const rest = { added: without(added, listed), unnamed: without(unnamed, listed) };
     const hasMoved = rest.added.length + rest.unnamed.length < added.length + unnamed.length;
     if (options.accounts && hasMoved) await memory.update(() => rest);
-    return work(chainSync).finally(() => {
+    if (options.logs) {
+      const { LogKeeper } = await import('./logs/log-keeper.js');
+      chainSync.logs = await LogKeeper.open(context, { ...options, follows: mode === 'follow' });
+    }
+    return work(chainSync).finally(async () => {
       end();
-      return chainSync.advancer.stop();
+      await Promise.all([chainSync.advancer.stop(), chainSync.logs?.close()]);
     });
   };
   // Two syncs with one destination would each continue from the other's checkpoints, and drop the other's accounts.

@@ -26,7 +26,9 @@ test.skipIf(!hasShellTools).concurrent.for(GUIDES)('%s runs, and prints what it 
     if (!isCode(block) || marks.skip) continue;
     if ('after-transfer' in marks) await reader.transfer();
     const runShell = 'background' in marks ? reader.start : reader.run;
-    const { code: exit, output } = await (language === 'ts' ? runModule(`example-${at}`, code) : runShell(code));
+    const { code: exit, output } = await (language === 'ts'
+      ? runModule(`example-${at}`, reader.localize(code))
+      : runShell(code));
     context.expect(exit, code + output).toBe(Number(marks.exit ?? 0));
     const shown = blocks[at + 1];
     if (shown?.language === 'text') {

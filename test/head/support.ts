@@ -8,7 +8,7 @@ import { address, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 import { startBranchingNode } from './branching-node.js';
 
-const PATIENT = { timeout: 60_000, interval: 20 };
+export const PATIENT = { timeout: 60_000, interval: 20 };
 
 /** As `expect.poll`, which loses track of its test when a concurrent one ends. */
 export function eventually(read) {

@@ -67,6 +67,7 @@ const TAKE_OPTIONS = {
   openSource: [],
   openState: ['latest'],
   openStore: [],
+  readLogs: [null, 'latest'],
   readPage: [null, 'pin'],
   startServer: [],
   sync: [null],

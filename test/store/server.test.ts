@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
+import { parse } from 'csv-parse/sync';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { countLayerRows } from '../../src/checkpoint/layers/integrity.js';
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
@@ -15,7 +16,8 @@ import { adoptDatabase } from '../../src/store/owner.js';
 import { ensureSchema } from '../../src/store/schema.js';
 import { startBusyChain } from '../support/busy-chain.mjs';
 import { documentedUser, MANUAL, startClickHouseServer } from '../support/clickhouse-server.js';
-import { hasGeth } from '../support/geth.js';
+import { EMITTER_ALLOC, EMITTERS, listed, traffic } from '../support/emitter.mjs';
+import { hasGeth, startGeth } from '../support/geth.js';
 import { address, CHAIN, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 
@@ -115,6 +117,23 @@ describe('with the grants of docs/reference/server.md, under an odd profile', ()
     await evm.sync(store, { accounts, rpc: node.url, bootstrap: 'replay' });
     expect((await findRun(store)).accounts).toEqual(accounts.toSorted());
     expect(await server.admin("SHOW DATABASES LIKE '%replay%'")).toBe('');
+  });
+
+  test.skipIf(!hasGeth)('a writer stores and prunes logs, and a reader lists them in each format', async () => {
+    const geth = await startGeth({ alloc: EMITTER_ALLOC });
+    onTestFinished(geth.close);
+    onTestFinished(() => server.admin('DROP DATABASE evm_state SYNC SETTINGS max_table_size_to_drop = 0'));
+    for (const round of [1, 2]) await geth.mine(traffic(9, round));
+    await geth.finalize();
+    const store = login('writer', { home: 'logs' });
+    await evm.sync(store, { accounts: EMITTERS, rpc: geth.url, extras: false, logs: true, startBlock: 0 });
+    await evm.pruneLogs(store, 31);
+    const expected = (await geth.call('eth_getLogs', { fromBlock: '0x2' })).map(listed);
+    const list = (format) => cli('reader', ['logs', 'latest', `--format=${format}`]);
+    expect(JSON.parse((await list('json')).stdout).logs).toEqual(expected);
+    const rows = parse((await list('csv')).stdout, { columns: true });
+    expect(rows.map(({ data }) => data)).toEqual(expected.map(({ data }) => data));
+    expect((await list('parquet')).stdout).toMatch(/^PAR1.*PAR1$/s);
   });
 
   test('a writer ingests, rewinds and publishes', async () => {

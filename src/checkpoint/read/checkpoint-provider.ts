@@ -9,7 +9,9 @@ import { leaseEndedError } from '../../catalog/pin.js';
 import { differingAccounts } from '../../chain/accounts.js';
 import { codeOf, hasCode, messageOf, RefusedError, UnreachableError, VerificationError } from '../../chain/errors.js';
 import type { Address, Hash } from '../../chain/hex.js';
+import type { LogSource } from '../../chain/logs.js';
 import type { Progress } from '../../chain/progress.js';
+import { storedLogs } from '../../events/stored/stored-logs.js';
 import { cover, jointView } from '../../state/joint-view.js';
 import { type LiveProvider, type Served, type Step, unknownBlock } from '../../state/provider.js';
 import type { StateView } from '../../state/state-view.js';
@@ -44,6 +46,7 @@ interface Head extends Served {
 /** The kept checkpoints of a database. It emits `move` when `latest` has become another. */
 export class CheckpointProvider extends EventEmitter implements LiveProvider {
   readonly store: Store;
+  readonly logs: LogSource;
   index = new EntryIndex();
   head: Head | undefined;
   /** Why the served checkpoint's own continuation was passed over. Checkpoints of other account sets do not count. */
@@ -70,6 +73,7 @@ export class CheckpointProvider extends EventEmitter implements LiveProvider {
     super();
     setMaxListeners(0, this, this.#closed.signal);
     this.store = store.until(this.#closed.signal);
+    this.logs = storedLogs(this.store);
     this.#leases = new ReadLeases(store, options.leaseMs);
   }
 

@@ -2,6 +2,7 @@ import { latestCheckpoint } from '../../catalog/catalog.js';
 import { countCheckpoints } from '../../catalog/entries.js';
 import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { listPins } from '../../catalog/pin.js';
+import { type LogRange, logRanges } from '../../events/stored/retention.js';
 import { type Activity, readActivity } from '../../runner/activity.js';
 import { highestBlock, runPosition } from '../../runner/history.js';
 import { readPrunedHistory } from '../../runner/pruned-history.js';
@@ -27,18 +28,21 @@ export interface Status {
   checkpoint_count: number;
   latest: CheckpointSummary | null;
   pin_count: number;
+  /** The blocks and accounts whose logs are stored and complete. */
+  logs: LogRange[];
 }
 
 /** The run in one database, and the checkpoints in another or the same. */
 export async function readStatus(store: Store, published: Store): Promise<Status> {
   const run = await findRun(store);
-  const [position, highest, floor, count, latest, pins] = await Promise.all([
+  const [position, highest, floor, count, latest, pins, logs] = await Promise.all([
     run && runPosition(store, run),
     run && highestBlock(store),
     run && readPrunedHistory(store),
     countCheckpoints(published),
     latestCheckpoint(published),
     listPins(published),
+    logRanges(published),
   ]);
   return {
     database: store.database,
@@ -53,5 +57,6 @@ export async function readStatus(store: Store, published: Store): Promise<Status
     checkpoint_count: count,
     latest: latest ? summarize(latest) : null,
     pin_count: pins.length,
+    logs,
   };
 }

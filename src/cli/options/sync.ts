@@ -53,6 +53,9 @@ export function addSyncFlags(command: Command): Command {
     .addOption(accountsOption().makeOptionMandatory(false))
     .option('--drop-unlisted', 'stop tracking the accounts that --accounts leaves out');
   addNodeFlags(command)
+    .optionsGroup('Logs:')
+    .option('--logs', "also store the accounts' proven logs, from --start-block or from now on")
+    .option('--keep-logs <blocks>', 'keep only the logs of so many recent blocks (default: all)', wholeNumber(1))
     .optionsGroup('Following:')
     .option('--follow', 'keep publishing and pruning')
     .option('--every <interval>', 'publish every so many blocks, or so often, as in 30s or 5m (default: 1m)', every)
@@ -79,6 +82,7 @@ export async function syncOptions(flags: SyncFlags): Promise<SyncFlags & FollowO
   assertEndpointHasSource(flags);
   if (flags.learn && !flags.serve) throw new InputError('bad_usage', '--learn needs --serve.');
   if (flags.head && !flags.serve) throw new InputError('bad_usage', '--head needs --serve.');
+  if (flags.keepLogs !== undefined && !flags.logs) throw new InputError('bad_usage', '--keep-logs needs --logs.');
   if (flags.dropUnlisted && !flags.accounts)
     throw new InputError('bad_usage', '--drop-unlisted needs --accounts. To drop one account, use `untrack`.');
   if (flags.every !== undefined && !flags.follow) throw new InputError('bad_usage', '--every needs --follow.');

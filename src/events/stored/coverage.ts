@@ -26,18 +26,24 @@ export interface Coverage {
   groups: Group[];
   /** For each branch that a reorganization has ended, its last block that still counts. New rows are of the next branch. */
   branch_ends: number[];
+  /** How many prunes have deleted rows. */
+  deletions: number;
 }
 
-/** Blocks to fetch for some accounts. The one above them is covered, unless it is above the newest. */
-export interface Gap extends BlockRange {
+/** Some blocks of some accounts. */
+export interface Covered extends BlockRange {
   accounts: Address[];
 }
+
+/** Blocks to fetch. The one above them is covered, unless it is above the newest. */
+export type Gap = Covered;
 
 export const noCoverage = (chainId: number): Coverage => ({
   version: 1,
   chain_id: chainId,
   groups: [],
   branch_ends: [],
+  deletions: 0,
 });
 
 export const spanAt = ({ spans }: Group, block: number): Span | undefined =>
@@ -77,10 +83,12 @@ const withSpans = (coverage: Coverage, change: (spans: Span[]) => Span[]): Cover
     coverage.groups.map((group) => ({ ...group, spans: change(group.spans).filter(({ from, to }) => from <= to) })),
   );
 
-/** Accounts that are new begin at `start`. */
-export function joining(coverage: Coverage, accounts: readonly Address[], start: number): Coverage {
-  const known = coverage.groups.flatMap((group) => group.accounts);
-  return withGroups(coverage, [...coverage.groups, { accounts: without(accounts, known), start, spans: [] }]);
+/** Those of the tracked accounts that are new begin at `start`. Any other account is forgotten once nothing of it is left. */
+export function tracking(coverage: Coverage, accounts: readonly Address[], start: number): Coverage {
+  const empty = { ...coverage, groups: coverage.groups.filter(({ spans }) => spans.length === 0) };
+  const groups = [...coverage.groups.filter(({ spans }) => spans.length > 0), ...groupsOf(empty, accounts)];
+  const known = groups.flatMap((group) => group.accounts);
+  return withGroups(coverage, [...groups, { accounts: without(accounts, known), start, spans: [] }]);
 }
 
 export const startingAt = (coverage: Coverage, accounts: readonly Address[], start: number): Coverage =>
@@ -115,15 +123,11 @@ export function cutAbove(coverage: Coverage, last: number): Coverage {
   return { ...cut, branch_ends: [...coverage.branch_ends.map((end) => Math.min(end, last)), last] };
 }
 
-/** After a prune: nothing below `first` is covered or wanted. An account with nothing left is forgotten. */
+/** After a prune: nothing below `first` is covered or wanted. */
 export function cutBelow(coverage: Coverage, first: number): Coverage {
-  const { groups } = withSpans(coverage, (spans) =>
+  const groups = coverage.groups.map((group) => ({ ...group, start: Math.max(group.start, first) }));
+  return withSpans({ ...coverage, groups }, (spans) =>
     spans.map((span) => ({ ...span, from: Math.max(span.from, first) })),
-  );
-  const left = groups.filter(({ spans, start }) => spans.length > 0 || start > first);
-  return withGroups(
-    coverage,
-    left.map((group) => ({ ...group, start: Math.max(group.start, first) })),
   );
 }
 

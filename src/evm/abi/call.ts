@@ -45,7 +45,7 @@ export function unnamed(parameter: AbiParameter): AbiParameter {
   return 'components' in parameter ? { type, components: parameter.components.map(unnamed) } : { type };
 }
 
-function present(parameter: AbiParameter, value: unknown): Decoded {
+export function present(parameter: AbiParameter, value: unknown): Decoded {
   if (Array.isArray(value))
     return itemTypes(parameter, value.length)?.map((type, at) => present(type, value[at])) ?? [];
   if (typeof value === 'boolean') return value;

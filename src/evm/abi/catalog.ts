@@ -1,11 +1,11 @@
 // Puts names to calldata, results, errors and logs, by the declarations that a user has given.
 import type { AbiEvent, AbiFunction, AbiParameter } from 'viem';
-import { decodeAbiParameters, toEventSelector, toFunctionSelector } from 'viem/utils';
+import { decodeAbiParameters, encodeAbiParameters, toEventSelector, toFunctionSelector } from 'viem/utils';
 import { InputError, messageOf } from '../../chain/errors.js';
 import type { Hex } from '../../chain/hex.js';
 import type { Log } from '../transaction.js';
 import { itemTypes } from './arguments.js';
-import { scalarText, unnamed } from './call.js';
+import { type Decoded, present, scalarText, unnamed } from './call.js';
 
 export interface Declaration {
   type: string;
@@ -31,13 +31,27 @@ function spell(parameter: AbiParameter, value: unknown): string {
 }
 
 /** Each value as text. Gives nothing for data that does not fit the types. */
-function decode(types: readonly AbiParameter[], data: string): string[] | undefined {
+const decode = (types: readonly AbiParameter[], data: string): string[] | undefined =>
+  decodeWith(types, data, (values) => types.map((type, at) => spell(type, values[at])));
+
+/** Each value as `call` gives it, but only if the data is exactly their encoding, so that none hides other bytes. */
+const decodeExactly = (types: readonly AbiParameter[], data: string): Decoded[] | undefined =>
+  decodeWith(types, data, (values) => types.map((type, at) => present(type, values[at])), true);
+
+function decodeWith<Shown>(
+  types: readonly AbiParameter[],
+  data: string,
+  show: (values: readonly unknown[]) => Shown[],
+  isExact = false,
+): Shown[] | undefined {
   if (types.length === 0) return data === '' ? [] : undefined;
   if (data.length > 2 * MAX_DECODED_BYTES) return undefined;
   try {
-    const values = decodeAbiParameters(types.map(unnamed), `0x${data}`);
-    const texts = types.map((type, at) => spell(type, values[at]));
-    return texts.join('').length > MAX_TEXT_PER_DIGIT * data.length ? undefined : texts;
+    const bare = types.map(unnamed);
+    const values = decodeAbiParameters(bare, `0x${data}`);
+    const shown = show(values);
+    if (shown.join('').length > MAX_TEXT_PER_DIGIT * data.length) return undefined;
+    return isExact && encodeAbiParameters(bare, values) !== `0x${data}` ? undefined : shown;
   } catch {
     return undefined;
   }
@@ -86,21 +100,37 @@ export class AbiCatalog {
     return items.map(({ outputs = [] }) => decode(outputs, output.slice(2))?.join(', ')).find(Boolean);
   }
 
-  log({ topics: [selector, ...topics], data }: Log): string | undefined {
-    const describe = (event: Declaration): string | undefined => {
+  log(log: Log): string | undefined {
+    const found = this.#event(log, decode);
+    return found && applied(found.event, found.values);
+  }
+
+  /** An argument that has no name of its own goes by its position. */
+  event(log: Log): { event: string; args: Record<string, Decoded> } | undefined {
+    const found = this.#event(log, decodeExactly);
+    if (!found) return undefined;
+    const names = (found.event.inputs ?? []).map(({ name }) => name);
+    const keyOf = (name: string | undefined, at: number) =>
+      name && /^[a-z_$]/i.test(name) && names.indexOf(name) === at ? name : at;
+    const args = Object.fromEntries(found.values.map((value, at) => [keyOf(names[at], at), value]));
+    return { event: found.event.name as string, args };
+  }
+
+  #event<Shown>(
+    { topics: [selector, ...topics], data }: Log,
+    decoded: (types: readonly AbiParameter[], data: string) => Shown[] | undefined,
+  ): { event: Declaration; values: Shown[] } | undefined {
+    for (const event of this.#find(`event${selector}`)) {
       const { inputs = [] } = event;
       const [indexed, plain] = [inputs.filter((input) => input.indexed), inputs.filter((input) => !input.indexed)];
-      if (indexed.length !== topics.length) return undefined;
+      if (indexed.length !== topics.length) continue;
       const topicTypes = indexed.map((input) => (isHashed(input) ? { type: 'bytes32' } : input));
-      const inTopics = decode(topicTypes, topics.map((topic) => topic.slice(2)).join(''));
-      const inData = decode(plain, data.slice(2));
-      if (!inTopics || !inData) return undefined;
-      return applied(
-        event,
-        inputs.map((input) => (input.indexed ? inTopics : inData).shift() as string),
-      );
-    };
-    return this.#find(`event${selector}`).map(describe).find(Boolean);
+      const inTopics = decoded(topicTypes, topics.map((topic) => topic.slice(2)).join(''));
+      const inData = decoded(plain, data.slice(2));
+      if (inTopics && inData)
+        return { event, values: inputs.map((input) => (input.indexed ? inTopics : inData).shift() as Shown) };
+    }
+    return undefined;
   }
 
   #selected(type: string, data: Hex): string | undefined {

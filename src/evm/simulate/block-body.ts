@@ -1,15 +1,13 @@
 // A simulated block's transactions, receipts and withdrawals, and the fields of its header that commit to them.
 import { RLP } from '@ethereumjs/rlp';
-import { keccak_256 } from '@noble/hashes/sha3.js';
-import { asBuffer, type Hash, type Hex, keccak, toBytes, toHex, toQuantity } from '../../chain/hex.js';
+import { type Hash, type Hex, keccak, toBytes, toHex, toQuantity } from '../../chain/hex.js';
+import { BLOOM_BYTES, bloomBitsOf, encodeReceipt } from '../../chain/receipt.js';
 import type { Rules } from '../../chain/rules/fork-rules.js';
 import { decodeTransaction, encodeTransaction, minedFields } from '../../chain/transaction.js';
 import { listRoot } from '../../trie/list-root.js';
 import type { Log } from '../transaction.js';
 import type { Withdrawal } from './block-overrides.js';
 import type { PlannedCall } from './block-plan.js';
-
-const BLOOM_BYTES = 256;
 
 /** The transaction type of EIP-2718 that geth gives a call. */
 function typeOf({ hasGasPrice, accessList, authorizations, blobHashes }: PlannedCall): number {
@@ -37,15 +35,6 @@ function encodeCall(call: PlannedCall, chainId: number): Hex {
   });
 }
 
-function addToBloom(bloom: Buffer, item: Hex): void {
-  const hash = asBuffer(keccak_256(toBytes(item)));
-  for (const at of [0, 2, 4]) {
-    const bit = hash.readUInt16BE(at) % (8 * BLOOM_BYTES);
-    const byte = BLOOM_BYTES - 1 - (bit >> 3);
-    bloom[byte] = (bloom[byte] as number) | (1 << (bit & 7));
-  }
-}
-
 export class BlockBody {
   readonly #rules: Rules;
   readonly #isFull: boolean;
@@ -67,16 +56,10 @@ export class BlockBody {
   ): Hash | undefined {
     const index = this.#receipts.length;
     const bloom = Buffer.alloc(BLOOM_BYTES);
-    for (const item of new Set(logs.flatMap(({ address, topics }) => [address, ...topics]))) addToBloom(bloom, item);
+    const items = new Set(logs.flatMap(({ address, topics }) => [address, ...topics]));
+    for (const { byte, mask } of [...items].flatMap(bloomBitsOf)) bloom[byte] = (bloom[byte] as number) | mask;
     this.#bloom = this.#bloom.map((byte, at) => byte | (bloom[at] as number));
-    const type = typeOf(call);
-    const receipt = RLP.encode([
-      Number(succeeded),
-      paid,
-      bloom,
-      logs.map((log) => [log.address, log.topics, log.data]),
-    ]);
-    this.#receipts.push(type === 0 ? receipt : Buffer.concat([Uint8Array.of(type), receipt]));
+    this.#receipts.push(encodeReceipt({ type: typeOf(call), outcome: Number(succeeded), paid, bloom, logs }));
     if (call.nonce === undefined) {
       this.#transactions = undefined;
       return undefined;

@@ -22,6 +22,8 @@ const NEAR_HEAD_BLOCKS = 200;
 export interface ReplayOptions {
   /** Default: the earliest creation block that can be found. */
   startBlock?: number;
+  /** Whether `startBlock` was given for the logs, and so counts here only if no creation block can be found. */
+  isStartOfLogs?: boolean;
   /** Told of the replay's database before it is made. Dropping it afterwards is the caller's job. */
   onDatabase(name: string): Promise<void>;
 }
@@ -31,13 +33,17 @@ export async function replayFetcher(
   context: OnboardContext,
   accounts: Address[],
   bundle: ProofBundle,
-  { startBlock: givenStart, onDatabase }: ReplayOptions,
+  { startBlock: givenStart, isStartOfLogs, onDatabase }: ReplayOptions,
 ): Promise<StorageFetcher> {
   const { chain, signal, progress, chunkBlocks, reorgLookback } = context;
   const name = `${context.store.database.slice(0, 80)}_replay_${sha256(accounts.join()).slice(0, 8)}`;
   const store = context.store.sibling(name);
   const earlier = await findRun(store);
-  const startBlock = givenStart ?? earlier?.start_block ?? (await earliestCreation(context, accounts, bundle));
+  const search = () =>
+    earliestCreation(context, accounts, bundle).catch((error) =>
+      error instanceof MethodFailed && givenStart !== undefined ? givenStart : Promise.reject(error),
+    );
+  const startBlock = isStartOfLogs ? await search() : (givenStart ?? earlier?.start_block ?? (await search()));
   const resumed = earlier?.start_block === startBlock ? earlier : undefined;
   const next = resumed ? ((await runPosition(store, resumed))?.number ?? startBlock - 1) + 1 : startBlock;
   const source = await blockSource(context, accounts, next);

@@ -9,6 +9,7 @@ import type { HeadSource, Lag } from '../../state/head-provider.js';
 import { RecentBlocks } from '../../state/recent-blocks.js';
 import type { StateView } from '../../state/state-view.js';
 import type { SyncContext } from '../context.js';
+import type { HeadLogs } from '../logs/head-logs.js';
 import type { SyncOptions } from '../options.js';
 import type { SyncMemory } from '../sync-record.js';
 import { anchorBlock, completeAddresses, holdsTheSame, type Published } from './anchor.js';
@@ -42,6 +43,8 @@ export class Head implements HeadSource {
   readonly blocks: RecentBlocks;
   readonly handover: Handover;
   readonly hasFinality: boolean;
+  /** Set where the logs are stored too. */
+  logs: HeadLogs | undefined;
   readonly #rpc: Rpc;
   readonly #chain: NodeChain;
   readonly #maker: BlockMaker;

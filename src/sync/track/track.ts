@@ -17,7 +17,7 @@ import { termsOf } from './terms.js';
 import { parseCalls } from './tracked-call.js';
 import { type Untracked, untrackIn } from './untrack.js';
 
-export interface TrackOptions extends Omit<SyncOptions, 'accounts' | 'rpc' | 'dropUnlisted'> {
+export interface TrackOptions extends Omit<SyncOptions, 'accounts' | 'rpc' | 'dropUnlisted' | 'logs' | 'keepLogs'> {
   /** Accounts to hold complete. */
   accounts?: readonly string[];
   /** Calls as eth_call takes them. All that each needs is tracked, now and as the chain moves. */
