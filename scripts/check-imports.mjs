@@ -9,7 +9,7 @@ const IMPORTS = {
   library: 'migrate sync serve export checkpoint runner catalog evm state events sources proofs store net chain',
   migrate: 'checkpoint catalog proofs store trie chain',
   sync: 'onboard checkpoint runner catalog evm state events sources proofs store net mapper trie disk chain',
-  onboard: 'checkpoint runner catalog state sources proofs store net trie disk chain',
+  onboard: 'checkpoint runner catalog state sources proofs store net mapper trie disk chain',
   serve: 'checkpoint runner catalog evm state store net disk chain',
   export: 'checkpoint catalog state proofs store net trie disk chain',
   checkpoint: 'runner catalog state events proofs store trie disk chain',

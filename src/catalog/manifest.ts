@@ -43,6 +43,7 @@ export type SourceRecord = { accounts: Address[] } & (
       final_blocks_only: boolean;
     }
   | { kind: 'range'; requests: number }
+  | { kind: 'snap'; requests: number; healed_nodes: number; patched_blocks: number }
   | { kind: 'proofs'; hashes: number; requests: number }
   | { kind: 'head' | 'partial' }
   | { kind: 'import'; exported_snapshot_id: string }

@@ -16,6 +16,8 @@ export type ErrorCode =
   | 'portal_unavailable' | 'portal_unreachable' | 'unknown_dataset' | 'no_state_diffs' | 'bad_api_key' | 'no_api_key'
   | 'bad_endpoint' | 'bad_stream_message' | 'endpoint_unreachable' | 'history_missing' | 'not_authorized' | 'not_final'
   | 'not_served' | 'quota_exceeded' | 'request_refused' | 'stream_ended_early' | 'stream_failed'
+  // Peers
+  | 'bad_peer' | 'peer_failed'
   // Blocks
   | 'missing_block' | 'wrong_block' | 'header_hash_mismatch' | 'no_finalized_block' | 'not_finalized' | 'node_stalled'
   | 'block_replaced' | 'block_unavailable' | 'block_too_large' | 'incomplete_trace' | 'gap' | 'source_ended'

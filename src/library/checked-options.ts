@@ -80,7 +80,7 @@ const SERVER = names(
 const TRACK = names(
   'accounts rpc confirmRpc trustedHash trustProvider extras chain cancunTime fork',
   'source endpoint parallelWorkers confirmations reorgLookback',
-  'bootstrap requireSlots startBlock chunkBlocks partitionBlocks',
+  'peers bootstrap requireSlots startBlock chunkBlocks partitionBlocks',
   'signal progress onBatch onRetire',
 );
 const SYNC = names(...TRACK.list, 'dropUnlisted logs keepLogs');

@@ -4,7 +4,7 @@ import type { Address } from '../chain/hex.js';
 import type { Method } from './storage-fetcher.js';
 
 /** Up to here a crawl takes a second or two, and it learns slots that a range dump may not. */
-const QUICK_CRAWL_SLOTS = 500;
+export const QUICK_CRAWL_SLOTS = 500;
 /** The search grows with the square of the slots. Here it takes minutes. */
 export const LARGEST_CRAWL_SLOTS = 12_000;
 
@@ -14,6 +14,8 @@ export interface Findings {
   isEmpty: boolean;
   /** The slots, and the hashes that a crawl would search, as the first proofs suggest. */
   estimate(): Promise<{ slots: number; hashes: number }>;
+  /** Why no peer can serve, if none can. Absent where the user has named none. */
+  snap?(): Promise<string | undefined>;
   range(): Promise<{ available: true; hasKeys: boolean } | { available: false; reason: string }>;
   /** Methods that were tried and failed, with what went wrong. */
   failed: Partial<Record<Method, string>>;
@@ -24,6 +26,8 @@ export interface Choice {
   method: Method;
   reason: string;
 }
+
+const listed = (...reasons: (string | undefined)[]): string => reasons.filter(Boolean).join('; ');
 
 /** The cheapest method that can work for an account, and why. */
 export async function chooseMethod(
@@ -40,7 +44,7 @@ export async function chooseMethod(
   const refuse = (reasons: (string | undefined)[]): never => {
     throw new UnreachableError(
       'no_method',
-      `${address} (${size}) cannot be onboarded: ${reasons.filter(Boolean).join('; ')}. To prove only the slots that a call reads, give \`track\` that call.`,
+      `${address} (${size}) cannot be onboarded: ${listed(...reasons)}. To prove only the slots that a call reads, give \`track\` that call.`,
       { accounts: [address] },
     );
   };
@@ -50,10 +54,13 @@ export async function chooseMethod(
     if (!range.available) return `debug_storageRangeAt does not work (${range.reason})`;
     return wanted.requireSlots && !range.hasKeys ? 'debug_storageRangeAt gives no raw slots' : undefined;
   };
+  const snapObstacle = async (): Promise<string | undefined> =>
+    wanted.requireSlots ? 'a peer gives no raw slots' : (failed.snap ?? found.snap?.());
 
   if (wanted.bootstrap) {
     const { bootstrap } = wanted;
-    const obstacle = bootstrap === 'range' && !isEmpty ? await rangeObstacle() : failed[bootstrap];
+    const probe = isEmpty ? undefined : { range: rangeObstacle, snap: snapObstacle }[bootstrap as string];
+    const obstacle = probe ? await probe() : failed[bootstrap];
     if (obstacle) refuse([obstacle, 'drop --bootstrap to allow another method']);
     return choose(bootstrap, `--bootstrap says so; ${bootstrap === 'proofs' ? crawl : size}`);
   }
@@ -61,17 +68,20 @@ export async function chooseMethod(
   // A crawl learns every raw slot only if it can guess them all, which is rare in a large account.
   const isGamble = wanted.requireSlots && !isEmpty;
   if (fits(QUICK_CRAWL_SLOTS) && !isGamble) return choose('proofs', isEmpty ? size : crawl);
+  const noSnap = found.snap && (await snapObstacle());
+  if (found.snap && !noSnap) return choose('snap', `${size}, and a peer serves snap`);
   const noRange = await rangeObstacle();
-  if (!noRange) return choose('range', `${size}, and the node has debug_storageRangeAt`);
+  if (!noRange) return choose('range', listed(`${size}, and the node has debug_storageRangeAt`, noSnap));
   const largest = isGamble && !failed.replay ? QUICK_CRAWL_SLOTS : LARGEST_CRAWL_SLOTS;
-  if (fits(largest)) return choose('proofs', `${crawl}; ${noRange}`);
+  if (fits(largest)) return choose('proofs', listed(crawl, noSnap, noRange));
   const noCrawl =
     failed.proofs ??
     (isGamble
       ? 'a crawl may not learn every raw slot'
       : `${crawl} are too many for a crawl (--bootstrap proofs insists)`);
-  if (failed.replay) refuse([noCrawl, noRange, failed.replay]);
-  return choose('replay', `${noCrawl}; ${noRange}`);
+  const noPeer = noSnap ?? (wanted.requireSlots ? undefined : "no --peer names a node's p2p port");
+  if (failed.replay) refuse([noCrawl, noPeer, noRange, failed.replay]);
+  return choose('replay', listed(noCrawl, noPeer, noRange));
 }
 
 /** How far to go for an account that nobody has named, and that can stay partial. */
@@ -89,6 +99,6 @@ export async function chooseWithin(
   const estimate = await found.estimate();
   if (estimate.slots > LARGEST_CRAWL_SLOTS) return undefined;
   const choice = await chooseMethod({ ...found, estimate: async () => estimate }, { requireSlots });
-  const fits = choice.method === 'range' || (choice.method === 'proofs' && estimate.slots <= effort.mostCrawledSlots);
+  const fits = choice.method === 'proofs' ? estimate.slots <= effort.mostCrawledSlots : choice.method !== 'replay';
   return fits ? choice : undefined;
 }

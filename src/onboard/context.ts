@@ -6,6 +6,7 @@ import type { Rpc } from '../net/rpc/rpc.js';
 import type { Capturer } from '../proofs/capture.js';
 import type { Source, SourceName } from '../sources/source.js';
 import type { Store } from '../store/store.js';
+import type { Peers } from './snap/peers.js';
 import type { Method } from './storage-fetcher.js';
 
 /** The node that state is fetched from. */
@@ -31,6 +32,8 @@ export interface OnboardContext extends ChainNode {
   /** The source of blocks that the user named. Without one, blocks come from the node's traces. */
   source?: { name: SourceName; endpoint?: string };
   openSource(): Promise<Source>;
+  /** The nodes that the user named as peers, if any. */
+  peers?: Peers;
   bootstrap?: Method;
   requireSlots?: boolean;
   chunkBlocks?: number;

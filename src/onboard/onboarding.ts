@@ -12,6 +12,7 @@ import { estimateCrawl } from './crawl/estimate.js';
 import { StorageSamples } from './crawl/samples.js';
 import { probeRange, RangeFetcher } from './range/range-fetcher.js';
 import { type ReplayOptions, replayFetcher } from './replay/replay-fetcher.js';
+import { SnapFetcher } from './snap/snap-fetcher.js';
 import { type Method, MethodFailed, type StorageFetcher, WindowMoved } from './storage-fetcher.js';
 
 /** Captures in a row that the node may stop serving before anything is learned from them. */
@@ -84,6 +85,7 @@ export class Onboarding {
 
   async #choose(): Promise<ProofBundle> {
     const context = this.context;
+    const { peers } = context;
     const made = new Map<Address, Choice | undefined>();
     for (let stale = 0; ; ) {
       const bundle = await this.#capture();
@@ -94,6 +96,7 @@ export class Onboarding {
           address,
           isEmpty: storageRoot === EMPTY_ROOT,
           estimate: () => estimateCrawl(context, bundle.header, account, this.#samples),
+          snap: peers && (() => peers.obstacle()),
           range: () => probeRange(context, bundle.header, account),
           failed: this.#failed.get(address) ?? {},
         };
@@ -135,6 +138,11 @@ export class Onboarding {
     const context = this.context;
     const by = (method: Method): Address[] => addressesOf(this.choices.filter((choice) => choice.method === method));
     if (by('replay').length > 0) this.fetchers.push(await replayFetcher(context, by('replay'), bundle, this.options));
+    if (by('snap').length > 0 && context.peers) {
+      const snap = new SnapFetcher(context, context.peers, by('snap'));
+      this.fetchers.push(snap);
+      await reachFresh(() => this.#capture(), [snap]);
+    }
     if (by('proofs').length > 0) {
       const crawl = crawlFetcher(context, by('proofs'), undefined, this.#samples, this.options.effort?.patienceMs);
       this.fetchers.push(crawl);

@@ -5,7 +5,7 @@ import type { Cohort } from '../checkpoint/build/stage-run.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import type { RunRecord } from '../runner/run.js';
 
-export const METHODS = ['proofs', 'range', 'replay'] as const;
+export const METHODS = ['proofs', 'snap', 'range', 'replay'] as const;
 /** A way to get an account's first complete storage. */
 export type Method = (typeof METHODS)[number];
 

@@ -6,7 +6,7 @@ import type { Address } from '../chain/hex.js';
 import { dropPrivateLayers } from '../checkpoint/build/private-state.js';
 import { type Cohort, stageRun } from '../checkpoint/build/stage-run.js';
 import { openCheckpointView } from '../checkpoint/read/checkpoint-view.js';
-import { crawlFetcher } from '../onboard/crawl/crawl-fetcher.js';
+import { refetcher } from '../onboard/refetch.js';
 import type { StorageFetcher } from '../onboard/storage-fetcher.js';
 import { blockSource, TracesUnusable, tracesFrom } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
@@ -93,7 +93,7 @@ export class Advancer {
     const { destination, requireSlots } = this.context;
     const own = this.#current
       ? this.#runFetcher(this.#current, accounts)
-      : crawlFetcher(this.context, accounts, await openCheckpointView(destination, base, proofs));
+      : refetcher(this.context, accounts, await openCheckpointView(destination, base, proofs));
     return this.handover?.fetcher(base, accounts, own, requireSlots) ?? own;
   }
 

@@ -12,6 +12,7 @@ import { provenBundle } from '../checkpoint/read/verify.js';
 import { rateLimit } from '../net/gate/gate.js';
 import { Onboarding, type OnboardingOptions, reachFresh } from '../onboard/onboarding.js';
 import { dropReplay } from '../onboard/replay/replay-fetcher.js';
+import { dropDownloads } from '../onboard/snap/folders.js';
 import { MethodFailed, type StorageFetcher } from '../onboard/storage-fetcher.js';
 import { TracesUnusable } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
@@ -283,6 +284,7 @@ export class ChainSync {
     const replays = idle ? this.memory.record.replay_databases : [];
     for (const name of replays) await dropReplay(this.context.store, name);
     if (replays.length > 0) await this.memory.update(() => ({ replay_databases: [] }));
+    if (idle) await dropDownloads(this.context);
     if (this.latest) await this.advancer.resumeFrom(this.latest);
   }
 

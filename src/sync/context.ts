@@ -1,18 +1,21 @@
 import { join } from 'node:path';
+import * as z from 'zod';
 import { latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { assertSameChain } from '../catalog/write-manifest.js';
 import { addressesOf, normalizeAccounts } from '../chain/accounts.js';
 import { type Chain, knownChain, resolveChain, wrongChain } from '../chain/chains.js';
-import { type ErrorCode, UnreachableError } from '../chain/errors.js';
+import { type ErrorCode, InputError, UnreachableError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
 import { SILENT } from '../chain/progress.js';
 import { assertProvable } from '../chain/rules/unprovable.js';
+import { parseInput } from '../chain/schemas.js';
 import { checkpointStore } from '../checkpoint/read/checkpoint-store.js';
 import { headerFromBlock } from '../net/rpc/block-header.js';
 import { openRpc } from '../net/rpc/client.js';
 import { type Rpc, readChainId, readFinal, requestBlock } from '../net/rpc/rpc.js';
 import type { OnboardContext } from '../onboard/context.js';
+import type { PeersContext } from '../onboard/snap/peers.js';
 import { Capturer } from '../proofs/capture.js';
 import { assertSecondProvider } from '../proofs/confirm.js';
 import type { LightClient } from '../proofs/consensus/light-client.js';
@@ -53,6 +56,8 @@ export async function openContext(
   const client = openRpc(options.rpc, { signal, progress });
   const rpc = mode === 'track' ? holdingBlock(client) : client;
   const confirmRpc = options.confirmRpc === undefined ? undefined : openRpc(options.confirmRpc, { signal, progress });
+  const workDir = join(store.home, 'work', store.database);
+  const peers = await openPeers(options, { rpc, signal, progress, workDir });
   const destination = await checkpointStore(store);
   const latest = await latestCheckpoint(destination);
   // What `chainOf` and the first capture go on to ask comes in the same round trip as the chain id.
@@ -83,12 +88,11 @@ export async function openContext(
   const { bootstrap, requireSlots, chunkBlocks, reorgLookback } = options;
   const context: SyncContext = {
     ...{ store, destination, chain, rpc, confirmRpc, signal, progress },
-    ...{ bootstrap, requireSlots, chunkBlocks, reorgLookback },
+    ...{ workDir, peers, bootstrap, requireSlots, chunkBlocks, reorgLookback },
     listed: given ?? addressesOf(completeOf(latest?.accounts ?? [])),
     source: options.source && source,
     openSource: open,
     probe: (limits) => openRpc(options.rpc, { ...limits, signal }),
-    workDir: join(store.home, 'work', store.database),
     async assertNode() {
       if (unchecked) await askNode();
       unchecked = false;
@@ -98,6 +102,18 @@ export async function openContext(
     finalHeight: async () => (await readFinal(rpc, confirmations, signal)).number,
   };
   return context;
+}
+
+/** Only checks the enodes: a peer is dialled once there is work for it. */
+async function openPeers({ peers = [], bootstrap, requireSlots }: SyncOptions, context: PeersContext) {
+  if (bootstrap === 'snap' && (peers.length === 0 || requireSlots)) {
+    const problem = requireSlots
+      ? 'learns no raw slots. Drop it, or --require-slots'
+      : 'needs a node. Give its enode as --peer';
+    throw new InputError('bad_usage', `--bootstrap snap ${problem}.`);
+  }
+  const enodes = parseInput(z.array(z.string()), peers, 'The list of peers');
+  return enodes.length > 0 ? new (await import('../onboard/snap/peers.js')).Peers(enodes, context) : undefined;
 }
 
 /** The chain of a node with this id, if the flags and the records are enough to tell. */

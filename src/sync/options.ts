@@ -27,6 +27,8 @@ export interface SyncOptions {
   parallelWorkers?: number;
   confirmations?: number;
   reorgLookback?: number;
+  /** The enodes of nodes that serve snap. Large accounts are downloaded from them, and healed where there are no traces. */
+  peers?: readonly string[];
   /** Onboards by this method, and by no other. */
   bootstrap?: Method;
   /** Publishes only accounts of which every raw slot is known. */

@@ -64,14 +64,14 @@ const allocated = ({ balance = 0, nonce = 0, code, storage = [] }) => ({
   storage: Object.fromEntries([...storage].map(([slot, value]) => [word(slot), word(value)])),
 });
 
-export async function bscGenesis({ chainId, validator, voteKey, alloc, config }) {
+export async function bscGenesis({ chainId, validator, voteKey, alloc, config, gasLimit = 100_000_000 }) {
   const forks = Object.entries(FORKS).flatMap(([unit, names]) => names.split(/\s+/).map((name) => [name + unit, 0]));
   const accounts = Object.entries({ ...(await systemContracts(validator, voteKey)), ...alloc });
   const blobSchedule = { cancun: BLOBS, prague: BLOBS, osaka: BLOBS };
   return {
     config: { chainId, ...Object.fromEntries(forks), parlia: {}, blobSchedule, ...config },
     difficulty: '0x1',
-    gasLimit: quantity(100_000_000),
+    gasLimit: quantity(gasLimit),
     timestamp: quantity(Math.floor(Date.now() / 1000)),
     extraData: extraDataOf(epochPart([{ address: validator, voteKey }], 1)),
     alloc: Object.fromEntries(accounts.map(([account, fields]) => [account, allocated(fields)])),

@@ -1,6 +1,6 @@
 // BSC's own client on loopback, as a devnet with fast finality, for tests and benchmarks. `make bsc` builds it.
 import { execFile } from 'node:child_process';
-import { mkdtemp, readdir, readFile, writeFile } from 'node:fs/promises';
+import { cp, mkdtemp, readdir, readFile, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -37,7 +37,7 @@ const KINDS = {
   fast: { database: [], run: ['--tries-verify-mode=none'] },
 };
 
-const newDirectory = () => mkdtemp(join(tmpdir(), 'evm-state-bsc-'));
+export const newDirectory = () => mkdtemp(join(tmpdir(), 'evm-state-bsc-'));
 const runIn = (cwd, ...args) => promisify(execFile)(toolPath('bsc'), args, { cwd });
 
 /**
@@ -47,12 +47,16 @@ const runIn = (cwd, ...args) => promisify(execFile)(toolPath('bsc'), args, { cwd
  * - `debug`: whether the node has the debug API, which the client leaves off by default
  * - `alloc`: genesis accounts, as `{ [address]: { balance, nonce, code, storage: [[slot, value]] } }`
  * - `config`: replaces fields of the chain's config, such as a fork's time
+ * - `gasLimit`: of the genesis
+ * - `saved`: goes on with the chain that `closeInto` has left in this folder
  * - `args`: further flags
  */
-export async function startBsc({ chainId = 56, alloc = {}, config = {}, args = [], ...options } = {}) {
-  const { directory, voteKey, flags } = await prepareValidator(SEALING_KEY);
+export async function startBsc({ chainId = 56, alloc = {}, config = {}, gasLimit, saved, args = [], ...options } = {}) {
+  const { directory, voteKey, flags } = await prepareValidator(SEALING_KEY, saved);
   const funded = { [SENDER]: { balance: 10n ** 30n }, ...alloc };
-  const genesis = await bscGenesis({ chainId, validator: VALIDATOR, voteKey, alloc: funded, config });
+  const genesis = saved
+    ? await genesisIn(saved)
+    : await bscGenesis({ chainId, validator: VALIDATOR, voteKey, alloc: funded, config, gasLimit });
   const node = await startNode(directory, genesis, { ...options, args: [...flags, ...args] });
 
   const followers = [];
@@ -61,7 +65,7 @@ export async function startBsc({ chainId = 56, alloc = {}, config = {}, args = [
     genesis,
     /** The validator's BLS public key. */
     voteKey,
-    send: senderOn(node, chainId),
+    send: senderOn(node, await signerOn(node, chainId)),
     /** Starts another node of this chain, and waits until it has a block. Takes `kind` (also `fast`), `debug` and `args`. */
     async follower(own = {}) {
       const follower = await startNode(await newDirectory(), genesis, { ...own, peers: [node.enode] });
@@ -74,9 +78,9 @@ export async function startBsc({ chainId = 56, alloc = {}, config = {}, args = [
   };
 }
 
-/** Makes a folder with this sealing key and a new vote key. With `flags`, a node there seals and votes. */
-export async function prepareValidator(sealingKey) {
-  const directory = await newDirectory();
+export const genesisIn = async (directory) => JSON.parse(await readFile(join(directory, 'genesis.json'), 'utf8'));
+
+async function makeKeys(directory, sealingKey) {
   await writeFile(join(directory, 'password'), 'only for a devnet');
   await writeFile(join(directory, 'sealing-key'), sealingKey.slice(2));
   const datadir = `--datadir=${directory}`;
@@ -84,6 +88,12 @@ export async function prepareValidator(sealingKey) {
     runIn(directory, 'account', 'import', datadir, '--lightkdf', '--password=password', 'sealing-key'),
     runIn(directory, 'bls', 'account', 'new', datadir, '--blspassword=password'),
   ]);
+}
+
+/** Makes a folder with this sealing key and a new vote key, or a copy of a `saved` one. With `flags`, a node there seals and votes. */
+export async function prepareValidator(sealingKey, saved) {
+  const directory = await newDirectory();
+  await (saved ? cp(saved, directory, { recursive: true }) : makeKeys(directory, sealingKey));
   const keystore = join(directory, 'bls/keystore');
   const [file] = await readdir(keystore);
   const voteKey = `0x${JSON.parse(await readFile(join(keystore, file), 'utf8')).pubkey}`;
@@ -94,11 +104,13 @@ export async function prepareValidator(sealingKey) {
   return { directory, address, voteKey, flags: [...sealing, ...voting, ...passwords] };
 }
 
-export async function startNode(directory, genesis, { kind = 'archive', debug = true, peers = [], args = [] }) {
+/** Starts a node that listens for peers on loopback. The `binary` may also be geth. */
+export async function startNode(directory, genesis, options) {
+  const { binary = toolPath('bsc'), kind = 'archive', debug = true, peers = [], args = [] } = options;
   if (!(kind in KINDS)) throw new Error(`Unknown kind of node ${kind}. Use one of ${Object.keys(KINDS).join(', ')}.`);
   const database = [`--datadir=${directory}`, ...KINDS[kind].database];
   await writeFile(join(directory, 'genesis.json'), JSON.stringify(genesis));
-  await runIn(directory, 'init', ...database, 'genesis.json');
+  await promisify(execFile)(binary, ['init', ...database, 'genesis.json'], { cwd: directory });
 
   // No flag sets the address on which the node listens for peers, and the default is every interface.
   const p2p = { ListenAddr: '127.0.0.1:0', NoDiscovery: true, BootstrapNodes: [], StaticNodes: peers };
@@ -112,7 +124,7 @@ export async function startNode(directory, genesis, { kind = 'archive', debug = 
     ...args,
   ];
   const announces = [/HTTP server started"?\s+endpoint=(\S+)/, /Started P2P networking"?\s+self="?(enode:[^\s"]+)/];
-  const { announced, ...tool } = await startTool(toolPath('bsc'), flags, { directory, announces });
+  const { announced, ...tool } = await startTool(binary, flags, { directory, announces });
 
   const url = `http://${announced[0]}`;
   const call = (method, ...params) => callNode(url, method, ...params);
@@ -131,26 +143,30 @@ export async function startNode(directory, genesis, { kind = 'archive', debug = 
     call,
     head: () => numberOf('latest'),
     /** Waits until the `latest` or the `finalized` block has at least this number. */
-    reach: (tag, number) => tool.until(`its ${tag} block was ${number}`, async () => (await numberOf(tag)) >= number),
+    reach: (tag, number, patienceMs) =>
+      tool.until(`its ${tag} block was ${number}`, async () => (await numberOf(tag)) >= number, patienceMs),
   };
+}
+
+/** A function that signs `{ to, data, value, gas }` transactions from SENDER, with the nonces that come next. */
+export async function signerOn({ call }, chainId) {
+  const defaults = { chainId, gas: 1_000_000n, maxFeePerGas: GWEI, maxPriorityFeePerGas: GWEI };
+  let nonce = Number(await call('eth_getTransactionCount', SENDER, 'pending'));
+  return (transactions) =>
+    Promise.all(transactions.map((fields) => sender.signTransaction({ ...defaults, nonce: nonce++, ...fields })));
 }
 
 /**
  * A function that sends `{ to, data, value, gas }` transactions from SENDER, in order, and returns their receipts.
  * They may fall into several blocks. A transaction may have at most 2^24 gas, which is about 700 new slots.
  */
-function senderOn({ url, call, until }, chainId) {
-  const defaults = { chainId, gas: 1_000_000n, maxFeePerGas: GWEI, maxPriorityFeePerGas: GWEI };
-  let nonce = 0;
+function senderOn({ url, call, until }, sign) {
   const receiptOf = (hash) =>
     call('eth_getTransactionReceipt', hash).catch((error) => {
       if (!/indexing is in progress/.test(error.message)) throw error;
     });
   return async (transactions) => {
-    const signed = await Promise.all(
-      transactions.map((fields) => sender.signTransaction({ ...defaults, nonce: nonce++, ...fields })),
-    );
-    const sends = signed.map((bytes) => ['eth_sendRawTransaction', bytes]);
+    const sends = (await sign(transactions)).map((bytes) => ['eth_sendRawTransaction', bytes]);
     const receipts = [];
     for (const hash of await callNodeMany(url, sends))
       receipts.push(await until(`it mined ${hash}`, () => receiptOf(hash)));

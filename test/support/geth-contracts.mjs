@@ -6,7 +6,7 @@ const OPCODES = {
   calldataload: 0x35, calldatasize: 0x36, calldatacopy: 0x37, codesize: 0x38, codecopy: 0x39, number: 0x43,
   mstore: 0x52, sload: 0x54, sstore: 0x55, jump: 0x56, jumpi: 0x57, gas: 0x5a, jumpdest: 0x5b, push1: 0x60,
   dup1: 0x80, dup2: 0x81, dup3: 0x82, dup7: 0x86, call: 0xf1, return: 0xf3, create2: 0xf5, revert: 0xfd,
-  selfdestruct: 0xff,
+  selfdestruct: 0xff, mul: 0x02, keccak: 0x20,
 };
 
 /** A number or `@label` is pushed, and `label:` is a jump target. `@end` is where `data` begins. */
@@ -47,6 +47,13 @@ export const STORE_INIT = initCode(STORE_CODE, '1 number sstore');
 export const write = (pairs, ending = 'stop') => `0x${ENDINGS[ending]}${pairs.flat().map(word).join('')}`;
 /** Calldata that makes a store return one slot. */
 export const read = (slot) => `0x${ENDINGS.read}${word(slot)}`;
+
+/** Sets each slot of a span to the first 8 bytes of its hash, times a factor. The factor 0 clears them. */
+export const FILL_CODE = assemble(`
+  0 calldataload
+  next: dup1 32 calldataload gt @write jumpi stop
+  write: dup1 0 mstore 32 0 keccak 192 shr 64 calldataload mul dup2 sstore 1 add @next jump`);
+export const fill = (first, end, factor = 1) => `0x${[first, end, factor].map(word).join('')}`;
 
 /** Makes a store with CREATE2 and calls it. */
 export const FACTORY_CODE = assemble(

@@ -27,7 +27,7 @@ const MINING_TIMEOUT_MS = 60_000;
 const runGeth = (...args) => promisify(execFile)(GETH_BIN, args);
 
 /** Dev mode's own genesis, which has the system contracts, under our rules and with our accounts. */
-async function genesisOf({ fork, chainId, alloc }) {
+export async function genesisOf({ fork, chainId, alloc }) {
   if (!FORKS.includes(fork)) throw new Error(`Unknown fork ${fork}. Use one of ${FORKS.join(', ')}.`);
   const genesis = JSON.parse((await runGeth('--dev', 'dumpgenesis')).stdout);
   const active = FORKS.slice(0, FORKS.indexOf(fork) + 1).map((name) => `${name}Time`);

@@ -1,6 +1,7 @@
 // A server program that a test or a benchmark runs in a folder of its own.
 import { spawn } from 'node:child_process';
 import { rmSync } from 'node:fs';
+import { cp } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -35,8 +36,8 @@ export async function startTool(binary, args, { directory, announces, user, stop
   });
 
   /** Polls `check` until it gives something. If the program ends or takes too long, the error has the end of its log. */
-  async function until(what, check) {
-    for (const deadline = Date.now() + PATIENCE_MS; !hasEnded && Date.now() < deadline; await sleep(50)) {
+  async function until(what, check, patienceMs = PATIENCE_MS) {
+    for (const deadline = Date.now() + patienceMs; !hasEnded && Date.now() < deadline; await sleep(50)) {
       const result = await check();
       if (result) return result;
     }
@@ -50,9 +51,17 @@ export async function startTool(binary, args, { directory, announces, user, stop
     sweep();
   }
 
+  /** Lets the program end in good order, and keeps a copy of its folder. */
+  async function closeInto(copy) {
+    child.kill('SIGINT');
+    await ended;
+    await cp(directory, copy, { recursive: true });
+    await close();
+  }
+
   await until('it listened', () => announced.every(Boolean)).catch(async (error) => {
     await close();
     throw error;
   });
-  return { pid: child.pid, announced, until, close };
+  return { pid: child.pid, announced, until, close, closeInto };
 }

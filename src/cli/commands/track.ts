@@ -15,6 +15,7 @@ import { inert } from '../print.js';
 
 interface Flags extends Omit<TrackOptions, 'calls'>, CallFlags {
   calls?: string;
+  peer?: string[];
 }
 
 type Result = CheckpointSummary & { result?: unknown; data?: Hex; calls?: object[] };
@@ -43,6 +44,7 @@ export const define = action<Flags, Result>({
       const { checkpoint, onboarded, results } = await track(await store(), {
         ...flags,
         ...wanted,
+        peers: flags.peer,
         rpc: rpcUrl(flags),
         progress,
       });

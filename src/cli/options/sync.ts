@@ -8,6 +8,7 @@ import type { Every } from '../../sync/follow-policy.js';
 import type { FollowOptions } from '../../sync/follower.js';
 import { accountsOption, readAccounts } from './accounts.js';
 import { noExtrasOption, trustedHashOption, trustProviderOption } from './proofs.js';
+import { ListOption } from './repeats.js';
 import { keepBlocksOption } from './retention.js';
 import { confirmRpcOption, type RpcFlags, requiredRpcUrl } from './rpc.js';
 import { addSourceFlags, partitionBlocksOption, sourceOption } from './run.js';
@@ -16,6 +17,7 @@ import { wholeNumber } from './values.js';
 
 export interface SyncFlags extends Omit<FollowOptions, 'accounts' | 'rpc'>, RpcFlags, ServeFlags {
   accounts?: string[];
+  peer?: string[];
   follow?: boolean;
   serve?: boolean;
   learn?: boolean;
@@ -38,6 +40,7 @@ export function addNodeFlags(command: Command): Command {
     .addOption(sourceOption());
   return addSourceFlags(command)
     .optionsGroup('Onboarding:')
+    .addOption(new ListOption('--peer <enode>', "download large accounts from this node's p2p port"))
     .addOption(
       new Option('--bootstrap <method>', 'onboard by this method (default: the cheapest that works)').choices(METHODS),
     )
@@ -89,5 +92,5 @@ export async function syncOptions(flags: SyncFlags): Promise<SyncFlags & FollowO
   // A chain that is named must be the node's anyway, so only the node is asked.
   const accounts =
     flags.accounts && (await readAccounts(flags.accounts, () => readChainId(openRpc(requiredRpcUrl(flags)))));
-  return { ...flags, accounts, rpc: requiredRpcUrl(flags) };
+  return { ...flags, accounts, peers: flags.peer, rpc: requiredRpcUrl(flags) };
 }

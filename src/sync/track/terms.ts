@@ -11,6 +11,7 @@ export interface Terms extends Pick<SyncOptions, 'fork' | 'startBlock' | 'requir
   chainId?: number;
   isConfirmed?: boolean;
   needsVotes?: boolean;
+  needsPeers?: boolean;
 }
 
 /** It holds no URL, since a request is a file. A node that does not answer is no obstacle: the follower has its own. */
@@ -19,10 +20,12 @@ export async function termsOf(options: Partial<SyncOptions>): Promise<Terms> {
   const askNode = () => (rpc ? readChainId(openRpc(rpc, { signal })).catch(unlessUnreachable) : undefined);
   const chainId = chain === undefined ? await askNode() : resolveChain(chain, cancunTime).id;
   const needsVotes = trustedHash !== undefined;
-  return { chainId, isConfirmed: confirmRpc !== undefined, needsVotes, fork, startBlock, requireSlots };
+  const needsPeers = Boolean(options.peers?.length);
+  return { chainId, isConfirmed: confirmRpc !== undefined, needsVotes, needsPeers, fork, startBlock, requireSlots };
 }
 
-export function assertTermsMet(context: SyncContext, { chainId, isConfirmed, needsVotes, requireSlots }: Terms): void {
+export function assertTermsMet(context: SyncContext, terms: Terms): void {
+  const { chainId, isConfirmed, needsVotes, needsPeers, requireSlots } = terms;
   const { chain, store } = context;
   if (chainId !== undefined && chainId !== chain.id) {
     const follower = `the follower of the database ${store.database} is on`;
@@ -31,6 +34,7 @@ export function assertTermsMet(context: SyncContext, { chainId, isConfirmed, nee
   const lacking =
     (isConfirmed && !context.confirmRpc && '--confirm-rpc') ||
     (needsVotes && !context.lightClient && '--trusted-hash') ||
+    (needsPeers && !context.peers && '--peer') ||
     (requireSlots && !context.requireSlots && '--require-slots');
   if (!lacking) return;
   throw new RefusedError(
