@@ -131,11 +131,21 @@ describe.skipIf(!hasGeth)('logs from geth', () => {
     const { logs, undecoded_count } = await space.ok(...flags);
     expect([logs, undecoded_count]).toEqual([[{ ...first, event: 'Noted', args }, ...raw], 7]);
 
-    const { stdout } = await space.run([...flags, '--format=csv']);
+    const { stdout, stderr } = await space.run([...flags, '--format=csv']);
+    expect(stderr).toContain('left raw: 7.');
     expect(stdout).not.toMatch(/[^\n -~]|;=/);
     const rows = parse(stdout, { columns: true });
     expect(rows[0]).toMatchObject({ log_index: '0', topic2: TAG, topic3: '', data: NOTED_DATA, event: 'Noted' });
     expect([JSON.parse(rows[0].args), rows[1].event, rows.length]).toEqual([args, '', 8]);
+
+    const misspelt = { type: 'event', name: 'Noted', inputs: [{ type: 'Address' }] };
+    for (const [entry, problem] of [
+      [misspelt, 'the type "Address"'],
+      ['function f()', 'has no event'],
+    ]) {
+      writeFileSync(space.path('abi.json'), JSON.stringify([entry]));
+      expect(await space.fails(2, ...flags)).toContain(problem);
+    }
   });
 
   test('logs begin with their account, and gaps are errors until they are filled', async (context) => {

@@ -30,11 +30,11 @@ const COLUMNS = {
 } as const;
 
 async function readCatalog(paths: readonly string[]): Promise<AbiCatalog> {
-  const [{ AbiCatalog }, { readAbi }] = await Promise.all([
+  const [{ AbiCatalog }, { readEvents }] = await Promise.all([
     import('../../evm/abi/catalog.js'),
     import('../../evm/abi/file.js'),
   ]);
-  return new AbiCatalog((await Promise.all(paths.map(readAbi))).flat());
+  return new AbiCatalog((await Promise.all(paths.map(readEvents))).flat());
 }
 
 const rowOf = (log: BlockLog, abi: AbiCatalog | undefined) => ({
@@ -95,6 +95,8 @@ export const define = action<Flags>({
       flat: ({ topics: [topic0, topic1, topic2, topic3], ...row }) => ({ ...row, topic0, topic1, topic2, topic3 }),
       line: lineOf,
     });
+    if (abi && undecoded > 0 && (format === 'csv' || format === 'parquet'))
+      progress.note(`Logs that fit no event of the ABI, and are left raw: ${undecoded}.`);
     return undefined;
   },
 });

@@ -70,3 +70,24 @@ export async function readAbi(path: string): Promise<Declaration[]> {
   const what = `The ABI in ${path}`;
   return parseInput(listOf(entrySchema), entriesIn(await readJsonFile(path, 'ABI', MAX_ABI_BYTES), what), what);
 }
+
+const EVENT_TYPE = /^(address|bool|string|function|tuple|bytes\d*|u?int\d+|u?fixed[\dx]*)(\[\d*])*$/;
+
+const typesOf = (parameters: readonly Parameter[] = []): string[] =>
+  parameters.flatMap((one) => [one.type, ...typesOf('components' in one ? one.components : [])]);
+
+/** An ABI's events. A misspelt type would only change a selector, and so leave logs undecoded with no word of why. */
+export async function readEvents(path: string): Promise<Declaration[]> {
+  const events = (await readAbi(path)).filter(({ type }) => type === 'event');
+  if (events.length === 0) {
+    const message = `The ABI in ${path} has no event. Give that of the contract whose code emits them.`;
+    throw new InputError('bad_input', message);
+  }
+  for (const { name, inputs } of events) {
+    const odd = typesOf(inputs).find((type) => !EVENT_TYPE.test(type));
+    if (odd === undefined) continue;
+    const message = `The ABI in ${path} gives ${name} the type ${quote(odd)}. Write it as Solidity does, such as uint256.`;
+    throw new InputError('bad_input', message);
+  }
+  return events;
+}
