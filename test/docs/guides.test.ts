@@ -10,6 +10,7 @@ const isCode = ({ language }) => language === 'sh' || language === 'ts';
 
 test.skipIf(!hasShellTools).concurrent.for(GUIDES)('%s runs, and prints what it shows', async (page, context) => {
   context.skip(read(page).includes('$DATABASE_URL') && !has('postgres'));
+  context.skip(read(page).includes('$ENODE') && !has('geth'));
   const databases = read(page).match(/(?<=-database |CH_DATABASE=|"database": ")\w+/g) ?? [];
   const reader = await startReader(context, databases, read(page));
   const blocks = blocksOf(page);

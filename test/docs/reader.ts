@@ -4,8 +4,10 @@ import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter } from 'node:path';
 import type { TestContext } from 'vitest';
 import { assetPath } from '../../src/disk/assets.js';
+import { startHostedNode } from '../support/hosted-node.mjs';
 import { startPostgres } from '../support/postgres.mjs';
 import { POSTGRES_BIN } from '../support/prerequisites.mjs';
+import { LARGE, startSnapChain } from '../support/snap-chain.mjs';
 import { CLI, workspace } from '../support/workspace.js';
 import { startDevnet } from './devnet.mjs';
 
@@ -17,9 +19,20 @@ exec "${process.execPath}" "\${screen[@]}" "${CLI}" "$@"
 const PROLOGUE = 'exec 2>&1 3>&1; set -aeo pipefail; source .variables';
 const LISTENING = /(?:Serving on http:\/\/|Listening on )(127\.0\.0\.1:\d+)\n/;
 
+/** anvil has no p2p port, so a page about peers gets geth. */
+async function startPeerDevnet() {
+  const chain = await startSnapChain('geth', 20_000);
+  const node = await startHostedNode(chain.url, { isFinalAtOnce: true });
+  return {
+    env: { RPC_URL: node.url, ENODE: chain.enode, LARGE },
+    transfer: () => chain.send(chain.trade(1)),
+    close: () => Promise.all([node.close(), chain.close()]),
+  };
+}
+
 /** Someone who follows one page: a chain, a project folder, and a shell that keeps its variables between blocks. */
 export async function startReader({ onTestFinished }: TestContext, databases: string[], page: string) {
-  const devnet = await startDevnet({ busy: page.includes('$BUSY') });
+  const devnet = await (page.includes('$ENODE') ? startPeerDevnet() : startDevnet({ busy: page.includes('$BUSY') }));
   const postgres = page.includes('$DATABASE_URL') ? await startPostgres() : undefined;
   const space = workspace();
   const running = new Map<number, Promise<unknown>>();

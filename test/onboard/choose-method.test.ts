@@ -7,13 +7,14 @@ const RANGES = {
   hashed: { available: true, hasKeys: false },
   keyed: { available: true, hasKeys: true },
 };
-const choose = (slots, range, wanted = {}, failed = {}) =>
+const choose = (slots, range, wanted = {}, failed = {}, snap = undefined) =>
   chooseMethod(
     {
       address: address(1),
       isEmpty: slots === 0,
       estimate: async () => ({ slots, hashes: 5 * slots ** 2 }),
       range: async () => RANGES[range],
+      snap,
       failed,
     },
     wanted,
@@ -37,9 +38,20 @@ test.for([
   expect((await choose(slots, range, wanted, failed)).method).toBe(method);
 });
 
+test.for([
+  [100, {}, {}, undefined, 'proofs'],
+  [2000, {}, {}, undefined, 'snap'],
+  [1e6, { requireSlots: true }, {}, undefined, 'range'],
+  [1e6, {}, { snap: 'lied' }, undefined, 'range'],
+  [1e6, {}, {}, 'is full', 'range'],
+])('with a peer, %i slots, %j, failed %j, obstacle %s: %s', async ([slots, wanted, failed, obstacle, method]) => {
+  const choice = await choose(slots, 'keyed', wanted, failed, async () => obstacle);
+  expect(choice).toMatchObject({ method, reason: expect.stringContaining(obstacle ?? failed.snap ?? '') });
+});
+
 test('when nothing works, the error gives the reason for each method', async () => {
   await expect(choose(1e6, 'none', {}, { replay: 'no traces' })).rejects.toThrow(
-    /too many for a crawl.*no such method.*no traces/,
+    /too many for a crawl.*--peer.*no such method.*no traces/,
   );
   await expect(choose(5, 'none', { bootstrap: 'range' })).rejects.toThrow('drop --bootstrap');
   await expect(choose(5, 'keyed', { bootstrap: 'proofs' }, { proofs: 'unknown slots' })).rejects.toThrow(

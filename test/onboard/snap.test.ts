@@ -4,7 +4,7 @@ import { RLP } from '@ethereumjs/rlp';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { parseEnode } from '../../src/net/p2p/enode.js';
 import { startFinalProxy } from '../support/geth-proxy.mjs';
-import { quantity } from '../support/hex.mjs';
+import { quantity, word } from '../support/hex.mjs';
 import { startHostedNode } from '../support/hosted-node.mjs';
 import { freePorts } from '../support/loopback.mjs';
 import { CODES, enodeAt, startRelay } from '../support/peer-relay.js';
@@ -18,7 +18,8 @@ const DISCONNECT = 1;
 describe.skipIf(!has('geth'))('with geth as the peer', () => {
   let [chain, plain, tracing] = [];
   beforeAll(async () => {
-    chain = await startSnapChain('geth', SLOTS);
+    // With a required block, geth asks each peer for its header.
+    chain = await startSnapChain('geth', SLOTS, { args: [`--eth.requiredblocks=1000000=${word(1)}`] });
     plain = await startHostedNode(chain.url, { isFinalAtOnce: true });
     tracing = await startFinalProxy(chain.url);
   });
@@ -67,11 +68,19 @@ describe.skipIf(!has('geth'))('with geth as the peer', () => {
   test('track shares the ranges among its peers, says goodbye, and comes back with the same key', async (context) => {
     const space = testWorkspace(context);
     const peers = [await relay(context), await relay(context)];
-    const tracked = await space.ok('track', LARGE, '--rpc', plain.url, ...peerFlags(peers));
+    const tracked = await space.ok(
+      'track',
+      LARGE,
+      '--rpc',
+      plain.url,
+      '--peer',
+      peers.map(({ enode }) => enode).join(),
+    );
     expect(tracked).toMatchObject({ slot_count: SLOTS, onboarded: [{ method: 'snap' }] });
     expect(await expectProven(space, tracked)).toMatchObject({ unknown_slot_count: SLOTS });
     for (const { seen } of peers) {
       expect(seen.sent).toContain(CODES.storage);
+      expect(seen.received).toContain(CODES.headers);
       await vi.waitFor(() => expect(seen.received.at(-1)).toBe(DISCONNECT));
     }
 

@@ -19,7 +19,7 @@ import {
 } from '../../src/net/p2p/handshake.js';
 
 /** The codes of geth's messages, beside eth/69. */
-export const CODES = { hello: 0, status: 0x10, storage: 0x25, nodes: 0x29 };
+export const CODES = { hello: 0, headers: 0x14, storage: 0x25, nodes: 0x29 };
 
 export const enodeAt = (id, port) => `enode://${id.toString('hex')}@127.0.0.1:${port}`;
 

@@ -69,9 +69,10 @@ export class Peers {
   #told = '';
 
   constructor(
-    enodes: readonly string[],
+    lists: readonly string[],
     private readonly context: PeersContext,
   ) {
+    const enodes = lists.flatMap((list) => list.split(','));
     if (enodes.length > MOST_PEERS)
       throw new InputError('bad_peer', `Give at most ${MOST_PEERS} peers, and not ${enodes.length}.`);
     const byId = new Map(enodes.map(parseEnode).map((enode) => [enode.id.toString('hex'), enode]));
