@@ -99,12 +99,6 @@ export class StorageOverlay implements StorageSource {
     return { number: this.#number, writes: StorageOverlay.#writesOf(later, () => true), isCleared };
   }
 
-  /** The writes of this overlay and of those below it, newest first. */
-  *history(): Generator<Buffer> {
-    for (let source: StorageSource | undefined = this; source instanceof StorageOverlay; source = source.below)
-      yield source.#bytes.subarray(0, source.#recordsAt);
-  }
-
   /** The storage as it was after a block, unless an overlay above that has cleared it. */
   asOf(number: number): StorageSource | undefined {
     const { overlays, bottom } = this.#stack();

@@ -110,6 +110,13 @@ export class StorageTrie {
     return leaves instanceof Promise ? valueIn(await leaves, keyOf(slot)) : valueIn(leaves, key);
   }
 
+  /** The value under a hashed slot. */
+  async valueUnder(hashedSlot: Hash): Promise<Hash> {
+    const table = await this.table();
+    const key = toBytes(hashedSlot);
+    return valueIn(await this.#bucket(table, bucketOf(key, 0, table.depth), true), key);
+  }
+
   /** As geth gives it: the root, then each node on the path that its parent refers to by hash. */
   async proofOf(slot: Hash): Promise<{ value: Hash; proof: Hex[] }> {
     const key = hashAt(keyOf(slot)).slice(2);

@@ -59,6 +59,23 @@ describe.concurrent('the head', () => {
     expect(stored.map(({ hash }) => hash)).toEqual(blocks.slice(0, 8).map(({ hash }) => hash));
   });
 
+  test('without traces, asks once for the leaves that were written lately, named or not', async (context) => {
+    const node = await testNode(context, { traces: false });
+    const [named, unnamed] = [40n, 2n ** 200n];
+    const writing = (value) => ({ address: TOKEN, storage: [named, unnamed].map((slot) => [slot, value]) });
+    node.state.final = (await node.mine({ address: TOKEN, storage: slots(100) }, writing(1))).number;
+    const head = await testHead(context, node);
+    await head.reach(await node.mine(writing(2)));
+    node.calls.length = 0;
+    await head.reach(await node.mine(writing(3)));
+    const withKeys = node.calls.filter(({ method, params }) => method === 'eth_getProof' && params[1].length > 0);
+    expect(withKeys.map(({ params }) => params[1].length)).toEqual([2]);
+    // This guess lacks a slot, so the block is refetched.
+    await head.reach(await node.mine(writing(4), setting(5)));
+    const values = [named, unnamed, 0].map((slot) => head.call('eth_getStorageAt', TOKEN, word(slot), 'latest'));
+    expect((await Promise.all(values)).map(Number)).toEqual([4, 4, 5]);
+  });
+
   test('stays within its budget while finality stalls, and goes on afterwards', async (context) => {
     const node = await testNode(context);
     const budgetBytes = 100_000;

@@ -65,8 +65,16 @@ export class RpcSocket extends EventEmitter {
       this.#waiting.set(body.id, settle);
       this.#stream?.ref();
       this.#connection ??= this.#connect();
-      void this.#connection.then((socket) => this.#waiting.has(body.id) && socket.send(JSON.stringify(body)));
+      void this.#connection.then((socket) => this.#waiting.has(body.id) && this.#write(socket, body));
     });
+  }
+
+  /** The calls of one turn share a packet. */
+  #write(socket: WebSocket, body: object): void {
+    const stream = this.#stream;
+    stream?.cork();
+    socket.send(JSON.stringify(body));
+    process.nextTick(() => stream?.uncork());
   }
 
   /** It waits for no reply, since the subscriber is leaving. */

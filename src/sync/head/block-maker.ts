@@ -17,9 +17,10 @@ import { type HeadBlock, storageOf, viewOfBlock } from '../../state/head-block.j
 import { type StorageChange, StorageOverlay } from '../../state/storage-overlay.js';
 import { CallRunner, settleAll } from '../track/run-calls.js';
 import type { TrackedCall } from '../track/tracked-call.js';
+import { Guesser } from './guesser.js';
 import { Preloader } from './preload.js';
 import { proofGrowth } from './proof-growth.js';
-import { guessChange, refetchChanges } from './storage-changes.js';
+import { refetchChanges } from './refetch-changes.js';
 
 /** What is known of a block before it is made. */
 export interface Clues {
@@ -38,6 +39,7 @@ export class BlockMaker {
   readonly #accounts: AccountProver;
   readonly #partial: PartialProver;
   readonly #preloader: Preloader;
+  readonly #guesser = new Guesser();
   /** The accounts whose proofs brought the last block's new nodes, and those of them that did for the one before too. */
   #needed: readonly Address[] = [];
   #likely: Address[] = [];
@@ -115,9 +117,17 @@ export class BlockMaker {
         holdsComplete(held, address) ? earlier.overlays.get(address)?.changeSince(number - 1) : undefined,
       );
     }
-    await settleBy(({ address }) => guessChange(this.#context.rpc, block.header, address, storageOf(parent, address)));
+    await settleBy(({ address }) =>
+      this.#guesser.guess(this.#context.rpc, block.header, address, storageOf(parent, address)),
+    );
     if (open.length > 0) {
-      const refetched = await refetchChanges(this.#context, viewOfBlock(parent), block, addressesOf(open));
+      const refetched = await refetchChanges(
+        this.#context,
+        viewOfBlock(parent),
+        block,
+        addressesOf(open),
+        this.#guesser,
+      );
       await settleBy(({ address }) => refetched.get(address));
     }
     if (open[0]) {
