@@ -173,6 +173,19 @@ describe.skipIf(!has('geth'))('with geth as the peer', () => {
     await expectProven(space, JSON.parse(stdout));
   });
 
+  test('healing that never gains on the chain ends, and says so', async (context) => {
+    const space = testWorkspace(context);
+    const onRange = tradingOnce();
+    // Each block leaves the window as soon as its trie's root has been sent.
+    const peer = await relay(context, async (code, fields) => {
+      await onRange(code, fields);
+      if (code !== CODES.nodes || fields[1].length === 1) return;
+      fields[1].splice(0);
+      await chain.send(chain.trade(1));
+    });
+    expect(await space.fails(5, ...snapOnly(peer))).toContain(`${LARGE} changes faster than the peers can heal it`);
+  });
+
   test('damaged files of an interrupted download are fetched again or healed', async (context) => {
     const space = testWorkspace(context);
     await space.fails(5, ...snapOnly(await relay(context, onRanges(LIES['an omitted slot'][0], 4))));

@@ -1,4 +1,4 @@
-import { mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VerificationError } from '../../chain/errors.js';
 import { asBuffer } from '../../chain/hex.js';
@@ -7,6 +7,7 @@ import type { Store } from '../../store/store.js';
 import { bucketOf, LEAF_BYTES, SUBTREE, SUBTREE_BYTES, subtreeDepth } from '../../trie/leaves.js';
 import { hashSubtrees } from '../../trie/storage-root.js';
 import { BUCKETS, DEPTH } from './range.js';
+import { type Part, readParts } from './read-parts.js';
 import type { OlderStorage } from './working-copy.js';
 
 /** The buckets from `first` up to but not including `end`. */
@@ -23,12 +24,6 @@ interface Piece extends Span {
 }
 
 const nameOf = ({ first, end, block }: Span & { block: number }): string => `${first}-${end}-${block}`;
-
-export async function readPart(path: string, position: number, length: number): Promise<Buffer> {
-  const file = await open(path);
-  const { buffer } = await file.read(Buffer.alloc(length), 0, length, position).finally(() => file.close());
-  return buffer;
-}
 
 /**
  * An account's ranges on disk, each a file of leaf records. Nothing there is trusted: a later process hashes the files
@@ -123,21 +118,21 @@ function readerOf(files: { path: string; bytes: number }[], table: Buffer, depth
   for (let at = 1; at < offsets.length; at++) offsets[at] = (offsets[at] as number) + (offsets[at - 1] as number);
 
   return async (buckets) => {
-    const runs: { from: number; to: number }[] = [];
+    const runs: Part[] = [];
     for (const bucket of buckets) {
       const [from, to, last] = [offsets[bucket] as number, offsets[bucket + 1] as number, runs.at(-1)];
       if (last?.to === from) last.to = to;
-      else runs.push({ from, to });
+      else if (from < to) runs.push({ from, to });
     }
-    const parts: Promise<Buffer>[] = [];
+    const read: Buffer[] = [];
     let start = 0;
     for (const { path, bytes } of files) {
-      for (const run of runs) {
-        const [from, to] = [Math.max(run.from - start, 0), Math.min(run.to - start, bytes)];
-        if (from < to) parts.push(readPart(path, from, to - from));
-      }
+      const within = runs
+        .filter(({ from, to }) => to > start && from < start + bytes)
+        .map(({ from, to }) => ({ from: Math.max(from - start, 0), to: Math.min(to - start, bytes) }));
+      if (within.length > 0) read.push(await readParts(path, within));
       start += bytes;
     }
-    return Buffer.concat(await Promise.all(parts));
+    return read.length === 1 ? (read[0] as Buffer) : Buffer.concat(read);
   };
 }

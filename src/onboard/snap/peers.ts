@@ -138,9 +138,12 @@ export class Peers {
     });
   }
 
+  /** Peers take turns, so a repeated request goes to another if there is one. */
   #lease(): { member: Member; connection: Connection } | undefined {
-    const member = this.#members.find(({ connection }) => connection?.isBusy === false);
+    const members = this.#members;
+    const member = members.find(({ connection }) => connection?.isBusy === false);
     if (!member?.connection) return undefined;
+    members.push(...members.splice(members.indexOf(member), 1));
     member.connection.isBusy = true;
     return { member, connection: member.connection };
   }
@@ -235,6 +238,9 @@ export class Peers {
   async #connect(enode: Enode): Promise<Peer> {
     const { rpc, signal, workDir } = this.context;
     this.#secretKey ??= stableKey(workDir);
+    this.#secretKey.catch(() => {
+      this.#secretKey = undefined;
+    });
     const identity = { secretKey: await this.#secretKey, clientName: `evm-state/v${packageVersion()}` };
     // Some providers have pruned it. A peer of another chain then shows by the blocks that it lacks.
     const genesis = await unlessRefused(readCanonicalHash(rpc, 0, signal));

@@ -7,7 +7,7 @@ import { bucketPath, LEAF_BYTES, SUBTREE_BYTES } from '../../trie/leaves.js';
 import { bucketsOf, sortWrites, spliceLeaves, spliceTable } from '../../trie/splice.js';
 import { hashSubtrees, summarizeSubtrees } from '../../trie/storage-root.js';
 import { recordsUnder } from '../../trie/trie-node.js';
-import { readPart } from './download.js';
+import { type Part, readParts } from './read-parts.js';
 
 /** Storage that is to be brought to a later block: a download, or an account of a checkpoint. */
 export interface OlderStorage {
@@ -34,7 +34,7 @@ export class WorkingCopy {
   table: Buffer;
   root: Hash;
   /** Where the file has all writes of a bucket, in key order. */
-  readonly #written = new Map<number, { position: number; length: number }>();
+  readonly #written = new Map<number, Part>();
   readonly #unhashed = new Set<number>();
   #fileBytes = 0;
 
@@ -76,7 +76,7 @@ export class WorkingCopy {
       await assertRoom(this.store, merged.length);
       await appendFile(this.path, merged);
       for (const [at, { length }] of partsOf(merged).entries()) {
-        this.#written.set(buckets[at] as number, { position: this.#fileBytes, length });
+        this.#written.set(buckets[at] as number, { from: this.#fileBytes, to: this.#fileBytes + length });
         this.#unhashed.add(buckets[at] as number);
         this.#fileBytes += length;
       }
@@ -93,10 +93,8 @@ export class WorkingCopy {
     this.#unhashed.clear();
   }
 
-  async #writesIn(buckets: readonly number[]): Promise<Buffer> {
-    const places = buckets.flatMap((bucket) => this.#written.get(bucket) ?? []);
-    return Buffer.concat(
-      await Promise.all(places.map(({ position, length }) => readPart(this.path, position, length))),
-    );
+  #writesIn(buckets: readonly number[]): Promise<Buffer> {
+    const parts = buckets.flatMap((bucket) => this.#written.get(bucket) ?? []);
+    return readParts(this.path, parts);
   }
 }
