@@ -7,7 +7,7 @@ import type { ExtraAccount } from '../proofs/extras.js';
 import type { Anchor, HeadBlock } from './head-block.js';
 
 /** What the blocks in memory may take, with their overlays. */
-export const HEAD_BUDGET_BYTES = 192 * 2 ** 20;
+export const HEAD_BUDGET_BYTES = 96 * 2 ** 20;
 /** How long a block stays that nobody has named, unless the lease is shorter or it is above the newest checkpoint. */
 const UNNAMED_MS = 120_000;
 /** About what the extras of a block take on a crowded chain. */
@@ -40,7 +40,7 @@ export class RecentBlocks extends EventEmitter {
   final: HeadBlock | undefined;
   /** The number of the newest checkpoint. */
   published = -1;
-  /** Oldest first, and with the replaced ones, from which a stream of changes goes on. */
+  /** The least recently made or named first, and with the replaced ones, from which a stream of changes goes on. */
   readonly #byHash = new Map<Hash, Kept>();
   readonly #line = new Map<number, Kept>();
   readonly #blocksOn = new Map<Anchor, number>();
@@ -95,8 +95,11 @@ export class RecentBlocks extends EventEmitter {
       throw replaced(block, 'A fork had started on it, so the number is ambiguous. Use a newer block, or its hash.');
     }
     const kept = this.#onLine(block);
-    if (kept) kept.until = this.now() + this.leaseMs;
-    return kept?.block;
+    if (!kept) return undefined;
+    kept.until = this.now() + this.leaseMs;
+    this.#byHash.delete(kept.block.header.hash);
+    this.#byHash.set(kept.block.header.hash, kept);
+    return kept.block;
   }
 
   wasReplaced(hash: Hash): boolean {
@@ -163,7 +166,7 @@ export class RecentBlocks extends EventEmitter {
     if (block.header.number >= (this.final?.header.number ?? 0)) this.final = block;
   }
 
-  /** Lets go of what has expired, and then of final blocks until the rest fits: the oldest first, and those of forks last. */
+  /** Lets go of what has expired, and then of final blocks until the rest fits: the longest unused first, and those of forks last. */
   trim(): void {
     const now = this.now();
     const final = this.final?.header.number ?? -1;
