@@ -4,7 +4,7 @@ import { dirname, join, relative, sep } from 'node:path';
 
 /** What each folder may import. A folder names only those below it, so there is no cycle. `index` is src/index.ts. */
 const IMPORTS = {
-  cli: 'library migrate sync onboard serve export checkpoint runner catalog evm state events sources proofs store net disk chain',
+  cli: 'library migrate sync onboard serve export layout checkpoint runner catalog evm state events sources proofs store net disk chain',
   index: 'library sync export checkpoint runner catalog evm state events sources proofs store chain',
   library: 'migrate sync serve export checkpoint runner catalog evm state events sources proofs store net chain',
   migrate: 'checkpoint catalog proofs store trie chain',
@@ -12,6 +12,7 @@ const IMPORTS = {
   onboard: 'checkpoint runner catalog state sources proofs store net mapper trie disk chain',
   serve: 'checkpoint runner catalog evm state store net disk chain',
   export: 'checkpoint catalog state proofs store net trie disk chain',
+  layout: 'evm state proofs trie disk chain',
   checkpoint: 'runner catalog state events proofs store trie disk chain',
   runner: 'catalog sources store net mapper disk chain',
   catalog: 'state proofs store chain',

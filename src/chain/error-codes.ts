@@ -57,6 +57,8 @@ export type ErrorCode =
   | 'upstream_window' | 'lease_ended' | 'untracked_slot'
   // Exports
   | 'bad_export' | 'bad_page' | 'newer_export' | 'unexpected_checksum' | 'unknown_slots' | 'partial_account'
+  // Storage by name
+  | 'bad_layout' | 'bad_storage_path' | 'bad_keys' | 'no_balance_mapping'
   // The mirror
   | 'bad_postgres_url' | 'bad_schema' | 'postgres_unreachable' | 'postgres_login' | 'postgres_refused' | 'foreign_table'
   | 'foreign_mirror'

@@ -15,6 +15,7 @@ export const COMMAND_GROUPS = {
     untrack: 'Stop tracking an account, and forget the calls to it',
   },
   'Reading and checking:': {
+    storage: "Read an account's storage by name, or list a token's holders",
     changes: 'List the fields and slots that differ between two checkpoints',
     logs: "List the tracked accounts' logs, up to a checkpoint",
     page: "Read a page of an account's storage",

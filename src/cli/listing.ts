@@ -76,7 +76,11 @@ const json = (value: unknown): string => JSON.stringify(value).replace(/[^ -~]+/
 const members = (record: object = {}): string[] =>
   Object.entries(record).flatMap(([name, value]) => (value === undefined ? [] : `\n  "${name}": ${json(value)}`));
 
-function asJson<Row extends object>({ opening, name, closing }: Listing<Row>): Layout<Row> {
+export function asJson<Row extends object>({
+  opening,
+  name,
+  closing,
+}: Pick<Listing<Row>, 'opening' | 'name' | 'closing'>): Layout<Row> {
   return {
     opening: `{${[...members(opening), `\n  "${name}": [`]}`,
     entry: (row, index) => `${index > 0 ? ',' : ''}\n    ${json(row)}`,

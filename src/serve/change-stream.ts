@@ -5,7 +5,7 @@ import { findAccount, normalizeAccounts } from '../chain/accounts.js';
 import type { Address } from '../chain/hex.js';
 import { changesBetween } from '../state/changes.js';
 import type { LiveProvider } from '../state/provider.js';
-import type { StateView } from '../state/state-view.js';
+import { narrowedTo, type StateView } from '../state/state-view.js';
 import { UntrackedError } from '../state/untracked.js';
 import { problemOf } from './problem.js';
 
@@ -35,8 +35,7 @@ export async function streamChanges(
   stream: SSEStreamingApi,
   only?: readonly Address[],
 ): Promise<void> {
-  const narrowed = (view: StateView): StateView =>
-    only ? { ...view, accounts: only.flatMap((address) => findAccount(view.accounts, address) ?? []) } : view;
+  const narrowed = (view: StateView): StateView => (only ? narrowedTo(view, only) : view);
   const gone = new AbortController();
   stream.onAbort(() => gone.abort());
   const send = async (event: string, data: object, id?: string): Promise<void> => {

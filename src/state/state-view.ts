@@ -1,3 +1,4 @@
+import { findAccount } from '../chain/accounts.js';
 import type { Header } from '../chain/header.js';
 import type { Address, Hash, Hex } from '../chain/hex.js';
 import type { RuleSources } from '../chain/rules/fork-rules.js';
@@ -33,6 +34,12 @@ export interface StateView extends RuleSources {
   /** The block's encoded transactions, if they were kept or can be had. */
   transactions(): Promise<readonly Hex[] | undefined>;
 }
+
+/** The view, listing only those of its accounts that are among these ascending addresses. */
+export const narrowedTo = (view: StateView, addresses: readonly Address[]): StateView => ({
+  ...view,
+  accounts: addresses.flatMap((address) => findAccount(view.accounts, address) ?? []),
+});
 
 /** The view, with calls following `fork` whatever it was told before. Without one, the view as it is. */
 export function withFork(view: StateView, fork: string | undefined): StateView {

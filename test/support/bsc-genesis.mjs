@@ -1,7 +1,7 @@
 // The genesis of a Parlia chain with one validator, and with every fork of the pinned client active from block 0.
 import { readFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { address, quantity, word } from './hex.mjs';
+import { compileSolidity } from './solidity.mjs';
 
 /** System transactions write its storage and balance in each block that earned fees. */
 export const VALIDATOR_SET = address(0x1000);
@@ -24,12 +24,7 @@ const BLOBS = { target: 3, max: 6, baseFeeUpdateFraction: 3_338_477 };
 export async function compileWith(file, constants) {
   const content = `${await readFile(new URL(file, import.meta.url), 'utf8')}
     ${constants}`;
-  const settings = { evmVersion: 'cancun', outputSelection: { system: { '*': ['evm.deployedBytecode.object'] } } };
-  const solc = createRequire(import.meta.url)('solc');
-  const output = JSON.parse(
-    solc.compile(JSON.stringify({ language: 'Solidity', sources: { system: { content } }, settings })),
-  );
-  if (!output.contracts) throw new Error(`${file} does not compile: ${JSON.stringify(output.errors)}`);
+  const output = compileSolidity('system', content, ['evm.deployedBytecode.object']);
   return (name) => ({ code: `0x${output.contracts.system[name].evm.deployedBytecode.object}` });
 }
 

@@ -1,26 +1,24 @@
 import { pipeline } from 'node:stream/promises';
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { byteLength, toQuantity } from '../../chain/hex.js';
+import { findAccount, normalizeAccounts } from '../../chain/accounts.js';
+import { InputError } from '../../chain/errors.js';
+import { type Address, byteLength, toQuantity } from '../../chain/hex.js';
 import { openCheckpointView } from '../../checkpoint/read/checkpoint-view.js';
 import { withLease } from '../../checkpoint/read/hold.js';
+import type { NamedChange } from '../../layout/named-changes.js';
+import type { Value } from '../../layout/values.js';
 import { type Change, changesBetween } from '../../state/changes.js';
+import { narrowedTo, type StateView } from '../../state/state-view.js';
+import { UntrackedError } from '../../state/untracked.js';
 import { action, ID_HELP } from '../action.js';
+import { asJson, laidOut } from '../listing.js';
+import { addLayoutFlags, gatherKeys, type LayoutFlags, layoutOfFlags } from '../options/layout.js';
+import { ListOption } from '../options/repeats.js';
+import { inert } from '../print.js';
 
-const CHUNK_CHARACTERS = 65_536;
+type Flags = LayoutFlags & { address?: string[] };
 
-interface Layout {
-  opening(from: Checkpoint, to: Checkpoint): string;
-  entry(change: Change, index: number): string;
-  closing(count: number): string;
-}
-
-const side = ({ snapshot_id, header }: Checkpoint): string => JSON.stringify({ snapshot_id, header });
-
-const AS_JSON: Layout = {
-  opening: (from, to) => `{\n  "from": ${side(from)},\n  "to": ${side(to)},\n  "changes": [`,
-  entry: (change, index) => `${index > 0 ? ',' : ''}\n    ${JSON.stringify(change)}`,
-  closing: (count) => `\n  ],\n  "change_count": ${count}\n}\n`,
-};
+const side = ({ snapshot_id, header }: Checkpoint) => ({ snapshot_id, header });
 
 function describe(change: Change): string {
   if (change.kind === 'removed') return 'removed';
@@ -34,36 +32,68 @@ function describe(change: Change): string {
   return `${name}  ${short(change.from)} -> ${short(change.to)}`;
 }
 
-const AS_TEXT: Layout = {
-  opening: (from, to) => `From block ${from.header.number} to block ${to.header.number}\n`,
-  entry: (change) => `${change.address}${change.storage ? ' (partial)' : ''}  ${describe(change)}\n`,
-  closing: (count) => `${count} ${count === 1 ? 'change' : 'changes'}\n`,
-};
-
-/** The closing comes only after the last change, so output that an error cut short is not valid JSON. */
-async function* render(layout: Layout, from: Checkpoint, to: Checkpoint, changes: AsyncIterable<Change>) {
-  let text = layout.opening(from, to);
-  let count = 0;
-  for await (const change of changes) {
-    text += layout.entry(change, count++);
-    if (text.length < CHUNK_CHARACTERS) continue;
-    yield text;
-    text = '';
-  }
-  yield text + layout.closing(count);
+function linesOf({ variables = [], ...change }: NamedChange): string[] {
+  const named = variables.map(({ path, type, from, to }) => {
+    const show = (value: Value | null = null) =>
+      value === null ? 'unknown' : type === 'string' ? JSON.stringify(value) : value;
+    return from === undefined ? `${path}  another of its slots` : `${path}  ${show(from)} -> ${show(to)}`;
+  });
+  const account = `${change.address}${change.storage ? ' (partial)' : ''}`;
+  return (named.length > 0 ? named : [describe(change)]).map((line) => `${account}  ${inert(line)}\n`);
 }
 
-export const define = action({
-  flags: (command) => command.argument('<from>', ID_HELP).argument('<to>', 'another'),
+/** The chosen accounts of two views, or else all. */
+function narrowed(views: [StateView, StateView], chosen: readonly Address[] | undefined): [StateView, StateView] {
+  if (!chosen) return views;
+  const lacking = chosen.find((address) => !views.some(({ accounts }) => findAccount(accounts, address)));
+  if (lacking) throw new UntrackedError(lacking, views[1].snapshotId);
+  return [narrowedTo(views[0], chosen), narrowedTo(views[1], chosen)];
+}
+
+export const define = action<Flags>({
+  flags: (command) =>
+    addLayoutFlags(command)
+      .argument('<from>', ID_HELP)
+      .argument('<to>', 'another')
+      .addOption(
+        new ListOption('--address <address>', 'only this account, which is then also the one that has the layout'),
+      ),
   example: 'changes 5f0c4e0b latest',
-  async run({ args: [fromId = '', toId = ''], checkpoints, json }) {
+  async run({ args: [fromId = '', toId = ''], options, checkpoints, json, progress }) {
+    const chosen = options.address && normalizeAccounts(options.address);
+    const file = await layoutOfFlags(options);
+    if (options.keys && !file) throw new InputError('bad_usage', '--keys needs a --layout, whose mappings take them.');
     const store = await checkpoints();
-    await withLease(store, fromId, 'changes', (from) =>
-      withLease(store, toId, 'changes', async (to) => {
-        const changes = changesBetween(await openCheckpointView(store, from), await openCheckpointView(store, to));
-        await pipeline(render(json ? AS_JSON : AS_TEXT, from, to, changes), process.stdout, { end: false });
-      }),
-    );
+
+    async function print(from: Checkpoint, to: Checkpoint): Promise<void> {
+      const whole: [StateView, StateView] = [
+        await openCheckpointView(store, from),
+        await openCheckpointView(store, to),
+      ];
+      const views = narrowed(whole, chosen);
+      let changes: AsyncIterable<NamedChange> = changesBetween(...views);
+      let unnamed = 0;
+      if (file) {
+        const { accountsWith, nameChanges } = await import('../../layout/named-changes.js');
+        const view = whole[to.header.number >= from.header.number ? 1 : 0];
+        const keysOf = (address: Address) => gatherKeys(file.layout, address, { options, view, store, progress });
+        const accounts = new Set(chosen ?? (await accountsWith(file, views)));
+        const naming = { layout: file.layout, accounts, keysOf };
+        changes = nameChanges(views, changes, naming, () => unnamed++);
+      }
+      const text = {
+        opening: `From block ${from.header.number} to block ${to.header.number}\n`,
+        entry: (change: NamedChange) => linesOf(change).join(''),
+        closing: (count: number) =>
+          `${count} ${count === 1 ? 'change' : 'changes'}${file ? `, of which ${unnamed} in unnamed slots` : ''}\n`,
+      };
+      const closing = (change_count: number) => ({ change_count, unnamed_slot_count: file && unnamed });
+      const layout = json
+        ? asJson<NamedChange>({ opening: { from: side(from), to: side(to) }, name: 'changes', closing })
+        : text;
+      await pipeline(laidOut(layout, changes), process.stdout, { end: false });
+    }
+    await withLease(store, fromId, 'changes', (from) => withLease(store, toId, 'changes', (to) => print(from, to)));
     return undefined;
   },
 });

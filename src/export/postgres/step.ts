@@ -5,7 +5,7 @@ import { type Address, ZERO_HASH } from '../../chain/hex.js';
 import type { Progress } from '../../chain/progress.js';
 import { type AccountState, completeOf } from '../../state/account-state.js';
 import { changesBetween } from '../../state/changes.js';
-import type { StateView } from '../../state/state-view.js';
+import { narrowedTo, type StateView } from '../../state/state-view.js';
 import { statement } from '../../store/statement.js';
 import type { Session } from './session.js';
 import { SLOT_COLUMNS, slotLines } from './slot-lines.js';
@@ -75,7 +75,7 @@ export async function writeStep(session: Session, step: Step): Promise<number> {
   let count = slotCount(removed);
   if (slotCount(slots.copied) > 0) count += await session.copy(`storage ${SLOT_COLUMNS}`, linesOf(slots.copied));
   if (slots.merged.length > 0) count += await mergeSlots(session, addressesOf(slots.merged), linesOf(slots.merged));
-  if (base && slots.patched.length > 0) count += await patchSlots(session, base, { ...to, accounts: slots.patched });
+  if (base && slots.patched.length > 0) count += await patchSlots(session, base, to, addressesOf(slots.patched));
   return count;
 }
 
@@ -108,9 +108,8 @@ async function mergeSlots(session: Session, addresses: Address[], lines: AsyncIt
   return merged?.count ?? 0;
 }
 
-/** Writes what differs from the base in the accounts of `to`. */
-async function patchSlots(session: Session, base: StateView, to: StateView): Promise<number> {
-  const from = { ...base, accounts: base.accounts.filter(({ address }) => findAccount(to.accounts, address)) };
+/** Writes what differs from the base in these accounts. */
+async function patchSlots(session: Session, base: StateView, to: StateView, addresses: Address[]): Promise<number> {
   let rows: (string | null)[][] = [];
   let count = 0;
   async function send(): Promise<void> {
@@ -119,7 +118,9 @@ async function patchSlots(session: Session, base: StateView, to: StateView): Pro
     count += rows.length;
     rows = [];
   }
-  for await (const change of changesBetween(from, to, { withSlots: true })) {
+  for await (const change of changesBetween(narrowedTo(base, addresses), narrowedTo(to, addresses), {
+    withSlots: true,
+  })) {
     if (change.kind !== 'slot') continue;
     // A partial account's zero is proven, and has a row.
     const value = change.to === ZERO_HASH && !change.storage ? null : change.to;
