@@ -79,7 +79,7 @@ export async function chooseMethod(
     (isGamble
       ? 'a crawl may not learn every raw slot'
       : `${crawl} are too many for a crawl (--bootstrap proofs insists)`);
-  const noPeer = noSnap ?? (wanted.requireSlots ? undefined : "no --peer names a node's p2p port");
+  const noPeer = noSnap ?? (wanted.requireSlots ? undefined : "no peer is named (give a node's enode as --peer)");
   if (failed.replay) refuse([noCrawl, noPeer, noRange, failed.replay]);
   return choose('replay', listed(noCrawl, noPeer, noRange));
 }
