@@ -44,7 +44,7 @@ test('fields are the flags of sync, over those of the command line', async (cont
 test.for([
   [{ acounts: [] }, 'chains[1]: there is no field "acounts"'],
   [{ follow: 'yes' }, '"follow" must be true or false'],
-  [{ bootstrap: 'magic' }, 'Allowed choices are proofs, range, replay'],
+  [{ bootstrap: 'magic' }, 'Allowed choices are proofs, snap, range, replay'],
   [{ rpc: ['http://127.0.0.1:1', 'http://127.0.0.1:2'] }, '"rpc" takes one value, not a list'],
   [{ confirm_rpc: [] }, '"confirm_rpc" takes one value, not a list'],
   [{ confirm_rpc: '' }, '--confirm-rpc is empty'],
