@@ -1,9 +1,9 @@
-import { addressesOf, findAccount } from '../chain/accounts.js';
+import { findAccount } from '../chain/accounts.js';
 import type { BlockIdentity } from '../chain/block-state.js';
 import type { Finality } from '../chain/finality.js';
 import type { Address, Hash } from '../chain/hex.js';
 import type { HeaderTrust } from '../proofs/trust.js';
-import { type AccountState, partialOf } from '../state/account-state.js';
+import { type AccountState, totalsOf } from '../state/account-state.js';
 import { UntrackedError } from '../state/untracked.js';
 
 export const MANIFEST_VERSION = 2;
@@ -103,13 +103,7 @@ export type CheckpointSummary = Omit<Checkpoint, 'version' | 'accounts' | 'layer
 
 export function summarize(checkpoint: Checkpoint): CheckpointSummary {
   const { version: _version, cancun_time: _cancun, packs: _packs, accounts, layer_rows, ...rest } = checkpoint;
-  return {
-    ...rest,
-    accounts: addressesOf(accounts),
-    partial_accounts: addressesOf(partialOf(accounts)),
-    slot_count: accounts.reduce((sum, account) => sum + account.slot_count, 0),
-    layer_count: Object.keys(layer_rows).length,
-  };
+  return { ...rest, ...totalsOf(accounts), layer_count: Object.keys(layer_rows).length };
 }
 
 export const packsOf = ({ packs }: Pick<Manifest, 'packs'>): LayerRef[] => [...packs.accounts, ...packs.proofs];

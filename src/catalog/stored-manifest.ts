@@ -1,5 +1,7 @@
 // A manifest as its row has it: the accounts' entries and each list of addresses lie in packs.
+
 import { addressesOf } from '../chain/accounts.js';
+import { topmost } from '../chain/collections.js';
 import { type Address, sha256 } from '../chain/hex.js';
 import { completeOf } from '../state/account-state.js';
 import type { Manifest, ManifestAccount, SourceRecord } from './manifest.js';
@@ -36,7 +38,7 @@ export function joinManifest(
   { complete: _key, ...stored }: StoredManifest,
   stack: readonly Pack<object>[],
 ): Manifest | undefined {
-  const find = <Value>(key: string) => stack.findLast((pack) => pack.has(key))?.get(key) as Value | undefined;
+  const find = <Value>(key: string) => topmost(stack, key) as Value | undefined;
   const accounts = find<Address[]>(stored.accounts)?.map(find<ManifestAccount>);
   const sources = stored.sources.map((source) => ({
     ...source,

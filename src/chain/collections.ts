@@ -17,3 +17,7 @@ export function getOrAdd<Key, Value>(table: Table<Key, Value>, key: Key, make: (
   }
   return value;
 }
+
+/** A key's value in the last of the maps that has one. */
+export const topmost = <Key, Value>(stack: readonly ReadonlyMap<Key, Value>[], key: Key): Value | undefined =>
+  stack.findLast((map) => map.has(key))?.get(key);

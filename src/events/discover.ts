@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
+import { assertRange } from '../chain/block-range.js';
 import { type Chain, knownChain, resolveChain } from '../chain/chains.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, parseAddress } from '../chain/hex.js';
@@ -53,9 +54,7 @@ export async function discover(options: DiscoverOptions): Promise<Discovered> {
   const event = creationEvent(options.event, options.child);
   parseInput(countSchema.optional(), startBlock, 'The start block');
   parseInput(countSchema.optional(), options.stopBlock, 'The stop block');
-  if (stopBlock <= (startBlock ?? 0)) {
-    throw new InputError('bad_range', '--stop-block is exclusive, so it must be above --start-block.');
-  }
+  assertRange({ startBlock, stopBlock });
   const name = options.source ?? (options.rpc !== undefined && options.endpoint === undefined ? 'rpc' : 'portal');
   const { signal, end } = abortScope(options.signal);
   const children = new Set<Address>();

@@ -6,12 +6,10 @@ import { pMapIterable } from 'p-map';
 import type { Manifest } from '../catalog/manifest.js';
 import { inAddressOrder } from '../chain/accounts.js';
 import { type Progress, SILENT } from '../chain/progress.js';
-import { assertLive } from '../checkpoint/layers/integrity.js';
 import { readEach } from '../checkpoint/layers/read-accounts.js';
 import { withLease } from '../checkpoint/read/hold.js';
 import {
-  assertStorage,
-  DAMAGED,
+  assertStored,
   leafCounter,
   provenBundle,
   type StateClaim,
@@ -25,7 +23,7 @@ import { accountState, completeOf, partialOf } from '../state/account-state.js';
 import { outputBudget } from '../store/budget.js';
 import type { Store } from '../store/store.js';
 import { LEAF_BYTES } from '../trie/leaves.js';
-import { hashSubtrees, summarizeSubtrees } from '../trie/storage-root.js';
+import { hashSubtrees } from '../trie/storage-root.js';
 import {
   EXPORT_FORMAT,
   type ExportedAccount,
@@ -103,9 +101,7 @@ async function writeContents(
       { concurrency: 6 },
     );
     const table = await hashSubtrees(written, { depth: account.depth, checkSlots: true, onLeaves });
-    // Slots that rebuild the proven root are right whatever has become of the checkpoint. Others may be of a pruned one.
-    if (summarizeSubtrees(table).root !== account.storage_root) await assertLive(store, checkpoint, account.layers);
-    assertStorage(table, account, bundle, `The checkpoint ${snapshot_id}`, DAMAGED);
+    await assertStored(store, checkpoint, bundle, [account, table]);
     accounts.push({ ...accountState(account), pages });
   }
   await syncDirectory(join(directory, 'storage'));

@@ -27,6 +27,7 @@ import {
   proveSlots,
   withCode,
 } from './account-proof.js';
+import { alteredBundle } from './altered.js';
 import { linkedAncestors } from './ancestors.js';
 import { type ExtraAccount, encodeExtras, extrasSchema, verifyExtras } from './extras.js';
 import { nodeForksSchema } from './node-config.js';
@@ -136,10 +137,6 @@ export function encodeBundle(bundle: ProofBundle): BundleJson {
     ...(ancestors && ancestors.length > 0 && { ancestors: ancestors.map(({ rlp }) => rlp) }),
     ...(transactions && { transactions }),
   };
-}
-
-export function alteredBundle(what: string, how: string): VerificationError {
-  return new VerificationError('altered_bundle', `${what} was altered: ${how}. Get a fresh copy, or capture it again.`);
 }
 
 function assertAsProven(what: string, field: string, given: unknown, proven: unknown): void {

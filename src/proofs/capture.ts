@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { knownChain, wrongChain } from '../chain/chains.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
-import { finalityOf } from '../chain/finality.js';
+import { finalityOf, needlessConfirmations } from '../chain/finality.js';
 import type { Header } from '../chain/header.js';
 import { type Address, type Hash, parseHash } from '../chain/hex.js';
 import { SILENT } from '../chain/progress.js';
@@ -151,12 +151,7 @@ export class Capturer {
     const { block = 'finalized', expectedHash, confirmations, confirmRpc } = options;
     const chainId = await readChainId(rpc);
     assertProvable(chainId);
-    if (confirmations !== undefined && knownChain(chainId)?.parlia) {
-      throw new InputError(
-        'bad_confirmations',
-        'BSC finalizes blocks within seconds, so nothing weaker is accepted there. Drop --confirmations.',
-      );
-    }
+    if (confirmations !== undefined && knownChain(chainId)?.parlia) throw needlessConfirmations();
     const fork = options.fork === undefined ? undefined : parseFork(options.fork, chainId);
     const lightClient = await this.#lightClientOn(chainId);
     const withoutVotes = expectedHash ? 'expected-hash' : confirmRpc ? 'two-providers' : 'provider';

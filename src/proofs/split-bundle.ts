@@ -1,9 +1,12 @@
 // A bundle in two parts, so that checkpoints can share the second: what is particular to its block, and what is known by hash.
+
 import * as z from 'zod';
+import { topmost } from '../chain/collections.js';
 import { type Address, EMPTY_CODE_HASH, type Hash, type Hex } from '../chain/hex.js';
 import { addressSchema, hashSchema, listOf, parseInput } from '../chain/schemas.js';
 import { nodesOfSlots, type ProvenAccount, proveAccount, proveSlots, withCode } from './account-proof.js';
-import { alteredBundle, blockSchema, encodeBundle, type ProofBundle, verifyBlock } from './bundle.js';
+import { alteredBundle } from './altered.js';
+import { blockSchema, encodeBundle, type ProofBundle, verifyBlock } from './bundle.js';
 import { NodeSet } from './node-set.js';
 
 const headSchema = blockSchema.extend({
@@ -56,7 +59,7 @@ export function joinBundle(
 export function openPieces(json: unknown, stack: readonly Pieces[], what: string) {
   const head = parseInput(headSchema, json, what);
   const piece = (hash: string): Hex => {
-    const found = hash === EMPTY_CODE_HASH ? '0x' : stack.findLast((pieces) => pieces.has(hash))?.get(hash);
+    const found = hash === EMPTY_CODE_HASH ? '0x' : topmost(stack, hash);
     if (!found) throw alteredBundle(what, `it lacks the piece ${hash}`);
     return found;
   };

@@ -2,13 +2,13 @@
 
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as z from 'zod';
-import { VerificationError } from '../chain/errors.js';
 import { type Header, headerFields } from '../chain/header.js';
 import { byteLength, EMPTY_ROOT, type Hex, toBytes } from '../chain/hex.js';
 import { listOf } from '../chain/schemas.js';
 import { encodeTransaction } from '../chain/transaction.js';
 import type { Rpc } from '../net/rpc/rpc.js';
 import { listRoot } from '../trie/list-root.js';
+import { alteredBundle } from './altered.js';
 import { withinGrace } from './grace.js';
 
 export const MAX_TRANSACTIONS = 20_000;
@@ -24,10 +24,7 @@ const asking = new WeakSet<Rpc>();
 /** `what` opens the error: "The proofs file x.json". */
 export function assertTransactions(header: Header, transactions: readonly Hex[], what: string): void {
   if (listRoot(transactions.map(toBytes)) === headerFields(header.rlp).transactionsRoot) return;
-  throw new VerificationError(
-    'altered_bundle',
-    `${what} was altered: its transactions are not those of block ${header.number}. Get a fresh copy, or capture it again.`,
-  );
+  throw alteredBundle(what, `its transactions are not those of block ${header.number}`);
 }
 
 /** The transactions, if the node gives ones that rebuild the header's root. It never fails. */

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { assertRange } from '../chain/block-range.js';
 import type { BlockRef } from '../chain/block-state.js';
-import { codeOf, InputError } from '../chain/errors.js';
+import { codeOf } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { isOutage, serverErrorType } from '../store/database-error.js';
 import type { Store } from '../store/store.js';
@@ -38,15 +39,6 @@ const FRUITLESS_SETBACKS = 8;
 export async function ingest(store: Store, options: IngestOptions): Promise<IngestResult> {
   assertRange(options);
   return withWriter(store, options, (writer) => advance(writer, options));
-}
-
-export function assertRange({ startBlock, stopBlock }: IngestOptions): void {
-  if (stopBlock !== undefined && stopBlock <= startBlock) {
-    throw new InputError(
-      'bad_range',
-      `--stop-block is exclusive, so ${stopBlock} must be above --start-block ${startBlock}.`,
-    );
-  }
 }
 
 /** Takes a run to its stop block, or follows the chain, through reorganizations and outages of the database. */

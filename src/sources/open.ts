@@ -1,6 +1,6 @@
 import type { Chain } from '../chain/chains.js';
 import { InputError } from '../chain/errors.js';
-import { finalityOf } from '../chain/finality.js';
+import { finalityOf, needlessConfirmations } from '../chain/finality.js';
 import type { Source, SourceName } from './source.js';
 
 export interface SourceOptions {
@@ -56,11 +56,7 @@ const OPENERS: Record<SourceName, Opener> = {
 /** Loads a source and checks its options, without connecting. */
 export async function openSource(options: SourceOptions, chain: Chain): Promise<Source> {
   const { name, confirmations } = options;
-  if (confirmations !== undefined && (chain.parlia || name !== 'rpc')) {
-    const reason = chain.parlia
-      ? `${chain.name} finalizes its blocks within seconds`
-      : `The ${name} source delivers only final blocks`;
-    throw new InputError('bad_confirmations', `${reason}, so --confirmations would only weaken it. Drop the flag.`);
-  }
+  if (confirmations !== undefined && (chain.parlia || name !== 'rpc'))
+    throw needlessConfirmations(chain.parlia ? undefined : name);
   return { name, finality: finalityOf(confirmations), ...(await OPENERS[name](options, chain)) };
 }

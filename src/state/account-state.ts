@@ -1,4 +1,4 @@
-import { findAccount } from '../chain/accounts.js';
+import { addressesOf, findAccount } from '../chain/accounts.js';
 import type { Address, Hash } from '../chain/hex.js';
 
 /** A tracked account, as manifests and results spell it. */
@@ -32,3 +32,10 @@ export const partialOf = <Account extends Kinded>(accounts: readonly Account[]):
 
 export const holdsComplete = (accounts: readonly Kinded[], address: Address): boolean =>
   findAccount(accounts, address)?.storage === 'complete';
+
+/** What a summary says of its accounts. */
+export const totalsOf = (accounts: readonly AccountState[]) => ({
+  accounts: addressesOf(accounts),
+  partial_accounts: addressesOf(partialOf(accounts)),
+  slot_count: accounts.reduce((sum, account) => sum + account.slot_count, 0),
+});

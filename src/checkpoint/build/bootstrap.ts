@@ -1,8 +1,9 @@
 import { continuableBy } from '../../catalog/entries.js';
+import { assertRange } from '../../chain/block-range.js';
 import { InputError, RefusedError } from '../../chain/errors.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import { assertStored, unbrokenTop } from '../../runner/history.js';
-import { advance, assertRange, type IngestOptions, type IngestResult } from '../../runner/ingest.js';
+import { advance, type IngestOptions, type IngestResult } from '../../runner/ingest.js';
 import {
   claimPrunedHistory,
   dropHistory,

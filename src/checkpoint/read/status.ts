@@ -4,7 +4,7 @@ import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { listPins } from '../../catalog/pin.js';
 import { type LogRange, logRanges } from '../../events/stored/retention.js';
 import { type Activity, readActivity } from '../../runner/activity.js';
-import { highestBlock, runPosition } from '../../runner/history.js';
+import { highestBlock, positionFields, runPosition } from '../../runner/history.js';
 import { readPrunedHistory } from '../../runner/pruned-history.js';
 import { findRun, type RunRecord } from '../../runner/run.js';
 import { hasSchema } from '../../store/schema.js';
@@ -49,8 +49,7 @@ export async function readStatus(store: Store, published: Store): Promise<Status
     database_exists: await hasSchema(store),
     activity: (run && (await readActivity(store))) ?? null,
     run: run ? { ...run, chain: { id: run.chain.id, name: run.chain.name, cancun_time: run.chain.cancunTime } } : null,
-    last_block: position?.number ?? null,
-    last_hash: position?.hash ?? null,
+    ...positionFields(position),
     highest_block: highest?.number ?? null,
     floor: floor?.number ?? null,
     checkpoint_database: published.database,

@@ -1,8 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { readProofs } from '../../catalog/catalog.js';
-import { type HeaderSummary, type Manifest, summarizeHeader, trackedAccount } from '../../catalog/manifest.js';
+import {
+  type HeaderSummary,
+  type Manifest,
+  type ManifestAccount,
+  summarizeHeader,
+  trackedAccount,
+} from '../../catalog/manifest.js';
 import { forgetPacks } from '../../catalog/packs.js';
-import { addressesOf, findAccount } from '../../chain/accounts.js';
+import { findAccount } from '../../chain/accounts.js';
 import { VerificationError } from '../../chain/errors.js';
 import { type Address, type Hash, type Hex, sha256 } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
@@ -10,7 +16,7 @@ import type { ProvenAccount } from '../../proofs/account-proof.js';
 import { type ProofBundle, provenState, stateChecksum, storageOf } from '../../proofs/bundle.js';
 import { joinBundle } from '../../proofs/split-bundle.js';
 import { assertTransactions } from '../../proofs/transactions.js';
-import { type AccountState, accountState, completeOf, partialOf } from '../../state/account-state.js';
+import { type AccountState, accountState, completeOf, totalsOf } from '../../state/account-state.js';
 import type { Store } from '../../store/store.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { compareWithProof, isAsProven, MismatchError } from '../build/mismatch.js';
@@ -92,20 +98,12 @@ export function assertSlotCounts(found: StorageSummary, account: AccountState, w
 }
 
 export function verified({ snapshot_id, header, state_checksum, accounts }: StateClaim): Verified {
-  const slot_count = accounts.reduce((sum, account) => sum + account.slot_count, 0);
-  return {
-    snapshot_id,
-    header,
-    state_checksum,
-    accounts: addressesOf(accounts),
-    partial_accounts: addressesOf(partialOf(accounts)),
-    slot_count,
-  };
+  return { snapshot_id, header, state_checksum, ...totalsOf(accounts) };
 }
 
 /** Reports hashed leaves against the manifest's total. */
 export function leafCounter(progress: Progress, task: string, claim: StateClaim): (count: number) => void {
-  const total = verified({ ...claim, accounts: completeOf(claim.accounts) }).slot_count;
+  const total = totalsOf(completeOf(claim.accounts)).slot_count;
   let done = 0;
   return (count) => {
     done += count;
@@ -142,6 +140,17 @@ export async function readAccount(
 export const DAMAGED =
   'The stored rows were changed after publication. Restore the checkpoint from an export, or build it again.';
 
+/** As `assertStorage`, for a table of stored slots. Those that miss the proven root may be of a checkpoint that was pruned. */
+export async function assertStored(
+  store: Store,
+  checkpoint: Manifest,
+  bundle: ProofBundle,
+  [account, table]: [ManifestAccount, Uint8Array],
+): Promise<void> {
+  if (summarizeSubtrees(table).root !== account.storage_root) await assertLive(store, checkpoint, account.layers);
+  assertStorage(table, account, bundle, `The checkpoint ${checkpoint.snapshot_id}`, DAMAGED);
+}
+
 /** Rehashes everything that a checkpoint stores, trusting none of its subtree hashes. */
 export function verifyCheckpoint(store: Store, id: string, progress = SILENT): Promise<Verified> {
   forgetPacks();
@@ -152,11 +161,10 @@ export function verifyCheckpoint(store: Store, id: string, progress = SILENT): P
     const deep = checkpoint.accounts.filter(({ depth }) => depth > 0);
     const tables = await readSubtreeTables(store, deep);
     for await (const [account, table] of hashStored(store, completeOf(checkpoint.accounts), onLeaves)) {
-      const { address, depth, layers, storage_root } = account;
+      const { address, depth, layers } = account;
       const stored = depth === 0 ? table : tables.get(address);
-      // What is missing may have been pruned, and not damaged.
-      if (!stored || summarizeSubtrees(table).root !== storage_root) await assertLive(store, checkpoint, layers);
-      assertStorage(table, account, bundle, what, DAMAGED);
+      if (!stored) await assertLive(store, checkpoint, layers);
+      await assertStored(store, checkpoint, bundle, [account, table]);
       if (!stored || sha256(stored) !== sha256(table)) {
         throw new VerificationError(
           'damaged_subtrees',
