@@ -1,6 +1,7 @@
 // What a follower pays for the checkpoints that its readers lease: node bench/catalog.mjs [KEPT ...], ascending
 // The leased ones are copies of a real checkpoint's row, each with a lease and with layers and packs of its own.
 import { createViteServer } from 'vitest/node';
+import { layerName } from '../dist/checkpoint/layers/layer.js';
 import { pruneSource } from '../dist/checkpoint/prune/prune-source.js';
 import { readStatus } from '../dist/checkpoint/read/status.js';
 import { createCheckpoint, findCheckpoint, ingest, pruneCheckpoints } from '../dist/index.js';
@@ -49,12 +50,13 @@ const COPY = { long: true, settings: { max_threads: 1, min_insert_block_size_byt
 let [copied, expired, aged] = [0, 0, 0];
 
 async function copyUpTo(end) {
-  const params = { model: latest.snapshot_id, build: `${latest.snapshot_id}-${latest.header.number}` };
-  const renamed = (text) => `replaceAll(replaceAll(${text}, {build:String}, concat(id, '-', n)), {model:String}, id)`;
+  const params = { model: latest.snapshot_id, build: layerName({ ...latest, ...latest.header }, '') };
+  const renamed = (text) =>
+    `replaceAll(replaceAll(${text}, {build:String}, concat(leftPad(toString(n), 12, '0'), '-', id, '-')), {model:String}, id)`;
   for (; copied < end; copied = Math.min(copied + 250, end)) {
     const ids = `(SELECT number AS n, ${idOf('number')} AS id FROM numbers(${copied}, ${Math.min(250, end - copied)})) AS ids`;
     const copy = (table, column) => `INSERT INTO ${table} SELECT c.* REPLACE (${renamed(`c.${column}`)} AS ${column})
-      FROM ${ids}, (SELECT * FROM ${table} WHERE startsWith(${column}, {model:String})) AS c`;
+      FROM ${ids}, (SELECT * FROM ${table} WHERE startsWith(${column}, {build:String})) AS c`;
     for (const query of [
       copy('layers', 'layer'),
       copy('packs', 'pack'),

@@ -9,12 +9,17 @@ import type { Store } from '../../store/store.js';
 import { totalRows } from './merge-plan.js';
 import { digits, prefixRanges } from './read-leaves.js';
 
-/** The name says whose the layer or pack is, since a failed build leaves no other trace. */
+/**
+ * The name says whose the layer or pack is, since a failed build leaves no other trace. It sorts by block, so the primary
+ * index passes over the parts of older checkpoints without reading any of them.
+ */
 export const layerName = ({ snapshot_id, number }: CheckpointRef, place: number | string): string =>
-  `${snapshot_id}-${number}-${place}`;
+  `${String(number).padStart(12, '0')}-${snapshot_id}-${place}`;
 
+/** Version 1 put the id first. */
 export function buildOf(layer: string): CheckpointRef {
-  const [snapshot_id = '', number] = layer.split('-');
+  const parts = layer.split('-', 2);
+  const [number, snapshot_id = ''] = /^\d{12,16}-/.test(layer) ? parts : parts.reverse();
   return { snapshot_id, number: Number(number) || 0 };
 }
 
