@@ -22,7 +22,7 @@ const count = z
       z
         .string()
         .trim()
-        .regex(/^(\d{1,80}|0x[0-9a-f]{1,64})$/i),
+        .regex(/^(\d{1,80}|0x[0-9a-f]{1,64})$/i, 'expected a whole number'),
       z.int().nonnegative(),
     ],
     'expected a whole number',

@@ -284,6 +284,7 @@ describe.skipIf(!hasPostgres)('mirror', () => {
       await once();
     }
     await db.rows(`UPDATE storage SET value = '0x' WHERE slot = '${word(1)}'; UPDATE code SET code = ''`);
+    await db.rows('ALTER TABLE blocks ADD COLUMN seen_at timestamptz NOT NULL DEFAULT now()');
     expect(await once({ resync: true })).toMatchObject({ changed_slots: 2 });
   });
 

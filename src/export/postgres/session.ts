@@ -46,10 +46,9 @@ function explain(cause: unknown, server: string): EvmStateError {
   if (state === '53100') {
     return new BudgetError('disk_full', `The disk of ${where} is full. Free some space, then run the command again.`);
   }
-  const next =
-    state === '42501'
-      ? 'The user needs CREATE on the schema and TEMPORARY on the database, and must own the tables.'
-      : 'If you have altered the tables, undo that or drop them.';
+  const next = /^(42501|3F000)/.test(state)
+    ? 'The user needs USAGE and CREATE on the schema and TEMPORARY on the database, and must own the tables.'
+    : 'If you have altered the tables, undo that or drop them.';
   return new RefusedError('postgres_refused', `${where} refused the request: ${text} ${next}`, { cause });
 }
 

@@ -52,6 +52,7 @@ export async function takeTurn(session: Session, chosen: string | undefined, onW
   const ownTables = async (): Promise<string[]> => findOwnTables(session, schema, chosen === undefined);
   const present = await ownTables();
   const name = pg.escapeIdentifier(schema);
+  // No other schema is left on the path, so no statement can reach a table of the same name in one.
   await session.rows(`SET LOCAL search_path = ${name}`);
   if (present.length === TABLES.length) return { schema, wereThere: true };
   // `IF NOT EXISTS` would need the right to create a schema even where it exists.
@@ -98,7 +99,11 @@ export function assertSameOrigin(position: Position, origin: Origin, { chain_id 
 
 export async function writePosition(session: Session, origin: Origin, checkpoint: Checkpoint): Promise<void> {
   const { header, chain_id, finality, header_trust, snapshot_id } = checkpoint;
-  const row = JSON.stringify({ ...header, chain_id, finality, header_trust, snapshot_id, ...origin });
+  const row = { ...header, chain_id, finality, header_trust, snapshot_id, ...origin };
+  const columns = Object.keys(row).map(pg.escapeIdentifier).join();
   await session.rows('DELETE FROM blocks');
-  await session.rows('INSERT INTO blocks SELECT * FROM json_populate_record(NULL::blocks, $1)', row);
+  await session.rows(
+    `INSERT INTO blocks (${columns}) SELECT ${columns} FROM json_populate_record(NULL::blocks, $1)`,
+    row,
+  );
 }
