@@ -16,6 +16,9 @@ const LAYOUTS: readonly (readonly string[])[] = [
   [...DYNAMIC_FEE, 'authorizationList', ...SIGNATURE], // EIP-7702
 ];
 
+/** A deposit on an OP Stack chain, which has no signature. Each block there begins with one. */
+const DEPOSIT = { type: 0x7e, layout: ['sourceHash', 'from', 'to', 'mint', 'value', 'gas', 'isSystemTx', 'input'] };
+
 /** The items that are lists of objects. */
 const ENTRY_LAYOUTS: Readonly<Record<string, readonly string[]>> = {
   accessList: ['address', 'storageKeys'],
@@ -23,7 +26,7 @@ const ENTRY_LAYOUTS: Readonly<Record<string, readonly string[]>> = {
 };
 
 /** The items that keep their leading zeros. All others are integers. */
-const BYTES = new Set(['to', 'input', 'address', 'storageKeys', 'blobVersionedHashes']);
+const BYTES = new Set(['to', 'input', 'address', 'storageKeys', 'blobVersionedHashes', 'sourceHash', 'from']);
 
 type Fields = Record<string, unknown>;
 type Item = Uint8Array | NestedUint8Array;
@@ -51,14 +54,23 @@ function fieldsOf(layout: readonly string[], items: NestedUint8Array): Fields {
 export const envelope = (type: number, items: Input[]): Uint8Array =>
   type === 0 ? RLP.encode(items) : Buffer.concat([Uint8Array.of(type), RLP.encode(items)]);
 
-export const isKnownType = (fields: Fields): boolean => Number(fields.type ?? 0) in LAYOUTS;
-
 /** A node's transaction as bytes, which only a transactions root can vouch for. It throws if they cannot be had. */
 export function encodeTransaction(fields: Fields): Hex {
   const type = Number(fields.type ?? 0);
   const layout = LAYOUTS[type];
   if (!layout) throw new RangeError(`Transactions of type ${type} are not known.`);
   return toHex(envelope(type, itemsOf(layout, fields)));
+}
+
+/** As `encodeTransaction`, and for a deposit too. It gives nothing for any other type. */
+export function encodeIfKnown(fields: Fields): Uint8Array | undefined {
+  const type = Number(fields.type ?? 0);
+  if (type === DEPOSIT.type)
+    return envelope(
+      type,
+      itemsOf(DEPOSIT.layout, { ...fields, mint: fields.mint ?? 0, isSystemTx: fields.isSystemTx ?? 0 }),
+    );
+  return type in LAYOUTS ? toBytes(encodeTransaction(fields)) : undefined;
 }
 
 /** A transaction as geth shows it in a block, but for the hashes and the sender. `block` has the header's JSON-RPC fields. */

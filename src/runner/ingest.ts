@@ -14,12 +14,14 @@ import { type Writer, withWriter } from './writer.js';
 export interface AdvanceOptions extends Omit<StreamOptions, 'progress'> {
   /** How far back a source without finality is searched for the common ancestor of a fork. */
   reorgLookback?: number;
+  /** Whether the stored blocks are known to have a rival, which no parent hash has shown yet. */
+  isForked?: boolean;
   progress?: Progress;
   /** Told the block after which each stream begins. */
   onPosition?(number: number): void;
 }
 
-export interface IngestOptions extends RunOptions, Omit<AdvanceOptions, 'onPosition'> {}
+export interface IngestOptions extends RunOptions, Omit<AdvanceOptions, 'onPosition' | 'isForked'> {}
 
 export interface IngestResult {
   database: string;
@@ -66,7 +68,7 @@ export async function advance(writer: Writer, options: AdvanceOptions): Promise<
     options.onPosition?.(position?.number ?? run.start_block - 1);
     return streamBlocks(writer, position, { ...options, progress, onBatch });
   };
-  for (let forked = false; ; ) {
+  for (let forked = options.isForked === true; ; ) {
     try {
       const top = await step(downSince !== undefined, forked);
       const unfinished = options.stopBlock !== undefined && (top?.number ?? -1) < options.stopBlock - 1;

@@ -70,9 +70,10 @@ export function failureOf(error: unknown): RpcFailure {
 export function callMethod(scope: RequestScope, name: string, params: unknown): unknown {
   const method = METHODS.get(name);
   if (method) return method(scope, params);
+  // By these words ethers knows to poll eth_getLogs in place of a filter.
   throw new InputError(
     'unknown_method',
-    `The method ${quote(name)} is not available: this server has state and logs, and no history of transactions.`,
+    `The method ${quote(name)} does not exist here: this server has state and logs, and no history of transactions.`,
   );
 }
 

@@ -67,7 +67,7 @@ export async function getLogs(scope: RequestScope, params: LogParams): Promise<o
   const [tip, range] = await (blockHash ? blockByHash(scope, source, blockHash) : blocksInRange(scope, params));
   const logs: object[] = [];
   let bytes = 0;
-  for await (const log of source.read(tip, filter, range)) {
+  for await (const log of source.read(tip, filter, range, scope.signal())) {
     bytes += sizeOf(log);
     if (bytes > MAX_LOG_BYTES) {
       const fitting = `[${toQuantity(range.from)}, ${toQuantity(log.blockNumber - 1)}]`;

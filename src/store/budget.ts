@@ -67,6 +67,12 @@ export async function assertRoom(store: Store, bytes: number, { isHistory = fals
   allowance.bytes -= bytes;
 }
 
+/** For what can be fetched later. It stops well before ingestion would, and no lease ends for it, so the state goes on. */
+export async function assertSpareRoom(store: Store, bytes: number): Promise<void> {
+  const capacity = await measureCapacity(store);
+  roomIn(capacity, bytes, 2 * FOLD_SHARE * capacity.budget_bytes);
+}
+
 /**
  * The check for an output of unknown size, which no measurement sees until it is finished.
  * Call it with the size of each piece before that is written into `directory`.

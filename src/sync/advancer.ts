@@ -100,9 +100,17 @@ export class Advancer {
   #runFetcher(current: Current, accounts: Address[]): StorageFetcher {
     return {
       run: current.run,
-      reach: async ({ header: { number } }) => {
+      reach: async ({ header: { number, hash } }) => {
         this.handover?.hurry(number);
-        if (number >= current.run.start_block) await this.#reach(current, number);
+        if (number < current.run.start_block) return;
+        await this.#reach(current, number);
+        if (!current.options.source.canonicalHash) return;
+        // A run learns of a reorganization from the next block, and the new branch may have none above the old.
+        const [stored] = await storedBlocks(this.context.store, number, number);
+        if (stored?.hash === hash) return;
+        await current.live?.stop();
+        current.live &&= new LiveRun(this.context.store, current.options, true);
+        await this.#reach(current, number, true);
       },
       stage: (build, cohort) => stageRun(build, cohort as Cohort, accounts),
       close: async () => {},
@@ -201,10 +209,10 @@ export class Advancer {
   }
 
   /** Waits until the run has stored a block. Whatever keeps the node's traces from getting there is `TracesUnusable`. */
-  async #reach({ options, live }: Current, number: number): Promise<void> {
+  async #reach({ options, live }: Current, number: number, isForked = false): Promise<void> {
     const { store, progress, signal } = this.context;
     const byTraces = !this.context.source;
-    const running = live ?? new LiveRun(store, { ...options, stopBlock: number + 1 });
+    const running = live ?? new LiveRun(store, { ...options, stopBlock: number + 1 }, isForked);
     const onStall = async (next: number, waitedMs: number): Promise<void> => {
       // The source would try for minutes, and after an outage the node may no longer trace what was missed.
       if (byTraces && !(await tracesFrom(this.context, next))) throw new TracesUnusable(next);

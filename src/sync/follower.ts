@@ -7,7 +7,7 @@ import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
 import { pruneCheckpoints } from '../checkpoint/prune/prune.js';
-import { DEFAULT_KEEP_BLOCKS, pruneSource } from '../checkpoint/prune/prune-source.js';
+import { pruneSource } from '../checkpoint/prune/prune-source.js';
 import { DEFAULT_KEEP_LATEST } from '../checkpoint/prune/retention.js';
 import type { Onboarding } from '../onboard/onboarding.js';
 import { MethodFailed } from '../onboard/storage-fetcher.js';
@@ -251,7 +251,7 @@ export class Follower {
   }
 
   async #prune(): Promise<void> {
-    const { context, advancer, latest, logs } = this.#chainSync;
+    const { context, advancer, latest } = this.#chainSync;
     const { keepLatest = DEFAULT_KEEP_LATEST, keepBlocks } = this.#options;
     const started = performance.now();
     // Checkpoints that the user made one by one go only if the user has asked for a limit.
@@ -259,8 +259,7 @@ export class Follower {
     // A follower never goes back to an old checkpoint that a pin or a dropped account keeps, so that holds no history.
     if (latest && advancer.hasRun) await pruneSource(context.store, latest.snapshot_id, keepBlocks, keepLatest);
     // Last, so that no lease ends for room that the history has just given up.
-    const free = logs && ((bytes: number) => logs.free(bytes, keepBlocks ?? DEFAULT_KEEP_BLOCKS));
-    const pruned = await pruneCheckpoints(context.destination, keepLatest, this.#removable, { inBatches: true, free });
+    const pruned = await pruneCheckpoints(context.destination, keepLatest, this.#removable, { inBatches: true });
     for (const id of pruned.removed) this.#removable?.delete(id);
     if (pruned.ended_leases) {
       context.progress.note(

@@ -14,7 +14,7 @@ export class LiveRun {
   /** What ended the run, once it has ended. */
   ended: { error: unknown } | undefined;
 
-  constructor(store: Store, options: IngestOptions & { signal: AbortSignal }) {
+  constructor(store: Store, options: IngestOptions & { signal: AbortSignal }, isForked = false) {
     const moveTo = (number: number): void => {
       this.#position = number;
       this.#wake();
@@ -26,6 +26,7 @@ export class LiveRun {
     this.#done = withWriter(store, options, async (writer) => {
       await advance(writer, {
         ...options,
+        isForked,
         onBatch,
         onPosition: moveTo,
         signal: AbortSignal.any([options.signal, this.#stop.signal]),

@@ -1,6 +1,8 @@
 import { latestCheckpoint } from '../catalog/catalog.js';
 import { addressesOf, without } from '../chain/accounts.js';
 import { abortScope } from '../chain/scope.js';
+import { extentOf } from '../events/stored/coverage.js';
+import { readCoverage } from '../events/stored/log-tables.js';
 import { assertTrustKept } from '../proofs/trust.js';
 import { completeOf } from '../state/account-state.js';
 import { withSchemaAndLock } from '../store/lock.js';
@@ -46,6 +48,8 @@ export async function withChainSync<T>(
     if (options.logs) {
       const { LogKeeper } = await import('./logs/log-keeper.js');
       chainSync.logs = await LogKeeper.open(context, { ...options, follows: mode === 'follow' });
+    } else if (mode !== 'track' && extentOf(await readCoverage(context.destination))) {
+      context.progress.note('The stored logs do not advance without --logs. The next `sync --logs` fills the gap.');
     }
     return work(chainSync).finally(async () => {
       end();

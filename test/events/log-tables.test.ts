@@ -1,5 +1,6 @@
 // The coverage against a model, and the tables at sizes and in orders that a devnet does not reach.
 
+import { once } from 'node:events';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import * as covering from '../../src/events/stored/coverage.js';
@@ -11,7 +12,7 @@ import { listen } from '../../src/serve/server.js';
 import { singleState } from '../../src/state/provider.js';
 import { ensureSchema } from '../../src/store/schema.js';
 import { connect, PATIENT } from '../head/support.js';
-import { clientOf } from '../serve/client.js';
+import { clientOf, envelope } from '../serve/client.js';
 import { EMITTERS } from '../support/emitter.mjs';
 import { word } from '../support/hex.mjs';
 import { testWorkspace } from '../support/workspace.js';
@@ -131,6 +132,26 @@ test('a reply that would be too large is refused, with a range that fits', async
   const { message, data } = await client.refusal('eth_getLogs', { address: A, fromBlock: '0x1' });
   expect([data.reason, message]).toEqual(['too_many_logs', expect.stringContaining('[0x1, 0x1]')]);
   expect(await client.call('eth_getLogs', { address: A, fromBlock: '0x1', toBlock: '0x1' })).toHaveLength(1);
+});
+
+test('a scan ends when its client has gone', async (context) => {
+  const { store, writer } = await testWriter(context);
+  for (const number of [1, 2]) await addBlock(writer, number);
+  const left = new AbortController();
+  let outcome;
+  async function* read(tip, filter, range, signal) {
+    left.abort();
+    await once(signal, 'abort');
+    try {
+      yield* storedLogs(store).read(tip, filter, range, signal);
+    } catch (error) {
+      outcome = error === signal.reason ? 'ended' : error;
+    }
+  }
+  const body = JSON.stringify(envelope(['eth_getLogs', { address: A }], 1));
+  const headers = { 'content-type': 'application/json' };
+  fetch(await serverOf(context, { read }), { method: 'POST', headers, body, signal: left.signal }).catch(() => {});
+  await expect.poll(() => outcome, PATIENT).toBe('ended');
 });
 
 test('a subscriber that does not read is closed, and no longer told', async (context) => {

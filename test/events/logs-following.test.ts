@@ -1,6 +1,9 @@
 // Logs while the chain moves: the head, subscriptions, reorganizations, a node's gaps and a full budget.
 
 import { randomBytes } from 'node:crypto';
+import { rmSync, writeFileSync } from 'node:fs';
+import { Contract, JsonRpcProvider, WebSocketProvider } from 'ethers';
+import { createPublicClient, http, parseAbi, toEventSelector, webSocket } from 'viem';
 import { describe, expect, test } from 'vitest';
 import { follow, openStore, readLogs, sync } from '../../src/index.js';
 import { measureCapacity } from '../../src/store/capacity.js';
@@ -9,7 +12,6 @@ import { testServer } from '../serve/client.js';
 import { callNode, mineBlock, startAnvil, startFaultyProxy } from '../support/anvil.js';
 import { EMITTER, EMITTERS, logging, traffic } from '../support/emitter.mjs';
 import { quantity, word } from '../support/hex.mjs';
-import { rpcFault } from '../support/rpc-server.js';
 import { testWorkspace } from '../support/workspace.js';
 
 const [A, B, C] = EMITTERS;
@@ -115,15 +117,55 @@ describe('logs of a moving chain', () => {
     expect(client.heads.length).toBe(told.length);
   });
 
-  test('stored logs follow a reorganization of confirmed blocks', async (context) => {
+  test("viem's and ethers' watchers hear each event once, over HTTP and WebSocket", async (context) => {
+    const chain = await testChain(context);
+    const head = await startHead(testWorkspace(context), [
+      `--rpc=${chain.url}`,
+      `--accounts=${A}`,
+      '--no-extras',
+      '--logs',
+    ]);
+    await head.reach(await chain.mine());
+    const event = 'event Counted(uint256 indexed count)';
+    const socketUrl = head.url.replace('http', 'ws');
+    const withViem = (transport) => (hear) => {
+      const client = createPublicClient({ transport, pollingInterval: 50 });
+      const onLogs = (logs) => logs.forEach(({ args }) => void hear(args.count));
+      const unwatch = client.watchContractEvent({ address: A, abi: parseAbi([event]), eventName: 'Counted', onLogs });
+      context.onTestFinished(async () => {
+        unwatch();
+        (await client.transport.getRpcClient?.())?.close();
+      });
+    };
+    const withEthers = (provider) => async (hear) => {
+      const contract = await new Contract(A, [event], provider).on('Counted', hear);
+      context.onTestFinished(async () => {
+        await contract.removeAllListeners();
+        await provider.getBlockNumber();
+      });
+    };
+    const heard = [];
+    for (const watch of [
+      withViem(http(head.url)),
+      withViem(webSocket(socketUrl, { reconnect: false })),
+      withEthers(new JsonRpcProvider(head.url, undefined, { pollingInterval: 50, cacheTimeout: -1 })),
+      withEthers(new WebSocketProvider(socketUrl)),
+    ]) {
+      const counts = [];
+      heard.push(counts);
+      await watch((count) => counts.push(Number(count)));
+    }
+    let sent = 0;
+    const emit = async () => head.reach(await chain.send([logging(A, [toEventSelector(event), ++sent])]));
+    while (sent < 100 && heard.some((counts) => counts.length < 3)) await emit();
+    await expect.poll(() => heard.map((counts) => counts.at(-1)), PATIENT).toEqual(heard.map(() => sent));
+    for (const counts of heard) expect(counts).toEqual(counts.map((_, at) => counts[0] + at));
+  });
+
+  test('the run and the stored logs follow a reorganization of confirmed blocks to the same height', async (context) => {
     const chain = await testChain(context);
     const space = testWorkspace(context);
-    // Without traces there is no run, which would have to be rewound first.
-    const node = await startFaultyProxy(chain.url, {
-      debug_traceBlockByHash: () => Promise.reject(rpcFault(-32601, 'none')),
-    });
-    context.onTestFinished(node.close);
-    const options = { rpc: node.url, accounts: [A, B], extras: false, confirmations: 0, logs: true, startBlock: 1 };
+    const options = { rpc: chain.url, accounts: [A, B], extras: false, confirmations: 0, logs: true, startBlock: 1 };
     await chain.mine(2);
     const { checkpoint: kept } = await sync(space.store, options);
     await chain.mine();
@@ -146,6 +188,24 @@ describe('logs of a moving chain', () => {
     }
     expect(await stored(space, kept.snapshot_id)).toEqual(places(await chain.logs([A, B], 1, { toBlock: '0x2' })));
     await expect(stored(space, dead.snapshot_id)).rejects.toMatchObject({ code: 'uncovered_logs' });
+  });
+
+  test('a follower whose run holds the dead branch goes on at the same height', async (context) => {
+    const chain = await testChain(context);
+    const space = testWorkspace(context);
+    const options = { rpc: chain.url, accounts: [A], extras: false, confirmations: 0, logs: true, startBlock: 1 };
+    await chain.mine();
+    await sync(space.store, options);
+    const snapshot = await chain.call('evm_snapshot');
+    await chain.mine(2);
+    await sync(space.store, options);
+    await chain.call('evm_revert', snapshot);
+    const rival = await chain.mine(2);
+    await expect(sync(space.store, options)).rejects.toMatchObject({ code: 'orphaned_checkpoint' });
+    const follower = startFollower(context, space.store, options);
+    await follower.reach(rival);
+    await follower.reach(await chain.mine());
+    expect(await stored(space)).toEqual(places(await chain.logs(A, 1)));
   });
 
   test("a follower's new blocks are covered when they are published, while old ones fail", async (context) => {
@@ -187,24 +247,29 @@ describe('logs of a moving chain', () => {
     await expect(done).rejects.toMatchObject({ code: 'bad_receipts' });
   });
 
-  test('at a full budget the oldest logs go, and the follower goes on', async (context) => {
+  test('near a full budget the logs wait and none is lost, while the follower goes on', async (context) => {
     const chain = await testChain(context);
     const space = testWorkspace(context);
     const mineLarge = () => chain.send([logging(A, [], `0x${randomBytes(20_000).toString('hex')}`)]);
     for (let block = 0; block < 20; block++) await mineLarge();
-    await sync(space.store, { rpc: chain.url, accounts: [A], extras: false, logs: true, startBlock: 1 });
+    const options = { rpc: chain.url, accounts: [A], extras: false, logs: true, startBlock: 1 };
+    const { checkpoint } = await sync(space.store, options);
+    const kept = await stored(space);
+    // Exports count too, and this one does not shrink by a merge.
+    await space.ok('export', 'latest', '--output=ballast');
+    writeFileSync(space.path('ballast/bytes'), Buffer.alloc(40e6));
     const { used_bytes, merge_headroom_bytes } = await measureCapacity(space.store);
-    const budgetBytes = Math.round(used_bytes + merge_headroom_bytes);
+    const budgetBytes = Math.round((used_bytes + merge_headroom_bytes) / 0.84);
     const store = openStore({ ...space.store.connection.settings, budgetBytes });
     context.onTestFinished(store.close);
-    const last = await mineLarge();
     const follower = startFollower(context, store, { rpc: chain.url, keepBlocks: 2 });
-    await follower.reach(last);
-    const first = () => /logs before block (\d+) have been removed/.exec(follower.notes.toReversed().join())?.[1];
-    await expect.poll(first, PATIENT).toBeDefined();
-    const isWhole = async () =>
-      String(await stored(space).catch(String)) === String(places(await chain.logs(A, first())));
-    await expect.poll(isWhole, PATIENT).toBe(true);
-    await expect(stored(space, 'latest', { fromBlock: 1 })).rejects.toMatchObject({ code: 'uncovered_logs' });
+    for (let block = 0; block < 3; block++) await follower.reach(await mineLarge());
+    await expect.poll(() => follower.notes.join(), PATIENT).toMatch(/Logs are not being stored. The disk budget/);
+    await expect(stored(space)).rejects.toMatchObject({ code: 'uncovered_logs' });
+    expect(await stored(space, 'latest', { fromBlock: 1, toBlock: checkpoint.header.number })).toEqual(kept);
+
+    rmSync(space.path('ballast/bytes'));
+    await follower.reach(await mineLarge());
+    await expect.poll(() => stored(space).catch(String), PATIENT).toEqual(places(await chain.logs(A, 1)));
   });
 });

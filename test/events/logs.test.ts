@@ -156,7 +156,10 @@ describe.skipIf(!hasGeth)('logs from geth', () => {
     expect(await refusal(space, '--from-block=3')).toContain('`sync --logs --start-block 3`');
 
     await geth.mine(traffic(12, 1));
-    const skipped = await heightOf(syncLogs(space, { accounts: [A], logs: false }));
+    const notes = [];
+    const progress = { step() {}, note: (note) => notes.push(note) };
+    const skipped = await heightOf(syncLogs(space, { accounts: [A], logs: false, progress }));
+    expect(notes.join()).toContain('do not advance without --logs');
     expect(await refusal(space)).toContain(`They are for blocks ${first} to ${first}.`);
     expect((await space.ok('logs', 'latest', `--to-block=${first}`)).logs).toEqual(
       (await gethLogs(A, first, first)).map(listed),
@@ -234,7 +237,7 @@ describe.skipIf(!hasGeth)('logs from geth', () => {
       eth_getTransactionReceipt: (one) => ({ ...one, ...labels, logs: one.logs.map((log) => ({ ...log, ...labels })) }),
       // A type that is not known here is asked for as bytes.
       eth_getBlockByHash: (block, [, isFull]) =>
-        isFull ? { ...block, transactions: block.transactions.with(0, { type: '0x7e' }) } : block,
+        isFull ? { ...block, transactions: block.transactions.with(0, { type: '0x6a' }) } : block,
     });
     context.onTestFinished(odd.close);
     const top = await heightOf(syncLogs(space, { rpc: odd.url, startBlock: busy - 6 }));
@@ -251,7 +254,12 @@ describe.skipIf(!hasGeth)('logs from geth', () => {
     const asked = counting.calls
       .filter(({ method }) => method === 'eth_getBlockReceipts')
       .map(({ params }) => params[0]);
-    expect(asked.sort()).toEqual([...new Set((await gethLogs(A, 0, top)).map((log) => log.blockHash))].sort());
+    const needed = new Set((await gethLogs(A, 0, top)).map((log) => log.blockHash));
+    for (let number = 0; number <= top; number++) {
+      const { hash, logsBloom, transactions } = await geth.call('eth_getBlockByNumber', quantity(number), false);
+      if (transactions.length > 0 && BigInt(logsBloom) === 0n) needed.add(hash);
+    }
+    expect(asked.sort()).toEqual([...needed].sort());
   });
 
   test('a prune leaves the newest logs, and a reader that it overtakes is told', async (context) => {

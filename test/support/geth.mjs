@@ -50,23 +50,32 @@ export async function genesisOf({ fork, chainId, alloc }) {
  * - `fork`: `shanghai` (where SELFDESTRUCT deletes), `cancun`, `prague`, `osaka` or `amsterdam`
  * - `alloc`: genesis accounts, as `{ [address]: { balance, nonce, code, storage: [[slot, value]] } }`
  * - `archive`: keeps every block's state; without it geth proves only the last 128 blocks
+ * - `imported`: the files `genesis` and `blocks` of a chain to serve as it is, with no mining
  * - `preimages`: debug_storageRangeAt gives raw slots. geth always records them in archive mode
  */
 export async function startGeth(options = {}) {
   const { fork = 'prague', chainId = 1337, alloc = {}, archive = true, preimages = false, args = [] } = options;
   const directory = await mkdtemp(join(tmpdir(), 'evm-state-geth-'));
-  const genesisFile = join(directory, 'genesis.json');
-  await writeFile(genesisFile, JSON.stringify(await genesisOf({ fork, chainId, alloc })));
+  const { imported } = options;
+  const genesisFile = imported?.genesis ?? join(directory, 'genesis.json');
+  if (!imported) await writeFile(genesisFile, JSON.stringify(await genesisOf({ fork, chainId, alloc })));
   const database = [
     `--datadir=${directory}`,
     `--state.scheme=${archive ? 'hash' : 'path'}`,
     `--cache.preimages=${archive || preimages}`,
   ];
   await runGeth('init', ...database, genesisFile);
+  const config = join(directory, 'config.toml');
+  if (imported) {
+    await runGeth('import', ...database, '--cache=256', imported.blocks);
+    // Only dev mode opens no port for peers by itself.
+    await writeFile(config, '[Node.P2P]\nListenAddr = ""\n');
+  }
 
   const flags = [
     ...database,
-    ...['--dev', `--gcmode=${archive ? 'archive' : 'full'}`, '--cache=256', '--history.logs.disable'],
+    ...(imported ? [`--config=${config}`, '--authrpc.port=0'] : ['--dev']),
+    ...[`--gcmode=${archive ? 'archive' : 'full'}`, '--cache=256', '--history.logs.disable'],
     ...['--nodiscover', '--maxpeers=0', '--nat=none', '--ipcdisable'],
     ...['--http', '--http.addr=127.0.0.1', '--http.port=0', '--http.api=eth,net,web3,debug,dev'],
     ...[`--miner.gaslimit=${GAS_LIMIT}`, '--miner.recommit=30s', '--rpc.txfeecap=0'],
@@ -86,7 +95,7 @@ export async function startGeth(options = {}) {
     exited.then((code) => reject(new Error(`geth exited with code ${code} before it listened:\n${log.join('\n')}`)));
     createInterface(child.stderr).on('line', (line) => {
       if (log.push(line) > 20) log.shift();
-      const address = /HTTP server started\s+endpoint=(\S+)/.exec(line)?.[1];
+      const address = /HTTP server started\s+endpoint=(\S+) auth=false/.exec(line)?.[1];
       if (address) resolve(`http://${address}`);
     });
   });

@@ -28,8 +28,6 @@ const ESTIMATE_SLACK = 4;
 /** Large enough that leases do not end at every block, and that a build of unknown size soon gets what it needs. */
 const marginOf = ({ limit, wanted = 0 }: Room): number => Math.max(MARGIN_SHARE * limit, wanted / 2);
 
-export const bytesToFree = (room: Room): number => (room.wanted ?? 0) - room.free + marginOf(room);
-
 /** After a refusal, half the margin will do, so that an estimate which falls a little short needs no second round. */
 export function hasRoom(room: Room): boolean {
   return room.free >= (room.wanted === undefined ? 0 : room.wanted + marginOf(room) / 2);
@@ -56,7 +54,7 @@ export function leasesToEnd(room: Room, kept: readonly Outline[], leased: Readon
   const ending: string[] = [];
   let freed = 0;
   for (const { snapshot_id, bytes } of oldestFirst) {
-    if (freed >= bytesToFree(room)) break;
+    if (freed >= lacking + marginOf(room)) break;
     ending.push(snapshot_id);
     freed += bytes;
   }

@@ -6,7 +6,7 @@ import { type Capacity, measureCapacity } from '../../store/capacity.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { forgetWantedRoom, readWantedRoom } from '../../store/wanted-room.js';
-import { bytesToFree, hasRoom, leasesToEnd, type Room, type Sizes } from './lease-policy.js';
+import { hasRoom, leasesToEnd, type Room, type Sizes } from './lease-policy.js';
 import type { RetentionPlan } from './retention.js';
 
 /** What a prune did about a full budget. */
@@ -17,12 +17,10 @@ export interface RoomMade {
   made_room?: boolean;
 }
 
-export interface Pruner {
+interface Pruner {
   /** What would stay if only these checkpoints were pinned. */
   plan(checkpoints: readonly Outline[], pinned: ReadonlySet<string>): RetentionPlan;
   prune(): Promise<unknown>;
-  /** Removes about so many bytes of something that goes before any lease, and says whether there was any. */
-  free?(bytes: number): Promise<boolean>;
 }
 
 /** Follows a prune. While the budget is full, it ends the leases that lease-policy.ts chooses, and prunes again. */
@@ -32,7 +30,6 @@ export async function makeRoom(store: Store, pruner: Pruner): Promise<RoomMade> 
   for (;;) {
     const capacity = await measureCapacity(store);
     const room = roomOf(capacity, wanted ?? (ended.size > 0 ? 0 : undefined));
-    if (!hasRoom(room) && (await pruner.free?.(bytesToFree(room)))) continue;
     const chosen = hasRoom(room) ? [] : await choose(store, pruner, room, capacity, ended);
     if (chosen.length === 0) {
       await forgetWantedRoom(store.home);

@@ -6,7 +6,7 @@ import { type Lock, withLock } from '../../store/lock.js';
 import { hasSchema } from '../../store/schema.js';
 import type { Store } from '../../store/store.js';
 import { buildOf, dropLayers, storedLayers } from '../layers/layer.js';
-import { isRoomy, makeRoom, type Pruner, type RoomMade } from './make-room.js';
+import { isRoomy, makeRoom, type RoomMade } from './make-room.js';
 import { batchSize, DEFAULT_KEEP_LATEST, planRetention, type RetentionPlan, unneededLayers } from './retention.js';
 
 export async function retentionPlan(
@@ -35,7 +35,7 @@ export async function pruneCheckpoints(
   store: Store,
   keepLatest = DEFAULT_KEEP_LATEST,
   removable?: ReadonlySet<string>,
-  { inBatches = false, free }: { inBatches?: boolean } & Pick<Pruner, 'free'> = {},
+  { inBatches = false } = {},
 ): Promise<Pruned> {
   const kept = (await hasSchema(store)) ? inBatches && (await keptForNow(store, keepLatest, removable)) : [];
   if (kept) return { kept: idsOf(kept), removed: [], removed_layers: [] };
@@ -46,7 +46,6 @@ export async function pruneCheckpoints(
     const room = await makeRoom(store, {
       plan: (checkpoints, pinned) => planRetention(checkpoints, pinned, [], keepLatest, removable),
       prune,
-      free,
     });
     return {
       kept: rounds.at(-1)?.kept ?? [],

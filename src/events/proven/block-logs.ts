@@ -3,11 +3,11 @@
 import * as z from 'zod';
 import { UnreachableError, VerificationError } from '../../chain/errors.js';
 import { type Header, headerFields } from '../../chain/header.js';
-import { type Address, type Hash, type Hex, toBytes, toQuantity } from '../../chain/hex.js';
+import { type Address, EMPTY_ROOT, type Hash, type Hex, toBytes, toQuantity } from '../../chain/hex.js';
 import type { BlockLog } from '../../chain/logs.js';
 import { type BloomBits, bloomBitsOf, encodeReceipt } from '../../chain/receipt.js';
 import { bytesSchema, hashSchema, quantitySchema, whenHot } from '../../chain/schemas.js';
-import { encodeTransaction, isKnownType } from '../../chain/transaction.js';
+import { encodeIfKnown } from '../../chain/transaction.js';
 import {
   isTooBig,
   isUnoffered,
@@ -25,8 +25,9 @@ import { listRoot } from '../../trie/list-root.js';
 export class Emitters extends Set<Address> {
   #bits: BloomBits[] | undefined;
 
-  /** False proves that none of them has a log under this bloom. */
+  /** False proves that none of them has a log under this bloom. An empty one proves nothing, as a chain may not keep them. */
   mayBeIn(bloom: Uint8Array): boolean {
+    if (bloom.every((byte) => byte === 0)) return true;
     this.#bits ??= Array.from(this, bloomBitsOf);
     return this.#bits.some((bits) => bits.every(({ byte, mask }) => (bloom[byte] as number) & mask));
   }
@@ -74,7 +75,7 @@ export function notServed(what: string, number: number, cause?: unknown): Unreac
 function unproven(what: string, { number }: Header): VerificationError {
   return new VerificationError(
     'bad_receipts',
-    `The node's ${what} of block ${number} do not give the root in its header, so its logs are not proven. Use another node.`,
+    `The node's ${what} of block ${number} do not give the root in its header, so its logs are not proven. Use another node. If each fails so, the chain has an encoding of its own, and cannot be used with --logs.`,
   );
 }
 
@@ -95,7 +96,7 @@ async function requestReceipts(rpc: Rpc, { number, hash }: Header): Promise<Rece
     return Promise.all(transactions.map((one) => ask('eth_getTransactionReceipt', one)));
   });
   const receipts = parseReply(receiptsSchema(), reply, `list of block ${number}'s receipts`);
-  // A node that has dropped old receipts may answer so. The bloom has shown that there are some.
+  // A node that has dropped old receipts may answer so. The header has shown that there are some.
   if (receipts.length === 0) throw notServed('receipts', number);
   return receipts;
 }
@@ -106,15 +107,14 @@ async function provenTransactions(rpc: Rpc, header: Header, root: Hex): Promise<
     requestPart(rpc, 'transactions', header.number, method, [header.hash, param]);
   const { transactions } = parseReply(transactionsSchema, await ask('eth_getBlockByHash', true), 'block');
   const bytesOf = async (fields: Record<string, unknown>, index: number): Promise<Uint8Array> => {
-    if (!isKnownType(fields)) {
-      const raw = await ask('eth_getRawTransactionByBlockHashAndIndex', toQuantity(index));
-      return toBytes(parseReply(bytesSchema, raw, 'transaction'));
-    }
     try {
-      return toBytes(encodeTransaction(fields));
+      const known = encodeIfKnown(fields);
+      if (known) return known;
     } catch {
       throw unproven('transactions', header);
     }
+    const raw = await ask('eth_getRawTransactionByBlockHashAndIndex', toQuantity(index));
+    return toBytes(parseReply(bytesSchema, raw, 'transaction'));
   };
   const all = await Promise.all(transactions.map(bytesOf));
   if (listRoot(all) !== root) throw unproven('transactions', header);
@@ -124,7 +124,7 @@ async function provenTransactions(rpc: Rpc, header: Header, root: Hex): Promise<
 /** Every log that these accounts have in the block. Each field comes from bytes that the header commits to. */
 export async function proveLogs(rpc: Rpc, header: Header, emitters: Emitters): Promise<BlockLog[]> {
   const { logsBloom, receiptsRoot, transactionsRoot } = headerFields(header.rlp);
-  if (!emitters.mayBeIn(toBytes(logsBloom))) return [];
+  if (receiptsRoot === EMPTY_ROOT || !emitters.mayBeIn(toBytes(logsBloom))) return [];
   const receipts = await requestReceipts(rpc, header);
   const giveRoot = (isEarly: boolean) => listRoot(receipts.map((one) => encoded(one, isEarly))) === receiptsRoot;
   if (!giveRoot(false) && !giveRoot(true)) throw unproven('receipts', header);

@@ -145,8 +145,8 @@ export function nextGap(coverage: Coverage, accounts: readonly Address[], top: n
 }
 
 /** From the lowest to the highest covered block of any account. */
-export function extentOf({ groups }: Coverage): BlockRange | undefined {
-  const spans = groups.flatMap((group) => group.spans);
+export function extentOf(coverage: Coverage | undefined): BlockRange | undefined {
+  const spans = coverage?.groups.flatMap((group) => group.spans) ?? [];
   if (spans.length === 0) return undefined;
   return { from: Math.min(...spans.map(({ from }) => from)), to: Math.max(...spans.map(({ to }) => to)) };
 }

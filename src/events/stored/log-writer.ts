@@ -4,7 +4,7 @@ import PQueue from 'p-queue';
 import { RefusedError } from '../../chain/errors.js';
 import { randomId } from '../../chain/hex.js';
 import { sizeOf } from '../../chain/logs.js';
-import { assertRoom } from '../../store/budget.js';
+import { assertSpareRoom } from '../../store/budget.js';
 import { dropPartitions } from '../../store/deletion.js';
 import { guardOf, type Store } from '../../store/store.js';
 import type { BlockLogs } from '../proven/walk.js';
@@ -13,7 +13,7 @@ import { COVERAGE_RECORD, readCoverage } from './log-tables.js';
 
 /** As in the tables' definitions. */
 export const PARTITION_BLOCKS = 100_000;
-export const LOG_TABLES = ['logs', 'log_blocks'];
+const LOG_TABLES = ['logs', 'log_blocks'];
 const EVERYTHING = Number.MAX_SAFE_INTEGER;
 const CLAIM_RECORD = 'logs_claim';
 /** A row takes less than this share of its text on disk. */
@@ -62,7 +62,7 @@ export class LogWriter {
     ]);
     const bytes = logs.reduce((sum, log) => sum + STORED_SHARE * sizeOf(log), 64 * blocks.length);
     return this.#turns.add(async () => {
-      await assertRoom(this.store, bytes, { isHistory: true });
+      await assertSpareRoom(this.store, bytes);
       // The hashes go first: after a kill, they are what shows that the logs of a dead branch are there.
       await this.#insert(
         BLOCK_ROWS,

@@ -1,13 +1,10 @@
-// What is kept of the logs, and how the oldest make room.
-
 import type { Address } from '../../chain/hex.js';
-import { measureCapacity } from '../../store/capacity.js';
 import { withLock } from '../../store/lock.js';
 import { hasSchema } from '../../store/schema.js';
 import type { Store } from '../../store/store.js';
 import { type Coverage, type Covered, extentOf } from './coverage.js';
 import { readCoverage } from './log-tables.js';
-import { LOG_TABLES, LogWriter } from './log-writer.js';
+import { LogWriter } from './log-writer.js';
 
 /** Blocks for which the logs of some accounts are complete. */
 export interface LogRange {
@@ -37,19 +34,4 @@ export async function pruneLogs(store: Store, keepBlocks: number): Promise<{ log
     await writer.dropBelow(first, { exactly: true });
     return { logs: rangesOf(writer.coverage) };
   });
-}
-
-/**
- * The first block to keep, if about `bytes` are to be freed and the last `keepBlocks` must stay. Nothing, if the logs
- * that may go are too few to help.
- */
-export async function firstToKeep({ store, coverage }: LogWriter, bytes: number, keepBlocks: number) {
-  const extent = extentOf(coverage);
-  if (!extent) return undefined;
-  const blocks = extent.to + 1 - extent.from;
-  const { tables } = await measureCapacity(store);
-  const own = tables.filter(({ database, table }) => database === store.database && LOG_TABLES.includes(table));
-  const needed = Math.ceil((blocks * bytes) / own.reduce((sum, table) => sum + table.bytes, 1));
-  const spare = blocks - Math.max(keepBlocks, 1);
-  return spare > 0 && 2 * spare >= needed ? extent.from + Math.min(Math.max(needed, 1), spare) : undefined;
 }

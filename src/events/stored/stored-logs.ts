@@ -113,8 +113,8 @@ export function openCheckpointLogs(
 
 export function storedLogs(store: Store): LogSource {
   return {
-    async *read(tip, filter, range) {
-      yield* (await openLogs(store, tip, filter, range)).logs;
+    async *read(tip, filter, range, signal) {
+      yield* (await openLogs(signal ? store.until(signal) : store, tip, filter, range)).logs;
     },
     async numberOf(hash) {
       const coverage = await readCoverage(store);

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { addressesOf, findAccount } from '../../chain/accounts.js';
 import { Cache } from '../../chain/cache.js';
 import { messageOf, UnreachableError } from '../../chain/errors.js';
@@ -6,7 +7,7 @@ import type { Address, Hash } from '../../chain/hex.js';
 import type { BlockLog, BlockRange, BlockRef, LogFilter, LogListener, LogSource, Tip } from '../../chain/logs.js';
 import { matcherOf, sizeOf } from '../../chain/logs.js';
 import { Emitters, proveLogs } from '../../events/proven/block-logs.js';
-import { type BlockLogs, headersDown, withLogs } from '../../events/proven/walk.js';
+import { headersDown, withLogs } from '../../events/proven/walk.js';
 import { notStored, storedLogs } from '../../events/stored/stored-logs.js';
 import { openRpc } from '../../net/rpc/client.js';
 import type { Rpc } from '../../net/rpc/rpc.js';
@@ -21,11 +22,13 @@ const PATIENCE_MS = 1000;
 /** Listeners that have fallen further behind are ended. */
 const MOST_BLOCKS_BEHIND = 4096;
 
+/** So are all, if a reorganization goes deeper than this much of the logs that were told. */
+const TOLD_BYTES = 32 * 2 ** 20;
+
+const bytesOf = (logs: BlockLog[]): number => logs.reduce((sum, log) => sum + sizeOf(log), 200);
+
 /** By block hash, with the accounts that they were proven for. */
-const proven = new Cache<{ emitters: Emitters; logs: BlockLog[] }>(
-  ({ logs }) => logs.reduce((sum, log) => sum + sizeOf(log), 200),
-  64,
-);
+const proven = new Cache<{ emitters: Emitters; logs: BlockLog[] }>(({ logs }) => bytesOf(logs), 64);
 
 const holdsAll = (emitters: Emitters, addresses: Iterable<Address>): boolean =>
   emitters === addresses || [...addresses].every((address) => emitters.has(address));
@@ -37,7 +40,8 @@ export class HeadLogs implements LogSource, KnownLogs {
   readonly #proving = new Coalescer<Hash, void>();
   readonly #listeners = new Map<LogListener, (log: BlockLog) => boolean>();
   /** The blocks that have been told of and may yet be replaced, oldest first, after one that cannot. */
-  #told: BlockLogs[] = [];
+  #told: BlockRef[] = [];
+  readonly #toldLogs: LRUCache<Hash, BlockLog[]>;
   #wanted: { anchor: Anchor | undefined; emitters: Emitters } | undefined;
   #isAdvancing = false;
   #failure: { error: unknown; count: number } | undefined;
@@ -46,7 +50,9 @@ export class HeadLogs implements LogSource, KnownLogs {
     private readonly context: SyncContext,
     private readonly blocks: RecentBlocks,
     url: string,
+    toldBytes = TOLD_BYTES,
   ) {
+    this.#toldLogs = new LRUCache({ maxSize: toldBytes, sizeCalculation: bytesOf });
     this.#rpc = openRpc(url, { signal: context.signal, patienceMs: PATIENCE_MS }, true);
     this.#stored = storedLogs(context.destination);
     blocks.on('move', () => void this.#advance());
@@ -70,14 +76,14 @@ export class HeadLogs implements LogSource, KnownLogs {
     return this.#stored.numberOf(hash);
   }
 
-  async *read(tip: Tip, filter: LogFilter, { from, to }: BlockRange): AsyncGenerator<BlockLog> {
+  async *read(tip: Tip, filter: LogFilter, { from, to }: BlockRange, signal?: AbortSignal): AsyncGenerator<BlockLog> {
     const { published, head } = this.blocks;
-    if (!head || tip.header.number <= published) return yield* this.#stored.read(tip, filter, { from, to });
+    if (!head || tip.header.number <= published) return yield* this.#stored.read(tip, filter, { from, to }, signal);
     const above = await this.#headersUpTo(tip.header, Math.max(from, published + 1));
     if (to > published) this.#assertTracked(filter);
     if (from <= published) {
       const header = { number: published, hash: (above[0] as Header).parentHash };
-      yield* this.#stored.read({ ...tip, header }, filter, { from, to: Math.min(to, published) });
+      yield* this.#stored.read({ ...tip, header }, filter, { from, to: Math.min(to, published) }, signal);
     }
     const matches = matcherOf(filter);
     const asked = above.filter(({ number }) => number <= to);
@@ -88,6 +94,8 @@ export class HeadLogs implements LogSource, KnownLogs {
   listen(listener: LogListener): () => void {
     this.#assertTracked(listener.filter);
     this.#listeners.set(listener, matcherOf(listener.filter));
+    // A call may have brought an account into the head since its anchor.
+    if (!holdsAll(this.#emitters, listener.filter.addresses)) this.#wanted = undefined;
     return () => void this.#listeners.delete(listener);
   }
 
@@ -151,24 +159,27 @@ export class HeadLogs implements LogSource, KnownLogs {
     const { blocks } = this;
     const head = blocks.head?.header;
     if (!head) return false;
-    const [first, last] = [this.#told[0]?.header, this.#told.at(-1)?.header];
+    const [first, last] = [this.#told[0], this.#told.at(-1)];
     if (!first || !last) return this.#restart(head);
-    const placeOf = (hash: Hash): number => this.#told.findLastIndex(({ header }) => header.hash === hash);
+    const placeOf = (hash: Hash): number => this.#told.findLastIndex((told) => told.hash === hash);
     const isTold = placeOf(head.hash) >= 0;
     // The head may have gone back to its checkpoint, only to make the same blocks again.
     if (isTold && !blocks.wasReplaced(last.hash)) return false;
     if (head.number - last.number > MOST_BLOCKS_BEHIND) return this.#restart(head);
     const path = isTold ? [] : await this.#headersUpTo(head, first.number + 1, (hash) => placeOf(hash) >= 0);
     const base = placeOf(path[0]?.parentHash ?? head.hash);
-    if (base < 0) return this.#restart(head);
-    for (const dead of this.#told.splice(base + 1)) this.#tell(dead.logs, true);
+    const dead = this.#told.slice(base + 1).map(({ hash }) => this.#toldLogs.peek(hash));
+    if (base < 0 || !dead.every((logs) => logs !== undefined)) return this.#restart(head);
+    this.#told.length = base + 1;
+    for (const logs of dead) this.#tell(logs, true);
     const emitters = this.#emitters;
-    for await (const block of withLogs(path, (header) => this.#logsOf(header, emitters))) {
-      this.#told.push(block);
-      this.#tell(block.logs, false);
+    for await (const { header, logs } of withLogs(path, (header) => this.#logsOf(header, emitters))) {
+      this.#told.push({ number: header.number, hash: header.hash });
+      this.#toldLogs.set(header.hash, logs);
+      this.#tell(logs, false);
     }
-    const lastFinal = this.#told.findLastIndex(({ header }) => header.number <= blocks.published);
-    this.#told.splice(0, Math.max(lastFinal, 0));
+    const lastFinal = this.#told.findLastIndex(({ number }) => number <= blocks.published);
+    for (const { hash } of this.#told.splice(0, Math.max(lastFinal, 0))) this.#toldLogs.delete(hash);
     return path.length > 0;
   }
 
@@ -178,7 +189,7 @@ export class HeadLogs implements LogSource, KnownLogs {
       this.#listeners.delete(listener);
       listener.end('Some blocks could not be followed. Subscribe again, and catch up with eth_getLogs.');
     }
-    this.#told = [{ header: head, logs: [] }];
+    this.#told = [head];
     return false;
   }
 

@@ -9,7 +9,6 @@ import { parseInput } from '../../chain/schemas.js';
 import { taskScope } from '../../chain/scope.js';
 import { extentOf, finalized, type Gap, nextGap, startingAt, tracking } from '../../events/stored/coverage.js';
 import { LogWriter } from '../../events/stored/log-writer.js';
-import { firstToKeep } from '../../events/stored/retention.js';
 import { openRpc } from '../../net/rpc/client.js';
 import type { SyncContext } from '../context.js';
 import type { SyncOptions } from '../options.js';
@@ -105,18 +104,6 @@ export class LogKeeper {
   assertSound(): void {
     const { error, count = 0 } = this.#failure ?? {};
     if (count >= WRONG_ANSWERS && error instanceof VerificationError) throw error;
-  }
-
-  /** At a full budget: drops about so many bytes of the oldest logs, and says whether it could. */
-  async free(bytes: number, keepBlocks: number): Promise<boolean> {
-    const { writer } = this.#filler;
-    const first = await firstToKeep(writer, bytes, keepBlocks);
-    if (first === undefined) return false;
-    await writer.dropBelow(first, { exactly: true });
-    this.context.progress.note(
-      `The disk budget is full, so the logs before block ${first} have been removed. To keep more, raise --budget-bytes.`,
-    );
-    return true;
   }
 
   /** Call it once the sync's signal is aborted. */
