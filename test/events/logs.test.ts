@@ -172,6 +172,9 @@ describe.skipIf(!hasGeth)('logs from geth', () => {
     expect(await refusal(space, `--from-block=${first}`)).toContain(B);
     expect(await refusal(space, `--from-block=${joined + 1}`)).toContain('above the checkpoint');
 
+    await syncLogs(space, { startBlock: 1e9, progress });
+    expect(notes.at(-1)).toContain('until the chain reaches --start-block 1000000000');
+
     const chains = [{ database: space.database, rpc: node.url, logs: true, start_block: 20, extras: false }];
     writeFileSync(space.path('chains.json'), JSON.stringify({ chains }));
     await space.ok('sync', '--config=chains.json');

@@ -175,6 +175,10 @@ export class LogKeeper {
     await writer.update((coverage) =>
       startingAt(tracking(coverage, accounts, header.number), unstarted, startBlock ?? 0),
     );
+    if (unstarted.length > 0 && (startBlock ?? 0) > header.number)
+      this.context.progress.note(
+        `No logs are stored until the chain reaches --start-block ${startBlock}. It is at block ${header.number}.`,
+      );
     for (const address of unstarted) this.#started.add(address);
     if (keepLogs !== undefined && keepLogs <= header.number) await writer.dropBelow(header.number + 1 - keepLogs);
   }
