@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { type Checkpoint, type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
 import { openStore } from '../../migrate/open-store.js';
@@ -27,6 +28,8 @@ async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics
     return { ...summarize(checkpoint), onboarded };
   }
   let last: Checkpoint | undefined;
+  // The head's blocks are most of the heap, and V8 would let that grow to several times what is live.
+  if (flags.head) setFlagsFromString('--heap-growing-percent=40');
   if (flags.serve) {
     const { followAndServe } = await import('../../library/follow-and-serve.js');
     const onListening = (url: string): void => flags.progress?.note(`Serving on ${url}`);
