@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import * as z from 'zod';
 import { getOrAdd } from '../../chain/collections.js';
 import type { Header } from '../../chain/header.js';
@@ -13,6 +14,9 @@ import { sortWrites } from '../../trie/splice.js';
 /** A guess has up to so many leaves: those written within so many blocks, and all that an account of this size has. */
 const GUESS = { leaves: 96, blocks: 256, small: 16 };
 
+/** About 30 MB at most. */
+const MOST_ACCOUNTS = 1024;
+
 const replySchema = z.object({ storageProof: z.array(z.object({ proof: z.array(z.string()) })) });
 
 /** A leaf, and a slot whose proof ends at it. That is its own slot if `isOwn`. */
@@ -21,6 +25,9 @@ export interface ProbedLeaf {
   probe: Hash;
   isOwn: boolean;
 }
+
+/** By key, the least recently written first. */
+type Written = Map<Hash, ProbedLeaf & { block: number }>;
 
 /** What a proof's last node says of a key. Where it is another's leaf, only the key's own proof shows that it is empty. */
 function valueAtEnd(proof: readonly string[], { key, isOwn }: ProbedLeaf): Hash | undefined {
@@ -34,11 +41,10 @@ function valueAtEnd(proof: readonly string[], { key, isOwn }: ProbedLeaf): Hash 
  * a call for each level of the trie. Nothing is checked here: a guess counts only if it gives the proven root.
  */
 export class Guesser {
-  /** By key, the least recently written first. */
-  readonly #written = new Map<Address, Map<Hash, ProbedLeaf & { block: number }>>();
+  readonly #written = new LRUCache<Address, Written>({ max: MOST_ACCOUNTS });
 
   note(address: Address, leaf: ProbedLeaf, block: number): void {
-    const leaves = getOrAdd(this.#written, address, () => new Map());
+    const leaves = getOrAdd<Address, Written>(this.#written, address, () => new Map());
     leaves.delete(leaf.key);
     leaves.set(leaf.key, { ...leaf, block });
     if (leaves.size > GUESS.leaves) leaves.delete(leaves.keys().next().value as Hash);
