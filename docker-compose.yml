@@ -43,7 +43,8 @@ services:
       - postgres:/var/lib/postgresql/data
     healthcheck:
       # Over TCP, since the server that makes the database listens only on its socket.
-      test: [CMD, pg_isready, --quiet, --host, 127.0.0.1]
+      test:
+        [CMD, pg_isready, --quiet, --host, 127.0.0.1, --dbname, evm_state, --username, "${POSTGRES_USER:-evm_state}"]
       interval: 2s
       timeout: 3s
       retries: 60

@@ -13,6 +13,9 @@ const DAMAGED = /^0x(?![0-9a-f]{40}$)\w{36,44}$|^\d(?:[.,]\d+)?e\+\d\d$/i;
 /** An address inside other text, such as after a label or before a comment. */
 const INSIDE = /\b0x[0-9a-f]+\b/gi;
 
+/** An address or a hash as databases write it: bare, or after PostgreSQL's `\x`. */
+const UNPREFIXED = /^(?:\\x)?([0-9a-f]{40}|[0-9a-f]{64})$/i;
+
 type AddRow = (cells: string[], line?: number) => void;
 
 function fromJson(json: unknown, addRow: AddRow): void {
@@ -57,7 +60,8 @@ export async function readKeys(path: string, book: KeyBook): Promise<void> {
   const addRow: AddRow = (cells, line) => {
     const texts = cells.flatMap((cell) => {
       const bare = cell.trim().replace(/^'(?=0x|-?\d)/i, '');
-      const inside = /^\w*$/.test(bare) ? [] : (bare.match(INSIDE) ?? []);
+      const digits = UNPREFIXED.exec(bare)?.[1];
+      const inside = digits ? [`0x${digits}`] : /^\w*$/.test(bare) ? [] : (bare.match(INSIDE) ?? []);
       return bare === '' ? [] : bare === cell ? [cell, ...inside] : [cell, bare, ...inside];
     });
     const unused = book.addRow(texts);

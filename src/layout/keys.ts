@@ -3,7 +3,7 @@ import { getOrAdd } from '../chain/collections.js';
 import { type Address, type Hex, padWord, toWord } from '../chain/hex.js';
 import type { BlockLog } from '../chain/logs.js';
 import { type KeyType, partsOf, type Type, typesIn, type ValueType } from './layout.js';
-import { encodeKey, isKeyOf } from './values.js';
+import { guessKeys, isKeyOf } from './values.js';
 
 /** Keys, and places of keys in groups. Each takes about a hundred bytes. */
 export const MAX_KEYS = 5_000_000;
@@ -36,6 +36,8 @@ export class KeyBook {
   /** Whether an array holds mappings, so that a number in a row may be its index. */
   readonly #hasIndexes: boolean;
   #size = 0;
+  /** Whether some nested mapping has been tried with only some of the keys. */
+  hasNarrowed = false;
 
   constructor(layout: Type, tracked: readonly Address[]) {
     for (const { key } of mappingsIn(layout)) this.#byType.set(idOf(key), { type: key, keys: new Set() });
@@ -65,10 +67,8 @@ export class KeyBook {
     const group: Hex[] = [];
     const unused = texts.filter((text) => {
       const before = group.length;
-      for (const { type, keys } of this.#byType.values()) {
-        const key = encodeKey(type, text);
-        if (key) group.push(this.#add(keys, key));
-      }
+      for (const { type, keys } of this.#byType.values())
+        for (const key of guessKeys(type, text)) group.push(this.#add(keys, key));
       return group.length === before;
     });
     const indexes = this.#hasIndexes
@@ -97,6 +97,7 @@ export class KeyBook {
   keysAfter({ keys, breadth }: Trail, type: KeyType): ReadonlySet<Hex> {
     const all = this.#byType.get(idOf(type))?.keys ?? new Set();
     if (breadth <= ALWAYS_CROSSED || breadth * all.size <= MAX_CROSSED) return all;
+    this.hasNarrowed = true;
     const last = keys.at(-1) as Hex;
     const groups = this.#groups?.get(last)?.filter((group) => keys.every((key) => group.includes(key))) ?? [];
     const tracked = breadth * this.#tracked.length <= MAX_CROSSED ? this.#tracked : [];

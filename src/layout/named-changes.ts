@@ -123,16 +123,11 @@ export async function* nameChanges(
   views: [from: StateView, to: StateView],
   changes: AsyncIterable<Change>,
   { layout, accounts, keysOf }: Naming,
-  onUnnamed: () => void,
 ): AsyncGenerator<NamedChange> {
   let pending: SlotChange[] = [];
   let keys: { address: Address; book: KeyBook } | undefined;
   async function* flush(): AsyncGenerator<NamedChange> {
-    if (!keys || pending.length === 0) return;
-    for await (const change of withNames(views, layout, keys.book, pending)) {
-      if (change.variables?.length === 0) onUnnamed();
-      yield change;
-    }
+    if (keys && pending.length > 0) yield* withNames(views, layout, keys.book, pending);
     pending = [];
   }
   for await (const change of changes) {
@@ -141,7 +136,7 @@ export async function* nameChanges(
     if (!isNamed || address !== keys?.address || pending.length === SLOTS_PER_WALK) yield* flush();
     if (isNamed && address !== keys?.address) keys = { address, book: await keysOf(address) };
     if (isNamed) pending.push(change);
-    else yield change;
+    else yield change.kind === 'slot' ? { ...change, variables: [] } : change;
   }
   yield* flush();
 }

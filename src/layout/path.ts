@@ -99,7 +99,8 @@ function entry(place: Place<MappingType>, text: string): Place {
   const type = place.type.key;
   const key = encodeKey(type, type.abi === 'address' ? parseAddress(text) : text);
   if (key) return entryOf(place, key);
-  const wanted = type.abi ?? 'the whole word that is hashed, since the layout does not say what the type wraps';
+  const wanted =
+    type.abi ?? 'a decimal number or the whole word that is hashed, since the layout does not say what the type wraps';
   throw bad(`${quote(text)} is not a key of ${nameOf(place).path}, which takes ${type.label}. Give ${wanted}.`);
 }
 

@@ -1,20 +1,13 @@
 // solc's `storageLayout`, checked and with its types linked.
 import * as z from 'zod';
 import { InputError } from '../chain/errors.js';
+import { figure } from '../chain/figures.js';
 import { quote } from '../chain/hex.js';
 import { listOf, parseInput } from '../chain/schemas.js';
-import {
-  layoutOf,
-  type Member,
-  type Place,
-  partsOf,
-  SLOT_BYTES,
-  type StructType,
-  type Type,
-  typesIn,
-} from './layout.js';
+import { layoutOf, type Member, type Place, partsOf, SLOT_BYTES, type StructType, type Type } from './layout.js';
 
 const MAX_TYPE_DEPTH = 64;
+const MAX_TYPES = 1000;
 
 const count = z
   .union(
@@ -120,6 +113,7 @@ export function parseLayout(json: unknown, abi: unknown, what: string): Place<St
     const known = linked.get(id ?? '');
     if (known) return known;
     if (depth === MAX_TYPE_DEPTH) refuse(`passes the limit of ${MAX_TYPE_DEPTH} nested types`);
+    if (linked.size === MAX_TYPES) refuse(`passes the limit of ${figure(MAX_TYPES)} types`);
     const entry = described.get(id ?? '') ?? refuse(`lacks the type ${quote(id ?? '')}`);
     // It is registered before its parts, since a struct may lead back to itself.
     const type = { label: entry.label, bytes: entry.numberOfBytes } as Type;
@@ -128,11 +122,15 @@ export function parseLayout(json: unknown, abi: unknown, what: string): Place<St
   }
 
   const layout = layoutOf(apart(membersOf(storage, 0)));
-  for (const type of typesIn(layout.type)) {
+  for (const type of linked.values()) {
     const inPlace = (outer: Type) => (outer.kind === 'struct' || 'length' in outer ? partsOf(outer) : []);
     const within = new Set(inPlace(type));
     for (const each of within) for (const part of inPlace(each)) within.add(part);
     if (within.has(type)) refuse(`has ${quote(type.label)} inside itself`);
+    // The size says where the next item of an array begins.
+    const parts = inPlace(type).reduce((sum, { bytes }) => sum + bytes, 0n);
+    const needed = parts * (type.kind === 'array' ? (type.length ?? 0n) : 1n);
+    if (needed > type.bytes) refuse(`gives ${quote(type.label)} fewer bytes than its parts take`);
   }
   return layout;
 }

@@ -68,13 +68,22 @@ export function encodeKey(type: KeyType, text: string): Hex | undefined {
   if (abi === 'address') return hex?.length === 42 ? padWord(hex) : undefined;
   if (abi === 'bool') return /^(true|false)$/i.test(text) ? toWord(BigInt(/^t/i.test(text))) : undefined;
   if (isLeftAligned(type)) return hex?.length === 2 + bits / 4 ? (hex.padEnd(66, '0') as Hex) : undefined;
-  // How a shorter value is padded depends on its type.
-  if (abi === undefined && bits < 256) return hex?.length === 66 ? hex : undefined;
+  // How shorter bytes are padded depends on their type. A decimal can only be a number.
+  if (abi === undefined && bits < 256 && hex) return hex.length === 66 ? hex : undefined;
   const [, minus, digits] = /^(-?)(\d{1,78}|0x[0-9a-f]{1,64})$/i.exec(text) ?? [];
   if (digits === undefined) return undefined;
   const value = minus ? -BigInt(digits) : BigInt(digits);
   const fitted = (abi?.startsWith('int') ?? minus) ? BigInt.asIntN(bits, value) : BigInt.asUintN(bits, value);
   return fitted === value ? toWord(BigInt.asUintN(256, value)) : undefined;
+}
+
+/** The keys that a text may stand for. Bytes of a type that the layout does not explain may be padded on either side. */
+export function guessKeys(type: KeyType, text: string): Hex[] {
+  const shapes: KeyType[] =
+    type.kind === 'value' && type.abi === undefined
+      ? [type, { ...type, abi: `uint${type.bits}` }, { ...type, abi: `bytes${type.bytes}` }]
+      : [type];
+  return shapes.flatMap((shape) => encodeKey(shape, text) ?? []);
 }
 
 export function decodeKey(type: KeyType, key: Hex): Value {

@@ -1,5 +1,8 @@
 // Goes through a layout and reads every value that it can name.
-import { type Hex, toWord } from '../chain/hex.js';
+import { getOrAdd } from '../chain/collections.js';
+import { InputError } from '../chain/errors.js';
+import { figure } from '../chain/figures.js';
+import { type Hex, quote, toWord } from '../chain/hex.js';
 import type { KeyBook, Trail } from './keys.js';
 import {
   type ArrayType,
@@ -14,6 +17,8 @@ import {
   type Place,
   SLOT_BYTES,
   slotsFor,
+  type Type,
+  typesIn,
 } from './layout.js';
 import type { Slots } from './slots.js';
 import { bitsAt, stringLength, stringOf, stringSlots, type Value, valueOfBits } from './values.js';
@@ -28,6 +33,8 @@ const SHORT_SLOTS = 32n;
 const SPARE_SLOTS = 2n ** 17n;
 /** With a wrong layout any value can pass for a length. So all long things together get this many times what one may take. */
 const LONG_THINGS = 8n;
+/** Structs in structs, and mappings that lead back to their struct, multiply: a few lines can describe billions of values. */
+const MAX_VALUES_PER_KEY = 100_000;
 
 export interface Found {
   place: Place<KeyType>;
@@ -48,10 +55,13 @@ interface Stop {
   way: Way;
 }
 
+type Length = 'fixed' | 'stored';
+
 export class Walk {
   readonly #batch: number;
   readonly #longest: bigint;
-  #spare: bigint;
+  /** A fixed array in a mapping is read under every key that is tried, and must leave enough for what is known to be there. */
+  readonly #spare: Record<Length, bigint>;
 
   constructor(
     private readonly slots: Slots,
@@ -59,11 +69,12 @@ export class Walk {
   ) {
     this.#batch = Math.min(Math.max(slots.count, BATCH.least), BATCH.most);
     this.#longest = BigInt(slots.count) + SPARE_SLOTS;
-    this.#spare = LONG_THINGS * this.#longest;
+    this.#spare = { fixed: LONG_THINGS * this.#longest, stored: LONG_THINGS * this.#longest };
   }
 
   /** In the order of the variables. */
   async *from(place: Place): AsyncGenerator<Found> {
+    assertListable(place.type);
     const way = { keys: keysTo(place), breadth: 1, exists: true };
     const tops = is(place, 'struct') ? place.type.members.map((member) => memberOf(place, member)) : [place];
     for (const top of tops) yield* this.#read(this.#stops(top, way));
@@ -73,10 +84,7 @@ export class Walk {
     if (is(place, 'struct')) {
       for (const member of place.type.members) yield* this.#stops(memberOf(place, member), way);
     } else if (is(place, 'array') && place.type.length !== undefined) {
-      yield* this.#items(place, place.type.length, {
-        ...way,
-        exists: way.exists && place.type.bytes <= SHORT_SLOTS * SLOT_BYTES,
-      });
+      yield* this.#items(place, place.type.length, { ...way, exists: way.exists && isShort(place.type) });
     } else if (is(place, 'mapping')) {
       if (way.keys.length >= MAX_KEYS_IN_PATH) return;
       const keys = this.book.keysAfter(way, place.type.key);
@@ -91,7 +99,7 @@ export class Walk {
   *#items(place: Place<ArrayType>, length: bigint, way: Way): Generator<Stop> {
     const [perSlot, width] = [itemsPerSlot(place.type), slotsFor(place.type.item.bytes)];
     const wanted = ((length + perSlot - 1n) / perSlot) * width;
-    const granted = this.#grant(wanted);
+    const granted = this.#grant(wanted, place.type.length === undefined ? 'stored' : 'fixed');
     // An item that is itself too long is still read in part.
     const count = granted === wanted ? length : ((granted + width - 1n) / width) * perSlot;
     const [breadth, exists] = [way.breadth * Number(count), way.exists && granted === wanted];
@@ -101,10 +109,13 @@ export class Walk {
   }
 
   /** How many of the slots of an array or a string to read. */
-  #grant(wanted: bigint): bigint {
+  #grant(wanted: bigint, length: Length): bigint {
     if (wanted <= SHORT_SLOTS) return wanted;
-    const granted = [this.#longest, this.#spare].reduce((least, limit) => (limit < least ? limit : least), wanted);
-    this.#spare -= granted;
+    const granted = [this.#longest, this.#spare[length]].reduce(
+      (least, limit) => (limit < least ? limit : least),
+      wanted,
+    );
+    this.#spare[length] -= granted;
     return granted;
   }
 
@@ -150,7 +161,7 @@ export class Walk {
   async #strings(heads: readonly { place: Place<BytesType>; head: bigint }[]): Promise<Map<Place, Found[]>> {
     const strings = heads.map(({ place, head }) => {
       const length = stringLength(head);
-      const isRead = length !== undefined && this.#grant(slotsFor(length)) === slotsFor(length);
+      const isRead = length !== undefined && this.#grant(slotsFor(length), 'stored') === slotsFor(length);
       return { place, length: isRead ? length : undefined, slots: isRead ? stringSlots(place, length) : [] };
     });
     const all = strings.flatMap(({ slots }) => slots);
@@ -165,6 +176,30 @@ export class Walk {
       }),
     );
   }
+}
+
+const isShort = ({ bytes }: ArrayType): boolean => bytes <= SHORT_SLOTS * SLOT_BYTES;
+
+function assertListable(outermost: Type): void {
+  const counted = new Map<Type, number[]>();
+  /** With one key in each mapping, and one item in each long array. */
+  function valuesIn(type: Type, keys: number): number {
+    const known = getOrAdd(counted, type, (): number[] => []);
+    if (known[keys] !== undefined) return known[keys];
+    let count = 1;
+    if (type.kind === 'struct') for (const member of type.members) count += valuesIn(member.type, keys);
+    else if (type.kind === 'mapping' && keys < MAX_KEYS_IN_PATH) count = valuesIn(type.value, keys + 1);
+    else if (type.kind === 'array' && type.length !== undefined)
+      count = valuesIn(type.item, keys) * (isShort(type) ? Number(type.length) : 1);
+    known[keys] = count;
+    return count;
+  }
+  const large = typesIn(outermost).find((type) => valuesIn(type, 0) > MAX_VALUES_PER_KEY);
+  if (!large) return;
+  throw new InputError(
+    'bad_layout',
+    `The layout's ${quote(large.label)} has more than ${figure(MAX_VALUES_PER_KEY)} values, the most to list. Give \`storage\` a path to a part of it.`,
+  );
 }
 
 function* chained<Item>(lists: readonly Iterable<Item>[]): Generator<Item> {

@@ -27,6 +27,7 @@ test.for([
     'Cannot read http:/***@node.test/***: no',
   ],
   ['http://u1:1234@node.test', 'login u1:1234', 'login ***:***'],
+  ['http://me:postgres@node.test', 'postgres://me:postgres@node.test', 'postgres://***@node.test'],
   ['other', '{"authorization":"Basic bWU6cHc="}', '{"authorization":"Basic ***"}'],
 ])('with %s, %j becomes %j', async ([known, text, shown]) => {
   expect((await knowing(known)).redact(text)).toBe(shown);
@@ -41,6 +42,7 @@ test.for([
   [ADDRESS.slice(10, 30), `There is no proof for ${ADDRESS}`],
   ['1', 'No answer from http://127.0.0.1:1 for block 11 of 1,000'],
   ['base', 'The database is down'],
+  ['password', 'password authentication failed'],
 ])('with %s, %j stays as it is', async ([known, text]) => {
   expect((await knowing(known)).redact(text)).toBe(text);
 });

@@ -28,6 +28,7 @@ test.for([
   `# holders\n${A} # treasury\r${B}`,
   `${A}, ${B}`,
   `${A} ${B}`,
+  `${A.slice(2)}\n\\x${B.slice(2)}`,
   `Holders of T\n"HolderAddress";"Balance"\n"${A}";"1,5E+21"\n"'${B}";"2"\n`,
   `["${A}", "${B}",]`,
   `// saved\n{"holders": [{"address": "${A}", "balance": 1e21}, {"${B}": null}]}`,
@@ -45,13 +46,18 @@ test.for([
   await expect(keysIn(text, type)).rejects.toMatchObject({ exitCode: 2, message: expect.stringMatching(cause) });
 });
 
+test('bytes of a type that the layout does not explain are tried with either padding', async () => {
+  const currency = { ...ADDRESS, label: 'Currency', abi: undefined };
+  expect(await keysIn(A, currency)).toEqual([word(A), A.padEnd(66, '0')]);
+});
+
 test('with too many keys to cross, a nested mapping gets those of the same row or log, and the tracked addresses', () => {
   const book = new KeyBook(mapping(ADDRESS, mapping(ADDRESS)), [ROUTER]);
   for (let n = 10; n < 1010; n++) book.addRow([holder(n)]);
   book.addRow([A, holder(10)]);
   book.addLog({ topics: [word(0), word(A)], data: word(B) + word(10n ** 20n).slice(2) });
   const all = book.keysAfter(TOP, ADDRESS);
-  expect(all.size).toBe(1003);
+  expect([all.size, book.hasNarrowed]).toEqual([1003, false]);
   expect(book.keysAfter({ keys: [word(A)], breadth: all.size }, ADDRESS)).toEqual(
     new Set([A, holder(10), B, ROUTER].map(word)),
   );

@@ -234,11 +234,13 @@ describe('the layout file', () => {
     }
   });
 
-  test('without an ABI, a user-defined type is shown as its bytes, and its key is never guessed', async () => {
+  test('without an ABI, a user-defined type is shown as its bytes, and the padding of its key is never guessed', async () => {
     const { layout } = await readLayout(save('alone.json', storageLayout));
     const read = async () => 2n ** 256n - 1n;
     expect(await readValue(await findPlace(layout, parsePath('tick'), read), read)).toBe('0xffffff');
-    await expect(findPlace(layout, parsePath('byTick[5]'), read)).rejects.toThrow('whole word');
+    await expect(findPlace(layout, parsePath('byTick[0x000005]'), read)).rejects.toThrow('whole word');
+    const slotIn = async (layout) => (await findPlace(layout, parsePath('byTick[-887272]'), read)).slot;
+    expect(await slotIn(layout)).toBe(await slotIn((await readLayout(space.path('Kinds.json'))).layout));
   });
 
   const variable = { label: 'a', slot: '0', offset: 0, type: 't' };
@@ -253,6 +255,14 @@ describe('the layout file', () => {
     [{ storage: [{ ...variable, slot: 'x' }] }, /storage\[0\]\.slot/],
     [{ storage: [{ ...variable, offset: 1 }], types: { t: type } }, /across two slots/],
     [{ storage: [variable], types: { t: { ...type, members: [variable] } } }, /inside itself/],
+    [{ storage: [variable], types: { t: { ...type, label: 'uint256[2]', base: 'u' }, u: type } }, /fewer bytes/],
+    [
+      {
+        storage: Array.from({ length: 1001 }, (_, at) => ({ ...variable, type: `${at}` })),
+        types: { ...Array(1001).fill(type) },
+      },
+      /1,000 types/,
+    ],
   ])('is refused with its cause: case %#', async ([content, cause]) => {
     await expect(readLayout(save('bad.json', content))).rejects.toMatchObject({
       exitCode: 2,

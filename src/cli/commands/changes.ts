@@ -1,6 +1,6 @@
 import { pipeline } from 'node:stream/promises';
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { findAccount, normalizeAccounts } from '../../chain/accounts.js';
+import { findAccount, listAddresses, normalizeAccounts } from '../../chain/accounts.js';
 import { InputError } from '../../chain/errors.js';
 import { type Address, byteLength, toQuantity } from '../../chain/hex.js';
 import { openCheckpointView } from '../../checkpoint/read/checkpoint-view.js';
@@ -12,7 +12,7 @@ import { narrowedTo, type StateView } from '../../state/state-view.js';
 import { UntrackedError } from '../../state/untracked.js';
 import { action, ID_HELP } from '../action.js';
 import { asJson, laidOut } from '../listing.js';
-import { addLayoutFlags, gatherKeys, type LayoutFlags, layoutOfFlags } from '../options/layout.js';
+import { addLayoutFlags, gatherKeys, type LayoutFlags, layoutOfFlags, warnOfOtherCode } from '../options/layout.js';
 import { ListOption } from '../options/repeats.js';
 import { inert } from '../print.js';
 
@@ -73,13 +73,25 @@ export const define = action<Flags>({
       const views = narrowed(whole, chosen);
       let changes: AsyncIterable<NamedChange> = changesBetween(...views);
       let unnamed = 0;
+      const passedOver = new Set<Address>();
+      async function* counted(named: AsyncIterable<NamedChange>, accounts: ReadonlySet<Address>) {
+        for await (const change of named) {
+          if (change.variables?.length === 0) unnamed++;
+          if (change.variables && !accounts.has(change.address)) passedOver.add(change.address);
+          yield change;
+        }
+      }
       if (file) {
         const { accountsWith, nameChanges } = await import('../../layout/named-changes.js');
         const view = whole[to.header.number >= from.header.number ? 1 : 0];
-        const keysOf = (address: Address) => gatherKeys(file.layout, address, { options, view, store, progress });
+        const keysOf = async (address: Address) => {
+          const holder = [view, ...views].find(({ accounts }) => findAccount(accounts, address)) ?? view;
+          await warnOfOtherCode(file, holder, address, progress);
+          return gatherKeys(file.layout, address, { options, view, store, progress });
+        };
         const accounts = new Set(chosen ?? (await accountsWith(file, views)));
         const naming = { layout: file.layout, accounts, keysOf };
-        changes = nameChanges(views, changes, naming, () => unnamed++);
+        changes = counted(nameChanges(views, changes, naming), accounts);
       }
       const text = {
         opening: `From block ${from.header.number} to block ${to.header.number}\n`,
@@ -92,6 +104,9 @@ export const define = action<Flags>({
         ? asJson<NamedChange>({ opening: { from: side(from), to: side(to) }, name: 'changes', closing })
         : text;
       await pipeline(laidOut(layout, changes), process.stdout, { end: false });
+      if (passedOver.size === 0) return;
+      const others = listAddresses([...passedOver]);
+      progress.note(`The layout was not applied to ${others}, whose code is another. Name a proxy with --address.`);
     }
     await withLease(store, fromId, 'changes', (from) => withLease(store, toId, 'changes', (to) => print(from, to)));
     return undefined;

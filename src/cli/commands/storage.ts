@@ -22,7 +22,7 @@ import type { StateView } from '../../state/state-view.js';
 import { action, type Context } from '../action.js';
 import { type FormatFlags, formatOption, type ListFormat, type Listing, listFormat, printListing } from '../listing.js';
 import { forkOption } from '../options/calls.js';
-import { addLayoutFlags, gatherKeys, type LayoutFlags, layoutOfFlags } from '../options/layout.js';
+import { addLayoutFlags, gatherKeys, type LayoutFlags, layoutOfFlags, warnOfOtherCode } from '../options/layout.js';
 import { toJson } from '../print.js';
 
 type Flags = LayoutFlags & FormatFlags & { fork?: string };
@@ -34,6 +34,9 @@ const ROWS: Omit<Listing<Row>, 'rows'> = {
   flat: (row) => ({ ...row, key: row.keys[0], second_key: row.keys[1] }),
   line: ({ path, type, value }) => `${path}  ${type === 'string' ? JSON.stringify(value) : value}`,
 };
+
+const NARROWED =
+  'There are too many keys to try each under every other in a nested mapping. Put the keys of one entry on one line of --keys, or give a path with the first key.';
 
 /** One account's storage, by a layout or else as a token's balances. */
 interface Subject {
@@ -62,7 +65,8 @@ async function list(context: Context<Flags>, format: ListFormat, subject: Subjec
   const storage = findAccount(view.accounts, address)?.storage;
   const slots = await slotsOf(view, address);
   const logs = namesExport(args[0] ?? '') ? undefined : await checkpoints();
-  const walk = new Walk(slots, await gatherKeys(layout, address, { options, view, store: logs, progress }));
+  const book = await gatherKeys(layout, address, { options, view, store: logs, progress });
+  const walk = new Walk(slots, book);
   const unproven = (error: unknown) =>
     hasCode(error, ['untracked_slot', 'untracked_account']) ? undefined : Promise.reject(error);
   const supply = await token?.totalSupplyOf(view, address).catch(unproven);
@@ -93,6 +97,7 @@ async function list(context: Context<Flags>, format: ListFormat, subject: Subjec
   if (storage === 'partial') progress.note(`${address} is partial, so only what is proven of it is listed.`);
   else if (isTable || (token && isShort))
     progress.note([token && sum, unnamed, isShort && more].filter(Boolean).join(' '));
+  if (isShort && book.hasNarrowed) progress.note(NARROWED);
 }
 
 export const define = action<Flags>({
@@ -116,10 +121,7 @@ export const define = action<Flags>({
     try {
       const { view } = provider.latest();
       const subject = file ? { view, address, layout: file.layout } : await asToken(view, address, steps);
-      if (file?.hasCode?.((await view.account(address)).code) === false)
-        progress.note(
-          `The layout comes with other code than ${address} has. Unless that is a proxy, names may be wrong.`,
-        );
+      if (file) await warnOfOtherCode(file, view, address, progress);
       const read = slotReader(view, address);
       const place = await findPlace(subject.layout, steps, read);
       const opening = { snapshot_id: view.snapshotId, header: summarizeHeader(view.header), address };

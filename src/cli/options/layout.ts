@@ -29,6 +29,12 @@ export async function layoutOfFlags({ layout, contract }: LayoutFlags): Promise<
   return undefined;
 }
 
+/** Right values would get wrong names. */
+export async function warnOfOtherCode({ hasCode }: LayoutFile, view: StateView, address: Address, progress: Progress) {
+  if (hasCode?.((await view.account(address)).code) !== false) return;
+  progress.note(`The layout comes with other code than ${address} has. Unless that is a proxy, names may be wrong.`);
+}
+
 interface KeySources {
   options: LayoutFlags;
   view: StateView;
