@@ -10,7 +10,7 @@ import type { CallResult } from '../evm/jobs.js';
 import { openStore } from '../migrate/open-store.js';
 import type { ProvenAccount } from '../proofs/account-proof.js';
 import { callMethod, failureOf } from '../serve/json-rpc.js';
-import { RequestScope } from '../serve/scope.js';
+import { RequestScope } from '../serve/methods/scope.js';
 import type { AccountState } from '../state/account-state.js';
 import { changesBetween } from '../state/changes.js';
 import type { StateProvider } from '../state/provider.js';

@@ -15,9 +15,9 @@ import { quote } from '../chain/hex.js';
 import { firstIssue, whenHot } from '../chain/schemas.js';
 import { redact } from '../chain/secrets.js';
 import { NumberedError, RevertError } from '../evm/errors.js';
-import { METHODS } from './methods.js';
+import { METHODS } from './methods/methods.js';
+import type { RequestScope } from './methods/scope.js';
 import { busy, type RequestMemory } from './request-memory.js';
-import type { RequestScope } from './scope.js';
 
 const MAX_BATCH_CALLS = 1000;
 export const MAX_REPLY_BYTES = 64 * 2 ** 20;

@@ -9,7 +9,7 @@ import type { HeadSource } from '../state/head-provider.js';
 import { isLive, type StateProvider } from '../state/provider.js';
 import { type Access, accessCheck } from './access.js';
 import { chosenAccounts, HEARTBEAT_MS, MAX_STREAMS, streamChanges } from './change-stream.js';
-import { CLIENT_VERSION } from './methods.js';
+import { CLIENT_VERSION } from './methods/methods.js';
 import { serverMetrics } from './metrics.js';
 import { HttpError, problemOf } from './problem.js';
 import { describeServed, type Health, healthOf, readProviderStatus, readRuns } from './report.js';

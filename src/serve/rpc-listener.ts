@@ -2,10 +2,10 @@ import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http
 import { abortScope, type Scope } from '../chain/scope.js';
 import type { StateProvider } from '../state/provider.js';
 import { answer, type Observer } from './json-rpc.js';
+import { RequestScope } from './methods/scope.js';
 import { problemOf } from './problem.js';
 import { readJsonText } from './request-body.js';
 import { RequestMemory } from './request-memory.js';
-import { RequestScope } from './scope.js';
 
 /** A client that takes nothing of a large reply for this long is dropped, which frees its memory for others. */
 const STALL_MS = 30_000;

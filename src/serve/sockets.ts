@@ -6,11 +6,11 @@ import { quote, randomId } from '../chain/hex.js';
 import { abortScope } from '../chain/scope.js';
 import type { StateProvider } from '../state/provider.js';
 import { answer, failureOf, type Observer } from './json-rpc.js';
+import { RequestScope } from './methods/scope.js';
+import { newHeads, Subscriptions } from './methods/subscriptions.js';
 import { HttpError, problemOf } from './problem.js';
 import { BODY_WEIGHT, MAX_BODY_BYTES } from './request-body.js';
 import { busy, RequestMemory } from './request-memory.js';
-import { RequestScope } from './scope.js';
-import { newHeads, Subscriptions } from './subscriptions.js';
 
 export const MAX_SOCKETS = 128;
 /** A connection's further requests wait in its socket. */

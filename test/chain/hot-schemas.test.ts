@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { whenHot } from '../../src/chain/schemas.js';
 import { callSchema } from '../../src/evm/call-params.js';
-import { PARAMS } from '../../src/serve/params.js';
+import { PARAMS } from '../../src/serve/methods/params.js';
 
 const hexOf = (digits) => fc.stringMatching(new RegExp(`^0x[0-9a-fA-F]{${digits}}$`));
 const value = fc.oneof(hexOf(40), hexOf(64), hexOf('0,17'), fc.constantFrom(null, 'latest', ' 0X1 ', '0xg', 1, [], {}));

@@ -6,7 +6,7 @@ import { Emitters, proveLogs } from '../../src/events/proven/block-logs.js';
 import { headersDown } from '../../src/events/proven/walk.js';
 import { headerFromBlock } from '../../src/net/rpc/block-header.js';
 import { openRpc } from '../../src/net/rpc/client.js';
-import { logReply } from '../../src/serve/logs.js';
+import { logReply } from '../../src/serve/methods/logs.js';
 import { callNode, mineBlock, startAnvil } from '../support/anvil.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
 import { EMITTER, EMITTERS, logging } from '../support/emitter.mjs';

@@ -7,8 +7,8 @@ import { keccak, toBytes, toHex } from '../../src/chain/hex.js';
 import { decodeTransaction, encodeTransaction } from '../../src/chain/transaction.js';
 import { headerFromBlock } from '../../src/net/rpc/block-header.js';
 import { askForTransactions } from '../../src/proofs/transactions.js';
-import { feeHistory } from '../../src/serve/fee-history.js';
-import { fullTransactions } from '../../src/serve/full-transactions.js';
+import { feeHistory } from '../../src/serve/methods/fee-history.js';
+import { fullTransactions } from '../../src/serve/methods/full-transactions.js';
 import { listRoot } from '../../src/trie/list-root.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
 

@@ -7,7 +7,7 @@ import { ZERO_HASH } from '../../src/chain/hex.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { openStore } from '../../src/migrate/open-store.js';
-import { RequestScope } from '../../src/serve/scope.js';
+import { RequestScope } from '../../src/serve/methods/scope.js';
 import { address, ModelChain, slots, word } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 import { envelope, eventsOf, quantity, send, testServer } from './client.js';

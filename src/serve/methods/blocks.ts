@@ -1,8 +1,8 @@
-import { hasCode } from '../chain/errors.js';
-import { type Header, headerFields } from '../chain/header.js';
-import { EMPTY_ROOT, type Hash, type Hex, keccak, NO_UNCLES, toBytes } from '../chain/hex.js';
-import { BLOCKHASH_REACH, KEPT_ANCESTORS } from '../chain/rules/fork-reads.js';
-import type { StateView } from '../state/state-view.js';
+import { hasCode } from '../../chain/errors.js';
+import { type Header, headerFields } from '../../chain/header.js';
+import { EMPTY_ROOT, type Hash, type Hex, keccak, NO_UNCLES, toBytes } from '../../chain/hex.js';
+import { BLOCKHASH_REACH, KEPT_ANCESTORS } from '../../chain/rules/fork-reads.js';
+import type { StateView } from '../../state/state-view.js';
 import { fullTransactions } from './full-transactions.js';
 import type { BlockChoice } from './params.js';
 import type { RequestScope } from './scope.js';

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { keccak_256 } from '@noble/hashes/sha3.js';
-import { type Header, headerFields } from '../chain/header.js';
-import type { Hash, Hex } from '../chain/hex.js';
-import { decodeTransaction, minedFields } from '../chain/transaction.js';
-import { recoverAddress } from '../evm/precompiles/signatures.js';
+import { type Header, headerFields } from '../../chain/header.js';
+import type { Hash, Hex } from '../../chain/hex.js';
+import { decodeTransaction, minedFields } from '../../chain/transaction.js';
+import { recoverAddress } from '../../evm/precompiles/signatures.js';
 
 const lists = new WeakMap<readonly Hex[], Promise<object[] | undefined>>();
 

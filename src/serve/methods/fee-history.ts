@@ -1,9 +1,9 @@
-import { type HeaderFields, headerFields } from '../chain/header.js';
-import { toQuantity } from '../chain/hex.js';
-import { ETHEREUM } from '../chain/rules/descriptions.js';
-import { BLOCKHASH_REACH } from '../chain/rules/fork-reads.js';
-import { baseFeeAfter } from '../chain/rules/fork-rules.js';
-import { descriptionOf } from '../chain/rules/schedule.js';
+import { type HeaderFields, headerFields } from '../../chain/header.js';
+import { toQuantity } from '../../chain/hex.js';
+import { ETHEREUM } from '../../chain/rules/descriptions.js';
+import { BLOCKHASH_REACH } from '../../chain/rules/fork-reads.js';
+import { baseFeeAfter } from '../../chain/rules/fork-rules.js';
+import { descriptionOf } from '../../chain/rules/schedule.js';
 import type { FoundBlock } from './blocks.js';
 
 /** The base fee of a block's child, on the chains whose rule for it is built in. */

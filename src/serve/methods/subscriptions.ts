@@ -1,9 +1,9 @@
-import { InputError } from '../chain/errors.js';
-import { headerFields } from '../chain/header.js';
-import { type Hash, type Hex, quote, randomId } from '../chain/hex.js';
-import type { LogSource } from '../chain/logs.js';
-import { parseInput } from '../chain/schemas.js';
-import { isLive, type StateProvider } from '../state/provider.js';
+import { InputError } from '../../chain/errors.js';
+import { headerFields } from '../../chain/header.js';
+import { type Hash, type Hex, quote, randomId } from '../../chain/hex.js';
+import type { LogSource } from '../../chain/logs.js';
+import { parseInput } from '../../chain/schemas.js';
+import { isLive, type StateProvider } from '../../state/provider.js';
 import { filterOf, logReply } from './logs.js';
 import { logParams } from './params.js';
 

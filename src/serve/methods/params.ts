@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { MAX_ACCOUNTS } from '../chain/accounts.js';
-import type { Hash } from '../chain/hex.js';
+import { MAX_ACCOUNTS } from '../../chain/accounts.js';
+import type { Hash } from '../../chain/hex.js';
 import {
   anyCaseAddressSchema as address,
   countSchema,
@@ -8,7 +8,7 @@ import {
   listOf,
   quantitySchema,
   shortHexSchema,
-} from '../chain/schemas.js';
+} from '../../chain/schemas.js';
 
 const MAX_PROOF_SLOTS = 1024;
 const MAX_RANGE_SLOTS = 10_000;

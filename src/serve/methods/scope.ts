@@ -1,8 +1,8 @@
-import { getOrAdd } from '../chain/collections.js';
-import { InputError, RefusedError } from '../chain/errors.js';
-import type { Hash } from '../chain/hex.js';
-import type { Served, StateProvider } from '../state/provider.js';
-import type { StateView } from '../state/state-view.js';
+import { getOrAdd } from '../../chain/collections.js';
+import { InputError, RefusedError } from '../../chain/errors.js';
+import type { Hash } from '../../chain/hex.js';
+import type { Served, StateProvider } from '../../state/provider.js';
+import type { StateView } from '../../state/state-view.js';
 import type { BlockChoice } from './params.js';
 import type { Subscriptions } from './subscriptions.js';
 

@@ -1,10 +1,10 @@
 // eth_getLogs, and logs as JSON-RPC spells them.
 
-import { codeOf, InputError } from '../chain/errors.js';
-import { type Hash, toQuantity } from '../chain/hex.js';
-import type { LogSource } from '../chain/logs.js';
-import { assertOrdered, type BlockLog, type BlockRange, type LogFilter, sizeOf, type Tip } from '../chain/logs.js';
-import type { StateProvider } from '../state/provider.js';
+import { codeOf, InputError } from '../../chain/errors.js';
+import { type Hash, toQuantity } from '../../chain/hex.js';
+import type { LogSource } from '../../chain/logs.js';
+import { assertOrdered, type BlockLog, type BlockRange, type LogFilter, sizeOf, type Tip } from '../../chain/logs.js';
+import type { StateProvider } from '../../state/provider.js';
 import type { BlockChoice, LogParams } from './params.js';
 import type { RequestScope } from './scope.js';
 

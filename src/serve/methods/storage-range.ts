@@ -1,7 +1,7 @@
-import { codeOf, type ErrorCode, InputError } from '../chain/errors.js';
-import { type Address, type Hash, toQuantity } from '../chain/hex.js';
-import type { StateView } from '../state/state-view.js';
-import { firstEntries } from '../state/storage-entries.js';
+import { codeOf, type ErrorCode, InputError } from '../../chain/errors.js';
+import { type Address, type Hash, toQuantity } from '../../chain/hex.js';
+import type { StateView } from '../../state/state-view.js';
+import { firstEntries } from '../../state/storage-entries.js';
 import type { BlockChoice } from './params.js';
 import type { RequestScope } from './scope.js';
 

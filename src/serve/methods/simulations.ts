@@ -1,5 +1,5 @@
 // The way to the methods that simulate. Their code is loaded when the first of them is asked for.
-import type { CallRequest } from '../evm/simulate/requests.js';
+import type { CallRequest } from '../../evm/simulate/requests.js';
 import type { BlockChoice } from './params.js';
 import type { RequestScope } from './scope.js';
 
@@ -10,5 +10,5 @@ export async function simulate(
   request: CallRequest & { settings?: unknown },
 ): Promise<unknown> {
   const view = await scope.view(block);
-  return (await import('../evm/simulate/requests.js'))[name](view, request, { signal: scope.signal });
+  return (await import('../../evm/simulate/requests.js'))[name](view, request, { signal: scope.signal });
 }
