@@ -304,17 +304,21 @@ describe.skipIf(!hasPostgres)('mirror', () => {
     await publish();
     await db.rows(`CREATE USER ${db.name} PASSWORD 'reader-secret'; REVOKE CREATE ON SCHEMA public FROM public`);
     const as = (login) => db.url.replace(/admin:\w+/, login);
-    for (const [url, exit, code] of [
+    for (const [url, exit, code, cause = ''] of [
       ['', 2, 'bad_postgres_url'],
       ['host=127.0.0.1 password=reader-secret', 2, 'bad_postgres_url'],
       [as('admin:1/reader-secret'), 2, 'bad_postgres_url'],
       [as('admin:reader-secret'), 5, 'postgres_login'],
+      [as('admin:postgres'), 5, 'postgres_login', 'at postgres://127.0.0.1'],
+      [as('admin'), 5, 'postgres_login', 'wants a password'],
+      [`${db.url}?sslrootcert=missing.pem`, 2, 'bad_postgres_url', 'its sslrootcert'],
       [`${db.url}?sslmode=require`, 5, 'postgres_login'],
       ['postgres://me:reader-secret@127.0.0.1:1/db', 5, 'postgres_unreachable'],
       [as(`${db.name}:reader-secret`), 4, 'postgres_refused'],
     ]) {
       const result = await run(['mirror', '--follow', '--json', '--verbose'], { DATABASE_URL: url });
       expect([result.code, JSON.parse(result.stdout).error.code], result.stderr).toEqual([exit, code]);
+      expect(result.stderr).toContain(cause);
       expect(result.stdout + result.stderr).not.toMatch(new RegExp(`reader-secret|${server.password}`));
     }
   });

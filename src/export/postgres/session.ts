@@ -37,7 +37,8 @@ function explain(cause: unknown, server: string): EvmStateError {
   const where = `PostgreSQL at ${server}`;
   if (/^(28|3D)/.test(state ?? '') || /^SASL|SSL|certificate/.test(state === undefined ? text : '')) {
     const next = "Check the URL's user, password, database and sslmode.";
-    return new UnreachableError('postgres_login', `Cannot log in to ${where}: ${text} ${next}`, { cause });
+    const why = text.includes('password must be a') ? 'it wants a password, and none was given.' : text;
+    return new UnreachableError('postgres_login', `Cannot log in to ${where}: ${why} ${next}`, { cause });
   }
   if (state === undefined || PASSING.test(state)) {
     const next = 'Check that it runs and takes writes. The tables are at a whole checkpoint.';
@@ -72,7 +73,9 @@ export class Session {
         keepAliveInitialDelayMillis: CONNECT_MS,
       });
     } catch (cause) {
-      throw new InputError('bad_postgres_url', `Cannot use the URL of PostgreSQL: ${messageOf(cause)}`);
+      // The file's name is part of the URL, and so is hidden.
+      const next = codeOf(cause) === 'ENOENT' ? '. Check the paths in its sslrootcert, sslcert and sslkey.' : '';
+      throw new InputError('bad_postgres_url', `Cannot use the URL of PostgreSQL: ${messageOf(cause)}${next}`);
     }
     // A connection that is lost while idle fails its next statement.
     client.on('error', () => {});
