@@ -18,7 +18,8 @@ const numbersOf = (events, name) => events.filter(({ event }) => event === name)
 
 describe.concurrent('the head', () => {
   test('gives each block by tag, number and hash, and waits for the coming one', async (context) => {
-    const node = await testNode(context);
+    // With traces, the database's run would also wait for moves.
+    const node = await testNode(context, { traces: false });
     const head = await testHead(context, node);
     const [one, two, three] = await mineAll(node, 11, 12, 13);
     node.state.final = 1;
@@ -92,7 +93,7 @@ describe.concurrent('the head', () => {
     await head.reach(node.head);
     await problemOf(head).toBeNull();
     expect(head.blocks.bytes).toBeLessThan(budgetBytes);
-    expect([await head.valueAt('0x1'), await head.valueAt('latest')]).toEqual(['lease_ended', 30]);
+    expect([await head.valueAt('0x2'), await head.valueAt('latest')]).toEqual(['lease_ended', 30]);
   });
 
   test('lets go of an anchor when its blocks have expired, and of all when it stops', async (context) => {

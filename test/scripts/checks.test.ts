@@ -47,7 +47,7 @@ test.each([
   ['sql/checkpoint/a.sql', 'SELECT 1 FROM state_blocks', 'checkpoint may not name state_blocks'],
   ['sql/checkpoint/fold.sql', 'DELETE FROM state_blocks', 'checkpoint may only read state_blocks'],
   ['src/checkpoint/a.ts', "statement('catalog/write-marks')", 'checkpoint may not load a statement of sql/catalog'],
-  ['sql/schema/11-logs.sql', 'CREATE TABLE IF NOT EXISTS logs', 'logs has no owner'],
+  ['sql/schema/99-traces.sql', 'CREATE TABLE IF NOT EXISTS traces', 'traces has no owner'],
 ])('the import check refuses %s with %j', (file, source, problem) => {
   const { status, stderr } = project({ [file]: source }).run('check-imports.mjs');
   expect(stderr).toContain(`${file}:1: ${problem}`);

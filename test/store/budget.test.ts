@@ -22,6 +22,9 @@ test('ingest, checkpoint, export and import each stop with exit 6, and finish on
   for (let n = 0; n < 8; n++) await chain.mine({ address: A, storage: slots(250, n * 250) });
   await chain.ingest(space.store, [A], { stopBlock: 1, partitionBlocks: 1 });
   const littleMore = async () => {
+    // A merge between the measure and the command would make room.
+    for (const { table } of (await measureCapacity(space.store)).tables)
+      await space.store.run(`OPTIMIZE TABLE ${table} FINAL`);
     const { used_bytes, merge_headroom_bytes } = await measureCapacity(space.store);
     return used_bytes + merge_headroom_bytes + 10_000;
   };
