@@ -9,7 +9,7 @@ import type { StorageChange } from './storage-overlay.js';
 const ADDRESS_BYTES = 20;
 
 /** Writes in key order, from records of a slot and its value that lie at these offsets. */
-export async function writesAt(records: Buffer, offsets: readonly number[]): Promise<Buffer> {
+async function writesAt(records: Buffer, offsets: readonly number[]): Promise<Buffer> {
   const leaves = Buffer.alloc(offsets.length * LEAF_BYTES);
   const writes = offsets.map((at, index) => {
     const leaf = leaves.subarray(index * LEAF_BYTES, (index + 1) * LEAF_BYTES);

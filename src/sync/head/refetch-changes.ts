@@ -39,7 +39,8 @@ export async function refetchChanges(
     for await (const write of rowsOf(walk, (key) => crawler.slotFor(key))) {
       writes.push(write);
       const [key, isOwn] = [hashAt(write), write[LEAF.known] === 1];
-      const probe = isOwn ? hashAt(write, LEAF.slot) : paths.has(key) && crawler.slotFor(paths.get(key) as string);
+      const path = paths.get(key);
+      const probe = isOwn ? hashAt(write, LEAF.slot) : path !== undefined && crawler.slotFor(path);
       if (probe) guesser.note(walk.address, { key, probe, isOwn }, number);
     }
     changes.set(walk.address, { number, writes: sortWrites(writes), isCleared: false });
