@@ -3,7 +3,7 @@ const atLeast = (row, name, target, title) => ({ row, name, title, bound: 'at le
 const atMost = (row, name, target, title) => ({ row, name, title, bound: 'at most', target });
 
 export const CLI_MEGABYTES = 512;
-export const ENGINE_MEGABYTES = 4000;
+export const ENGINE_MEGABYTES = 800;
 
 const TARGETS = [
   atLeast('calls', 'call', 2, 'state.call: speed / revm'),
@@ -15,17 +15,18 @@ const TARGETS = [
   atMost('calls', 'first-quote', 3, 'A first quote: time / show'),
   atMost('calls', 'factory-compilations', 1, '1,000 pools: times compiled'),
   atMost('calls', 'factory-memory', 1, "1,000 pools: code / the engine's budget"),
-  atLeast('root', 'root', 1.3, 'Storage root: speed / faster peer'),
-  atLeast('root', 'root-one-thread', 0.8, 'Storage root, one thread: speed / faster peer'),
+  atLeast('root', 'root', 2.8, 'Storage root: speed / faster peer'),
+  atLeast('root', 'root-one-thread', 1.5, 'Storage root, one thread: speed / faster peer'),
   atLeast('mapper', 'mapper', 3, 'Mapper: speed / prost decode'),
-  atLeast('ingest', 'ingest', 0.5, 'Substreams ingest: rate / bare inserts'),
+  atLeast('ingest', 'ingest', 0.8, 'Substreams ingest: rate / bare inserts'),
+  atLeast('ingest', 'ingest-single', 0.5, 'The same, one block a message: rate / bare inserts'),
   atMost('ingest', 'ingest-memory', 1, `Ingest: peak memory / ${CLI_MEGABYTES} MB`),
-  atMost('checkpoint', 'checkpoint', 4, 'First checkpoint: time / StackTrie'),
+  atMost('checkpoint', 'checkpoint', 1.2, 'First checkpoint: time / StackTrie'),
   atMost('continuation', 'continuation-small', 1 / 30, 'Continuation, 100 slots: time / first checkpoint'),
-  atMost('continuation', 'continuation-large', 1 / 2, 'Continuation, 2% of slots: time / first checkpoint'),
-  atMost('export', 'export', 1, 'export: time / first checkpoint'),
+  atMost('continuation', 'continuation-large', 0.4, 'Continuation, 2% of slots: time / StackTrie'),
+  atMost('export', 'export', 0.6, 'export: time / StackTrie'),
   atMost('export', 'verify-export', 1, 'verify-export: time / first checkpoint'),
-  atMost('export', 'import-export', 1, 'import-export: time / first checkpoint'),
+  atMost('export', 'import-export', 1, 'import-export: time / StackTrie'),
   atMost('export', 'export-size', 45, 'Export: bytes / slot'),
   atMost('page', 'page-first', 2, 'First page: time / bare query'),
   atMost('page', 'page-last', 2, 'Last page: time / bare query'),

@@ -40,18 +40,18 @@ const ROWS = {
     ratios: (figures) => ({ checkpoint: against(figures, 'checkpoint_s', 'stacktrie_s') }),
   },
   continuation: {
-    steps: ['checkpoint', 'continuation'],
+    steps: ['stacktrie', 'checkpoint', 'continuation'],
     ratios: (figures) => ({
       'continuation-small': against(figures, 'small_s', 'checkpoint_s'),
-      'continuation-large': against(figures, 'large_s', 'checkpoint_s'),
+      'continuation-large': against(figures, 'large_s', 'stacktrie_s'),
     }),
   },
   export: {
-    steps: ['checkpoint', 'export'],
+    steps: ['stacktrie', 'checkpoint', 'export'],
     ratios: (figures) => ({
-      export: against(figures, 'export_s', 'checkpoint_s'),
+      export: against(figures, 'export_s', 'stacktrie_s'),
       'verify-export': against(figures, 'verify_s', 'checkpoint_s'),
-      'import-export': against(figures, 'import_s', 'checkpoint_s'),
+      'import-export': against(figures, 'import_s', 'stacktrie_s'),
       'export-size': against(figures, 'export_bytes', 'slots'),
     }),
   },

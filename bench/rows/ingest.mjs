@@ -11,7 +11,7 @@ import { inTurn, median, openBench, secondsOf } from '../harness.mjs';
 import { CLI_MEGABYTES } from '../targets.mjs';
 import { TOKEN, tokenBlocks } from '../token-blocks.mjs';
 
-/** Both sides' input is held in memory, about 7 kB for each block. */
+/** All sides' input is held in memory, about 9 kB for each block. */
 const MOST_BLOCKS = 500_000;
 
 async function encodedBatches(count) {
@@ -28,58 +28,62 @@ async function encodedBatches(count) {
   return batches;
 }
 
+/** By the name of the row, the version of the protocol that its provider speaks. */
+const VERSIONS = { ingest: 4, 'ingest-single': 3 };
+
 export async function measureIngest({ size, runs, note }) {
   const blocks = Math.min(size / 10, MOST_BLOCKS);
   note(`Ingest of ${blocks} blocks`);
   const bench = await openBench('ingest');
-  const provider = fork(new URL('ingest-provider.mjs', import.meta.url), [blocks]);
+  const providers = Object.entries(VERSIONS).map(([name, version]) => {
+    const child = fork(new URL('ingest-provider.mjs', import.meta.url), [blocks, version]);
+    return { name, child, listening: once(child, 'message'), commands: [] };
+  });
   try {
-    const [[endpoint], batches] = await Promise.all([once(provider, 'message'), encodedBatches(blocks)]);
+    const [batches] = await Promise.all([encodedBatches(blocks), ...providers.map(({ listening }) => listening)]);
     const system = bench.store.sibling('system');
     const bare = bench.store.sibling('bare');
     const contentOf = (store) => store.rows('SELECT count(), toString(sum(cityHash64(*))) FROM state_blocks');
-    const [cpu, memory] = [[], []];
-    let ingested;
-    const { ingest_s, insert_s } = await inTurn(runs, {
-      async ingest_s(run) {
-        const database = `run_${run}`;
-        const range = ['--accounts', TOKEN, '--start-block', 0, '--stop-block', blocks];
-        await bench.settle();
-        const { seconds, cpuSeconds, megabytes } = await bench.cli(
-          '--database',
-          database,
-          'ingest',
-          ...range,
-          '--endpoint',
-          endpoint,
-        );
-        cpu.push(cpuSeconds);
-        memory.push(megabytes);
-        ingested = await contentOf(system.sibling(database));
-        await system.run('CREATE DATABASE bare');
-        await system.run(`CREATE TABLE bare.state_blocks AS ${database}.state_blocks`);
-        await system.run(`DROP DATABASE ${database} SYNC`);
-        return seconds;
-      },
+    const ingested = [];
+    const ingestFrom = async ({ listening, commands }) => {
+      const database = `run_${ingested.length}`;
+      const range = ['--accounts', TOKEN, '--start-block', 0, '--stop-block', blocks];
+      const [endpoint] = await listening;
+      await bench.settle();
+      commands.push(await bench.cli('--database', database, 'ingest', ...range, '--endpoint', endpoint));
+      ingested.push(await contentOf(system.sibling(database)));
+      await system.run('CREATE DATABASE IF NOT EXISTS bare');
+      await system.run(`CREATE TABLE IF NOT EXISTS bare.state_blocks AS ${database}.state_blocks`);
+      await system.run(`DROP DATABASE ${database} SYNC`);
+      return commands.at(-1).seconds;
+    };
+    const { insert_s, ...times } = await inTurn(runs, {
+      ...Object.fromEntries(providers.map((provider) => [provider.name, () => ingestFrom(provider)])),
       async insert_s() {
         await bench.settle();
         const seconds = await secondsOf(async () => {
           for (const rows of batches) await insertRows(bare, rows);
         });
-        assert.deepEqual(ingested, await contentOf(bare), 'Ingest and the bare inserts stored different rows');
+        const inserted = await contentOf(bare);
+        for (const rows of ingested)
+          assert.deepEqual(rows, inserted, 'Ingest and the bare inserts stored different rows');
         await system.run('DROP DATABASE bare SYNC');
         return seconds;
       },
     });
-    const figures = { ingest_s, insert_s, cli_cpu_s: median(cpu), blocks, blocks_per_s: Math.round(blocks / ingest_s) };
     const bytes_per_block = Math.round(batches.reduce((sum, rows) => sum + rows.length, 0) / blocks);
-    const ingest_mb = Math.max(...memory);
+    const rowOf = ({ name, commands }) => {
+      const [ingest_s, cli_cpu_s] = [times[name], median(commands.map(({ cpuSeconds }) => cpuSeconds))];
+      const figures = { ingest_s, insert_s, cli_cpu_s, blocks, blocks_per_s: Math.round(blocks / ingest_s) };
+      return [name, { ratio: insert_s / ingest_s, ...figures, bytes_per_block }];
+    };
+    const ingest_mb = Math.max(...providers.flatMap(({ commands }) => commands.map(({ megabytes }) => megabytes)));
     return {
-      ingest: { ratio: insert_s / ingest_s, ...figures, bytes_per_block },
+      ...Object.fromEntries(providers.map(rowOf)),
       'ingest-memory': { ratio: ingest_mb / CLI_MEGABYTES, ingest_mb },
     };
   } finally {
-    provider.kill();
+    for (const { child } of providers) child.kill();
     await bench.close();
   }
 }
