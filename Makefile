@@ -11,7 +11,7 @@ FOUNDRY := test/tools/foundry/node_modules/.package-lock.json
 HARDHAT := test/tools/hardhat/node_modules/.package-lock.json
 WASMTIME := localdata/wasmtime
 PEERS := localdata/peers
-# `test` runs these only with ALL_TESTS=1, which keeps it within five minutes.
+# `test` runs these only with ALL_TESTS=1, which keeps it within six minutes.
 SLOW_TESTS := bsc/logs bsc/validators checkpoint/lifetime cli/corpus crash/recovery docs/guides head/geth head/model \
 	layout/kinds layout/tokens migrate/migrate onboard/snap onboard/snap-busy sources/portal-geth store/server \
 	sync/faulty-nodes sync/proof-cost sync/track
@@ -31,9 +31,10 @@ test: build foundry hardhat contracts substreams-core $(if $(GETH_BIN),,$(if $(s
 state-tests: build
 	STATE_TESTS=all npx vitest run test/evm/state.test.ts
 
-# Installs the package outside the checkout and runs the main job there. It needs git and the npm registry.
-check-install: build
-	node scripts/check-install.mjs
+# Installs the package outside the checkout and runs the main job there. It needs git, geth and the npm registry.
+# NODES names other versions of Node to do that on.
+check-install: build $(if $(GETH_BIN),,geth)
+	node scripts/check-install.mjs $(NODES:%=--node %)
 
 demo: build
 	node scripts/demo/demo.mjs
