@@ -76,6 +76,8 @@ export interface Manifest {
   finality: Finality;
   state_checksum: Hash;
   base: string | null;
+  /** Set if a sync published it. It then takes the place of the one before, whatever accounts it has let go. */
+  by_sync?: true;
   /** Set if a follower published it, so that a follower may also prune it. */
   by_follower?: true;
   sources: SourceRecord[];
@@ -93,7 +95,10 @@ export interface Checkpoint extends Manifest {
   orphaned: boolean;
 }
 
-export type CheckpointSummary = Omit<Checkpoint, 'version' | 'accounts' | 'layer_rows' | 'packs' | 'cancun_time'> & {
+export type CheckpointSummary = Omit<
+  Checkpoint,
+  'version' | 'accounts' | 'layer_rows' | 'packs' | 'cancun_time' | 'by_sync'
+> & {
   accounts: Address[];
   /** Those of `accounts` of which only some slots are proven. */
   partial_accounts: Address[];
@@ -102,7 +107,15 @@ export type CheckpointSummary = Omit<Checkpoint, 'version' | 'accounts' | 'layer
 };
 
 export function summarize(checkpoint: Checkpoint): CheckpointSummary {
-  const { version: _version, cancun_time: _cancun, packs: _packs, accounts, layer_rows, ...rest } = checkpoint;
+  const {
+    version: _version,
+    cancun_time: _cancun,
+    packs: _packs,
+    by_sync: _bySync,
+    accounts,
+    layer_rows,
+    ...rest
+  } = checkpoint;
   return { ...rest, ...totalsOf(accounts), layer_count: Object.keys(layer_rows).length };
 }
 

@@ -73,7 +73,7 @@ const EXPORT = names('expectedHash expectedChecksum progress');
 const CAPTURE = names('accounts block expectedHash trustedHash confirmRpc confirmations extras fork');
 const CHECKPOINT = names('bundle sources base full workDir trustProvider progress');
 const SERVER = names(
-  'checkpoints id wanted directory expectedHash',
+  'checkpoints id directory expectedHash',
   'port host allowHosts token leaseMs maxLagMs fork upstream',
   'runs status trouble metrics replays progress onRead',
 );

@@ -44,7 +44,6 @@ export async function followAndServe(store: Store, options: ServingOptions): Pro
             ...options.listen,
             ...(options.learn && { upstream: options.listen.upstream ?? options.rpc, onRead: follower.learn }),
             checkpoints,
-            wanted: () => follower.tracked,
             progress,
             metrics: options.metrics,
             runs: () => [store.database, ...follower.replayDatabases],

@@ -15,7 +15,7 @@ export interface ListenOptions extends Partial<Access>, RouteOptions, ViewOption
   leaseMs?: number;
 }
 
-interface ServedDatabase extends Pick<ProviderOptions, 'id' | 'wanted'> {
+interface ServedDatabase extends Pick<ProviderOptions, 'id'> {
   /** The database that holds the checkpoints. It need not have one yet, unless `id` is given. */
   checkpoints: Store;
 }

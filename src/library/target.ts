@@ -21,7 +21,7 @@ type Target =
   | { directory: string }
   // `meanwhile` is other start-up work, for the time in which the database confirms the lease.
   | { checkpoints: Store; id: string; purpose: string; meanwhile?(): unknown }
-  | ({ checkpoints: Store } & Pick<ProviderOptions, 'id' | 'wanted' | 'leaseMs' | 'pollMs'>);
+  | ({ checkpoints: Store } & Pick<ProviderOptions, 'id' | 'leaseMs' | 'pollMs'>);
 
 export interface ViewOptions {
   /** The block's hash, from a source that you trust. A server then stays on that block. */

@@ -8,10 +8,10 @@ import { requestAncestors } from './ancestors.js';
 import type { ProofBundle } from './bundle.js';
 import type { ExtraAccount } from './extras.js';
 import type { NodeSet } from './node-set.js';
-import { hasLeftWindow } from './proof-window.js';
 import { requestLeaf, requestStorageNodes, withRequestedCode } from './request-proof.js';
-import { SilenceGuard } from './silence.js';
 import { SlotTries, SparseTrie } from './sparse-trie.js';
+import { hasLeftWindow } from './waiting/proof-window.js';
+import { SilenceGuard } from './waiting/silence.js';
 
 /** The capture goes on without the answers that it waits for after this long with none. */
 const SILENCE_MS = 30_000;

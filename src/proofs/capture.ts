@@ -26,10 +26,10 @@ import { confirmHeader } from './confirm.js';
 import { type LightClient, openLightClient } from './consensus/light-client.js';
 import { markVerified } from './consensus/verified-here.js';
 import { askForForks } from './node-config.js';
-import { explainRefusal } from './proof-window.js';
 import { requestProof } from './request-proof.js';
 import { askForTransactions } from './transactions.js';
-import { WindowChase } from './window-chase.js';
+import { explainRefusal } from './waiting/proof-window.js';
+import { WindowChase } from './waiting/window-chase.js';
 
 export interface CaptureOptions {
   accounts: readonly Address[];

@@ -9,7 +9,7 @@ import { encodeTransaction } from '../chain/transaction.js';
 import type { Rpc } from '../net/rpc/rpc.js';
 import { listRoot } from '../trie/list-root.js';
 import { alteredBundle } from './altered.js';
-import { withinGrace } from './grace.js';
+import { withinGrace } from './waiting/grace.js';
 
 export const MAX_TRANSACTIONS = 20_000;
 const MAX_BYTES = 2 * 2 ** 20;

@@ -342,7 +342,8 @@ export class ChainSync {
   ): Promise<Checkpoint> {
     const { store, destination, progress } = this.context;
     const runs = fetchers.flatMap((fetcher) => (fetcher.run ? [fetcher.run] : []));
-    const options = { ...captured, base: base?.snapshot_id, byFollower: this.options.follows, progress };
+    const by = this.options.follows ? 'follower' : 'sync';
+    const options = { ...captured, base: base?.snapshot_id, by, progress } as const;
     return withCohorts(store, runs, (cohorts) =>
       publish(destination, options, async (build) => {
         const staged: Staged[] = [];

@@ -3,7 +3,6 @@ import { followersCheckpoints, latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { addressesOf, without } from '../chain/accounts.js';
 import { BudgetError, messageOf } from '../chain/errors.js';
-import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
 import { pruneCheckpoints } from '../checkpoint/prune/prune.js';
@@ -85,10 +84,6 @@ export class Follower {
 
   get trouble(): string | undefined {
     return this.#state.trouble ?? this.#chainSync.logs?.trouble ?? this.head?.logs?.trouble;
-  }
-
-  get tracked(): readonly Address[] {
-    return this.#chainSync.tracked;
   }
 
   get replayDatabases(): readonly string[] {

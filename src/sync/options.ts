@@ -35,9 +35,9 @@ export interface SyncOptions {
   requireSlots?: boolean;
   /** Stops tracking the published accounts that `accounts` leaves out. Without it, that is refused. */
   dropUnlisted?: boolean;
-  /** Also stores the tracked accounts' logs, proven complete. */
+  /** Also stores the tracked accounts' logs, proven complete, as do later syncs until this is false. */
   logs?: boolean;
-  /** Keeps only the logs of so many recent blocks. Default: all. */
+  /** With `logs`: keeps only the logs of so many recent blocks. Default: all. */
   keepLogs?: number;
   /** Where the logs start, or else a replay. Default: the next checkpoint, or the earliest creation block that can be found. */
   startBlock?: number;

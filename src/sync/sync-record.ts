@@ -27,6 +27,8 @@ export interface SyncRecord {
   learned?: Record<Address, number>;
   /** The complete accounts that nobody has named. Each stays only while a call or a client needs it. */
   unnamed?: Address[];
+  /** Set from a `--logs` until a `--no-logs`, with the `--keep-logs` that came with it. */
+  logs?: { keep_blocks?: number };
   /** The latest job. */
   job: Job | null;
   /** Databases that sync made for replays, and may drop. */

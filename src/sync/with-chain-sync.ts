@@ -1,8 +1,6 @@
 import { latestCheckpoint } from '../catalog/catalog.js';
 import { addressesOf, without } from '../chain/accounts.js';
 import { abortScope } from '../chain/scope.js';
-import { extentOf } from '../events/stored/coverage.js';
-import { readCoverage } from '../events/stored/log-tables.js';
 import { assertTrustKept } from '../proofs/trust.js';
 import { completeOf } from '../state/account-state.js';
 import { withSchemaAndLock } from '../store/lock.js';
@@ -10,6 +8,7 @@ import type { Store } from '../store/store.js';
 import { ChainSync } from './chain-sync.js';
 import { resumeLightClient } from './consensus.js';
 import { openContext, type SyncMode } from './context.js';
+import { resumeLogs } from './logs/resume-logs.js';
 import type { SyncOptions } from './options.js';
 import { SyncMemory } from './sync-record.js';
 
@@ -45,12 +44,7 @@ export async function withChainSync<T>(
     const rest = { added: without(added, listed), unnamed: without(unnamed, listed) };
     const hasMoved = rest.added.length + rest.unnamed.length < added.length + unnamed.length;
     if (options.accounts && hasMoved) await memory.update(() => rest);
-    if (options.logs) {
-      const { LogKeeper } = await import('./logs/log-keeper.js');
-      chainSync.logs = await LogKeeper.open(context, { ...options, follows: mode === 'follow' });
-    } else if (mode !== 'track' && extentOf(await readCoverage(context.destination))) {
-      context.progress.note('The stored logs do not advance without --logs. The next `sync --logs` fills the gap.');
-    }
+    if (mode !== 'track') chainSync.logs = await resumeLogs(context, memory, options, mode === 'follow');
     return work(chainSync).finally(async () => {
       end();
       await Promise.all([chainSync.advancer.stop(), chainSync.logs?.close()]);

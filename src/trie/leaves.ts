@@ -39,6 +39,12 @@ export function bucketOf(bytes: Uint8Array, offset: number, depth: number): numb
   return (((bytes[offset] ?? 0) << 8) | (bytes[offset + 1] ?? 0)) >> (4 * (MAX_SUBTREE_DEPTH - depth));
 }
 
+/** Whether some leaf is known only by its hash. */
+export function lacksSlot(leaves: Uint8Array): boolean {
+  for (let at = 0; at < leaves.length; at += LEAF_BYTES) if (!leaves[at + LEAF.known]) return true;
+  return false;
+}
+
 /** Writes a leaf into zeroed memory. */
 export function writeLeaf(leaves: Buffer, at: number, key: Hex, value: Hash, slot: Hash | undefined): void {
   leaves.write(key.slice(2), at + LEAF.key, 'hex');

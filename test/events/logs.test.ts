@@ -158,8 +158,7 @@ describe.skipIf(!hasGeth)('logs from geth', () => {
     await geth.mine(traffic(12, 1));
     const notes = [];
     const progress = { step() {}, note: (note) => notes.push(note) };
-    const skipped = await heightOf(syncLogs(space, { accounts: [A], logs: false, progress }));
-    expect(notes.join()).toContain('do not advance without --logs');
+    const skipped = await heightOf(syncLogs(space, { accounts: [A], logs: false }));
     expect(await refusal(space)).toContain(`They are for blocks ${first} to ${first}.`);
     expect((await space.ok('logs', 'latest', `--to-block=${first}`)).logs).toEqual(
       (await gethLogs(A, first, first)).map(listed),
@@ -179,6 +178,24 @@ describe.skipIf(!hasGeth)('logs from geth', () => {
     writeFileSync(space.path('chains.json'), JSON.stringify({ chains }));
     await space.ok('sync', '--config=chains.json');
     expect((await space.ok('logs', 'latest')).logs).toEqual((await gethLogs([A, B], 20, joined)).map(listed));
+  });
+
+  test('later syncs store logs too, and keep as many, until --no-logs', async (context) => {
+    const space = testWorkspace(context);
+    const later = async (...flags) => {
+      await geth.mine(traffic(12, 3));
+      return (await space.ok('sync', `--rpc=${node.url}`, '--no-extras', ...flags)).header.number;
+    };
+    const covered = async () => (await space.ok('status')).logs.map((range) => [range.from_block, range.to_block]);
+    const first = await heightOf(syncLogs(space, { keepLogs: 2 }));
+    await later();
+    expect(await later('--start-block=1')).toBe(first + 2);
+    expect((await space.ok('logs', 'latest')).logs).toEqual((await gethLogs([A, B], first + 1, first + 2)).map(listed));
+    await later('--no-logs');
+    await later();
+    expect(await covered()).toEqual([[first + 1, first + 2]]);
+    await later('--logs');
+    expect(await covered()).toEqual([[first + 1, first + 5]]);
   });
 
   test('a replay goes back to the creation, though the logs start later', async (context) => {

@@ -224,6 +224,19 @@ describe('a moving window', () => {
 });
 
 describe('a refetch', () => {
+  test('says that it holds the accounts up, and what would help, when a search takes minutes', async (t) => {
+    const space = testWorkspace(t);
+    const chain = await chainWith(secretSlots(3));
+    const base = await openCheckpointView(space.store, await chain.checkpoint(space.store, [A]));
+    await chain.mine({ address: A, storage: closePair(1n << 200n, 8).map((slot) => [slot, 1]) });
+    const controller = new AbortController();
+    const progress = { ...SILENT, blocked: (cause) => controller.abort(new Error(cause)) };
+    const context = contextOf(space, modelNode(chain), [A], { signal: controller.signal, progress });
+    await expect(crawlFetcher(context, [A], base).reach(await chain.bundle([A]))).rejects.toThrow(
+      new RegExp(`8 nibbles deep.*To advance ${A} without a search, give a node's enode as --peer`),
+    );
+  });
+
   test('follows random writes and clears, down to nothing and up again', async (t) => {
     const space = testWorkspace(t);
     const { below } = seeded(6);

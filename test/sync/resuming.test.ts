@@ -96,7 +96,7 @@ describe('on a node without traces', async () => {
     await store.writeRecord('sync', { ...record, added: [] });
   });
 
-  test("after a shorter list, a sync's server moves on and a plain one says that it is stuck", async (context) => {
+  test("after a shorter list, a sync's server moves on, and so does a separate one", async (context) => {
     const plain = await startServer({ checkpoints: store, port: 0 });
     context.onTestFinished(plain.close);
     await node.mine({ address: A, balance: 2 });
@@ -115,11 +115,9 @@ describe('on a node without traces', async () => {
     stop.abort();
     await following;
     await plain.refresh();
-    expect(await get(`${plain.url}/healthz`)).toMatchObject({
-      status: 503,
-      block: 1,
-      problem: expect.stringContaining(`lacks ${B}`),
-    });
+    expect(await get(`${plain.url}/healthz`)).toMatchObject({ status: 200, block: 2 });
+    expect((await call(plain.url, 'eth_getBalance', A, 'latest')).result).toBe('0x2');
+    expect((await call(plain.url, 'eth_getBalance', B, 'latest')).error.data.reason).toBe('untracked_account');
   });
 
   test('each reorganized checkpoint within the lookback is orphaned, and a live one is the latest again', async () => {
@@ -193,5 +191,19 @@ describe('on a node with traces', async () => {
     rmSync(state_dir, { recursive: true });
     await run([B], {}, moved);
     expect((await requireRun(moved)).run_id).toBe(first.run_id);
+  });
+});
+
+describe('a list that is replaced whole', async () => {
+  const { store, node, run } = await setUp(false);
+
+  test('is followed by a separate server, though its checkpoint has no base', async (context) => {
+    await run([A]);
+    const server = await startServer({ checkpoints: store, port: 0 });
+    context.onTestFinished(server.close);
+    await node.mine({ address: B, balance: 9 });
+    expect(await run([B], { dropUnlisted: true })).toMatchObject({ base: null });
+    await server.refresh();
+    expect((await call(server.url, 'eth_getBalance', B, 'latest')).result).toBe('0x9');
   });
 });

@@ -2,7 +2,7 @@ import type { HashedLayer, LayerRef } from '../../catalog/manifest.js';
 import { type Address, sha256 } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
-import { LEAF, LEAF_BYTES, subtreeDepth } from '../../trie/leaves.js';
+import { LEAF_BYTES, lacksSlot, subtreeDepth } from '../../trie/leaves.js';
 import { bucketsOf, spliceTable } from '../../trie/splice.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { hashStored } from '../layers/hash-stored.js';
@@ -76,12 +76,12 @@ export async function hashLayers(
 async function isAsHashed(store: Store, { address, beneath, top }: NewLayer, hashed: HashedWrites): Promise<boolean> {
   const { writes, before, after } = hashed;
   if (beneath?.depth !== after.depth || !beneath.table?.equals(before)) return false;
+  // A lower layer may give a slot that a write lacks, which would change the record's count.
+  if (lacksSlot(writes)) return false;
   const rows = await readRows(store, { address, layers: [top] });
   if (rows.length / ROW_BYTES !== writes.length / LEAF_BYTES) return false;
   for (let [at, row] = [0, 0]; at < writes.length; at += LEAF_BYTES, row += ROW_BYTES) {
-    // A lower layer may give a slot that a write lacks, which would change the record's count.
-    if (!writes[at + LEAF.known] || writes.compare(rows, row, row + LEAF_BYTES, at, at + LEAF_BYTES) !== 0)
-      return false;
+    if (writes.compare(rows, row, row + LEAF_BYTES, at, at + LEAF_BYTES) !== 0) return false;
   }
   return true;
 }

@@ -42,7 +42,7 @@ export interface LateParts {
 /** Has `stage` write each complete account of the bundle, verifies what is stored against the proofs, and only then publishes. */
 export async function publish(
   store: Store,
-  options: PublishOptions & LateParts & { byFollower?: boolean },
+  options: PublishOptions & LateParts & { by?: 'sync' | 'follower' },
   stage: (build: Build) => Promise<Staged[]>,
 ): Promise<Checkpoint> {
   const { full = false, progress = SILENT } = options;
@@ -85,7 +85,8 @@ export async function publish(
       throw error;
     }
     // From here on, what a failure leaves goes with the next prune, as do the small layers that were only a step on the way.
-    if (options.byFollower) verified.by_follower = true;
+    if (options.by) verified.by_sync = true;
+    if (options.by === 'follower') verified.by_follower = true;
     const steps = layers.filter((layer) => !(layer in verified.layer_rows));
     await dropLargeLayers(store, steps);
     const packed = await packCheckpoint(store, verified, { ...bundle, transactions }, base);

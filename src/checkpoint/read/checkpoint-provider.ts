@@ -29,8 +29,6 @@ const OPEN_VIEWS = 32;
 export interface ProviderOptions {
   /** Stay on this checkpoint. Without it, move to each new one. */
   id?: string;
-  /** The accounts that a move must not lose. Default: all that are served. */
-  wanted?(): readonly Address[];
   leaseMs: number;
   /** How often it looks for new checkpoints, besides when it is told to. */
   pollMs?: number;
@@ -269,12 +267,11 @@ export class CheckpointProvider extends EventEmitter implements LiveProvider {
     }
   }
 
-  #lackedBy({ accounts }: Checkpoint): Address | undefined {
-    const lost = differingAccounts(this.head?.checkpoint.accounts ?? [], accounts, () => true).filter(
-      ({ old }) => old?.storage === 'complete',
-    );
-    const wanted = lost.length > 0 && this.options.wanted ? new Set(this.options.wanted()) : undefined;
-    return lost.find(({ address }) => wanted?.has(address) ?? true)?.address;
+  /** A successor has dropped its accounts on purpose. Any other checkpoint that lacks one is of another set. */
+  #lackedBy({ accounts, base, by_sync }: Checkpoint): Address | undefined {
+    if (by_sync || base === this.head?.entry.snapshot_id) return undefined;
+    const lost = differingAccounts(this.head?.checkpoint.accounts ?? [], accounts, () => true);
+    return lost.find(({ old }) => old?.storage === 'complete')?.address;
   }
 
   #passOver({ snapshot_id: id, base }: Checkpoint, reason: string): void {

@@ -58,6 +58,7 @@ export function addSyncFlags(command: Command): Command {
   addNodeFlags(command)
     .optionsGroup('Logs:')
     .option('--logs', "also store the accounts' proven logs, from --start-block or from now on")
+    .option('--no-logs', 'stop storing them, which later syncs otherwise go on doing')
     .option('--keep-logs <blocks>', 'keep only the logs of so many recent blocks (default: all)', wholeNumber(1))
     .optionsGroup('Following:')
     .option('--follow', 'keep publishing and pruning')

@@ -1,54 +1,47 @@
-import { addressesOf, listAddresses } from '../../chain/accounts.js';
+import { listAddresses } from '../../chain/accounts.js';
 import { UnreachableError } from '../../chain/errors.js';
 import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build/build.js';
-import { type AddLeaves, writeLayer } from '../../checkpoint/layers/layer-writer.js';
 import type { StateView } from '../../state/state-view.js';
-import { LEAF } from '../../trie/leaves.js';
+import { lacksSlot } from '../../trie/leaves.js';
+import { stageLeaves } from '../stage-leaves.js';
 import { MAX_STALLS, Stalls } from '../stalls.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
-import { sourceAdvice } from '../traces.js';
-import { type CrawlContext, Crawler, OutOfReach } from './crawler.js';
+import { type CrawlContext, Crawler, OutOfReach, refetchAdvice } from './crawler.js';
 import type { StorageSamples } from './samples.js';
 import type { TrieWalk } from './trie-walk.js';
 import { rowsOf } from './walk-rows.js';
 
 const ROWS_PER_CHUNK = 4096;
-export const NOT_KEPT = ['The database did not keep the rows as they were sent. Check its disk, then run sync again.'];
+
+async function* leavesOf(walk: TrieWalk, crawler: Crawler): AsyncGenerator<Buffer> {
+  const rows: Buffer[] = [];
+  for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) {
+    if (rows.push(row) === ROWS_PER_CHUNK) yield Buffer.concat(rows.splice(0));
+  }
+  yield Buffer.concat(rows);
+}
 
 async function withUnknownSlots(crawler: Crawler): Promise<TrieWalk[]> {
   const found = new Set<TrieWalk>();
   for (const walk of crawler.walks) {
-    for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) if (!row[LEAF.known]) found.add(walk);
+    for await (const leaves of leavesOf(walk, crawler)) if (lacksSlot(leaves)) found.add(walk);
   }
   return [...found];
 }
 
-async function stageWalks({ store, newLayer }: Build, crawler: Crawler, accounts: Address[]): Promise<Staged> {
-  const { walks } = crawler;
-  async function fill(add: AddLeaves): Promise<void> {
-    for (const walk of walks) {
-      const rows: Buffer[] = [];
-      const flush = (): Promise<void> => add(walk.address, Buffer.concat(rows.splice(0)));
-      for await (const row of rowsOf(walk, (key) => crawler.slotFor(key))) {
-        if (rows.push(row) === ROWS_PER_CHUNK) await flush();
-      }
-      await flush();
-    }
-  }
-  const shares = walks.some(({ nodes }) => nodes.size > 0) ? await writeLayer(store, newLayer(), fill) : undefined;
-  // Storage that has become empty starts anew, as after a deletion, and needs no zero for each slot.
-  const anew = new Set(
-    addressesOf(walks.filter(({ base, root }) => !base || (root === EMPTY_ROOT && base.root !== EMPTY_ROOT))),
-  );
+async function stageWalks(build: Build, crawler: Crawler, accounts: Address[]): Promise<Staged> {
+  const walks = new Map(crawler.walks.map((walk) => [walk.address, walk]));
+  const fetched = accounts.map((address) => {
+    const walk = walks.get(address);
+    if (!walk) return { address, inherits: true };
+    // Storage that has become empty starts anew, as after a deletion, and needs no zero for each slot.
+    const isAnew = !walk.base || (walk.root === EMPTY_ROOT && walk.base.root !== EMPTY_ROOT);
+    return { address, inherits: !isAnew, leaves: walk.nodes.size > 0 ? leavesOf(walk, crawler) : undefined };
+  });
   return {
     source: { kind: 'proofs', hashes: crawler.miner.hashes, requests: crawler.prober.requests, accounts },
-    accounts: accounts.map((address) => ({
-      address,
-      inherits: !anew.has(address),
-      layer: shares?.get(address),
-      suspects: NOT_KEPT,
-    })),
+    accounts: await stageLeaves(build, fetched),
   };
 }
 
@@ -71,7 +64,7 @@ export function crawlFetcher(
     base
       ? new UnreachableError(
           'refetch_failed',
-          `The changes to ${listAddresses(blamed)} since block ${base.header.number} cannot be refetched: ${message}. Give ${sourceAdvice(context.chain, blamed)}.`,
+          `The changes to ${listAddresses(blamed)} since block ${base.header.number} cannot be refetched: ${message}. Give ${refetchAdvice(context, blamed)}.`,
           { cause, accounts: blamed },
         )
       : new MethodFailed('proofs', blamed, `the crawl of ${listAddresses(blamed)} failed: ${message}.`, { cause });

@@ -1,4 +1,4 @@
-import { addressesOf, findAccount } from '../../chain/accounts.js';
+import { addressesOf, findAccount, listAddresses } from '../../chain/accounts.js';
 import { getOrAdd, inPieces } from '../../chain/collections.js';
 import { InputError } from '../../chain/errors.js';
 import { figure } from '../../chain/figures.js';
@@ -9,8 +9,8 @@ import type { ProofBundle } from '../../proofs/bundle.js';
 import type { StateView } from '../../state/state-view.js';
 import { Miner } from '../../trie/miner.js';
 import type { OnboardContext } from '../context.js';
-import { failuresOf } from '../settle.js';
-import { WindowMoved } from '../storage-fetcher.js';
+import { settleAll } from '../settle.js';
+import { sourceAdvice } from '../traces.js';
 import { BaseTrie } from './base-trie.js';
 import { commonSlots, LikelySlots } from './likely-slots.js';
 import { ProbeBook } from './probe-book.js';
@@ -70,6 +70,10 @@ function sharedBy(context: CrawlContext) {
   }));
 }
 
+/** What spares these accounts a refetch. It completes "Give ...". */
+export const refetchAdvice = ({ chain, requireSlots }: CrawlContext, accounts: readonly Address[]): string =>
+  `${requireSlots ? '' : "a node's enode as --peer, "}${sourceAdvice(chain, accounts)}`;
+
 const sizeOf = (walks: readonly TrieWalk[]): number => walks.reduce((sum, walk) => sum + walk.size, 0);
 const isOpen = (walk: TrieWalk): boolean => walk.open.size > 0;
 
@@ -83,7 +87,7 @@ export class Crawler {
   readonly #found = new ProbeIndex();
   #unopened: readonly Address[];
   #proven: readonly ProvenAccount[] = [];
-  #notedNibbles = SLOW_PROBE_NIBBLES - 1;
+  #notedNibbles = 0;
 
   private constructor(
     private readonly context: CrawlContext,
@@ -205,9 +209,7 @@ export class Crawler {
     };
     const largest = batches.reduce((most, { batch }) => Math.max(most, batch.length), 1);
     const concurrency = Math.min(Math.ceil(KEYS_IN_FLIGHT / largest), MOST_REQUESTS_IN_FLIGHT);
-    const failures = await failuresOf(batches, fetchOne, concurrency);
-    // A lie must not hide behind a refusal of the block.
-    if (failures.length > 0) throw failures.find((error) => !(error instanceof WindowMoved)) ?? failures[0];
+    await settleAll(batches, fetchOne, concurrency);
   }
 
   #assertFits(): void {
@@ -226,12 +228,20 @@ export class Crawler {
     );
   }
 
+  #adviceFor(nibbles: number): string {
+    const deep = addressesOf(this.walks.filter(({ open }) => [...open.keys()].some(({ length }) => length >= nibbles)));
+    return `To advance ${listAddresses(deep)} without a search, give ${refetchAdvice(this.context, deep)}.`;
+  }
+
   #report(searched: readonly string[]): void {
     const { progress } = this.context;
     const longest = searched.reduce((most, { length }) => Math.max(most, length), 0);
-    if (longest > this.#notedNibbles) {
-      progress.note(`A trie node lies ${longest} nibbles deep: its probe takes about ${figure(16 ** longest)} hashes.`);
-      this.#notedNibbles = longest;
+    if (longest >= SLOW_PROBE_NIBBLES) {
+      const cost = `A trie node lies ${longest} nibbles deep: its probe takes about ${figure(16 ** longest)} hashes.`;
+      const holdUp = this.start.base && `${cost} No account advances meanwhile. ${this.#adviceFor(longest)}`;
+      if (holdUp) progress.blocked?.(holdUp);
+      if (longest > this.#notedNibbles) progress.note(holdUp ?? cost);
+      this.#notedNibbles = Math.max(this.#notedNibbles, longest);
     }
     progress.step({
       task: this.walks[0]?.base ? 'Refetching storage' : 'Crawling storage',

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { type Address, type Hash, toAddress, toQuantity } from '../../chain/hex.js';
 import { anyCaseAddressSchema, listOf, wordSchema } from '../../chain/schemas.js';
 import { isUnoffered, type Rpc } from '../../net/rpc/rpc.js';
-import { withinGrace } from '../../proofs/grace.js';
+import { withinGrace } from '../../proofs/waiting/grace.js';
 
 /** An account, or one of its slots. */
 export interface Need {

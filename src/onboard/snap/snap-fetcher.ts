@@ -3,14 +3,13 @@ import { findAccount, listAddresses } from '../../chain/accounts.js';
 import { figure } from '../../chain/figures.js';
 import { type Address, EMPTY_ROOT } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build/build.js';
-import { type AddLeaves, writeLayer } from '../../checkpoint/layers/layer-writer.js';
 import { NoPeer } from '../../net/p2p/peer-failed.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import type { StateView } from '../../state/state-view.js';
 import { LEAF_BYTES } from '../../trie/leaves.js';
 import type { OnboardContext } from '../context.js';
-import { NOT_KEPT } from '../crawl/crawl-fetcher.js';
-import { failuresOf } from '../settle.js';
+import { settleAll } from '../settle.js';
+import { stageLeaves } from '../stage-leaves.js';
 import { MAX_STALLS, Stalls } from '../stalls.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
 import { sourceAdvice } from '../traces.js';
@@ -65,7 +64,7 @@ export class SnapFetcher implements StorageFetcher {
     this.#proven = accounts.filter(({ address }) => own.has(address));
     const target = { header };
     try {
-      await forEach(this.#due(), (account) => this.#copy(account, target));
+      await settleAll(this.#due(), (account) => this.#copy(account, target), ACCOUNTS_AT_ONCE);
       await this.#patch(header.number);
       await this.#heal(target);
     } catch (cause) {
@@ -160,12 +159,12 @@ export class SnapFetcher implements StorageFetcher {
         detail: `block ${target.header.number}`,
       });
     };
+    const heal = async ({ account, copy, healing }: (typeof passes)[number]): Promise<void> => {
+      await healing.run(this.peers, target, onNodes).finally(() => copy.rehash());
+      if (copy.root !== account.storageRoot) throw new Error(`Healing has left ${account.address} with another root.`);
+    };
     try {
-      await forEach(passes, async ({ account, copy, healing }) => {
-        await healing.run(this.peers, target, onNodes).finally(() => copy.rehash());
-        if (copy.root !== account.storageRoot)
-          throw new Error(`Healing has left ${account.address} with another root.`);
-      });
+      await settleAll(passes, heal, ACCOUNTS_AT_ONCE);
     } catch (cause) {
       if (!(cause instanceof WindowMoved && this.#stalls.areTooMany(unseen()))) throw cause;
       const busy = this.#due().map(({ address }) => address);
@@ -174,34 +173,25 @@ export class SnapFetcher implements StorageFetcher {
     }
   }
 
-  async stage({ store, newLayer, progress }: Build): Promise<Staged[]> {
+  async stage(build: Build): Promise<Staged[]> {
     const { base, accounts } = this;
-    const filled = this.#proven.filter(({ storageRoot }) => storageRoot !== EMPTY_ROOT).map(({ address }) => address);
-    const changed = filled.filter((address) => this.#held.get(address)?.copy);
+    const total = this.#downloaded;
     let done = 0;
-    const fill = async (add: AddLeaves): Promise<void> => {
-      for (const address of changed) {
-        const { copy } = this.#heldOf(address);
-        for await (const leaves of base ? copy.writes() : copy.scan()) {
-          await add(address, leaves);
-          done += leaves.length / LEAF_BYTES;
-          if (!base) progress.step({ task: 'Storing', unit: 'slots', done, total: this.#downloaded });
-        }
+    async function* counted(copy: WorkingCopy): AsyncGenerator<Uint8Array> {
+      for await (const leaves of copy.scan()) {
+        yield leaves;
+        done += leaves.length / LEAF_BYTES;
+        build.progress.step({ task: 'Storing', unit: 'slots', done, total });
       }
-    };
-    const shares = changed.length > 0 ? await writeLayer(store, newLayer(), fill) : undefined;
-    const inheriting = new Set(base ? filled : []);
-    const counts = { healed_nodes: this.#healedNodes, patched_blocks: this.#patchedBlocks };
-    const staged: Staged = {
-      source: { kind: 'snap', requests: this.peers.requests - this.#firstRequest, ...counts, accounts },
-      accounts: accounts.map((address) => ({
-        address,
-        inherits: inheriting.has(address),
-        layer: shares?.get(address),
-        suspects: NOT_KEPT,
-      })),
-    };
-    return [staged];
+    }
+    const fetched = this.#proven.map(({ address, storageRoot }) => {
+      if (storageRoot === EMPTY_ROOT) return { address, inherits: false };
+      const copy = this.#held.get(address)?.copy;
+      return { address, inherits: base !== undefined, leaves: copy && (base ? copy.writes() : counted(copy)) };
+    });
+    const requests = this.peers.requests - this.#firstRequest;
+    const counts = { requests, healed_nodes: this.#healedNodes, patched_blocks: this.#patchedBlocks };
+    return [{ source: { kind: 'snap', ...counts, accounts }, accounts: await stageLeaves(build, fetched) }];
   }
 
   async close(published: boolean): Promise<void> {
@@ -209,12 +199,6 @@ export class SnapFetcher implements StorageFetcher {
     this.#held.clear();
     for (const folder of folders) await folder.release(!published && !this.base);
   }
-}
-
-/** A failure that a newer block would not mend comes first. */
-async function forEach<Item>(items: readonly Item[], work: (item: Item) => Promise<void>): Promise<void> {
-  const failures = await failuresOf(items, work, ACCOUNTS_AT_ONCE);
-  if (failures.length > 0) throw failures.find((error) => !(error instanceof WindowMoved)) ?? failures[0];
 }
 
 async function storageIn(base: StateView, address: Address): Promise<OlderStorage> {

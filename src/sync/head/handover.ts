@@ -9,7 +9,8 @@ import { holdsComplete } from '../../state/account-state.js';
 import type { HeadBlock } from '../../state/head-block.js';
 import type { RecentBlocks } from '../../state/recent-blocks.js';
 import type { StorageOverlay } from '../../state/storage-overlay.js';
-import { lacksSlot, stageOverlays } from './stage-overlays.js';
+import { lacksSlot } from '../../trie/leaves.js';
+import { stageOverlays } from './stage-overlays.js';
 
 /** Final blocks are stored this often, together. A restart fetches again only those since, so they must be within the node's window. */
 const STORE_EVERY_MS = 5000;
@@ -60,7 +61,7 @@ export class Handover {
         if (run) await fallback.reach(bundle);
         overlays =
           run && this.#lastFromSource > since ? undefined : this.#overlaysAt(bundle.header.hash, since, accounts);
-        const lacksSlots = (overlay: StorageOverlay): boolean => lacksSlot(overlay.changeSince(since));
+        const lacksSlots = (overlay: StorageOverlay): boolean => lacksSlot(overlay.changeSince(since).writes);
         if (requireSlots && [...(overlays?.values() ?? [])].some(lacksSlots)) overlays = undefined;
         if (!overlays && !run) await fallback.reach(bundle);
       },

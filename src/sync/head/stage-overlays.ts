@@ -1,18 +1,11 @@
 import type { Address } from '../../chain/hex.js';
-import type { Build, HashedWrites, Staged, StagedAccount } from '../../checkpoint/build/build.js';
-import { type AddLeaves, writeLayer } from '../../checkpoint/layers/layer-writer.js';
-import { NOT_KEPT } from '../../onboard/crawl/crawl-fetcher.js';
-import type { StorageChange, StorageOverlay } from '../../state/storage-overlay.js';
+import type { Build, HashedWrites, Staged } from '../../checkpoint/build/build.js';
+import { stageLeaves } from '../../onboard/stage-leaves.js';
+import type { StorageOverlay } from '../../state/storage-overlay.js';
 import { tableOf } from '../../state/storage-trie.js';
-import { LEAF, LEAF_BYTES } from '../../trie/leaves.js';
 
 /** A smaller account is read and hashed with the others, for less than a statement of its own would cost. */
 const LARGE_SLOTS = 4096;
-
-export function lacksSlot({ writes }: StorageChange): boolean {
-  for (let at = 0; at < writes.length; at += LEAF_BYTES) if (!writes[at + LEAF.known]) return true;
-  return false;
-}
 
 async function hashedWrites(overlay: StorageOverlay, since: number, writes: Buffer): Promise<HashedWrites | undefined> {
   const earlier = overlay.summary.slotCount > LARGE_SLOTS && writes.length > 0 && overlay.asOf(since);
@@ -26,16 +19,12 @@ export async function stageOverlays(
   overlays: ReadonlyMap<Address, StorageOverlay>,
   since: number,
 ): Promise<Staged> {
-  const changes = new Map(accounts.map((address) => [address, overlays.get(address)?.changeSince(since)]));
-  const written = [...changes].flatMap(([address, change]) => (change?.writes.length ? { address, ...change } : []));
-  const fill = async (add: AddLeaves): Promise<void> => {
-    for (const { address, writes } of written) await add(address, writes);
-  };
-  const shares = written.length > 0 ? await writeLayer(build.store, build.newLayer(), fill) : undefined;
-  const staged: StagedAccount[] = [];
-  for (const [address, change] of changes) {
-    const hashed = change && (await hashedWrites(overlays.get(address) as StorageOverlay, since, change.writes));
-    staged.push({ address, inherits: !change?.isCleared, layer: shares?.get(address), hashed, suspects: NOT_KEPT });
+  const fetched = [];
+  for (const address of accounts) {
+    const overlay = overlays.get(address);
+    const { writes, isCleared } = overlay?.changeSince(since) ?? {};
+    const hashed = overlay && writes && (await hashedWrites(overlay, since, writes));
+    fetched.push({ address, inherits: !isCleared, leaves: writes?.length ? [writes] : undefined, hashed });
   }
-  return { source: { kind: 'head', accounts }, accounts: staged };
+  return { source: { kind: 'head', accounts }, accounts: await stageLeaves(build, fetched) };
 }

@@ -6,12 +6,13 @@ import { forkReads } from '../../chain/rules/fork-reads.js';
 import type { LateParts } from '../../checkpoint/build/publish.js';
 import type { Rpc } from '../../net/rpc/rpc.js';
 import { PartialProver } from '../../onboard/partial/partial-prover.js';
+import { settleAll } from '../../onboard/settle.js';
 import type { StorageFetcher } from '../../onboard/storage-fetcher.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import type { Observer } from '../../state/observed-view.js';
 import type { SyncMemory } from '../sync-record.js';
-import { CallRunner, type Outcome, settleAll } from './run-calls.js';
+import { CallRunner, type Outcome } from './run-calls.js';
 import { callKey, type RememberedCall } from './tracked-call.js';
 import { Watchlist } from './watchlist.js';
 

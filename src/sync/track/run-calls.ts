@@ -6,7 +6,7 @@ import { type Address, type Hash, type Hex, toWord } from '../../chain/hex.js';
 import { forkReads } from '../../chain/rules/fork-reads.js';
 import type { Need } from '../../onboard/partial/hint.js';
 import type { PartialProver } from '../../onboard/partial/partial-prover.js';
-import { failuresOf } from '../../onboard/settle.js';
+import { settleAll } from '../../onboard/settle.js';
 import { MAX_PARTIAL_SLOTS, type ProvenAccount } from '../../proofs/account-proof.js';
 import { observedView } from '../../state/observed-view.js';
 import type { StateView } from '../../state/state-view.js';
@@ -82,12 +82,6 @@ export class CallRunner {
     }
     return calls.map((call) => outcomes.get(call) as Outcome);
   }
-}
-
-/** Nothing runs on after it ends, so that no request changes a trie that has moved to another block. */
-export async function settleAll<Item>(items: readonly Item[], work: (item: Item) => Promise<void>): Promise<void> {
-  const failures = await failuresOf(items, work, AT_ONCE.concurrency);
-  if (failures.length > 0) throw failures[0];
 }
 
 function tooMuch(): RefusedError {

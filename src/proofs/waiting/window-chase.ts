@@ -1,12 +1,12 @@
-import { UnreachableError } from '../chain/errors.js';
-import { figure } from '../chain/figures.js';
-import type { Header } from '../chain/header.js';
-import type { Address } from '../chain/hex.js';
-import type { Progress } from '../chain/progress.js';
-import type { Rpc } from '../net/rpc/rpc.js';
-import type { AccountProver, ProofRequest } from './account-prover.js';
+import { UnreachableError } from '../../chain/errors.js';
+import { figure } from '../../chain/figures.js';
+import type { Header } from '../../chain/header.js';
+import type { Address } from '../../chain/hex.js';
+import type { Progress } from '../../chain/progress.js';
+import type { Rpc } from '../../net/rpc/rpc.js';
+import type { AccountProver, ProofRequest } from '../account-prover.js';
+import { ProofRefused } from '../request-proof.js';
 import { proves } from './proof-window.js';
-import { ProofRefused } from './request-proof.js';
 
 /** Windows in a row that may end with no more accounts proven than an earlier one did. */
 const MAX_STALLS = 3;

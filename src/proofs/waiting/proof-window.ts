@@ -1,9 +1,9 @@
-import { knownChain } from '../chain/chains.js';
-import { UnreachableError } from '../chain/errors.js';
-import type { Address } from '../chain/hex.js';
-import { type Rpc, readHeight } from '../net/rpc/rpc.js';
-import type { ProofBundle } from './bundle.js';
-import { ProofRefused, requestProofAt } from './request-proof.js';
+import { knownChain } from '../../chain/chains.js';
+import { UnreachableError } from '../../chain/errors.js';
+import type { Address } from '../../chain/hex.js';
+import { type Rpc, readHeight } from '../../net/rpc/rpc.js';
+import type { ProofBundle } from '../bundle.js';
+import { ProofRefused, requestProofAt } from '../request-proof.js';
 
 /** What a capture asked for, as far as it decides the advice. */
 interface Asked {

@@ -1,4 +1,4 @@
-import type { Rpc } from '../net/rpc/rpc.js';
+import type { Rpc } from '../../net/rpc/rpc.js';
 
 /** After this many silences the node is asked for nothing more. */
 const MOST_SILENCES = 2;
