@@ -1,13 +1,13 @@
 import type { Checkpoint } from '../catalog/manifest.js';
-import { addressesOf, inAddressOrder, listAddresses, normalizeAccounts, without } from '../chain/accounts.js';
-import { codeOf, type EvmStateError, InputError, messageOf, RefusedError } from '../chain/errors.js';
+import { addressesOf, inAddressOrder, listAddresses, without } from '../chain/accounts.js';
+import { codeOf, type EvmStateError, messageOf } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
 import type { Address } from '../chain/hex.js';
 import { parseFork } from '../chain/rules/schedule.js';
 import type { Staged } from '../checkpoint/build/build.js';
 import { withCohorts } from '../checkpoint/build/create-checkpoint.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
-import { type LateParts, type PublishOptions, publish } from '../checkpoint/build/publish.js';
+import { publish } from '../checkpoint/build/publish.js';
 import { provenBundle } from '../checkpoint/read/verify.js';
 import { rateLimit } from '../net/gate/gate.js';
 import { Onboarding, type OnboardingOptions, reachFresh } from '../onboard/onboarding.js';
@@ -16,23 +16,22 @@ import { dropDownloads } from '../onboard/snap/folders.js';
 import { MethodFailed, type StorageFetcher } from '../onboard/storage-fetcher.js';
 import { TracesUnusable } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
-import { type Capturer, unlessUnreachable } from '../proofs/capture.js';
-import { describeMissingExtras, mayGainExtras } from '../proofs/capture-extras.js';
-import { askForTransactions } from '../proofs/transactions.js';
-import { completeOf, holdsComplete, partialOf } from '../state/account-state.js';
+import type { Capturer } from '../proofs/capture.js';
+import { completeOf, partialOf } from '../state/account-state.js';
 import { Advancer, type AdvancerOptions } from './advancer.js';
 import type { SyncContext } from './context.js';
 import type { Head } from './head/head.js';
+import { type Captured, LateExtras } from './late-extras.js';
 import type { LogKeeper } from './logs/log-keeper.js';
 import type { SyncOptions } from './options.js';
+import { Roster } from './roster.js';
 import { assertSameHistory, nodeBehind } from './same-history.js';
 import type { SyncMemory } from './sync-record.js';
-import { CallTracking, type PartialStep } from './track/call-tracking.js';
+import { CallTracking } from './track/call-tracking.js';
 import type { FirstRun } from './track/first-run.js';
 import type { Outcome } from './track/run-calls.js';
 
 type ChainSyncOptions = AdvancerOptions & Pick<SyncOptions, 'extras' | 'fork' | 'startBlock' | 'logs'>;
-type Captured = Pick<PublishOptions, 'bundle'> & LateParts;
 
 /** What a `track` adds with a publication: calls, the accounts that they have been found to need, and accounts by name. */
 interface Addition extends Pick<FirstRun, 'calls' | 'accounts'> {
@@ -51,13 +50,12 @@ const NOTHING: Addition = { calls: [], accounts: [], named: [] };
 export class ChainSync {
   readonly advancer: Advancer;
   readonly calls: CallTracking;
+  readonly roster: Roster;
+  /** Absent under --no-extras. */
+  readonly extras: LateExtras | undefined;
   readonly #capturer: Capturer;
   /** The verified proofs of the checkpoint that was last read or published. The capturer has seen them. */
   #proofs: { id: string; bundle: ProofBundle } | undefined;
-  #lacksExtras = false;
-  /** The extras that `fetchAhead` is getting. */
-  #ahead: Promise<Captured> | undefined;
-  #wanted: { added: readonly Address[]; accounts: readonly Address[] } | undefined;
   /** The user's `fork`, until a checkpoint has it. Later ones inherit it from there, but not past a fork of the chain. */
   fork: string | undefined;
   latest: Checkpoint | undefined;
@@ -69,50 +67,15 @@ export class ChainSync {
   constructor(
     readonly context: SyncContext,
     readonly memory: SyncMemory,
-    private listed: readonly Address[],
+    listed: readonly Address[],
     private readonly options: ChainSyncOptions,
   ) {
     this.advancer = new Advancer(context, memory, options);
-    this.calls = new CallTracking(context.rpc, memory);
+    this.calls = new CallTracking(context, memory);
+    this.roster = new Roster(memory, this.calls, listed);
     this.#capturer = context.capturer();
+    this.extras = options.extras === false ? undefined : new LateExtras(context, this.#capturer, options.follows);
     this.fork = options.fork === undefined ? undefined : parseFork(options.fork, context.chain.id);
-  }
-
-  get hasExtras(): boolean {
-    return this.options.extras !== false;
-  }
-
-  /** The accounts that were asked for by name, a running job's aside. */
-  get wanted(): readonly Address[] {
-    const { added } = this.memory.record;
-    if (this.#wanted?.added !== added) {
-      const { listed } = this;
-      this.#wanted = { added, accounts: added.length > 0 ? normalizeAccounts([...listed, ...added]) : listed };
-    }
-    return this.#wanted.accounts;
-  }
-
-  /** The accounts that are kept current once they are published: the wanted ones, a running job's, and those that calls reach. */
-  get tracked(): readonly Address[] {
-    const { job } = this.memory.record;
-    const others = [...(job?.state === 'running' ? job.accounts : []), ...this.calls.reached()];
-    return others.length > 0 ? [...this.wanted, ...others] : this.wanted;
-  }
-
-  /** Takes an account off the list for as long as this sync runs. */
-  unlist(address: Address): void {
-    this.listed = without(this.listed, [address]);
-    this.#wanted = undefined;
-    this.calls.unlearn(address);
-    this.calls.isBehind = true;
-  }
-
-  assertTracksSomething(): void {
-    if (this.tracked.length > 0) return;
-    throw new InputError(
-      'no_accounts',
-      `The database ${this.context.destination.database} tracks nothing. Give --accounts, or begin with \`track\`.`,
-    );
   }
 
   /** The accounts that the newest checkpoint holds complete, and well enough to continue. */
@@ -120,19 +83,6 @@ export class ChainSync {
     const { requireSlots } = this.context;
     const complete = completeOf(this.latest?.accounts ?? []);
     return addressesOf(complete.filter((account) => !requireSlots || account.unknown_slot_count === 0));
-  }
-
-  /** An account that is let go must be onboarded afresh, which can take hours, so a slip in the list must not do it. */
-  assertNoneLeftOut(): void {
-    const { destination } = this.context;
-    const stored = completeOf(this.latest?.accounts ?? []).filter((account) => account.slot_count > 0);
-    const unlisted = without(addressesOf(stored), [...this.tracked, ...(this.memory.record.unnamed ?? [])]);
-    if (unlisted.length === 0) return;
-    throw new RefusedError(
-      'unlisted_accounts',
-      `The database ${destination.database} also tracks ${listAddresses(unlisted)}. Add that to --accounts, use another --database, or stop tracking it with --drop-unlisted.`,
-      { accounts: unlisted },
-    );
   }
 
   /** The onboarding of those of `accounts` that are not published yet, if there are any. */
@@ -154,9 +104,7 @@ export class ChainSync {
   fetchAhead(block: ProofBundle): void {
     if (this.options.follows || Number.isFinite(rateLimit())) return;
     this.advancer.probeAhead(block.header.number);
-    if (!this.hasExtras || this.latest) return;
-    this.#ahead = this.#addExtras(block);
-    this.#ahead.catch(() => {});
+    if (!this.latest) this.extras?.fetchAhead(block);
   }
 
   /** Publishes the tracked accounts at a fresh block, with those of a prepared onboarding. */
@@ -180,7 +128,7 @@ export class ChainSync {
     addition: Addition,
     demoted: Address[] = [],
   ): Promise<Published> {
-    const { context, advancer, calls, latest: base } = this;
+    const { context, advancer, calls, roster, latest: base } = this;
     const proofs = base && (await this.proofsOf(base));
     for (const { bundle } of onboardings) if (bundle) this.#capturer.remember(bundle);
     // The head has the proofs of its final block. An onboarding may have reached a later one.
@@ -189,7 +137,10 @@ export class ChainSync {
     calls.remember(final?.accounts ?? addition.accounts);
     const { published } = this;
     const joining = onboardings.flatMap((onboarding) => onboarding.accounts);
-    const unwanted = without(without(published, this.tracked), [...addition.named, ...addressesOf(addition.accounts)]);
+    const unwanted = without(without(published, roster.tracked), [
+      ...addition.named,
+      ...addressesOf(addition.accounts),
+    ]);
     // Another onboarding may have brought an account meanwhile. The one that joins now takes its place.
     const continued = without(published, [...unwanted, ...joining, ...demoted]);
     const wasBehind = calls.isBehind;
@@ -214,12 +165,14 @@ export class ChainSync {
       const isAsAsked = isSameList && !gainsVotes && addition === NOTHING && !wasBehind && this.fork === undefined;
       if (base && isAsAsked && first.header.number <= base.header.number) return { checkpoint: base };
       const reach = (from: ProofBundle) => reachFresh(capture, fetchers, from);
-      const reached = await this.#withExtras(await reach(this.#notBehind(first)), capture, reach);
+      if (base && first.header.number < base.header.number) throw nodeBehind(first.header.number, base.header.number);
+      const plain = await reach(first);
+      const reached = (await this.extras?.addTo(plain, capture, reach)) ?? { bundle: plain };
       const isPartial = new Set(partial.accounts);
       const complete = reached.bundle.accounts.filter(({ address }) => !isPartial.has(address));
       const bundle = { ...reached.bundle, accounts: complete, fork: this.fork };
       const isContinued = fetcher !== undefined || proofs?.accounts.some(({ slots }) => slots);
-      await this.#recordUnnamed(onboardings);
+      await roster.recordCompleted(onboardings.flatMap(({ options, accounts }) => (options.effort ? accounts : [])));
       // The build goes on meanwhile. The calls may yet reach more accounts, whose logs then follow the publication.
       const logged = this.logs?.reach(bundle.header, accounts);
       checkpoint = await this.#publish(
@@ -236,7 +189,7 @@ export class ChainSync {
     } catch (error) {
       calls.isBehind ||= wasBehind;
       const { accounts: lost = [] } = codeOf(error) === 'refetch_failed' ? (error as EvmStateError) : {};
-      if (lost.length > 0 && without(lost, this.memory.record.unnamed ?? []).length === 0) {
+      if (lost.length > 0 && without(lost, roster.unnamed).length === 0) {
         context.progress.note(`${listAddresses(lost)} cannot be kept complete on this node, and becomes partial.`);
         return await this.#publishWith(onboardings, addition, [...demoted, ...lost]);
       }
@@ -251,7 +204,8 @@ export class ChainSync {
     }
     this.latest = checkpoint;
     calls.isBehind ||= partial.outcomes === undefined;
-    await this.#record(partial, addition);
+    await roster.recordNamed(addition.named);
+    await calls.record(partial, addition.calls, roster.unnamedIn(checkpoint));
     const held = addressesOf(checkpoint.accounts);
     const dropped = [...unwanted, ...without(addressesOf(partialOf(base?.accounts ?? [])), held)];
     if (dropped.length > 0) {
@@ -260,21 +214,6 @@ export class ChainSync {
       );
     }
     return { checkpoint, outcomes: partial.outcomes };
-  }
-
-  /** Comes before the publication, since after a kill any other complete account counts as named by a list. */
-  async #recordUnnamed(onboardings: readonly Onboarding[]): Promise<void> {
-    const completed = onboardings.flatMap(({ options, accounts }) => (options.effort ? accounts : []));
-    const more = without(completed, [...this.wanted, ...(this.memory.record.unnamed ?? [])]);
-    if (more.length > 0) await this.memory.update(({ unnamed = [] }) => ({ unnamed: [...unnamed, ...more] }));
-  }
-
-  /** Records whose the newest checkpoint's accounts are. */
-  async #record(partial: PartialStep, { calls, named }: Addition): Promise<void> {
-    const { memory } = this;
-    if (named.length > 0) await memory.update(({ added }) => ({ added: normalizeAccounts([...added, ...named]) }));
-    const isHeld = (address: Address) => holdsComplete(this.latest?.accounts ?? [], address);
-    await this.calls.record(partial, calls, without((memory.record.unnamed ?? []).filter(isHeld), this.wanted));
   }
 
   /** After a publication: leaves one run, and nothing of an onboarding that has ended. */
@@ -298,42 +237,6 @@ export class ChainSync {
     return this.#proofs.bundle;
   }
 
-  /** The extras come last, so that they cannot use up the node's proof window. If that ends before they do, all go on at a newer block. */
-  async #withExtras(
-    reached: ProofBundle,
-    capture: () => Promise<ProofBundle>,
-    reach: (from: ProofBundle) => Promise<ProofBundle>,
-  ): Promise<Captured> {
-    if (!this.hasExtras) return { bundle: reached };
-    const { rpc, progress } = this.context;
-    let captured = await this.#addExtras(reached, await this.#ahead);
-    for (let before: ProofBundle | undefined; await mayGainExtras(rpc, captured.bundle, before); ) {
-      before = captured.bundle;
-      const newer = await capture().catch(unlessUnreachable);
-      if (newer && newer.header.number > before.header.number) captured = await this.#addExtras(await reach(newer));
-    }
-    // A follower says so once, until the node has proven them all again.
-    const note = describeMissingExtras(captured.bundle);
-    if (note && !this.#lacksExtras) progress.note(note);
-    this.#lacksExtras = note !== undefined;
-    return captured;
-  }
-
-  async #addExtras(bundle: ProofBundle, earlier?: Captured): Promise<Captured> {
-    const { header, accounts } = bundle;
-    const asked = earlier?.bundle.header.hash === header.hash ? earlier.transactions : undefined;
-    return {
-      transactions: asked ?? (await askForTransactions(this.context.rpc, header, this.options.follows)),
-      bundle: { ...bundle, ...(await this.#capturer.extras.prove(header, addressesOf(accounts))) },
-    };
-  }
-
-  #notBehind(bundle: ProofBundle): ProofBundle {
-    const published = this.latest?.header.number ?? 0;
-    if (bundle.header.number >= published) return bundle;
-    throw nodeBehind(bundle.header.number, published);
-  }
-
   #publish(
     captured: Captured,
     fetchers: readonly StorageFetcher[],
@@ -343,9 +246,8 @@ export class ChainSync {
     const { store, destination, progress } = this.context;
     const runs = fetchers.flatMap((fetcher) => (fetcher.run ? [fetcher.run] : []));
     const by = this.options.follows ? 'follower' : 'sync';
-    const options = { ...captured, base: base?.snapshot_id, by, progress } as const;
     return withCohorts(store, runs, (cohorts) =>
-      publish(destination, options, async (build) => {
+      publish(destination, { ...captured, base: base?.snapshot_id, by, progress }, async (build) => {
         const staged: Staged[] = [];
         for (const fetcher of fetchers) {
           const cohort = cohorts.find(({ run }) => run === fetcher.run);

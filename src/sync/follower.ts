@@ -1,35 +1,29 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { followersCheckpoints, latestCheckpoint } from '../catalog/catalog.js';
+import { latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { addressesOf, without } from '../chain/accounts.js';
 import { BudgetError, messageOf } from '../chain/errors.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import { MismatchError } from '../checkpoint/build/mismatch.js';
-import { pruneCheckpoints } from '../checkpoint/prune/prune.js';
-import { pruneSource } from '../checkpoint/prune/prune-source.js';
-import { DEFAULT_KEEP_LATEST } from '../checkpoint/prune/retention.js';
-import type { Onboarding } from '../onboard/onboarding.js';
 import { MethodFailed } from '../onboard/storage-fetcher.js';
 import type { Observer } from '../state/observed-view.js';
 import { wantMoreRoom } from '../store/budget.js';
 import type { Store } from '../store/store.js';
-import { Background } from './background.js';
 import type { ChainSync } from './chain-sync.js';
 import { blocksUntilDue, type Every, type FollowEvent, react, START } from './follow-policy.js';
 import type { Head, HeadOptions } from './head/head.js';
 import { busyError, finishJob, submitJob } from './jobs.js';
 import type { SyncOptions } from './options.js';
+import { isNext, nextPending, type Pending, prepareInBackground } from './pending.js';
+import { type KeepOptions, Pruner } from './pruner.js';
 import { assertSameHistory } from './same-history.js';
 import type { Job } from './sync-record.js';
 import { Errands } from './track/errands.js';
 import { withChainSync } from './with-chain-sync.js';
 
-export interface FollowOptions extends SyncOptions {
+export interface FollowOptions extends SyncOptions, KeepOptions {
   /** How often to publish. Default: once a minute. */
   every?: Every;
-  /** Prunes all but so many checkpoints, whoever published them. Without it, only those of followers go, but for 2. */
-  keepLatest?: number;
-  keepBlocks?: number;
   /** Called once the sync holds its lock. The function that it returns is called when the sync ends. */
   onStart?(follower: Follower): Promise<() => Promise<void>>;
   onCheckpoint?(checkpoint: Checkpoint): void;
@@ -49,27 +43,21 @@ interface FollowerOptions extends FollowOptions {
 /** What a client lacks is proven at the served block, which must still be in the node's proof window. */
 const LEARNING_EVERY_MS = 10_000;
 
-/** An onboarding that prepares in the background. */
-interface Pending {
-  onboarding: Onboarding;
-  forJob: boolean;
-  preparing: Background;
-}
-
 /** Keeps one chain's checkpoints current until its signal is aborted. It does what follow-policy.ts decides. */
 export class Follower {
   readonly head: Head | undefined;
   readonly #chainSync: ChainSync;
   readonly #options: FollowerOptions;
   readonly #errands: Errands;
+  readonly #pruner: Pruner;
   #state = START;
   #pending: Pending | undefined;
-  #removable: Set<string> | undefined;
 
   constructor(chainSync: ChainSync, options: FollowerOptions, head?: Head) {
     this.head = head;
     this.#chainSync = chainSync;
     this.#options = options;
+    this.#pruner = new Pruner(chainSync, options);
     this.#errands = new Errands(chainSync, async () => {
       const checkpoint = chainSync.latest;
       if (checkpoint) await head?.adopt({ checkpoint, proofs: await chainSync.proofsOf(checkpoint) });
@@ -97,15 +85,15 @@ export class Follower {
     const sync = {
       advances_by,
       onboarding: onboarding?.choices ?? [],
-      problem: this.#state.problem ?? this.trouble ?? null,
+      problem: this.#state.problem ?? this.trouble ?? this.#chainSync.calls.problem ?? null,
     };
     return { job: this.#chainSync.memory.record.job, sync };
   }
 
   /** Takes a request to onboard more accounts. It is refused while another onboarding runs. */
   async submit(body: unknown): Promise<Job> {
-    const { wanted, published } = this.#chainSync;
-    if (without(wanted, published).length > 0) throw busyError('The list of --accounts');
+    const { roster, published } = this.#chainSync;
+    if (without(roster.wanted, published).length > 0) throw busyError('The list of --accounts');
     return submitJob(this.#chainSync, body);
   }
 
@@ -151,33 +139,15 @@ export class Follower {
   async #step(): Promise<boolean> {
     const chainSync = this.#chainSync;
     await chainSync.context.assertNode();
-    this.#pending ??= await this.#nextOnboarding();
+    this.#pending ??= await nextPending(chainSync, this.#state.job.retryAt);
     const pending = this.#pending;
-    if (pending && (pending.preparing.isSettled || !this.#hasOthers(pending.onboarding))) return this.#join(pending);
+    if (pending && isNext(pending, chainSync)) return this.#join(pending);
     const before = chainSync.latest;
     await this.#errands.step();
     if (chainSync.latest === before && !(await this.#isDue())) return false;
     const checkpoint = chainSync.latest !== before ? (chainSync.latest as Checkpoint) : await chainSync.publishNext();
     await this.#published(checkpoint);
     return checkpoint !== before;
-  }
-
-  /** Whether there are accounts to keep current while these are onboarded. */
-  #hasOthers({ accounts }: Onboarding): boolean {
-    const { wanted, published, calls, latest } = this.#chainSync;
-    const others = without(published, accounts);
-    return without(others, wanted).length < others.length || (latest !== undefined && calls.reached().length > 0);
-  }
-
-  async #nextOnboarding(): Promise<Pending | undefined> {
-    const chainSync = this.#chainSync;
-    const { job } = chainSync.memory.record;
-    const listed = chainSync.onboarding(chainSync.wanted);
-    if (listed || job?.state !== 'running') return listed && prepareInBackground(listed, false);
-    if (performance.now() < this.#state.job.retryAt) return undefined;
-    const asked = chainSync.onboarding(job.accounts, { startBlock: job.start_block ?? undefined });
-    if (!asked) await finishJob(chainSync, { snapshot_id: chainSync.latest?.snapshot_id ?? '' });
-    return asked && prepareInBackground(asked, true);
   }
 
   async #join({ onboarding, preparing, forJob }: Pending): Promise<boolean> {
@@ -226,7 +196,7 @@ export class Follower {
 
   async #published(checkpoint: Checkpoint, finished?: Pick<Pending, 'onboarding' | 'forJob'>): Promise<void> {
     const now = performance.now();
-    if (checkpoint.by_follower) this.#removable?.add(checkpoint.snapshot_id);
+    this.#pruner.onCheckpoint(checkpoint);
     this.head?.onCheckpoint({ checkpoint, proofs: await this.#chainSync.proofsOf(checkpoint) });
     this.#options.onCheckpoint?.(checkpoint);
     const { progress } = this.#chainSync.context;
@@ -246,27 +216,10 @@ export class Follower {
   }
 
   async #prune(): Promise<void> {
-    const { context, advancer, latest } = this.#chainSync;
-    const { keepLatest = DEFAULT_KEEP_LATEST, keepBlocks } = this.#options;
     const started = performance.now();
-    // Checkpoints that the user made one by one go only if the user has asked for a limit.
-    if (this.#options.keepLatest === undefined) this.#removable ??= await followersCheckpoints(context.destination);
-    // A follower never goes back to an old checkpoint that a pin or a dropped account keeps, so that holds no history.
-    if (latest && advancer.hasRun) await pruneSource(context.store, latest.snapshot_id, keepBlocks, keepLatest);
-    // Last, so that no lease ends for room that the history has just given up.
-    const pruned = await pruneCheckpoints(context.destination, keepLatest, this.#removable, { inBatches: true });
-    for (const id of pruned.removed) this.#removable?.delete(id);
-    if (pruned.ended_leases) {
-      context.progress.note(
-        `The disk budget is full, so the leases of the ${pruned.ended_leases.length} oldest checkpoints have ended early. To keep them longer, raise --budget-bytes.`,
-      );
-    }
-    await this.handle({ type: 'pruned', started, now: performance.now(), madeRoom: pruned.made_room === true });
+    const madeRoom = await this.#pruner.prune();
+    await this.handle({ type: 'pruned', started, now: performance.now(), madeRoom });
   }
-}
-
-function prepareInBackground(onboarding: Onboarding, forJob: boolean): Pending {
-  return { onboarding, forJob, preparing: new Background(onboarding.prepare()) };
 }
 
 async function addHead(chainSync: ChainSync, options: HeadOptions & SyncOptions): Promise<Head> {
@@ -294,7 +247,7 @@ export async function follow(store: Store, options: FollowerOptions): Promise<Ch
   };
   try {
     return await withChainSync(store, { ...options, progress }, 'follow', async (chainSync) => {
-      if (!options.learns) chainSync.assertTracksSomething();
+      if (!options.learns) chainSync.roster.assertTracksSomething(store.database);
       follower = new Follower(
         chainSync,
         options,

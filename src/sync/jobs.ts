@@ -22,7 +22,7 @@ export function busyError(what: string): RefusedError {
 /** Records a request to onboard accounts. It is durable when this returns, and a restart takes it up again. */
 export async function submitJob(chainSync: ChainSync, body: unknown): Promise<Job> {
   const { accounts, start_block = null } = parseInput(requestSchema, body, 'The request');
-  normalizeAccounts([...chainSync.tracked, ...accounts]);
+  normalizeAccounts([...chainSync.roster.tracked, ...accounts]);
   const job: Job = {
     job_id: randomId(),
     accounts: normalizeAccounts(accounts),

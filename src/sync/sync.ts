@@ -13,8 +13,8 @@ export interface Synced {
 /** From addresses, or what the database tracks, to a proven checkpoint at the newest final block. Called again, it resumes or advances. */
 export function sync(store: Store, options: SyncOptions): Promise<Synced> {
   return withChainSync(store, options, 'once', async (chainSync) => {
-    chainSync.assertTracksSomething();
-    const onboarding = chainSync.onboarding(chainSync.wanted);
+    chainSync.roster.assertTracksSomething(store.database);
+    const onboarding = chainSync.onboarding(chainSync.roster.wanted);
     try {
       for (;;) {
         await onboarding?.prepare();

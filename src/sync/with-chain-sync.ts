@@ -37,7 +37,7 @@ export async function withChainSync<T>(
     const chainSync = new ChainSync(context, memory, listed, { ...options, follows: mode === 'follow' });
     chainSync.latest = latest;
     await chainSync.advancer.assertReplaceable();
-    if (!options.dropUnlisted) chainSync.assertNoneLeftOut();
+    if (!options.dropUnlisted) chainSync.roster.assertNoneLeftOut(latest, context.destination.database);
     if (!options.trustProvider && !context.lightClient)
       assertTrustKept(latest, context.confirmRpc ? 'two-providers' : 'provider', 'Give --confirm-rpc again');
     // An account that the list now names is the list's to drop.

@@ -6,7 +6,7 @@ const OPCODES = {
   calldataload: 0x35, calldatasize: 0x36, calldatacopy: 0x37, codesize: 0x38, codecopy: 0x39, number: 0x43,
   mstore: 0x52, sload: 0x54, sstore: 0x55, jump: 0x56, jumpi: 0x57, gas: 0x5a, jumpdest: 0x5b, push1: 0x60,
   dup1: 0x80, dup2: 0x81, dup3: 0x82, dup7: 0x86, call: 0xf1, return: 0xf3, create2: 0xf5, revert: 0xfd,
-  selfdestruct: 0xff, mul: 0x02, keccak: 0x20,
+  selfdestruct: 0xff, mul: 0x02, keccak: 0x20, mload: 0x51, swap1: 0x90,
 };
 
 /** A number or `@label` is pushed, and `label:` is a jump target. `@end` is where `data` begins. */
@@ -54,6 +54,14 @@ export const FILL_CODE = assemble(`
   next: dup1 32 calldataload gt @write jumpi stop
   write: dup1 0 mstore 32 0 keccak 192 shr 64 calldataload mul dup2 sstore 1 add @next jump`);
 export const fill = (first, end, factor = 1) => `0x${[first, end, factor].map(word).join('')}`;
+
+/** Returns the sum of its slots from 1 to the number in slot 0. Calldata sets that number. */
+export const SUM_CODE = assemble(`
+  calldatasize @set jumpi
+  0 sload
+  next: dup1 @add jumpi 32 0 return
+  add: dup1 sload 0 mload add 0 mstore 1 swap1 sub @next jump
+  set: 0 calldataload 0 sstore stop`);
 
 /** Makes a store with CREATE2 and calls it. */
 export const FACTORY_CODE = assemble(

@@ -6,11 +6,13 @@ import * as evm from '../../src/index.js';
 import { Mailbox } from '../../src/sync/track/mailbox.js';
 import { mappingSlot, startBusyChain } from '../support/busy-chain.mjs';
 import { hasGeth } from '../support/geth.js';
-import { POINTER_CODE, read, STORE_CODE, write } from '../support/geth-contracts.mjs';
+import { POINTER_CODE, read, STORE_CODE, SUM_CODE, write } from '../support/geth-contracts.mjs';
 import { address, word } from '../support/hex.mjs';
 import { testWorkspace } from '../support/workspace.js';
 
-const [LARGE, SMALL, OTHER, POINTER, MOVED, MIDDLING] = [1, 2, 3, 4, 5, 6].map((n) => address(0xaaa000 + n));
+const [LARGE, SMALL, OTHER, POINTER, MOVED, MIDDLING, SUM, REDIRECTED] = Array.from({ length: 8 }, (_, n) =>
+  address(0xaaa001 + n),
+);
 const store = (size) => ({
   code: STORE_CODE,
   storage: Array.from({ length: size }, (_, n) => [mappingSlot(n), n + 1]),
@@ -26,7 +28,10 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
   beforeAll(async () => {
     const pointer = { code: POINTER_CODE, storage: [[0, LARGE]] };
     const stores = { [LARGE]: store(30_000), [SMALL]: store(20), [OTHER]: store(5), [MIDDLING]: store(300) };
-    chain = await startBusyChain({ alloc: { ...stores, [POINTER]: pointer, [MOVED]: pointer } });
+    const sum = { code: SUM_CODE, storage: [...store(6000).storage, [0, 1800], [1, 5], [1800, 7]] };
+    chain = await startBusyChain({
+      alloc: { ...stores, [SUM]: sum, [REDIRECTED]: pointer, [POINTER]: pointer, [MOVED]: pointer },
+    });
     await chain.geth.mineEmpty();
     node = await chain.node({ debug: false, window: 128 });
   });
@@ -155,6 +160,21 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
       message: expect.stringContaining('give `track` that call'),
     });
     expect((await ok('sync')).accounts).toEqual([SMALL]);
+  });
+
+  test('a call may miss thousands of slots at once, and one that outgrows the limit is reported and stops no other', async (context) => {
+    const { store, run, ok, failure } = open(context);
+    const calls = [{ to: SUM }, { to: REDIRECTED, data: balance(1) }];
+    const { results } = await evm.track(store, { rpc: node.url, calls, extras: false });
+    expect(results).toEqual([word(12), word(2)]);
+    await chain.geth.mine([
+      { to: SUM, data: word(22_000) },
+      { to: REDIRECTED, data: word(OTHER) },
+    ]);
+    const { code, stderr } = await run(['sync', '--no-extras']);
+    expect([code, stderr]).toEqual([0, expect.stringContaining(`A tracked call to ${SUM} no longer runs.`)]);
+    expect(await failure('call', 'latest', SUM, '0x')).toMatchObject({ code: 'untracked_slot' });
+    expect((await ok('call', 'latest', REDIRECTED, balance(1))).data).toBe(word(2));
   });
 
   test('a list and calls keep their own accounts, and untrack lets go of only what nothing needs', async (context) => {

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import { addressesOf, findAccount, MAX_ACCOUNTS, without } from '../../chain/accounts.js';
-import { EvmStateError, hasCode } from '../../chain/errors.js';
+import { addressesOf, findAccount, listAddresses, MAX_ACCOUNTS, without } from '../../chain/accounts.js';
+import { codeOf, EvmStateError, hasCode, messageOf } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
 import { forkReads } from '../../chain/rules/fork-reads.js';
 import type { LateParts } from '../../checkpoint/build/publish.js';
-import type { Rpc } from '../../net/rpc/rpc.js';
 import { PartialProver } from '../../onboard/partial/partial-prover.js';
 import { settleAll } from '../../onboard/settle.js';
 import type { StorageFetcher } from '../../onboard/storage-fetcher.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
 import type { Observer } from '../../state/observed-view.js';
+import type { SyncContext } from '../context.js';
 import type { SyncMemory } from '../sync-record.js';
 import { CallRunner, type Outcome } from './run-calls.js';
 import { callKey, type RememberedCall } from './tracked-call.js';
@@ -35,12 +35,14 @@ export class CallTracking {
   #recordedAt = Date.now();
   /** Whether the newest checkpoint lacks something that is wanted, or holds something that is not. */
   isBehind = false;
+  /** Set while a remembered call needs more than can be tracked, and so does not run on the newest checkpoint. */
+  problem: string | undefined;
 
   constructor(
-    rpc: Rpc,
+    private readonly context: Pick<SyncContext, 'rpc' | 'progress'>,
     private readonly memory: SyncMemory,
   ) {
-    this.#prover = new PartialProver(rpc);
+    this.#prover = new PartialProver(context.rpc);
     this.#watchlist = new Watchlist(memory.record.learned);
   }
 
@@ -118,6 +120,7 @@ export class CallTracking {
       const all = [...(calls.get(key)?.accounts ?? []), ...accounts, ...addressesOf(byKey.get(key)?.needs ?? [])];
       calls.set(key, { call, accounts: [...new Set(all)].sort() });
     }
+    if (outcomes) this.#report(outcomes.filter(({ call }) => calls.has(callKey(call))));
     const { learned } = this.#watchlist;
     const next = { calls: [...calls.values()], unnamed };
     const isSame =
@@ -126,5 +129,13 @@ export class CallTracking {
     if (isSame && (learned.size === 0 || Date.now() - this.#recordedAt < RECORD_EVERY_MS)) return;
     await this.memory.update(() => ({ ...next, learned: Object.fromEntries(learned) }));
     this.#recordedAt = Date.now();
+  }
+
+  #report(remembered: readonly Outcome[]): void {
+    const outgrown = remembered.filter(({ result }) => codeOf(result) === 'too_much_tracked');
+    const contracts = listAddresses([...new Set(outgrown.map(({ call }) => call.to))]);
+    const problem = outgrown[0] && `A tracked call to ${contracts} no longer runs. ${messageOf(outgrown[0].result)}`;
+    if (problem && problem !== this.problem) this.context.progress.note(problem);
+    this.problem = problem;
   }
 }

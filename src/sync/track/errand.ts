@@ -63,7 +63,7 @@ function untrackErrand(chainSync: ChainSync, address: Address): Errand<Untracked
     close: async () => {},
     async finish() {
       const untracked = await untrackIn(chainSync.memory, chainSync.latest, address);
-      chainSync.unlist(address);
+      chainSync.roster.unlist(address);
       return { ...untracked, snapshot_id: (await chainSync.publishNext()).snapshot_id };
     },
   };
@@ -128,7 +128,7 @@ export function trackErrand(
 }
 
 function assertFits(chainSync: ChainSync, accounts: readonly Address[], calls: readonly TrackedCall[]): void {
-  if (accounts.length > 0) normalizeAccounts([...chainSync.tracked, ...accounts]);
+  if (accounts.length > 0) normalizeAccounts([...chainSync.roster.tracked, ...accounts]);
   const remembered = (chainSync.memory.record.calls ?? []).map(({ call }) => call);
   if (new Set([...remembered, ...calls].map(callKey)).size <= MAX_CALLS) return;
   throw new RefusedError(

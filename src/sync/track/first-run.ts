@@ -38,7 +38,8 @@ export async function firstRun(
   samples: StorageSamples,
   fork = chainSync.fork,
 ): Promise<FirstRun> {
-  const { context, latest, hasExtras } = chainSync;
+  const { context, latest } = chainSync;
+  const hasExtras = chainSync.extras !== undefined;
   const block = inheritFork({ ...(await context.capturer().capture([])), fork }, latest);
   const { header } = block;
   chainSync.fetchAhead(block);

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { findAccount, MAX_ACCOUNTS } from '../../chain/accounts.js';
+import { addressesOf, findAccount, MAX_ACCOUNTS } from '../../chain/accounts.js';
 import { EvmStateError, RefusedError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Address, type Hash, type Hex, toWord } from '../../chain/hex.js';
@@ -69,18 +69,34 @@ export class CallRunner {
       const view = await this.viewWith(this.partial);
       const tried = await pMap(due, (call) => runOnce(view, call), AT_ONCE);
       const lacking = tried.filter(({ missed }) => missed.length > 0);
-      const missed = lacking.flatMap((one) => one.missed);
-      const slots = this.partial.reduce((sum, account) => sum + (account.slots?.size ?? 0), 0);
-      const fits =
-        round < MOST_ROUNDS &&
-        slots + missed.length * (1 + LIKELY_SLOTS.length) <= MAX_PARTIAL_SLOTS &&
-        view.accounts.length + missed.length <= MAX_ACCOUNTS;
-      for (const { missed, ...outcome } of tried)
-        outcomes.set(outcome.call, missed.length > 0 && !fits ? { ...outcome, result: tooMuch() } : outcome);
-      due = fits ? lacking.map(({ call }) => call) : [];
-      if (due.length > 0) await this.add(missed, LIKELY_SLOTS);
+      const granted = round < MOST_ROUNDS ? this.#grant(lacking, view) : [];
+      for (const { missed, ...outcome } of tried) {
+        const isRefused = missed.length > 0 && granted.length === 0;
+        outcomes.set(outcome.call, isRefused ? { ...outcome, result: tooMuch() } : outcome);
+      }
+      due = granted.length > 0 ? lacking.map(({ call }) => call) : [];
+      if (due.length > 0) await this.add(granted, LIKELY_SLOTS);
     }
     return calls.map((call) => outcomes.get(call) as Outcome);
+  }
+
+  /** What to prove next. If not all fits, the calls that miss least go first, so that one which is too large stops no other. */
+  #grant(lacking: readonly { missed: Need[] }[], view: StateView): Need[] {
+    const lists = lacking.map(({ missed }) => missed).sort((a, b) => a.length - b.length);
+    for (let count = lists.length; count > 0; count >>= 1) {
+      const needs = lists.slice(0, count).flat();
+      if (this.#hasRoomFor(needs, view)) return needs;
+    }
+    return [];
+  }
+
+  #hasRoomFor(missed: readonly Need[], { accounts }: StateView): boolean {
+    const joining = [...new Set(addressesOf(missed))].filter((address) => !this.#partial.has(address));
+    const extras = forkReads(this.header);
+    const unasked = joining.reduce((sum, address) => sum + LIKELY_SLOTS.length + (extras.get(address)?.length ?? 0), 0);
+    const lacking = new Set(missed.flatMap(({ address, slot }) => (slot ? address + slot : []))).size;
+    const held = this.partial.reduce((sum, { slots }) => sum + (slots?.size ?? 0), 0);
+    return held + lacking + unasked <= MAX_PARTIAL_SLOTS && accounts.length + joining.length <= MAX_ACCOUNTS;
   }
 }
 

@@ -48,7 +48,7 @@ export async function track(
         'No follower runs, so this needs a JSON-RPC endpoint. Give --rpc or set RPC_URL.',
       );
     return withChainSync(store, { ...options, rpc }, 'track', async (chainSync) => {
-      const errand = trackErrand(chainSync, request, chainSync.wanted);
+      const errand = trackErrand(chainSync, request, chainSync.roster.wanted);
       try {
         for (;;) {
           await errand.prepare();
