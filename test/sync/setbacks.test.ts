@@ -48,7 +48,7 @@ function scripted({ alone = [], joined = undefined }) {
     advancer: { hasRun: false },
     calls: { reached: () => [] },
     latest: { header: { number: 0 } },
-    wanted: [A],
+    roster: { wanted: [A] },
     published: [A],
     onboarding: (accounts) =>
       accounts.every((account) => chainSync.published.includes(account))

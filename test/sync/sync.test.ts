@@ -216,7 +216,7 @@ describe.skipIf(!hasGeth)('sync on a real geth', () => {
       { accounts: [token, pool], rpc: node.url, source: 'rpc' },
       'follow',
       async (chainSync) => {
-        const onboarding = chainSync.onboarding(chainSync.wanted);
+        const onboarding = chainSync.onboarding(chainSync.roster.wanted);
         await onboarding.prepare();
         await chainSync.publishNext(onboarding);
         await onboarding.close(true);
