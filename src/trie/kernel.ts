@@ -17,19 +17,19 @@ interface Exports extends Record<Operation['entry'], (start: number, end: number
   memory: { buffer: ArrayBuffer };
   reserve(bytes: number): number;
   faultyKey(): number;
-  setPaired(on: boolean): void;
+  setTogether(on: boolean): void;
 }
 
-/** Whether to compute two hashes at once with 128-bit SIMD, which is faster on x64 and slower on arm64. */
-export const PAIRS_HASHES = process.arch === 'x64';
+/** Whether to compute three hashes at once, two of them with 128-bit SIMD, which is faster on x64 and slower on arm64. */
+export const HASHES_TOGETHER = process.arch === 'x64';
 
 /** One instance of the WebAssembly kernel, for one thread. */
 export class Kernel {
   readonly #wasm: Exports;
 
-  constructor(paired = PAIRS_HASHES) {
+  constructor(together = HASHES_TOGETHER) {
     this.#wasm = startWasm('dist/trie/kernel.wasm');
-    this.#wasm.setPaired(paired);
+    this.#wasm.setTogether(together);
   }
 
   /** Takes whole records. The outcome is a view of the kernel's memory, good until the next call. */

@@ -1,15 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { type Hash, hashAt } from '../chain/hex.js';
 import { startWasm } from '../disk/assets.js';
-import { PAIRS_HASHES } from './kernel.js';
+import { HASHES_TOGETHER } from './kernel.js';
 
 /** A bounded piece of a search. */
 export interface Slice {
   /** Up to 15 nibbles each, as lower-case hex digits. */
   prefixes: string[];
   hashes: number;
-  /** As for the kernel: two hashes at once, which pays on x64 only. */
-  paired?: boolean;
+  /** As for the kernel: three hashes at once, which pays on x64 only. */
+  together?: boolean;
 }
 
 export interface SliceOutcome {
@@ -20,7 +20,7 @@ export interface SliceOutcome {
 interface Exports {
   memory: { buffer: ArrayBuffer };
   reserve(targets: number): number;
-  search(seed: number, targets: number, hashes: number, paired: boolean): number;
+  search(seed: number, targets: number, hashes: number, together: boolean): number;
 }
 
 // The layouts of assembly/miner.ts.
@@ -30,7 +30,7 @@ const SLOT_COUNTER = 28;
 let wasm: Exports | undefined;
 
 /** The pool's entry. Every slice has a random seed, so no two threads or processes repeat each other's work. */
-export default function searchSlice({ prefixes, hashes, paired = PAIRS_HASHES }: Slice): SliceOutcome {
+export default function searchSlice({ prefixes, hashes, together = HASHES_TOGETHER }: Slice): SliceOutcome {
   wasm ??= startWasm<Exports>('dist/trie/miner.wasm');
   const start = wasm.reserve(prefixes.length);
   const seed = randomBytes(32);
@@ -38,7 +38,7 @@ export default function searchSlice({ prefixes, hashes, paired = PAIRS_HASHES }:
   new Uint8Array(wasm.memory.buffer).set(seed, start);
   for (const [at, prefix] of prefixes.entries()) targets.writeBigUInt64LE(BigInt(`0x1${prefix}`), at * TARGET.bytes);
 
-  const outcome: SliceOutcome = { found: [], hashes: wasm.search(start, prefixes.length, hashes, paired) };
+  const outcome: SliceOutcome = { found: [], hashes: wasm.search(start, prefixes.length, hashes, together) };
   for (const [at, prefix] of prefixes.entries()) {
     const counter = targets.readUInt32LE(at * TARGET.bytes + TARGET.counter);
     if (counter === 0) continue;

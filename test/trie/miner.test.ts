@@ -7,12 +7,15 @@ const keyOf = (slot) => keccak(toBytes(slot)).slice(2);
 const allOfLength = (length) => Array.from({ length: 16 ** length }, (_, at) => at.toString(16).padStart(length, '0'));
 const HOPELESS = '0123456789abcde';
 
-test.each([true, false])('a slice hits nested prefixes of every length, by another Keccak (paired: %s)', (paired) => {
-  const prefixes = ['', ...allOfLength(1), ...allOfLength(2), '000', '0000', 'abc', 'abcd'];
-  const { found, hashes } = searchSlice({ prefixes, hashes: 2 ** 22, paired });
-  expect(found.map(([prefix, slot]) => keyOf(slot).slice(0, prefix.length))).toEqual(prefixes);
-  expect(hashes).toBeLessThan(2 ** 22);
-});
+test.each([true, false])(
+  'a slice hits nested prefixes of every length, by another Keccak (together: %s)',
+  (together) => {
+    const prefixes = ['', ...allOfLength(1), ...allOfLength(2), '000', '0000', 'abc', 'abcd'];
+    const { found, hashes } = searchSlice({ prefixes, hashes: 2 ** 22, together });
+    expect(found.map(([prefix, slot]) => keyOf(slot).slice(0, prefix.length))).toEqual(prefixes);
+    expect(hashes).toBeLessThan(2 ** 22);
+  },
+);
 
 test('a slice ends at its bound and reports only what it hit', () => {
   const { found, hashes } = searchSlice({ prefixes: [HOPELESS, 'a'], hashes: 1000 });

@@ -10,9 +10,9 @@ import { hashedLeaves, keyOf, keys, oracleRoot, pack, refusal, storageEntries, w
 
 describe.each([
   ['one hash at a time', false],
-  ['two hashes at a time', true],
-])('with %s', (_, paired) => {
-  const kernel = new Kernel(paired);
+  ['three hashes at a time', true],
+])('with %s', (_, together) => {
+  const kernel = new Kernel(together);
 
   test('Keccak equals @noble/hashes at every node length through six blocks, and far beyond', () => {
     const path = Buffer.concat([Buffer.of(0x30), Buffer.alloc(31)]);

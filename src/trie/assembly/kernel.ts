@@ -2,10 +2,22 @@
 // The record layouts are those of ../leaves.ts, and the fault numbers those of ../faults.ts.
 import { finishRoot, finishSubtree, pushBranch, pushLeaf } from './builder';
 import { keccakOne } from './gen/keccak';
-import { BLOCK_BYTES, growMemoryTo, hashBoth, hashQueued, nodeBytesInUse, pad, queueHash, resetNodes } from './nodes';
-import { ascends, copyWord, isZero, KEY_NIBBLES, leadingZeroBytes, sharedNibbles } from './words';
+import {
+  BLOCK_BYTES,
+  blocksOf,
+  growMemoryTo,
+  hashQueued,
+  hashThree,
+  nodeBytesInUse,
+  pad,
+  padWordBlocks,
+  queueHash,
+  resetNodes,
+  wordBlock,
+} from './nodes';
+import { ascends, copyWord, isSame, isZero, KEY_NIBBLES, leadingZeroBytes, sharedNibbles } from './words';
 
-export { setPaired } from './nodes';
+export { setTogether } from './nodes';
 
 const LEAF_BYTES = 97;
 const LEAF_VALUE = 32;
@@ -33,11 +45,9 @@ enum Fault {
   Overlap = 8,
 }
 
-/** Enough nodes to find most of them a partner, and few enough to stay in the processor's cache. */
+/** Enough nodes to find most of them partners, and few enough to stay in the processor's cache. */
 const BATCH_BYTES: usize = 128 * 1024;
-const LEFT_BLOCK = memory.data(BLOCK_BYTES + 16, 16);
-const RIGHT_BLOCK = memory.data(BLOCK_BYTES + 16, 16);
-const DIGESTS = memory.data(64, 16);
+const DIGESTS = memory.data(3 * 32, 16);
 
 let faultyRecord: usize = 0;
 
@@ -61,7 +71,7 @@ export function reserve(bytes: usize): usize {
 
 /** The hash of any bytes, which it pads in place. */
 export function hashBytes(start: usize, end: usize): i32 {
-  const blocks = <i32>(end - start) / BLOCK_BYTES + 1;
+  const blocks = blocksOf(<i32>(end - start));
   pad(start, <i32>(end - start), start + blocks * BLOCK_BYTES);
   keccakOne(start, blocks, DIGESTS);
   copyWord(end, DIGESTS);
@@ -76,18 +86,25 @@ function nextKnown(from: usize, end: usize): usize {
 
 /** Hashes the known slots. It stores each hash as the key, or else returns the first leaf whose key differs. */
 function hashSlots(start: usize, end: usize, fill: bool): usize {
-  pad(LEFT_BLOCK, 32, LEFT_BLOCK + BLOCK_BYTES);
-  pad(RIGHT_BLOCK, 32, RIGHT_BLOCK + BLOCK_BYTES);
-  let left = nextKnown(start, end);
-  while (left < end) {
-    const next = nextKnown(left + LEAF_BYTES, end);
-    const right = next < end ? next : left;
-    copyWord(LEFT_BLOCK, left + LEAF_SLOT);
-    copyWord(RIGHT_BLOCK, right + LEAF_SLOT);
-    hashBoth(LEFT_BLOCK, RIGHT_BLOCK, 1, fill ? left : DIGESTS, fill ? right : DIGESTS + 32);
-    if (!fill && sharedNibbles(left, DIGESTS) < KEY_NIBBLES) return left;
-    if (!fill && sharedNibbles(right, DIGESTS + 32) < KEY_NIBBLES) return right;
-    left = nextKnown(right + LEAF_BYTES, end);
+  padWordBlocks();
+  for (let a = nextKnown(start, end); a < end; ) {
+    let b = nextKnown(a + LEAF_BYTES, end);
+    let c = nextKnown(b + LEAF_BYTES, end);
+    const next = nextKnown(c + LEAF_BYTES, end);
+    if (b >= end) b = a;
+    if (c >= end) c = b;
+    copyWord(wordBlock(0), a + LEAF_SLOT);
+    copyWord(wordBlock(1), b + LEAF_SLOT);
+    copyWord(wordBlock(2), c + LEAF_SLOT);
+    const toA = fill ? a : DIGESTS;
+    const toB = fill ? b : DIGESTS + 32;
+    const toC = fill ? c : DIGESTS + 64;
+    if (a === b) keccakOne(wordBlock(0), 1, toA);
+    else hashThree(wordBlock(0), wordBlock(1), wordBlock(2), 1, toA, toB, toC);
+    if (!isSame(a, toA)) return a;
+    if (a !== b && !isSame(b, toB)) return b;
+    if (b !== c && !isSame(c, toC)) return c;
+    a = next;
   }
   return 0;
 }

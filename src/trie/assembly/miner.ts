@@ -1,14 +1,13 @@
 // Searches for slots whose hashes begin with given nibbles. A candidate is a seed with a counter in its last 4 bytes.
-import { BLOCK_BYTES, growMemoryTo, hashBoth, pad, setPaired } from './nodes';
+import { growMemoryTo, hashThree, padWordBlocks, setTogether, wordBlock } from './nodes';
+import { copyWord } from './words';
 
 /** A target is a tag (8), which is its nibbles behind a 1 bit, then the counter that hit it (4) or 0, then padding. */
 const TARGET_BYTES = 16;
 const TARGET_COUNTER = 8;
 const SLOT_COUNTER = 28;
 
-const LEFT = memory.data(BLOCK_BYTES + 16, 16);
-const RIGHT = memory.data(BLOCK_BYTES + 16, 16);
-const DIGESTS = memory.data(64, 16);
+const DIGESTS = memory.data(3 * 32, 16);
 /** How many targets of each length are still open. */
 const OPEN = memory.data(16 * 4, 16);
 
@@ -60,23 +59,20 @@ function match(digest: usize, counter: u32): void {
 }
 
 /** Tries the counters from 1 until every target is hit or `hashes` are done. Returns how many it tried. */
-export function search(seed: usize, targets: i32, hashes: u32, paired: bool): u32 {
-  setPaired(paired);
+export function search(seed: usize, targets: i32, hashes: u32, together: bool): u32 {
+  setTogether(together);
   memory.fill(table, 0, 4 * (mask + 1));
   memory.fill(OPEN, 0, 16 * 4);
   lengths = 0;
   for (let at = 0; at < targets; at++) add(seed + 32 + at * TARGET_BYTES);
-  pad(LEFT, 32, LEFT + BLOCK_BYTES);
-  memory.copy(LEFT, seed, 32);
-  memory.copy(RIGHT, LEFT, BLOCK_BYTES);
+  padWordBlocks();
+  for (let at = 0; at < 3; at++) copyWord(wordBlock(at), seed);
 
   let done: u32 = 0;
-  for (; lengths && done < hashes; done += 2) {
-    store<u32>(LEFT, done + 1, SLOT_COUNTER);
-    store<u32>(RIGHT, done + 2, SLOT_COUNTER);
-    hashBoth(LEFT, RIGHT, 1, DIGESTS, DIGESTS + 32);
-    match(DIGESTS, done + 1);
-    match(DIGESTS + 32, done + 2);
+  for (; lengths && done < hashes; done += 3) {
+    for (let at = 0; at < 3; at++) store<u32>(wordBlock(at), done + 1 + at, SLOT_COUNTER);
+    hashThree(wordBlock(0), wordBlock(1), wordBlock(2), 1, DIGESTS, DIGESTS + 32, DIGESTS + 64);
+    for (let at = 0; at < 3 && done + at < hashes; at++) match(DIGESTS + 32 * at, done + 1 + at);
   }
-  return done;
+  return min(done, hashes);
 }

@@ -1,17 +1,23 @@
 // Encoded trie nodes, and their deferred hashing.
 //
 // A parent's size depends only on the sizes of its children, so it is encoded with holes where their hashes belong.
-// The hashes are computed later, deepest first. Nodes at one depth are independent and so can go two at a time.
-import { keccakOne, keccakTwo } from './gen/keccak';
+// The hashes are computed later, deepest first. Nodes at one depth are independent and so can go three at a time.
+import { keccakOne, keccakThree } from './gen/keccak';
 import { copyLoosely, KEY_NIBBLES } from './words';
 
 export const BLOCK_BYTES = 136;
 /** Room for `copyLoosely` and the padding to write past the end. */
-const SLACK = 16;
+const SLACK = 32;
 const HEADER_BYTES = 16;
 /** A branch takes up to four blocks. Only a leaf with a long value takes more, and those share the last queue. */
 const SIZE_CLASSES = 5;
 const QUEUES = memory.data((KEY_NIBBLES + 1) * SIZE_CLASSES * 4, 16);
+const WORD_BLOCKS = memory.data(3 * (BLOCK_BYTES + SLACK), 16);
+
+/** How many blocks an input takes once it is padded. */
+export function blocksOf(length: i32): i32 {
+  return <i32>(<u32>length / BLOCK_BYTES) + 1;
+}
 
 @unmanaged
 export class Node {
@@ -27,7 +33,7 @@ export class Node {
   }
 
   get blocks(): i32 {
-    return this.length / BLOCK_BYTES + 1;
+    return blocksOf(this.length);
   }
 
   get referenceLength(): i32 {
@@ -39,10 +45,10 @@ let arenaStart: usize = 0;
 let arenaTop: usize = 0;
 let memoryEnd: usize = 0;
 let deepestQueue = -1;
-let paired = false;
+let together = false;
 
-export function setPaired(on: bool): void {
-  paired = on;
+export function setTogether(on: bool): void {
+  together = on;
 }
 
 export function growMemoryTo(end: usize): void {
@@ -64,18 +70,30 @@ export function nodeBytesInUse(): usize {
 
 export function newNode(length: i32): Node {
   const node = changetype<Node>(arenaTop);
-  arenaTop += (HEADER_BYTES + (length / BLOCK_BYTES + 1) * BLOCK_BYTES + SLACK + 15) & ~15;
+  arenaTop += (HEADER_BYTES + blocksOf(length) * BLOCK_BYTES + SLACK + 15) & ~15;
   if (arenaTop > memoryEnd) growMemoryTo(arenaTop + (1 << 20));
   node.length = length;
   node.embedded = length < 32;
   return node;
 }
 
-/** Keccak's pad10*1 after `length` bytes, up to `end`. It may clear 15 bytes beyond. */
+/** Keccak's pad10*1 after `length` bytes, up to `end`. It may clear 31 bytes beyond. */
 export function pad(bytes: usize, length: i32, end: usize): void {
-  for (let at = bytes + length; at < end; at += 16) v128.store(at, i64x2.splat(0));
+  for (let at = bytes + length; at < end; at += 32) {
+    v128.store(at, i64x2.splat(0));
+    v128.store(at, i64x2.splat(0), 16);
+  }
   store<u8>(bytes + length, 1);
-  store<u8>(end - 1, load<u8>(end - 1) | 0x80);
+  store<u8>(end - 1, bytes + length === end - 1 ? 0x81 : 0x80);
+}
+
+/** One of three blocks, each of which is an input of 32 bytes once `padWordBlocks` has run. */
+export function wordBlock(index: i32): usize {
+  return WORD_BLOCKS + index * (BLOCK_BYTES + SLACK);
+}
+
+export function padWordBlocks(): void {
+  for (let index = 0; index < 3; index++) pad(wordBlock(index), 32, wordBlock(index) + BLOCK_BYTES);
 }
 
 /** Has `hashQueued` write the node's hash to `target`. `depth` is the nibble at which the node begins. */
@@ -97,14 +115,21 @@ export function writeReference(at: usize, node: Node, depth: i32): usize {
   return at + 33;
 }
 
-/** Hashes two padded inputs of the same size. */
-export function hashBoth(left: usize, right: usize, blocks: i32, leftDigest: usize, rightDigest: usize): void {
-  if (paired) {
-    keccakTwo(left, right, blocks, leftDigest, rightDigest);
+/** Hashes three padded inputs of the same size. One may repeat the one before it, with the same place for its hash. */
+export function hashThree(a: usize, b: usize, c: usize, blocks: i32, toA: usize, toB: usize, toC: usize): void {
+  if (together) {
+    keccakThree(a, b, c, blocks, toA, toB, toC);
   } else {
-    keccakOne(left, blocks, leftDigest);
-    keccakOne(right, blocks, rightDigest);
+    keccakOne(a, blocks, toA);
+    if (b !== a) keccakOne(b, blocks, toB);
+    if (c !== b) keccakOne(c, blocks, toC);
   }
+}
+
+/** The next node of the queue, if it can be hashed with this one. Otherwise this one again. */
+function partnerOf(node: Node): Node {
+  const next = changetype<Node>(node.next);
+  return node.next && next.blocks === node.blocks ? next : node;
 }
 
 /** Fills every hole, then forgets all nodes. */
@@ -113,15 +138,12 @@ export function hashQueued(): void {
     let next = load<usize>(QUEUES + 4 * queue);
     store<usize>(QUEUES + 4 * queue, 0);
     while (next) {
-      const node = changetype<Node>(next);
-      const other = changetype<Node>(node.next);
-      if (node.next && other.blocks === node.blocks) {
-        hashBoth(node.bytes, other.bytes, node.blocks, node.target, other.target);
-        next = other.next;
-      } else {
-        keccakOne(node.bytes, node.blocks, node.target);
-        next = node.next;
-      }
+      const a = changetype<Node>(next);
+      const b = partnerOf(a);
+      const c = partnerOf(b);
+      if (a === b) keccakOne(a.bytes, a.blocks, a.target);
+      else hashThree(a.bytes, b.bytes, c.bytes, a.blocks, a.target, b.target, c.target);
+      next = c.next;
     }
   }
   deepestQueue = -1;

@@ -21,14 +21,18 @@ export function ascends(a: usize, b: usize, shared: i32): bool {
 }
 
 export function leadingZeroBytes(word: usize): i32 {
-  for (let at = 0; at < 32; at += 8) {
-    if (load<u64>(word + at)) return at + (<i32>clz(bswap<u64>(load<u64>(word + at))) >> 3);
-  }
-  return 32;
+  const zero = i64x2.splat(0);
+  return ctz(
+    i8x16.bitmask(i8x16.ne(v128.load(word), zero)) | (i8x16.bitmask(i8x16.ne(v128.load(word, 16), zero)) << 16),
+  );
 }
 
 export function isZero(word: usize): bool {
   return !v128.any_true(v128.or(v128.load(word), v128.load(word, 16)));
+}
+
+export function isSame(a: usize, b: usize): bool {
+  return !v128.any_true(v128.or(v128.xor(v128.load(a), v128.load(b)), v128.xor(v128.load(a, 16), v128.load(b, 16))));
 }
 
 export function copyWord(to: usize, from: usize): void {
@@ -36,8 +40,9 @@ export function copyWord(to: usize, from: usize): void {
   v128.store(to, v128.load(from, 16), 16);
 }
 
-/** Copies in steps of 16 bytes, so it may read and write 15 too many. `memory.copy` is a call out of WebAssembly. */
+/** Copies in steps of 32 bytes, so it may read and write 32 too many. `memory.copy` is a call out of WebAssembly. */
 export function copyLoosely(to: usize, from: usize, length: i32): usize {
-  for (let at = 0; at < length; at += 16) v128.store(to + at, v128.load(from + at));
+  copyWord(to, from);
+  for (let at = 32; at < length; at += 32) copyWord(to + at, from + at);
   return to + length;
 }
