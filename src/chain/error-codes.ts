@@ -52,7 +52,7 @@ export type ErrorCode =
   | 'no_checkpoint' | 'ambiguous_id' | 'ambiguous_block' | 'unknown_block' | 'newer_manifest' | 'pruned'
   | 'being_pruned' | 'orphaned' | 'no_pin' | 'bad_purpose' | 'lease' | 'bad_base' | 'unlinked_base' | 'wrong_header'
   | 'weaker_trust' | 'before_start' | 'past_bootstrap' | 'missing_blocks' | 'no_proof' | 'no_source'
-  | 'overlapping_cohorts' | 'not_covered' | 'state_mismatch' | 'manifest_mismatch' | 'damaged_layer' | 'damaged_storage'
+  | 'overlapping_cohorts' | 'not_covered' | 'state_mismatch' | 'manifest_mismatch' | 'damaged_layer' | 'damaged_logs' | 'damaged_storage'
   | 'damaged_subtrees' | 'bad_cursor' | 'foreign_cursor' | 'untracked_account' | 'other_chain' | 'upstream_mismatch'
   | 'upstream_window' | 'lease_ended' | 'untracked_slot'
   // Exports

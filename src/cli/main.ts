@@ -16,7 +16,10 @@ const program = new Command('evm-state')
   .description('Complete, proven state of chosen EVM accounts, without an archive node.')
   .version(packageVersion())
   .option('--database <name>', 'the ClickHouse database (default: CH_DATABASE, or evm_state)')
-  .option('--checkpoint-database <name>', "where checkpoints are (default: CH_CHECKPOINT_DATABASE, or the run's)")
+  .option(
+    '--checkpoint-database <name>',
+    'where checkpoints are (default: CH_CHECKPOINT_DATABASE, or the last one used)',
+  )
   .option('--budget-bytes <size>', 'the disk budget, such as 50GB (default: EVM_STATE_BUDGET_BYTES, or 100GB)')
   .option('--json', 'print JSON even on a terminal, and a failure as JSON too')
   .option('--verbose', 'show stack traces')

@@ -1,3 +1,4 @@
+import { latestCheckpoint } from '../catalog/catalog.js';
 import { assertNeedsNoVotes } from '../catalog/consensus-record.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { addressesOf } from '../chain/accounts.js';
@@ -5,6 +6,7 @@ import { SILENT } from '../chain/progress.js';
 import type { Build, Staged } from '../checkpoint/build/build.js';
 import { publish } from '../checkpoint/build/publish.js';
 import { writeLayer } from '../checkpoint/layers/layer-writer.js';
+import { assertTrustKept } from '../proofs/trust.js';
 import { completeOf } from '../state/account-state.js';
 import type { Store } from '../store/store.js';
 import { assertUnchanged, type OpenExport, openExport, type VerifyExportOptions } from './read-export.js';
@@ -26,6 +28,8 @@ export async function importExport(
   return publish(store, { bundle, progress }, async (build) => {
     const remedy = "Give the block's hash as --expected-hash, or use another --database";
     if (!options.expectedHash) await assertNeedsNoVotes(store, remedy);
+    const latest = await latestCheckpoint(store);
+    if (latest && latest.header.number <= bundle.header.number) assertTrustKept(latest, bundle.headerTrust, remedy);
     return [await stageExport(build, open)];
   });
 }

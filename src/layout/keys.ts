@@ -101,7 +101,9 @@ export class KeyBook {
     const last = keys.at(-1) as Hex;
     const groups = this.#groups?.get(last)?.filter((group) => keys.every((key) => group.includes(key))) ?? [];
     const tracked = breadth * this.#tracked.length <= MAX_CROSSED ? this.#tracked : [];
-    return new Set([last, ...groups.flat(), ...tracked].filter((key) => all.has(key)));
+    // An owner is often its own spender. In a struct that holds itself, that guess would be made again at every level.
+    const again = keys.at(-2) === last ? [] : [last];
+    return new Set([...again, ...groups.flat(), ...tracked].filter((key) => all.has(key)));
   }
 
   #addWord(word: Hex, wants: (type: ValueType) => boolean): boolean {

@@ -14,7 +14,7 @@ import {
 export type Value = string | boolean;
 
 /** A string of this length would have cost more than ten billion gas. */
-export const MAX_STRING_BYTES = 2n ** 24n;
+const MAX_STRING_BYTES = 2n ** 24n;
 
 export const bitsAt = ({ type, shift }: Place<ValueType>, word: bigint): bigint =>
   BigInt.asUintN(type.bits, word >> BigInt(shift));

@@ -16,7 +16,7 @@ export const MAX_SOCKETS = 128;
 /** A connection's further requests wait in its socket. */
 const REQUESTS_AT_ONCE = 16;
 /** A client that has not answered one ping by the next is gone, or has stopped reading. */
-export const PING_MS = 30_000;
+const PING_MS = 30_000;
 /** A client that has left more of its notifications unread is closed. */
 const MAX_UNREAD_BYTES = 32 * 2 ** 20;
 const TRY_AGAIN_LATER = 1013;

@@ -1,5 +1,8 @@
 import PQueue from 'p-queue';
+import type { Checkpoint } from '../catalog/manifest.js';
+import { addressesOf } from '../chain/accounts.js';
 import type { Address } from '../chain/hex.js';
+import { partialOf } from '../state/account-state.js';
 import type { Store } from '../store/store.js';
 import type { RememberedCall } from './track/tracked-call.js';
 
@@ -27,6 +30,8 @@ export interface SyncRecord {
   learned?: Record<Address, number>;
   /** The complete accounts that nobody has named. Each stays only while a call or a client needs it. */
   unnamed?: Address[];
+  /** The newest import that a sync has met, and those of its partial accounts that stay with all their slots, though no call reaches them. */
+  imported?: { snapshot_id: string; accounts: Address[] };
   /** Set from a `--logs` until a `--no-logs`, with the `--keep-logs` that came with it. */
   logs?: { keep_blocks?: number };
   /** The latest job. */
@@ -56,6 +61,13 @@ export class SyncMemory {
 
   get record(): Readonly<SyncRecord> {
     return this.#record;
+  }
+
+  /** An export has partial accounts, but not the calls that need them. Without this, the next checkpoint would leave them out. */
+  async adoptImport(latest: Checkpoint | undefined): Promise<void> {
+    if (latest?.sources[0]?.kind !== 'import' || latest.snapshot_id === this.#record.imported?.snapshot_id) return;
+    const accounts = addressesOf(partialOf(latest.accounts));
+    if (accounts.length > 0) await this.update(() => ({ imported: { snapshot_id: latest.snapshot_id, accounts } }));
   }
 
   /** `change` sees the record as all earlier changes left it. Its result counts only once it is durable. */

@@ -1,6 +1,7 @@
 import { latestCheckpoint } from '../catalog/catalog.js';
 import { addressesOf, without } from '../chain/accounts.js';
 import { abortScope } from '../chain/scope.js';
+import { rememberCheckpointStore } from '../checkpoint/read/checkpoint-store.js';
 import { assertTrustKept } from '../proofs/trust.js';
 import { completeOf } from '../state/account-state.js';
 import { withSchemaAndLock } from '../store/lock.js';
@@ -29,6 +30,7 @@ export async function withChainSync<T>(
   const run = async (): Promise<T> => {
     const memory = await SyncMemory.load(store);
     const latest = await latestCheckpoint(context.destination);
+    await memory.adoptImport(latest);
     const { added, unnamed = [] } = memory.record;
     const listed = options.accounts
       ? context.listed
@@ -38,8 +40,11 @@ export async function withChainSync<T>(
     chainSync.latest = latest;
     await chainSync.advancer.assertReplaceable();
     if (!options.dropUnlisted) chainSync.roster.assertNoneLeftOut(latest, context.destination.database);
-    if (!options.trustProvider && !context.lightClient)
-      assertTrustKept(latest, context.confirmRpc ? 'two-providers' : 'provider', 'Give --confirm-rpc again');
+    if (!options.trustProvider && !context.lightClient) {
+      const remedy = 'Give --confirm-rpc, or on BSC --trusted-hash, or else --trust-provider to go on with one';
+      assertTrustKept(latest, context.confirmRpc ? 'two-providers' : 'provider', remedy);
+    }
+    await rememberCheckpointStore(store, context.destination);
     // An account that the list now names is the list's to drop.
     const rest = { added: without(added, listed), unnamed: without(unnamed, listed) };
     const hasMoved = rest.added.length + rest.unnamed.length < added.length + unnamed.length;

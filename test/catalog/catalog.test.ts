@@ -36,6 +36,17 @@ test('an account is shown only as its proof has it', async () => {
   }
 });
 
+test('a checkpoint is shown only if its header and accounts agree with its proofs', async () => {
+  const { snapshot_id, header } = made[2];
+  const replace = (from, to) =>
+    store.run(`ALTER TABLE checkpoints UPDATE manifest = replace(manifest, '${from}', '${to}') WHERE number = 2`);
+  const forged = `0x${'12'.repeat(32)}`;
+  await replace(header.hash, forged);
+  expect(await space.fails(3, 'show', snapshot_id)).toContain('disagrees with its proofs on the header');
+  await replace(forged, header.hash);
+  expect(await space.ok('show', snapshot_id)).toMatchObject({ header });
+});
+
 test('status and both prunes read no manifest but the latest, and still spare inherited layers', async () => {
   const [base, pinned, latest] = made.map((checkpoint) => checkpoint.snapshot_id);
   await pinCheckpoint(store, pinned);

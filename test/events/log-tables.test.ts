@@ -17,7 +17,7 @@ import { EMITTERS } from '../support/emitter.mjs';
 import { word } from '../support/hex.mjs';
 import { testWorkspace } from '../support/workspace.js';
 
-const [A] = EMITTERS;
+const [A, B] = EMITTERS;
 const numbers = ({ from, to }) => Array.from({ length: to - from + 1 }, (_, at) => from + at);
 
 test('the coverage names exactly the blocks that were stored, and its gaps lead to all that is wanted', () => {
@@ -98,6 +98,39 @@ test('a log that was written twice is read once, also across pages', async (cont
   await addBlock(writer, 2, 10_500);
   expect(JSON.stringify(await read())).toBe(JSON.stringify(logs));
 });
+
+test.for([
+  ['a log', 'logs', 'block_number = 2 AND log_index = 1'],
+  ["a block's row", 'log_blocks', 'block_number = 1'],
+])(
+  'a list that has lost %s is an error, and a row that was written twice hides nothing',
+  async ([, table, where], context) => {
+    const { store, writer } = await testWriter(context);
+    await store.run('SYSTEM STOP MERGES logs');
+    for (const [number, count] of [
+      [1, 0],
+      [2, 3],
+      [3, 1],
+      [3, 1],
+    ])
+      await addBlock(writer, number, count);
+    await writer.update((coverage) => covering.tracking(coverage, [A, B], 0));
+    const other = logsOf(2, 1, '0x').map((log) => ({ ...log, address: B, logIndex: 3 }));
+    await writer.add({ accounts: [B], from: 2, to: 2 }, [{ header: { number: 2, hash: word(2) }, logs: other }]);
+    await store.run('OPTIMIZE TABLE log_blocks FINAL');
+    const count = async (from) => {
+      const tip = { chainId: 1, header: { number: 3, hash: word(3) } };
+      let logs = 0;
+      for await (const _log of storedLogs(store).read(tip, { addresses: [A] }, { from, to: 3 })) logs++;
+      return logs;
+    };
+    expect(await count(1)).toBe(4);
+    await store.run('SYSTEM START MERGES logs');
+    await store.run(`ALTER TABLE ${table} DELETE WHERE ${where}`);
+    await expect(count(1)).rejects.toMatchObject({ code: 'damaged_logs', exitCode: 3 });
+    expect(await count(3)).toBe(1);
+  },
+);
 
 test('a prune drops whole partitions, and a writer that was replaced changes nothing', async (context) => {
   const { store, writer, read } = await testWriter(context);

@@ -33,6 +33,7 @@ test('an import has a new id, the same block and checksum, and only the trust th
   expect((await importExport(target, directory, { expectedHash: original.header.hash })).header_trust).toBe(
     'expected-hash',
   );
+  await expect(importExport(target, directory)).rejects.toMatchObject({ code: 'weaker_trust' });
 });
 
 test.for(['the first page', 'the last page', 'manifest.json'])(

@@ -61,5 +61,7 @@ test('with too many keys to cross, a nested mapping gets those of the same row o
   expect(book.keysAfter({ keys: [word(A)], breadth: all.size }, ADDRESS)).toEqual(
     new Set([A, holder(10), B, ROUTER].map(word)),
   );
+  const repeated = [11, 11].map(holder).map(word);
+  expect(book.keysAfter({ keys: repeated, breadth: all.size }, ADDRESS)).toEqual(new Set([word(ROUTER)]));
   expect(book.keysAfter({ keys: [word(A)], breadth: 1 }, ADDRESS)).toBe(all);
 });

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { UnreachableError, VerificationError } from '../../src/chain/errors.js';
 import { keccak, toBytes } from '../../src/chain/hex.js';
 import { SILENT } from '../../src/chain/progress.js';
@@ -235,6 +235,35 @@ describe('a refetch', () => {
     await expect(crawlFetcher(context, [A], base).reach(await chain.bundle([A]))).rejects.toThrow(
       new RegExp(`8 nibbles deep.*To advance ${A} without a search, give a node's enode as --peer`),
     );
+  });
+
+  test('of a large account gives its cost before it asks for anything, and counts as trouble while it lasts', async (t) => {
+    const space = testWorkspace(t);
+    const chain = await chainWith(slots(5));
+    const view = await openCheckpointView(space.store, await chain.checkpoint(space.store, [A]));
+    const base = { ...view, accounts: [{ ...view.accounts[0], slot_count: 1_000_000 }] };
+    const unchanged = await chain.bundle([A]);
+    await chain.mine({ address: A, storage: [[1, 77]] });
+    const [node, bundle, notes, causes] = [modelNode(chain), await chain.bundle([A]), [], []];
+    const note = (text) => notes.push({ text, asked: node.calls.length });
+    const context = contextOf(space, node, [A], {
+      progress: { ...SILENT, note, blocked: (cause) => causes.push(cause) },
+    });
+    const fetcher = crawlFetcher(context, [A], base);
+    t.onTestFinished(() => fetcher.close(false));
+    await fetcher.reach(unchanged);
+    expect(notes).toEqual([]);
+
+    const [started, cleared] = [vi.spyOn(globalThis, 'setInterval'), vi.spyOn(globalThis, 'clearInterval')];
+    t.onTestFinished(() => void vi.restoreAllMocks());
+    const reaching = fetcher.reach(bundle);
+    started.mock.calls[0][0]();
+    await reaching;
+    expect(cleared).toHaveBeenCalledWith(started.mock.results[0].value);
+    await fetcher.reach(bundle);
+    const cost = /Among 1,000,000 slots, 1,000 new ones take about 16,000,000,000 hashes, or 1 hour .* --peer/;
+    expect(notes).toEqual([{ text: expect.stringMatching(cost), asked: 0 }]);
+    expect(causes).toEqual([notes[0].text]);
   });
 
   test('follows random writes and clears, down to nothing and up again', async (t) => {

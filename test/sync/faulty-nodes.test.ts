@@ -4,7 +4,17 @@ import { callNode } from '../../scripts/demo/chain.mjs';
 import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { HISTORY } from '../../src/chain/rules/fork-reads.js';
 import { provenBundle } from '../../src/checkpoint/read/verify.js';
-import { captureProofs, createCheckpoint, follow, ingest, openRpc, openSource, sync } from '../../src/index.js';
+import {
+  captureProofs,
+  createCheckpoint,
+  follow,
+  importExport,
+  ingest,
+  openRpc,
+  openSource,
+  sync,
+  writeExport,
+} from '../../src/index.js';
 import { followAndServe } from '../../src/library/follow-and-serve.js';
 import { setRateLimit } from '../../src/net/gate/gate.js';
 import { send } from '../serve/client.js';
@@ -189,6 +199,25 @@ describe.skipIf(!hasGeth)('sync on nodes with faults', () => {
       const byHand = { bundle, base: first.snapshot_id };
       await expect(createCheckpoint(store, byHand)).rejects.toMatchObject({ code: 'weaker_trust' });
       expect((await createCheckpoint(store, { ...byHand, trustProvider: true })).header_trust).toBe('provider');
+    });
+
+    test('an expected hash sets a standard too, so an import does not end that of two providers', async (context) => {
+      const { sync, second, store, path } = await setUp(context);
+      const { header } = await sync({ confirmRpc: second });
+      await writeExport(store, 'latest', path('export'));
+      await expect(importExport(store, path('export'))).rejects.toMatchObject({ code: 'weaker_trust' });
+      await importExport(store, path('export'), { expectedHash: header.hash });
+      await advance();
+      await expect(sync()).rejects.toMatchObject({ code: 'weaker_trust' });
+      expect((await sync({ confirmRpc: second })).header_trust).toBe('two-providers');
+    });
+
+    test('a sync that has no run still goes on in its checkpoint database without the flag', async (context) => {
+      const { ok, fails, node, second, database } = await setUp(context, { debug: false });
+      const sync = ['sync', '--accounts', pool, '--rpc', node.url, '--no-extras'];
+      const { snapshot_id } = await ok(...sync, '--confirm-rpc', second, '--checkpoint-database', `${database}_kept`);
+      expect(await ok('status')).toMatchObject({ run: null, latest: { snapshot_id } });
+      expect(await fails(4, ...sync)).toContain('Two providers confirmed');
     });
 
     test('a follower prunes only what followers published, unless it is given a limit', async (context) => {

@@ -53,7 +53,7 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
   }
 
   test('a call is answered and kept, with a large account partial in every way of reading it', async (context) => {
-    const { run, ok, failure, store, path, database } = open(context);
+    const { ok, failure, store, path, database } = open(context);
     const first = await ok('track', POINTER, balance(7));
     expect(first).toMatchObject({ data: word(8), accounts: [LARGE, POINTER], partial_accounts: [LARGE] });
     expect(await ok('show', 'latest', '--address', POINTER)).toMatchObject({ storage: 'complete' });
@@ -96,8 +96,13 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
       state_checksum,
       partial_accounts: [LARGE],
     });
-    // A copy has no calls, so its next sync says what it lets go.
-    expect((await run(['sync', '--database', `${database}_copy`])).stderr).toContain(`No longer tracking ${LARGE}`);
+    // A copy has no calls, and keeps the slots that it was given until it is told otherwise.
+    const inCopy = (...args) => ok(...args, '--database', `${database}_copy`);
+    await chain.transfer([LARGE], [[7, 71]]);
+    expect(await inCopy('sync')).toMatchObject({ partial_accounts: [LARGE] });
+    expect((await inCopy('call', 'latest', POINTER, balance(7))).data).toBe(word(71));
+    await inCopy('untrack', LARGE);
+    expect(await inCopy('sync')).toMatchObject({ accounts: [POINTER] });
     const state = await evm.openState(path('export'));
     context.onTestFinished(state.close);
     expect((await state.call({ to: POINTER, data: balance(7) })).data).toBe(word(70));
@@ -136,6 +141,15 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
       calls: [{ to: POINTER, data: balance(3) }],
     });
     expect({ results, ...checkpoint }).toMatchObject({ results: [word(4)], accounts: [LARGE, POINTER], slot_count: 2 });
+  });
+
+  test("a call in a file may have decimal numbers, and is refused if it is another chain's", async (context) => {
+    const { run, path } = open(context);
+    const own = `${Number(await chain.geth.call('eth_chainId'))}`;
+    const calls = [own, '0x7777'].map((chainId) => ({ to: SMALL, data: balance(2), gas: '100000', chainId }));
+    writeFileSync(path('calls.json'), JSON.stringify(calls));
+    const { code, stdout } = await run(['track', '--calls', 'calls.json']);
+    expect([code, JSON.parse(stdout).calls]).toMatchObject([2, [{ data: word(3) }, { error: { code: 'invalid_call' } }]]);
   });
 
   test('a call that fails is not tracked, and holds up no other', async (context) => {

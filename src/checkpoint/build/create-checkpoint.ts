@@ -32,7 +32,7 @@ export interface CheckpointOptions extends PublishOptions {
   sources?: CohortClaim[];
   /** Where the mismatches of a failed build are listed in full. Default: `work` under the home. */
   workDir?: string;
-  /** Allows proofs on one provider's word after two, or votes, have vouched. Without it, that is refused. */
+  /** Allows proofs on one provider's word after two, a hash or votes have vouched. Without it, that is refused. */
   trustProvider?: boolean;
 }
 
@@ -53,7 +53,11 @@ export async function createCheckpoint(store: Store, options: CheckpointOptions)
       else if (!options.trustProvider) {
         const remedy = 'Capture the proofs here with --trusted-hash, or give --trust-provider to go on without votes';
         await assertNeedsNoVotes(destination, remedy);
-        assertTrustKept(before, bundle.headerTrust, 'Capture the proofs with --confirm-rpc');
+        assertTrustKept(
+          before,
+          bundle.headerTrust,
+          'Capture the proofs with --confirm-rpc or --expected-hash, or give --trust-provider to go on with one',
+        );
       }
       for (const [at, run] of runs.entries()) assertClaim(build, claims[at] as CohortClaim, run);
       assertCoverage(build, runs);

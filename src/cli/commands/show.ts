@@ -1,6 +1,7 @@
 import { findCheckpoint } from '../../catalog/catalog.js';
 import { type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { type Address, parseAddress } from '../../chain/hex.js';
+import { provenBundle, readAccount } from '../../checkpoint/read/verify.js';
 import type { AccountState } from '../../state/account-state.js';
 import { action, ID_HELP } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
@@ -13,9 +14,8 @@ export const define = action<{ address?: Address }, CheckpointSummary | AccountS
   async run({ args: [id = ''], options: { address }, checkpoints }) {
     const store = await checkpoints();
     const checkpoint = await findCheckpoint(store, id);
-    if (address === undefined) return summarize(checkpoint);
-    // The proof checker is slow to load, and a summary has no use for it.
-    const { readAccount } = await import('../../checkpoint/read/verify.js');
-    return { snapshot_id: checkpoint.snapshot_id, ...(await readAccount(store, checkpoint, address)) };
+    if (address) return { snapshot_id: checkpoint.snapshot_id, ...(await readAccount(store, checkpoint, address)) };
+    await provenBundle(store, checkpoint, true);
+    return summarize(checkpoint);
   },
 });

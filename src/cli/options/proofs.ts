@@ -8,7 +8,7 @@ export const noExtrasOption = (): Option =>
   );
 
 export const trustProviderOption = (): Option =>
-  new Option('--trust-provider', "go on with one provider's word after two, or votes, have vouched");
+  new Option('--trust-provider', "go on with one provider's word after two, a hash or votes have vouched");
 
 export const trustedHashOption = (): Option =>
   new Option('--trusted-hash <hash>', "verify BSC's finality votes, from this recent block on").argParser(parseHash);

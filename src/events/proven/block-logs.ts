@@ -64,7 +64,7 @@ function encoded(receipt: Receipt, isEarly: boolean): Uint8Array {
   });
 }
 
-export function notServed(what: string, number: number, cause?: unknown): UnreachableError {
+function notServed(what: string, number: number, cause?: unknown): UnreachableError {
   return new UnreachableError(
     'missing_receipts',
     `The node does not give the ${what} of block ${number}${wordsOf(cause)}, so its logs cannot be proven. Use a node that has them, or go on without them with --start-block ${number + 1}.`,

@@ -7,7 +7,7 @@ import type { Address, Hash } from '../../chain/hex.js';
 import type { BlockLog, BlockRange, LogFilter } from '../../chain/logs.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
-import type { Coverage } from './coverage.js';
+import type { Coverage, Covered } from './coverage.js';
 
 export const COVERAGE_RECORD = 'logs';
 const PAGE_ROWS = 20_000;
@@ -35,6 +35,15 @@ export async function storedNumber(store: Store, coverage: Coverage, hash: Hash)
   const query = `SELECT block_number AS number FROM log_blocks
     WHERE block_hash = toFixedString(unhex({hash:String}), 32) AND ${COUNTS} LIMIT 1`;
   return (await store.rows<{ number: number }>(query, { hash: hash.slice(2), ends: coverage.branch_ends }))[0]?.number;
+}
+
+/** Whether the tables still have each block's row, and as many logs as those rows say. ClickHouse sets a damaged part aside unasked. */
+export async function hasAllRows(store: Store, coverage: Coverage, { accounts, from, to }: Covered): Promise<boolean> {
+  const params = { addresses: accounts, from, to, ends: coverage.branch_ends };
+  const options = { long: true, settings: { optimize_aggregation_in_order: 1 } } as const;
+  const rows = await store.rows<{ kind: string; total: number }>(statement('events/count-logs'), params, options);
+  const { blocks, found, stored } = Object.fromEntries(rows.map(({ kind, total }) => [kind, total]));
+  return blocks === to - from + 1 && found === stored;
 }
 
 function parseLog(line: string): BlockLog {

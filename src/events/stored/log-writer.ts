@@ -19,13 +19,21 @@ const CLAIM_RECORD = 'logs_claim';
 /** A row takes less than this share of its text on disk. */
 const STORED_SHARE = 0.5;
 
-const BLOCK_ROWS = `INSERT INTO log_blocks SELECT number, unhex(hash), {branch:UInt32} FROM input('number UInt64, hash String')`;
+const BLOCK_ROWS = `INSERT INTO log_blocks
+  SELECT number, unhex(hash), {branch:UInt32}, arrayMap(emitter -> unhex(emitter), mapKeys(found)), mapValues(found)
+  FROM input('number UInt64, hash String, found Map(String, UInt32)')`;
 const LOG_ROWS = `INSERT INTO logs
   SELECT number, unhex(hash), time, position, unhex(sent), place, unhex(emitter), arrayMap(topic -> unhex(topic), words),
     unhex(bytes), {branch:UInt32}
   FROM input('number UInt64, hash String, time UInt64, position UInt32, sent String, place UInt32, emitter String, words Array(String), bytes String')`;
 
 const digits = (hex: string): string => hex.slice(2);
+
+function blockRow({ header, logs }: BlockLogs): unknown[] {
+  const found: Record<string, number> = {};
+  for (const { address } of logs) found[digits(address)] = (found[digits(address)] ?? 0) + 1;
+  return [header.number, digits(header.hash), found];
+}
 
 /** Open it under the `sync` lock. A writer that has lost the lock may still be running, so each write needs the latest claim. */
 export class LogWriter {
@@ -64,10 +72,7 @@ export class LogWriter {
     return this.#turns.add(async () => {
       await assertSpareRoom(this.store, bytes);
       // The hashes go first: after a kill, they are what shows that the logs of a dead branch are there.
-      await this.#insert(
-        BLOCK_ROWS,
-        blocks.map(({ header }) => [header.number, digits(header.hash)]),
-      );
+      await this.#insert(BLOCK_ROWS, blocks.map(blockRow));
       if (rows.length > 0) await this.#insert(LOG_ROWS, rows);
       await this.#record(filled(this.coverage, gap));
     });

@@ -1,7 +1,8 @@
 // Answers from the stored logs, but only where they are complete and of the chain that is asked about.
 
 import { addressesOf, listAddresses, without } from '../../chain/accounts.js';
-import { InputError, RefusedError } from '../../chain/errors.js';
+import { getOrAdd } from '../../chain/collections.js';
+import { InputError, RefusedError, VerificationError } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
 import {
   assertOrdered,
@@ -13,7 +14,7 @@ import {
 } from '../../chain/logs.js';
 import type { Store } from '../../store/store.js';
 import { type Coverage, type Covered, type Group, groupsOf, noCoverage, spanAt } from './coverage.js';
-import { readCoverage, scanLogs, storedHash, storedNumber } from './log-tables.js';
+import { hasAllRows, readCoverage, scanLogs, storedHash, storedNumber } from './log-tables.js';
 
 export function notStored(accounts: Address[]): InputError {
   const message = `No logs are stored for ${listAddresses(accounts)}. \`sync --logs\` stores those of the tracked accounts.`;
@@ -75,9 +76,25 @@ async function assertUndisturbed(store: Store, before: Coverage, covered: readon
   throw new RefusedError('pruned', 'A prune or a reorganization removed logs while they were being read. Ask again.');
 }
 
-/** Throws before it gives anything unless the logs are covered. If they are removed meanwhile, the list ends with an error. */
+async function assertAllRows(store: Store, coverage: Coverage, covered: readonly Covered[]): Promise<void> {
+  const byStart = new Map<number, Covered>();
+  for (const part of covered)
+    getOrAdd(byStart, part.from, () => ({ ...part, accounts: [] })).accounts.push(...part.accounts);
+  for (const part of byStart.values()) {
+    if (await hasAllRows(store, coverage, part)) continue;
+    await assertUndisturbed(store, coverage, covered);
+    throw new VerificationError(
+      'damaged_logs',
+      `Rows of the stored logs are missing or were added, in blocks ${part.from} to ${part.to}. To fetch the logs again, run \`prune-logs --keep-blocks 0\` and then \`sync --logs --start-block N\`.`,
+      { accounts: part.accounts },
+    );
+  }
+}
+
+/** Throws before it gives anything unless the logs are covered, and all there. If they are removed meanwhile, the list ends with an error. */
 export async function openLogs(store: Store, tip: Tip, filter: LogFilter, range: { from?: number; to: number }) {
   const { coverage, covered } = await check(store, tip, [...new Set(filter.addresses)], range.from, range.to);
+  await assertAllRows(store, coverage, covered);
   const starts = new Map(covered.flatMap(({ accounts, from }) => accounts.map((address) => [address, from])));
   async function* logs(): AsyncGenerator<BlockLog> {
     const whole = { from: Math.min(range.to, ...covered.map(({ from }) => from)), to: range.to };

@@ -20,7 +20,7 @@ const PASSING = /^(08|40|53[234]|55P03|57P0|25006|25P03)/;
 const parse = (text: string): URL | null => URL.parse(text) ?? URL.parse(text.replace('@/', '@localhost/'));
 
 /** The server of a PostgreSQL URL, as it may be shown. */
-export function describePostgres(text: string): string {
+function describePostgres(text: string): string {
   const url = parse(text);
   // Either is the rest of a password, which has ended the URL's host early.
   const isCut = url?.hash || url?.pathname.includes('@') || (!url?.username && /^\?[^=]*@/.test(url?.search ?? ''));

@@ -7,6 +7,7 @@ import { lacksSlot } from '../../trie/leaves.js';
 import { stageLeaves } from '../stage-leaves.js';
 import { MAX_STALLS, Stalls } from '../stalls.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
+import { watchRefetch } from './costly-refetch.js';
 import { type CrawlContext, Crawler, OutOfReach, refetchAdvice } from './crawler.js';
 import type { StorageSamples } from './samples.js';
 import type { TrieWalk } from './trie-walk.js';
@@ -59,6 +60,7 @@ export function crawlFetcher(
   let crawler: Crawler | undefined;
   let stalls = new Stalls();
   let isComplete = false;
+  let watch: NodeJS.Timeout | undefined;
 
   const giveUp = ({ accounts: blamed, message }: OutOfReach, cause?: unknown): UnreachableError =>
     base
@@ -72,6 +74,7 @@ export function crawlFetcher(
   return {
     async reach(bundle) {
       isComplete = false;
+      watch ??= base && watchRefetch(context, accounts, base, bundle);
       crawler ??= await Crawler.open(context, accounts, { base, samples });
       try {
         await crawler.complete(bundle, performance.now() + patienceMs);
@@ -95,6 +98,8 @@ export function crawlFetcher(
         // Unlike a node's refusal, that does not pass.
         throw base ? new UnreachableError('no_method', `${giveUp(reason).message} Or drop that flag.`) : giveUp(reason);
       }
+      clearInterval(watch);
+      watch = undefined;
       stalls = new Stalls();
       isComplete = true;
     },
@@ -103,6 +108,7 @@ export function crawlFetcher(
       return [await stageWalks(build, crawler, accounts)];
     },
     async close(published) {
+      clearInterval(watch);
       const closing = crawler;
       crawler = undefined;
       await closing?.miner.stop();

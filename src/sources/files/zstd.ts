@@ -1,7 +1,7 @@
 // fzstd decodes blocks, but trusts every size and skips the checksum. So the frames are walked here (RFC 8878, 3.1).
 import { createContext, Script } from 'node:vm';
 import { Decompress } from 'fzstd';
-import xxhash from 'xxhash-wasm';
+import { createXXHash64, type IHasher } from 'hash-wasm';
 import { ChunkReader } from './chunk-reader.js';
 
 /** The most that one file may decompress to. */
@@ -18,7 +18,6 @@ const FRAME_MAGIC = 0xfd2fb528;
 const SKIPPABLE_MAGIC = 0x184d2a5;
 const RUN_BLOCK = 1;
 
-let hashing: ReturnType<typeof xxhash> | undefined;
 const timed = { script: new Script('step()'), context: createContext() };
 
 /** Decompresses a zstd stream in bounded memory. */
@@ -27,6 +26,7 @@ export async function* decompressed(
   limit = MAX_DECOMPRESSED_BYTES,
 ): AsyncGenerator<Uint8Array> {
   const reader = new ChunkReader(chunks[Symbol.asyncIterator]());
+  const hasher = await createXXHash64();
   let total = 0;
   let moved = 0;
   while (await reader.has(1)) {
@@ -37,7 +37,7 @@ export async function* decompressed(
     }
     if (magic.readUInt32LE() !== FRAME_MAGIC) throw new Error('it has an invalid zstd frame');
     const { header, windowBytes, hasChecksum } = await readFrameHeader(reader, magic);
-    for await (const chunk of frameContent(reader, header, hasChecksum)) {
+    for await (const chunk of frameContent(reader, header, hasChecksum ? hasher.init() : undefined)) {
       total += chunk.length;
       if (chunk.length > 0) moved += windowBytes;
       if (moved > FREELY_MOVED_BYTES + MOST_MOVED_PER_BYTE * total) {
@@ -54,12 +54,14 @@ async function skip(reader: ChunkReader, length: number): Promise<void> {
     await reader.take(Math.min(rest, MAX_ZSTD_BLOCK_BYTES));
 }
 
-async function* frameContent(reader: ChunkReader, header: Buffer, hasChecksum: boolean): AsyncGenerator<Uint8Array> {
-  hashing ??= xxhash();
-  const hash = (await hashing).create64();
+async function* frameContent(
+  reader: ChunkReader,
+  header: Buffer,
+  hash: IHasher | undefined,
+): AsyncGenerator<Uint8Array> {
   const ready: Uint8Array[] = [];
   const decoder = new Decompress((chunk) => {
-    if (hasChecksum) hash.update(chunk);
+    hash?.update(chunk);
     ready.push(chunk);
   });
   for (let opening = [header], isLast = false; !isLast; opening = []) {
@@ -69,7 +71,7 @@ async function* frameContent(reader: ChunkReader, header: Buffer, hasChecksum: b
     isLast = (bits & 1) === 1;
     if (size > MAX_ZSTD_BLOCK_BYTES) throw new Error('it has an invalid zstd block');
     const content = await reader.take(((bits >> 1) & 3) === RUN_BLOCK ? 1 : size);
-    const checksum = await reader.take(isLast && hasChecksum ? 4 : 0);
+    const checksum = await reader.take(isLast && hash ? 4 : 0);
     timed.context.step = () => decoder.push(Buffer.concat([...opening, blockHeader, content, checksum]), isLast);
     try {
       timed.script.runInContext(timed.context, { timeout: BLOCK_TIMEOUT_MS, displayErrors: false });
@@ -78,7 +80,7 @@ async function* frameContent(reader: ChunkReader, header: Buffer, hasChecksum: b
     } finally {
       timed.context.step = undefined;
     }
-    if (checksum.length > 0 && checksum.readUInt32LE() !== Number(BigInt.asUintN(32, hash.digest()))) {
+    if (isLast && hash && checksum.readUInt32LE() !== Number.parseInt(hash.digest().slice(-8), 16)) {
       throw new Error('it does not match its zstd checksum');
     }
     yield* ready.splice(0);

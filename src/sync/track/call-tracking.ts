@@ -49,7 +49,8 @@ export class CallTracking {
   /** The accounts that are needed without having been named. */
   reached(added: readonly RememberedCall[] = []): Address[] {
     const calls = [...(this.memory.record.calls ?? []), ...added];
-    return [...new Set([...calls.flatMap(({ accounts }) => accounts), ...this.#watchlist.learned.keys()])];
+    const others = [...this.#watchlist.learned.keys(), ...(this.memory.record.imported?.accounts ?? [])];
+    return [...new Set([...calls.flatMap(({ accounts }) => accounts), ...others])];
   }
 
   /** Builds on accounts that have been verified, at any block. */
@@ -72,6 +73,8 @@ export class CallTracking {
     const watchlist = this.#watchlist;
     watchlist.forgetAccounts(Date.now());
     const accounts = without(this.reached(added), complete).slice(0, Math.max(MAX_ACCOUNTS - complete.length, 0));
+    for (const address of this.memory.record.imported?.accounts ?? [])
+      for (const slot of watchlist.slotsOf(address)) watchlist.use({ address, slot }, this.#ranAt);
     watchlist.forgetSlots(accounts, Date.now(), this.#ranAt);
     this.#prover.keepOnly(accounts);
     const calls = [...(this.memory.record.calls ?? []), ...added].map(({ call }) => call);
@@ -122,10 +125,15 @@ export class CallTracking {
     }
     if (outcomes) this.#report(outcomes.filter(({ call }) => calls.has(callKey(call))));
     const { learned } = this.#watchlist;
-    const next = { calls: [...calls.values()], unnamed };
+    const called = [...calls.values()].flatMap(({ accounts }) => accounts);
+    const imported = record.imported && { ...record.imported, accounts: without(record.imported.accounts, called) };
+    const next = { calls: [...calls.values()], unnamed, imported };
     const isSame =
-      isDeepStrictEqual(next, { calls: record.calls ?? [], unnamed: record.unnamed ?? [] }) &&
-      isDeepStrictEqual(new Set(learned.keys()), new Set(Object.keys(record.learned ?? {})));
+      isDeepStrictEqual(next, {
+        calls: record.calls ?? [],
+        unnamed: record.unnamed ?? [],
+        imported: record.imported,
+      }) && isDeepStrictEqual(new Set(learned.keys()), new Set(Object.keys(record.learned ?? {})));
     if (isSame && (learned.size === 0 || Date.now() - this.#recordedAt < RECORD_EVERY_MS)) return;
     await this.memory.update(() => ({ ...next, learned: Object.fromEntries(learned) }));
     this.#recordedAt = Date.now();

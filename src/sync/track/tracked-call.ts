@@ -12,6 +12,7 @@ export interface TrackedCall {
   from?: Address;
   value?: Hex;
   gas?: Hex;
+  chainId?: Hex;
 }
 
 /** A call with every account that it has been seen to reach. */
@@ -20,9 +21,11 @@ export interface RememberedCall {
   accounts: Address[];
 }
 
+/** A JSON number cannot hold most amounts of wei, so people write those as text. */
+const decimal = z.string().regex(/^\d{1,77}$/).transform(BigInt);
 const amount = z
-  .union([quantitySchema, z.bigint().nonnegative(), z.int().nonnegative().transform(BigInt)], {
-    error: 'expected a quantity, such as "0x10"',
+  .union([quantitySchema, decimal, z.bigint().nonnegative(), z.int().nonnegative().transform(BigInt)], {
+    error: 'expected a whole number, such as "0x10" or "16"',
   })
   .transform(toQuantity)
   .nullish();
@@ -36,18 +39,19 @@ const ignored = z.unknown().optional();
 const callSchema = z
   .strictObject({
     ...{ to: addressSchema, from: addressSchema.nullish(), data: data.nullish(), input: data.nullish() },
-    ...{ value: amount, gas: amount },
+    ...{ value: amount, gas: amount, chainId: amount },
     ...{ gasPrice: ignored, maxFeePerGas: ignored, maxPriorityFeePerGas: ignored, nonce: ignored },
-    ...{ chainId: ignored, type: ignored, accessList: ignored },
+    ...{ type: ignored, accessList: ignored },
   })
   .refine(...ONE_CALLDATA)
   .transform(
-    ({ to, from, data, input, value, gas }): TrackedCall => ({
+    ({ to, from, data, input, value, gas, chainId }): TrackedCall => ({
       to,
       data: input ?? data ?? '0x',
       ...(from && { from }),
       ...(value && { value }),
       ...(gas && { gas }),
+      ...(chainId && { chainId }),
     }),
   );
 
@@ -61,4 +65,4 @@ const callsSchema = z
 export const parseCalls = (json: unknown, what: string): TrackedCall[] => parseInput(callsSchema, json, what);
 
 /** The same for two calls that are the same. */
-export const callKey = ({ to, data, from, value, gas }: TrackedCall): string => [to, data, from, value, gas].join();
+export const callKey = ({ to, data, from, value, gas, chainId }: TrackedCall): string => [to, data, from, value, gas, chainId].join();

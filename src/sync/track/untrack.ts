@@ -14,17 +14,19 @@ export interface Untracked {
   snapshot_id: string | null;
 }
 
-/** Forgets that an account was named or learned, and the calls to it. The next checkpoint leaves out what is no longer needed. */
+/** Forgets that an account was named, learned or imported, and the calls to it. The next checkpoint leaves out what is no longer needed. */
 export async function untrackIn(
   memory: SyncMemory,
   latest: Checkpoint | undefined,
   address: Address,
 ): Promise<Untracked> {
-  const { calls = [], unnamed = [], learned: { [address]: wasLearned, ...learned } = {} } = memory.record;
+  await memory.adoptImport(latest);
+  const { calls = [], unnamed = [], imported, learned: { [address]: wasLearned, ...learned } = {} } = memory.record;
   const kept = calls.filter(({ call }) => call.to !== address);
   const needed_by = [...new Set(kept.filter(({ accounts }) => accounts.includes(address)).map(({ call }) => call.to))];
   const isListed = holdsComplete(latest?.accounts ?? [], address) && !unnamed.includes(address);
-  if (!isListed && !memory.record.added.includes(address) && wasLearned === undefined && kept.length === calls.length) {
+  const isAdded = [...memory.record.added, ...(imported?.accounts ?? [])].includes(address);
+  if (!isListed && !isAdded && wasLearned === undefined && kept.length === calls.length) {
     if (needed_by.length === 0)
       throw new InputError('not_tracked', `${address} is not tracked. \`show latest\` lists the accounts.`, {
         accounts: [address],
@@ -39,6 +41,7 @@ export async function untrackIn(
     added: without(added, [address]),
     calls: kept,
     learned,
+    imported: imported && { ...imported, accounts: without(imported.accounts, [address]) },
     unnamed: isListed ? [...unnamed, address] : unnamed,
   }));
   return { address, forgotten_calls: calls.length - kept.length, needed_by, snapshot_id: null };
