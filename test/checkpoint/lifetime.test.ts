@@ -12,7 +12,7 @@ import { importExport } from '../../src/export/import-export.js';
 import { writeExport } from '../../src/export/write-export.js';
 import { copyAsFormat1 } from '../support/format-1.js';
 import { address, ModelChain, pageOut, slots } from '../support/model-chain.js';
-import { seeded } from '../support/seeded.js';
+import { seeded } from '../support/seeded.mjs';
 import { testWorkspace } from '../support/workspace.js';
 
 const ACCOUNTS = [1, 2, 3, 4].map(address);

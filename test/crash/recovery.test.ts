@@ -11,7 +11,7 @@ import { readPrunedHistory } from '../../src/runner/pruned-history.js';
 import { stopEngine } from '../../src/store/engine/engine.js';
 import { ageLocks, expectAllVerify, expectRecovery, inSpace, openSite, round } from '../support/crash-round.js';
 import { chain, ingestTo, openChain, prove, SCENARIOS } from '../support/crash-scenarios.js';
-import { seeded } from '../support/seeded.js';
+import { seeded } from '../support/seeded.mjs';
 
 const shared = openSite();
 const own = openSite({ embedded: true, small: true });

@@ -5,7 +5,7 @@ import { appendFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { openSite, round } from '../support/crash-round.js';
 import { openChain, SCENARIOS } from '../support/crash-scenarios.js';
-import { seeded } from '../support/seeded.js';
+import { seeded } from '../support/seeded.mjs';
 
 const { CRASH_SWEEP: log, CRASH_SEED: seed = 'sweep' } = process.env;
 const MOST_STEPS = 100;

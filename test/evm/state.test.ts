@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { corpusPath, hasCorpus } from '../support/corpus.js';
-import { seeded } from '../support/seeded.js';
+import { seeded } from '../support/seeded.mjs';
 import { compiling, interpreting } from './engines.js';
 import { check, stateTestFiles, stateTests } from './state-tests.js';
 

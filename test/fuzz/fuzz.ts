@@ -1,10 +1,12 @@
 import { createCipheriv, createHash } from 'node:crypto';
-import { expect } from 'vitest';
+import { appendFileSync } from 'node:fs';
+import { Worker } from 'node:worker_threads';
+import { expect, vi } from 'vitest';
 import { EvmStateError } from '../../src/chain/errors.js';
 
-/** FUZZ_SCALE=20 tries twenty times as many cases. The first ones stay the same. */
+/** FUZZ_SCALE=20 tries twenty times as many cases. The first ones stay the same. FUZZ_LOG names a file for the counts. */
 export const SCALE = Number(process.env.FUZZ_SCALE ?? 1);
-const MOST_MEMORY = 2 ** 30;
+if (SCALE > 1) vi.setConfig({ testTimeout: 180_000 * SCALE });
 
 /** Random choices that repeat for a seed, and come fast enough to fill large inputs. */
 export function randomSource(seed) {
@@ -44,7 +46,25 @@ export function damaged(random, original) {
   return result;
 }
 
-const ODD_VALUES = [null, true, -1, 0, 1, 1.5, 2 ** 53, '', '0', '0x', '0x0', '../x', '\u0000', [], {}, [[]]];
+// biome-ignore format: a list
+const ODD_WORDS = [
+  '', '0', '0x', '0x0', '-1', '../x', '\u0000', '\ud800', '\ufeff', '__proto__', 'constructor', '1e400', '9'.repeat(90),
+  ...[15, 16, 17, 40, 64, 65].map((digits) => `0x${'f'.repeat(digits)}`),
+];
+const ODD_VALUES = [null, true, -1, 0, 1, 1.5, 2 ** 53, 1e308, [], {}, [[]], { toString: 0 }, ...ODD_WORDS];
+const MARKS = [...'"\',;:.#()[]{}\\ \t\r\n', '/*', '//', '[]', '[0]', '""', '\u00a0', '\u202e'];
+
+/** A copy of a text with a few words, marks or bytes changed. Now and then, a part of it is repeated many times. */
+export function damagedText(random, original) {
+  const { below, pick } = random;
+  if (below(4) === 0) return damaged(random, Buffer.from(original)).toString();
+  const tokens = original.match(/\w+|\W/g);
+  for (let edits = pick([1, 1, 2, 3]); edits > 0; edits--) {
+    const added = pick(pick([MARKS, ODD_WORDS, tokens, ['']])) ?? '';
+    tokens.splice(below(tokens.length + 1), below(2), added.repeat(below(50) === 0 ? 2000 : 1));
+  }
+  return tokens.join('');
+}
 
 /** A copy of a JSON value with one part of it replaced, removed, repeated or slightly changed. */
 export function damagedJson(random, original) {
@@ -56,7 +76,7 @@ export function damagedJson(random, original) {
   const [[holder, key], [donor, donorKey]] = [pick(all), pick(all)];
   const part = holder[key];
   const edit = below(5);
-  if (edit === 0) holder[key] = pick(ODD_VALUES);
+  if (edit === 0) holder[key] = structuredClone(pick(ODD_VALUES));
   else if (edit === 1) holder[key] = structuredClone(donor[donorKey]);
   else if (Array.isArray(holder) && edit === 2) holder.splice(Number(key), 1, ...pick([[], [part, part]]));
   else if (typeof part === 'number') holder[key] += pick([-1, 1, 2 ** 32]);
@@ -81,16 +101,20 @@ export async function attempt(parse) {
 /** Runs `count` cases, each with its own seed. A case returns an `attempt`; the result is the outcomes that were seen. */
 export async function fuzz(name, count, run) {
   const outcomes = {};
-  for (let index = 0; index < count * SCALE; index++) {
-    const seed = `${name} ${index}`;
-    try {
-      const { refusal = 'accepted' } = (await run(randomSource(seed))) ?? {};
+  const current = new Int32Array(new SharedArrayBuffer(4));
+  const watchdog = new Worker(new URL('watchdog.cjs', import.meta.url), { workerData: { name, current } });
+  try {
+    for (let index = 0; index < count * SCALE; index++) {
+      Atomics.store(current, 0, index);
+      const { refusal = 'accepted' } = (await run(randomSource(`${name} ${index}`))) ?? {};
       outcomes[refusal] = (outcomes[refusal] ?? 0) + 1;
-      if (process.memoryUsage.rss() > MOST_MEMORY) throw new Error('The process holds more than 1 GiB.');
-    } catch (cause) {
-      throw new Error(`The case "${seed}" failed: ${cause.message}`, { cause });
     }
+  } catch (cause) {
+    throw new Error(`The case "${name} ${current[0]}" failed: ${cause.message}`, { cause });
+  } finally {
+    await watchdog.terminate();
   }
-  if (SCALE > 1) console.log(`${name}: ${count * SCALE} cases ${JSON.stringify(outcomes)}`);
+  const { FUZZ_LOG: log } = process.env;
+  if (log) appendFileSync(log, `${name}\t${count * SCALE}\t${JSON.stringify(outcomes)}\n`);
   return Object.keys(outcomes).sort();
 }

@@ -6,7 +6,7 @@ import { ingest } from '../../src/runner/ingest.js';
 import { openSource } from '../../src/sources/open.js';
 import { writeBundles } from '../support/firehose.js';
 import { ModelChain, pageOut } from '../support/model-chain.js';
-import { seeded } from '../support/seeded.js';
+import { seeded } from '../support/seeded.mjs';
 import { unpackChanges } from '../support/unpack-changes.js';
 import { casesOf } from '../support/vm-cases.js';
 import { FORKS, VM_CHAIN, VmChain } from '../support/vm-chain.js';

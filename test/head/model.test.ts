@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { ZERO_HASH } from '../../src/chain/hex.js';
 import { eventsOf, quantity } from '../serve/client.js';
 import { address, slots, word } from '../support/model-chain.js';
-import { seeded } from '../support/seeded.js';
+import { seeded } from '../support/seeded.mjs';
 import { testWorkspace } from '../support/workspace.js';
 import { startBranchingNode } from './branching-node.js';
 import { eventually, startHead } from './support.js';

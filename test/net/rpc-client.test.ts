@@ -58,6 +58,7 @@ describe('the JSON-RPC client', () => {
     ['a throttling code', ({ id }) => fault(id, -32005, 'slow down')],
     ['a throttling text', ({ id }) => fault(id, -32000, 'Rate limit reached')],
     ['the reply to another call', ({ id }) => echo({ id: id + 1, params: ['wrong'] })],
+    ['an id that is an object', () => echo({ id: { toString: 0 }, params: ['wrong'] })],
     ['a reply cut short', (_, response) => void response.end('{"id":1,"res')],
   ])('asks again after %s', async (_, fail) => {
     const server = await serve((body, response) => (server.bodies.length === 1 ? fail(body, response) : echo(body)));

@@ -5,7 +5,7 @@ import { crawlFetcher } from '../../src/onboard/crawl/crawl-fetcher.js';
 import { estimateCrawl, likeliestSize } from '../../src/onboard/crawl/estimate.js';
 import { MethodFailed } from '../../src/onboard/storage-fetcher.js';
 import { address } from '../support/model-chain.js';
-import { seeded } from '../support/seeded.js';
+import { seeded } from '../support/seeded.mjs';
 import { testWorkspace } from '../support/workspace.js';
 import { contextOf, rawTrieNode, secretSlots } from './crawl-support.js';
 

@@ -10,7 +10,7 @@ import { probesOf } from '../../src/onboard/crawl/probe-index.js';
 import { MAX_STALLS } from '../../src/onboard/stalls.js';
 import { MethodFailed, WindowMoved } from '../../src/onboard/storage-fetcher.js';
 import { address, hashedSlot, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
-import { seeded } from '../support/seeded.js';
+import { seeded } from '../support/seeded.mjs';
 import { testWorkspace, workspace } from '../support/workspace.js';
 import {
   contextOf,

@@ -5,7 +5,7 @@ import { toBytes, toHex } from '../../src/chain/hex.js';
 import { proveSlot } from '../../src/proofs/account-proof.js';
 import { SparseTrie } from '../../src/proofs/sparse-trie.js';
 import { word } from '../support/hex.mjs';
-import { seeded } from '../support/seeded.js';
+import { seeded } from '../support/seeded.mjs';
 
 const range = (first, count) => Array.from({ length: count }, (_, at) => word(first + at));
 

@@ -2,9 +2,11 @@ import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { startServer } from '../../src/library/start-server.js';
+import { envelope, eventsOf } from '../support/wire.mjs';
+
+export { envelope, eventsOf };
 
 export const quantity = (value) => `0x${value.toString(16)}`;
-export const envelope = ([method, ...params], id = 0) => ({ jsonrpc: '2.0', id, method, params });
 
 /** One HTTP request, with any headers. A body that is not a string is sent as JSON. */
 export function send(url, { path = '/', body = undefined, headers = {}, method = body ? 'POST' : 'GET' } = {}) {
@@ -42,17 +44,4 @@ export async function testServer({ onTestFinished }, options) {
   const server = await startServer({ port: 0, token: '', ...options });
   onTestFinished(server.close);
   return { ...server, ...clientOf(server.url) };
-}
-
-/** The events of a server-sent stream, as `{ event, id, data }`. */
-export async function* eventsOf(response) {
-  let rest = '';
-  for await (const chunk of response.body.pipeThrough(new TextDecoderStream())) {
-    const blocks = (rest + chunk).split('\n\n');
-    rest = blocks.pop();
-    for (const block of blocks.filter((block) => !block.startsWith(':'))) {
-      const fields = Object.fromEntries(block.split('\n').map((line) => /^(\w+): (.*)$/s.exec(line).slice(1)));
-      yield { ...fields, data: JSON.parse(fields.data) };
-    }
-  }
 }

@@ -2,17 +2,24 @@
 const fs = require('node:fs');
 const http = require('node:http');
 const { syncBuiltinESMExports } = require('node:module');
+const { Socket } = require('node:net');
 const { join } = require('node:path');
 const { isMainThread } = require('node:worker_threads');
 
-/** `step` counts the steps whose description matches `among`. `when` is before, during or after. */
-const { fault, among, step, when, delayMs = 0 } = JSON.parse(process.env.CRASH_PLAN);
+/**
+ * `step` counts the steps whose description matches `among`, and `when` is before, during or after. The step `each` strikes
+ * during and after them all. A write to `port` is a step too. `skipsSyncs` is for showing that a test can fail.
+ */
+const { fault, among, step, when, delayMs = 0, port, skipsSyncs } = JSON.parse(process.env.CRASH_PLAN);
 const home = process.env.EVM_STATE_HOME;
+
+const enginePid = () => JSON.parse(fs.readFileSync(join(home, 'engine/engine.json'), 'utf8')).pid;
 
 const FAULTS = {
   kill: () => process.kill(process.pid, 'SIGKILL'),
   freeze: () => process.kill(process.pid, 'SIGSTOP'),
-  engine: () => process.kill(JSON.parse(fs.readFileSync(join(home, 'engine/engine.json'), 'utf8')).pid, 'SIGKILL'),
+  engine: () => process.kill(enginePid(), 'SIGKILL'),
+  halt: () => process.kill(enginePid(), 'SIGSTOP') && FAULTS.freeze(),
   fill() {
     const ballast = fs.openSync('ballast', 'w');
     try {
@@ -24,26 +31,43 @@ const FAULTS = {
   },
 };
 
+function strike(moment, description) {
+  fs.writeSync(2, `struck ${moment} ${description.slice(0, 70)}\n`);
+  FAULTS[fault]();
+}
+
+let underWay = 0;
+/** Only a step that leaves no other under way is called over. */
+function strikeEach(description) {
+  underWay++;
+  const timer = description.startsWith('write') && setTimeout(strike, delayMs, 'during', description);
+  return () => {
+    clearTimeout(timer);
+    strike(--underWay > 0 ? 'during' : 'after', description);
+  };
+}
+
 let seen = 0;
 /** Announces a step, and returns what to call once it is done. */
 function begin(description) {
-  if (!fault || !new RegExp(among).test(description) || ++seen !== step) return () => {};
+  if (!fault || !new RegExp(among).test(description)) return () => {};
+  if (step === 'each') return strikeEach(description);
+  if (++seen !== step) return () => {};
   let struck = false;
-  const strike = () => {
+  const strikeOnce = () => {
     if (struck) return;
     struck = true;
-    fs.writeSync(2, `struck ${when} ${description.slice(0, 70)}\n`);
-    FAULTS[fault]();
+    strike(when, description);
   };
-  if (when === 'before') strike();
-  if (when === 'during') setTimeout(strike, delayMs).unref();
-  return when === 'during' && delayMs > 20 ? () => {} : strike;
+  if (when === 'before') strikeOnce();
+  if (when === 'during') setTimeout(strikeOnce, delayMs).unref();
+  return when === 'during' && delayMs > 20 ? () => {} : strikeOnce;
 }
 
 function watch(owner, name, describe) {
   const original = owner[name];
   owner[name] = function (...args) {
-    const description = describe(...args);
+    const description = describe.apply(this, args);
     if (!description) return original.apply(this, args);
     const done = begin(description);
     const callback = args.at(-1);
@@ -86,6 +110,16 @@ if (isMainThread) {
   watch(fs, 'mkdir', file('lock', /\/locks\/./));
   watch(fs, 'writeFileSync', file('sign', /\/locks\/./));
   watch(fs, 'rmSync', file('unsign', /\/locks\/./));
+  for (const name of ['writeFile', 'appendFile', 'rm']) watch(fs.promises, name, file(name, /\/snap\//));
+  if (port) {
+    watch(Socket.prototype, 'write', function () {
+      return this.remotePort === port && 'send';
+    });
+  }
+  if (skipsSyncs) {
+    const { open } = fs.promises;
+    fs.promises.open = async (...args) => Object.assign(await open(...args), { async sync() {} });
+  }
   watchStatements();
   syncBuiltinESMExports();
 }

@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, utimesSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, statSync, utimesSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -47,11 +47,12 @@ export async function inSpace({ root, home, server }, work) {
   const folder = mkdtempSync(join(root, 'round-'));
   const store = openStore({ home, server, database });
   const children = [];
+  const variables = { EVM_STATE_HOME: home, CH_DATABASE: database };
 
   /** Starts the CLI under a plan of crash-preload.cjs. `struck` gives the step that was hit, if any was. */
   function start(args, plan, url = server?.url) {
     const login = server && { CH_HTTP_URL: url, CH_USER: server.username, CH_PASSWORD: server.password };
-    const env = { ...process.env, ...login, EVM_STATE_HOME: home, CH_DATABASE: database };
+    const env = { ...process.env, ...login, ...variables };
     const child = spawn(process.execPath, ['--require', PRELOAD, CLI, ...args.map(String)], {
       cwd: folder,
       env: { ...env, CRASH_PLAN: JSON.stringify(plan) },
@@ -71,11 +72,11 @@ export async function inSpace({ root, home, server }, work) {
       });
     });
     const resume = () => child.kill('SIGCONT') && done;
-    return { done, struck, resume };
+    return { child, done, struck, resume, stderr: () => stderr };
   }
 
   try {
-    return await work({ store, start, path: (name) => join(folder, name) });
+    return await work({ store, start, variables, path: (name) => join(folder, name) });
   } finally {
     for (const child of children) child.kill('SIGKILL');
     rmSync(folder, { recursive: true, force: true });
@@ -98,6 +99,9 @@ export function ageLocks(store, isChosen = (_holder) => true) {
   }
 }
 
+/** A lock that names no holder frees itself only with time. */
+export const ageUnsignedLocks = (store) => ageLocks(store, (holder) => !existsSync(holder) || !statSync(holder).size);
+
 /** A checkpoint that an interrupted prune has marked is closed to readers until the next prune. */
 export async function expectAllVerify(store) {
   const checkpoints = await listCheckpoints(store);
@@ -109,32 +113,37 @@ export async function expectAllVerify(store) {
   }
 }
 
-/** Every checkpoint verifies, the command finishes with the right checksum, and the prunes leave only what is needed. */
-export async function expectRecovery(space, scenario) {
-  const { store, path } = space;
-  await expectAllVerify(store);
-  const result = await scenario.repeat(space);
-  if (scenario.unproven) await prove(store, scenario.block);
+/** Prunes, after which one checkpoint is left, and nothing that it does not need. */
+export async function expectNoRemains({ store, path }) {
   const { kept } = await pruneCheckpoints(store, 1);
-  const { first_kept_block } = await pruneSource(store, 'latest', 1);
-
-  const checkpoints = await listCheckpoints(store);
-  const checksum = stateChecksum((await chain.bundle(ACCOUNTS, scenario.block)).accounts);
-  expect((await verifyCheckpoint(store, 'latest')).state_checksum).toBe(checksum);
-  if (result?.state_checksum) expect(result.state_checksum).toBe(checksum);
+  const [checkpoint] = await listCheckpoints(store);
   expect(kept).toHaveLength(1);
   expect(await store.rows('SELECT snapshot_id FROM checkpoints')).toEqual([{ snapshot_id: kept[0] }]);
-  expect((await storedLayers(store)).sort()).toEqual(Object.keys(checkpoints[0].layer_rows).sort());
+  expect((await storedLayers(store)).sort()).toEqual(Object.keys(checkpoint.layer_rows).sort());
   expect((await storedPacks(store)).sort()).toEqual(
-    packsOf(checkpoints[0])
+    packsOf(checkpoint)
       .map(({ id }) => id)
       .sort(),
   );
-  expect((await historyPartitions(store)).filter((part) => part.range_start + 4 <= first_kept_block)).toEqual([]);
-  expect(lockFiles(store)).toEqual([]);
   const folders = [path('.'), join(store.home, 'runs', store.database), join(store.home, 'ledger')];
-  const files = folders.flatMap((folder) => readdirSync(folder, { recursive: true }));
+  const files = folders.filter(existsSync).flatMap((folder) => readdirSync(folder, { recursive: true }));
   expect(files.filter((name) => name.endsWith('.partial'))).toEqual([]);
+}
+
+/** Every checkpoint verifies, the command finishes with the right checksum, and the prunes leave only what is needed. */
+export async function expectRecovery(space, scenario, { mayLeaveLocks = false } = {}) {
+  const { store } = space;
+  await expectAllVerify(store);
+  const result = await scenario.repeat(space);
+  if (scenario.unproven) await prove(store, scenario.block);
+  await expectNoRemains(space);
+  const { first_kept_block } = await pruneSource(store, 'latest', 1);
+
+  const checksum = stateChecksum((await chain.bundle(ACCOUNTS, scenario.block)).accounts);
+  expect((await verifyCheckpoint(store, 'latest')).state_checksum).toBe(checksum);
+  if (result?.state_checksum) expect(result.state_checksum).toBe(checksum);
+  expect((await historyPartitions(store)).filter((part) => part.range_start + 4 <= first_kept_block)).toEqual([]);
+  if (!mayLeaveLocks) expect(lockFiles(store)).toEqual([]);
 }
 
 /** How a victim may end after each fault. A frozen export finds its output taken. */
@@ -160,8 +169,7 @@ export function round(site, name, plan) {
     const isTaken = plan.fault === 'freeze' && name === 'export' && stderr.includes('nothing is overwritten');
     if (!isTaken) expect(step ? ENDS[plan.fault] : [0], stderr).toContain(end);
     if (!step) return undefined;
-    // A lock that names no holder frees itself only with time.
-    ageLocks(space.store, (holder) => !existsSync(holder));
+    ageUnsignedLocks(space.store);
     if (plan.fault === 'engine') await space.store.connection.close();
     await expectRecovery(space, scenario).catch((cause) => {
       throw new Error(`No recovery of ${name} from ${plan.fault} ${step}: ${cause.message}`, { cause });

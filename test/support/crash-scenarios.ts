@@ -18,6 +18,7 @@ export const ACCOUNTS = [address(0xa1), address(0xb2)];
 export const chain = new ModelChain();
 const RUN = { chain: CHAIN, accounts: ACCOUNTS, startBlock: 1, partitionBlocks: 4 };
 let portal;
+export const portalUrl = () => portal.url;
 
 /** Mines 13 blocks and serves them. Block 9 is large enough to force a merge, and block 12 changes nothing. */
 export async function openChain() {

@@ -16,7 +16,7 @@ import { toBytes, toHex, ZERO_HASH } from '../../src/chain/hex.js';
 import { proveAccount, withCode } from '../../src/proofs/account-proof.js';
 import { NodeSet } from '../../src/proofs/node-set.js';
 import { address, call, encodeBlock, transaction, word } from './firehose.js';
-import { seeded } from './seeded.js';
+import { seeded } from './seeded.mjs';
 import { BRANCHES, FATAL_BRANCH, factory, programWriter } from './vm-programs.js';
 import { RecordingState } from './vm-recorder.js';
 

@@ -29,7 +29,7 @@ const errorSchema = z.union([
   z.string().transform((message) => ({ code: undefined, message })),
 ]);
 const itemSchema = z.object({
-  id: z.unknown().optional(),
+  id: z.union([z.number(), z.string()]).nullish(),
   result: z.unknown().optional(),
   error: errorSchema.nullish(),
 });

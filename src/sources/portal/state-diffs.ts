@@ -72,7 +72,7 @@ export function readRange(
   });
 }
 
-function parseLine(line: string, chain: Chain, accounts: ReadonlySet<string>): BlockState {
+export function parseLine(line: string, chain: Chain, accounts: ReadonlySet<string>): BlockState {
   const { header, stateDiffs } = parsePortalReply(lineSchema, line, 'block');
   const changes = netChanges(stateDiffs ?? [], accounts);
   if (accounts.has(HISTORY_CONTRACT)) changes.storage.push(...historyWrites(chain, header));
