@@ -21,8 +21,10 @@ export function isLoopback(host: string): boolean {
   return loopback.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4');
 }
 
+export const isOnThisMachine = ({ hostname }: URL): boolean => hostname === '[::1]' || isLoopback(hostname);
+
 /** Whether credentials can go to this origin without crossing a network in plain text. */
 export function isConfidential(origin: string): boolean {
-  const { protocol, hostname } = new URL(origin);
-  return protocol === 'https:' || hostname === '[::1]' || isLoopback(hostname);
+  const url = new URL(origin);
+  return url.protocol === 'https:' || isOnThisMachine(url);
 }

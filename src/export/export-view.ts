@@ -9,6 +9,7 @@ import { ProvenTable } from '../state/proven-table.js';
 import { provenView } from '../state/proven-view.js';
 import type { StateView } from '../state/state-view.js';
 import { leafCache, type StorageSource } from '../state/storage-trie.js';
+import { Bucket } from '../trie/bucket.js';
 import { LEAF_BYTES, SUBTREE, subtreeDepth } from '../trie/leaves.js';
 import type { ExportedAccount, PageEntry } from './export-manifest.js';
 import { type OpenExport, readExportPage } from './read-export.js';
@@ -46,7 +47,7 @@ function exportedSource(directory: string, account: ExportedAccount, records: Ui
     leafCache.get(page.sha256)?.leaves ??
     loads.run(page.sha256, async () => {
       const leaves = asBuffer(await readExportPage(directory, page));
-      leafCache.set(page.sha256, { leaves, slots: true });
+      leafCache.set(page.sha256, new Bucket(leaves));
       return leaves;
     });
 

@@ -1,7 +1,7 @@
 import { Cache } from '../chain/cache.js';
 import { VerificationError } from '../chain/errors.js';
 import { type Address, asBuffer, EMPTY_ROOT, type Hash } from '../chain/hex.js';
-import { rewriteBucket } from '../trie/bucket.js';
+import { Bucket } from '../trie/bucket.js';
 import { bucketOf, bucketPath, LEAF_BYTES, SUBTREE_BYTES } from '../trie/leaves.js';
 import { bucketsOf, sortWrites, spliceLeaves, spliceTable } from '../trie/splice.js';
 import type { StorageSummary } from '../trie/storage-root.js';
@@ -52,12 +52,12 @@ export class StorageOverlay implements StorageSource {
     const olds = (await trie?.buckets(buckets)) ?? [];
     const fresh = buckets.flatMap((bucket, at) => {
       const path = bucketPath(bucket, depth);
-      return rewriteBucket(olds[at] ?? { leaves: NOTHING }, path, recordsUnder(writes, LEAF_BYTES, path)) ?? [];
+      return (olds[at] ?? Bucket.EMPTY).rewrite(path, recordsUnder(writes, LEAF_BYTES, path)) ?? [];
     });
     const records = Buffer.concat(fresh.map(({ record }) => record));
     const table = ProvenTable.check(spliceTable(old.records, records, buckets, depth), depth, root);
     if (!table) return undefined;
-    for (const { record, ...bucket } of fresh) keepBucket(address, record, bucket);
+    for (const { record, bucket } of fresh) keepBucket(address, record, bucket);
     const replaced = buckets.flatMap((bucket) => old.record(bucket) ?? []);
     return new StorageOverlay(address, trie && before, change, records, { table, replaced });
   }

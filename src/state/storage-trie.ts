@@ -3,7 +3,7 @@ import { Cache } from '../chain/cache.js';
 import { inPieces } from '../chain/collections.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import { type Address, asBuffer, type Hash, type Hex, hashAt, quote, toBytes, ZERO_HASH } from '../chain/hex.js';
-import type { Bucket } from '../trie/bucket.js';
+import { Bucket } from '../trie/bucket.js';
 import { threadKernel } from '../trie/kernel.js';
 import { bucketOf, LEAF, LEAF_BYTES, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
@@ -30,30 +30,28 @@ const NO_LEAVES = Buffer.alloc(0);
 
 /**
  * Checked leaves, under keys that name their content, so that all views in the process share them. A value needs only
- * their keys and values, so its read saves two fifths of the hashing, and leaves an entry without checked `slots`.
+ * their keys and values, so its read saves two fifths of the hashing, and leaves an entry whose slots are unchecked.
  */
-export const leafCache = new Cache<Bucket & { slots: boolean }>(
-  ({ leaves, parts }) => leaves.buffer.byteLength + (parts?.length ?? 0) + 400,
-  256,
-);
+export const leafCache = new Cache<Bucket>(({ size }) => size, 256);
 
 const cacheKey = (address: Address, record: Buffer): string => address + record.toString('latin1');
 
-/** For leaves that have been hashed to this proven record. It keeps a copy, since a slice would keep the whole read alive. */
-export function keepLeaves(address: Address, record: Buffer, leaves: Uint8Array, slots: boolean): void {
+/** For a bucket that has been hashed to this proven record. */
+export function keepBucket(address: Address, record: Buffer, bucket: Bucket): Bucket {
+  leafCache.set(cacheKey(address, record), bucket);
+  return bucket;
+}
+
+/** The same for a part of a read. It keeps a copy, since a slice would keep the whole alive. */
+export function keepLeaves(address: Address, record: Buffer, leaves: Uint8Array, slots: boolean): Bucket {
   const copy = Buffer.allocUnsafeSlow(leaves.length);
   copy.set(leaves);
-  leafCache.set(cacheKey(address, record), { leaves: copy, slots });
+  return keepBucket(address, record, new Bucket(copy, slots));
 }
 
-/** The same for a bucket that has memory of its own. */
-export function keepBucket(address: Address, record: Buffer, bucket: Bucket): void {
-  leafCache.set(cacheKey(address, record), { ...bucket, slots: true });
-}
-
-function keptLeaves(address: Address, record: Buffer, slots: boolean): Buffer | undefined {
+function keptBucket(address: Address, record: Buffer, slots: boolean): Bucket | undefined {
   const kept = leafCache.get(cacheKey(address, record));
-  return kept?.slots || !slots ? kept?.leaves : undefined;
+  return kept?.hasSlots || !slots ? kept : undefined;
 }
 
 export const dropLeaves = (address: Address, record: Buffer): boolean => leafCache.delete(cacheKey(address, record));
@@ -68,17 +66,11 @@ function keyOf(slot: Hash): Uint8Array {
   return threadKernel().run({ entry: 'fillKeys' }, slotLeaf).bytes.subarray(0, 32);
 }
 
-function valueIn(leaves: Buffer, key: Uint8Array): Hash {
-  const at = seek(leaves, LEAF_BYTES, key);
-  const found = at < leaves.length && leaves.compare(key, 0, 32, at, at + 32) === 0;
-  return found ? hashAt(leaves, at + LEAF.value) : ZERO_HASH;
-}
-
 /** One account's storage. Each bucket is hashed and compared with its proven record before any of it is used. */
 export class StorageTrie {
   readonly #address: Address;
   readonly #source: StorageSource;
-  readonly #loads = new Coalescer<string, Buffer>();
+  readonly #loads = new Coalescer<string, Bucket>();
 
   constructor(address: Address, source: StorageSource) {
     this.#address = address;
@@ -99,22 +91,21 @@ export class StorageTrie {
     if (!table) return undefined;
     const key = keyOf(slot);
     const record = table.record(bucketOf(key, 0, table.depth));
-    const leaves = record ? keptLeaves(this.#address, record, false) : NO_LEAVES;
-    return leaves && valueIn(leaves, key);
+    return record ? keptBucket(this.#address, record, false)?.valueUnder(key) : ZERO_HASH;
   }
 
   async valueAt(slot: Hash): Promise<Hash> {
     const table = await this.table();
     const key = keyOf(slot);
-    const leaves = this.#bucket(table, bucketOf(key, 0, table.depth), false);
-    return leaves instanceof Promise ? valueIn(await leaves, keyOf(slot)) : valueIn(leaves, key);
+    const bucket = this.#bucket(table, bucketOf(key, 0, table.depth), false);
+    return bucket instanceof Promise ? (await bucket).valueUnder(keyOf(slot)) : bucket.valueUnder(key);
   }
 
   /** The value under a hashed slot. */
   async valueUnder(hashedSlot: Hash): Promise<Hash> {
     const table = await this.table();
     const key = toBytes(hashedSlot);
-    return valueIn(await this.#bucket(table, bucketOf(key, 0, table.depth), true), key);
+    return (await this.#bucket(table, bucketOf(key, 0, table.depth), true)).valueUnder(key);
   }
 
   /** As geth gives it: the root, then each node on the path that its parent refers to by hash. */
@@ -138,7 +129,7 @@ export class StorageTrie {
       throw new InputError('bad_path', `${quote(path)} is not a trie path: expected up to 64 lower-case hex digits.`);
     }
     const table = await this.table();
-    const leaves = () => this.#bucket(table, Number(`0x0${path.slice(0, table.depth)}`), true);
+    const leaves = async () => (await this.#bucket(table, Number(`0x0${path.slice(0, table.depth)}`), true)).leaves;
     const subtree = path.length <= table.depth ? table.subtreeAt(path) : subtreeOfLeaves(await leaves(), path);
     if (!subtree) return undefined;
     if (subtree.depth > path.length || subtree.depth === KEY_NIBBLES) return shortNode(subtree, path);
@@ -172,7 +163,8 @@ export class StorageTrie {
     sizes: Partial<typeof BUCKETS_PER_READ> = {},
   ): AsyncGenerator<Buffer> {
     const table = await this.table();
-    const read = async (piece: readonly number[]) => Buffer.concat(await this.#read(table, piece, keep));
+    const read = async (piece: readonly number[]) =>
+      Buffer.concat((await this.#read(table, piece, keep)).map(({ leaves }) => leaves));
     const { most = BUCKETS_PER_READ.most, first = keep ? most : BUCKETS_PER_READ.first } = sizes;
     let done = 0;
     for (let size = first; size < most && done < buckets.length; done += size, size *= 4) {
@@ -181,36 +173,30 @@ export class StorageTrie {
     yield* pMapIterable(inPieces(buckets.slice(done), most), read, { concurrency: 2 });
   }
 
-  /** Each of these ascending buckets, which must not be changed. */
+  /** Each of these ascending buckets. */
   async buckets(buckets: readonly number[]): Promise<Bucket[]> {
     const table = await this.table();
-    const found: Buffer[] = [];
+    const found: Bucket[] = [];
     for (const piece of inPieces(buckets, BUCKETS_PER_READ.most)) found.push(...(await this.#read(table, piece, true)));
     let next = 0;
-    return buckets.map((bucket) => {
-      const record = table.record(bucket);
-      if (!record) return { leaves: NO_LEAVES };
-      return { leaves: found[next++] as Buffer, parts: leafCache.peek(cacheKey(this.#address, record))?.parts };
-    });
+    return buckets.map((bucket) => (table.record(bucket) ? (found[next++] as Bucket) : Bucket.EMPTY));
   }
 
-  #bucket(table: ProvenTable, bucket: number, slots: boolean): Buffer | Promise<Buffer> {
+  #bucket(table: ProvenTable, bucket: number, slots: boolean): Bucket | Promise<Bucket> {
     const record = table.record(bucket);
-    if (!record) return NO_LEAVES;
+    if (!record) return Bucket.EMPTY;
     return (
-      keptLeaves(this.#address, record, slots) ??
-      this.#loads.run(`${bucket} ${slots}`, async () => {
-        const leaves = await this.#readChecked([{ bucket, record }], table.depth, slots);
-        keepLeaves(this.#address, record, leaves, slots);
-        return leaves;
-      })
+      keptBucket(this.#address, record, slots) ??
+      this.#loads.run(`${bucket} ${slots}`, async () =>
+        keepLeaves(this.#address, record, await this.#readChecked([{ bucket, record }], table.depth, slots), slots),
+      )
     );
   }
 
-  async #read(table: ProvenTable, buckets: readonly number[], keep: boolean): Promise<Buffer[]> {
+  async #read(table: ProvenTable, buckets: readonly number[], keep: boolean): Promise<Bucket[]> {
     const wanted = buckets.flatMap((bucket) => {
       const record = table.record(bucket);
-      return record ? [{ bucket, record, cached: keptLeaves(this.#address, record, true) }] : [];
+      return record ? [{ bucket, record, cached: keptBucket(this.#address, record, true) }] : [];
     });
     const missing = wanted.filter(({ cached }) => !cached);
     const fresh = missing.length > 0 ? await this.#readChecked(missing, table.depth, true) : NO_LEAVES;
@@ -220,8 +206,7 @@ export class StorageTrie {
       const start = end;
       end += record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES;
       const leaves = fresh.subarray(start, end);
-      if (keep) keepLeaves(this.#address, record, leaves, true);
-      return leaves;
+      return keep ? keepLeaves(this.#address, record, leaves, true) : new Bucket(leaves);
     });
   }
 

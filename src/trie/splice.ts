@@ -22,6 +22,11 @@ export function spliceTable(table: Buffer, fresh: Uint8Array, touched: readonly 
   return spliced.subarray(0, size + table.copy(spliced, size, kept));
 }
 
+export const eachLeaf = (leaves: Buffer): Buffer[] =>
+  Array.from({ length: leaves.length / LEAF_BYTES }, (_, at) =>
+    leaves.subarray(at * LEAF_BYTES, (at + 1) * LEAF_BYTES),
+  );
+
 /** Writes in key order. Of those with one key, the first counts. */
 export function sortWrites(writes: readonly Buffer[]): Buffer {
   const byKey = new Map(writes.toReversed().map((write) => [write.toString('latin1', 0, 32), write]));

@@ -27,6 +27,11 @@ describe('the JSON-RPC client', () => {
     expect(bodies.length).toBeLessThanOrEqual(16);
   });
 
+  it('asks a node on this machine not to compress', async () => {
+    const { url } = await serve(({ id }, _, { headers }) => echo({ id, params: [headers['accept-encoding']] }));
+    expect(await openRpc(url).request('echo', [])).toBe('identity');
+  });
+
   it('does not send calls that became unneeded while they waited', async () => {
     const { url, bodies } = await serve(echo);
     const [rpc, unneeded] = [openRpc(url), new AbortController()];

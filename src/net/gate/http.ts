@@ -2,7 +2,7 @@ import { unescape as percentDecode } from 'node:querystring';
 import { InputError, messageOf, UnreachableError } from '../../chain/errors.js';
 import { taskScope } from '../../chain/scope.js';
 import { describeEndpoint, keepSecret } from '../../chain/secrets.js';
-import { httpUrl } from '../../chain/urls.js';
+import { httpUrl, isOnThisMachine } from '../../chain/urls.js';
 import { nodeText } from '../rpc/rpc.js';
 import { Setback } from './retry.js';
 
@@ -54,7 +54,9 @@ export function openHttp(urlText: string, protocol: Protocol) {
     throw new InputError(`bad_${protocol}_url`, message);
   }
   const origin = describeEndpoint(url);
-  const common = { 'content-type': 'application/json', ...takeCredentials(url) };
+  // Compressing a block's trace takes a node longer than sending it to a neighbour does.
+  const encoding = isOnThisMachine(url) ? { 'accept-encoding': 'identity' } : undefined;
+  const common = { 'content-type': 'application/json', ...encoding, ...takeCredentials(url) };
 
   /** Resolves with a reply of any status, or rejects with a Setback. The caller holds a pass from the gate. */
   const send = async ({ path, body, headers, timeoutMs, signal }: HttpRequest): Promise<HttpReply> => {

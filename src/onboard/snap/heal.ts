@@ -5,13 +5,13 @@ import { PeerLied } from '../../net/p2p/peer-failed.js';
 import { isInline } from '../../trie/decode-node.js';
 import { hashBytes } from '../../trie/kernel.js';
 import { bucketPath, LEAF, LEAF_BYTES, SUBTREE_BYTES, writeLeaf } from '../../trie/leaves.js';
-import { bucketsOf } from '../../trie/splice.js';
+import { bucketsOf, eachLeaf } from '../../trie/splice.js';
 import { compactPath, type HashedLeaves, makesNode, recordsUnder } from '../../trie/trie-node.js';
 import { type CrawlNode, decodeNode } from '../crawl/crawl-node.js';
 import { drain } from './drain.js';
 import type { Peers, Target } from './peers.js';
 import type { Proven } from './range.js';
-import { eachLeaf, type WorkingCopy } from './working-copy.js';
+import type { WorkingCopy } from './working-copy.js';
 
 /** A node loads about twice as many for one request, and those on the way to a path count too. */
 const PATHS_PER_REQUEST = 512;

@@ -6,9 +6,10 @@ import { SILENT } from '../../chain/progress.js';
 import { taskScope } from '../../chain/scope.js';
 import { readPackageFile } from '../../mapper/package.js';
 import { changesIn } from '../../state/block-writes.js';
+import { eachLeaf } from '../../trie/splice.js';
 import type { OnboardContext } from '../context.js';
 import { blockSource } from '../traces.js';
-import { eachLeaf, type WorkingCopy } from './working-copy.js';
+import type { WorkingCopy } from './working-copy.js';
 
 /** Writes that are gathered before the copies get them. */
 const GATHERED_WRITES = 50_000;

@@ -4,7 +4,7 @@ import type { Hash } from '../../chain/hex.js';
 import { assertRoom } from '../../store/budget.js';
 import type { Store } from '../../store/store.js';
 import { bucketPath, LEAF_BYTES, SUBTREE_BYTES } from '../../trie/leaves.js';
-import { bucketsOf, sortWrites, spliceLeaves, spliceTable } from '../../trie/splice.js';
+import { bucketsOf, eachLeaf, sortWrites, spliceLeaves, spliceTable } from '../../trie/splice.js';
 import { hashSubtrees, summarizeSubtrees } from '../../trie/storage-root.js';
 import { recordsUnder } from '../../trie/trie-node.js';
 import { type Part, readParts } from './read-parts.js';
@@ -19,11 +19,6 @@ export interface OlderStorage {
 
 /** About so many leaves are read at once, from at most so many buckets. */
 const READ = { leaves: 32_768, buckets: 128 };
-
-export const eachLeaf = (leaves: Buffer): Buffer[] =>
-  Array.from({ length: leaves.length / LEAF_BYTES }, (_, at) =>
-    leaves.subarray(at * LEAF_BYTES, (at + 1) * LEAF_BYTES),
-  );
 
 /** Older storage with writes over it. The writes lie in a file, so that memory holds only an entry for each bucket. */
 export class WorkingCopy {
