@@ -55,7 +55,7 @@ lint: $(INSTALLED)
 	node scripts/check-lock.mjs
 
 # Takes SIZE, ROWS and RUNS. PEERS_DIR names a folder of peers that are built already.
-bench: build $(CONTRACTS) $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(PEERS_DIR),,peers)
+bench: build $(CONTRACTS) $(if $(GETH_BIN),,$(if $(shell command -v go),geth)) $(if $(shell command -v go),bsc) $(if $(PEERS_DIR),,peers)
 	node bench/run.mjs
 
 ch-up:

@@ -4,14 +4,37 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { arch, availableParallelism, cpus } from 'node:os';
 import { z } from 'zod';
 import { assetPath } from '../dist/disk/assets.js';
+import { has } from '../test/support/prerequisites.mjs';
 import { chart } from './chart.mjs';
 import { table } from './report.mjs';
 import { measureAccount } from './rows/account.mjs';
+import { measureAccounts } from './rows/accounts.mjs';
+import { measureCatalog } from './rows/catalog.mjs';
+import { measureHead } from './rows/head.mjs';
+import { measureLogs } from './rows/logs.mjs';
+import { measureMirror } from './rows/mirror.mjs';
+import { measureServe } from './rows/serve.mjs';
+import { measureSnap } from './rows/snap.mjs';
 import { measureCalls } from './rows/calls.mjs';
 import { measureIngest } from './rows/ingest.mjs';
 import { measureMapper } from './rows/mapper.mjs';
 import { measureStartup } from './rows/startup.mjs';
 import { judge, ROWS } from './targets.mjs';
+
+/** The rows besides those of the large account, each with the tools without which it is not measured. */
+const MEASURES = {
+  startup: [measureStartup],
+  calls: [measureCalls, 'geth'],
+  mapper: [measureMapper],
+  ingest: [measureIngest],
+  serve: [measureServe],
+  catalog: [measureCatalog],
+  accounts: [measureAccounts, 'geth'],
+  logs: [measureLogs, 'geth'],
+  mirror: [measureMirror, 'postgres'],
+  snap: [measureSnap, 'geth', 'bsc'],
+  head: [measureHead, 'bsc'],
+};
 
 const settings = z
   .object({
@@ -32,13 +55,13 @@ const note = (text) => console.error(`[${process.uptime().toFixed(0).padStart(4)
 const plan = { size, runs, rows, note };
 
 note(caption);
-const entries = judge({
-  ...(rows.has('startup') && (await measureStartup(plan))),
-  ...(rows.has('calls') && (await measureCalls(plan))),
-  ...(rows.has('mapper') && (await measureMapper(plan))),
-  ...(rows.has('ingest') && (await measureIngest(plan))),
-  ...(await measureAccount(plan)),
-});
+const measured = await measureAccount(plan);
+for (const [row, [measure, ...tools]] of Object.entries(MEASURES)) {
+  const missing = tools.filter((tool) => !has(tool));
+  if (rows.has(row) && missing.length > 0) note(`The row ${row} needs ${missing.join(' and ')}`);
+  else if (rows.has(row)) Object.assign(measured, await measure(plan));
+}
+const entries = judge(measured);
 
 mkdirSync(assetPath('localdata'), { recursive: true });
 const records = entries.map((entry) => ({ ...entry, size, runs, machine }));

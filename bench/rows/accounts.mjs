@@ -1,17 +1,16 @@
-// What a checkpoint of many accounts costs on geth: node bench/accounts.mjs [SCENARIO ...]
+// What a checkpoint of many accounts costs on geth.
 // Processor time is that of the command and the engine together, and the node's is left out.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { findCheckpoint } from '../dist/index.js';
-import { engineStatus } from '../dist/store/engine/engine.js';
-import { mappingSlot, startBusyChain } from '../test/support/busy-chain.mjs';
-import { STORE_CODE, write } from '../test/support/geth-contracts.mjs';
-import { address } from '../test/support/hex.mjs';
-import { CLI, cpuSecondsOf, median, openBench } from './harness.mjs';
-import { table } from './report.mjs';
+import { findCheckpoint } from '../../dist/index.js';
+import { engineStatus } from '../../dist/store/engine/engine.js';
+import { mappingSlot, startBusyChain } from '../../test/support/busy-chain.mjs';
+import { STORE_CODE, write } from '../../test/support/geth-contracts.mjs';
+import { address } from '../../test/support/hex.mjs';
+import { CLI, cpuSecondsOf, median, openBench } from '../harness.mjs';
 
 const SLOTS = 5;
 const [SYNCS, WARM_UP, FOLLOWED] = [5, 5, 30];
@@ -20,7 +19,7 @@ const bystander = (at) => address(0x1000_0000 + at);
 const slotOf = (account, at) => mappingSlot(`${account} ${at}`);
 
 /** A chain whose genesis has 10,000 contracts of five hashed slots, and so many other accounts. */
-async function openChain(others) {
+export async function openChain(others) {
   const alloc = {};
   for (const account of tracked(10_000))
     alloc[account] = {
@@ -50,7 +49,7 @@ async function openChain(others) {
 }
 
 /** Onboards so many accounts in a new home, and gives `work` the means to measure what follows. */
-async function withAccounts({ node, change }, count, work) {
+export async function withAccounts({ node, change }, count, work) {
   const bench = await openBench('accounts');
   const { store, path, home, settle } = bench;
   const [accounts, { pid }] = [tracked(count), await engineStatus(home)];
@@ -123,72 +122,41 @@ async function withAccounts({ node, change }, count, work) {
   }
 }
 
-const entries = [];
-function report(title, ratio, target, figures) {
-  entries.push({ title, ratio, bound: 'at most', target, holds: ratio <= target, figures });
-  console.error(title, figures);
-}
-
 const both =
-  (changed, paid) =>
+  (changed) =>
   async ({ onboarding, syncs, follows }) => ({
     onboarding,
-    sync: await syncs(changed, paid),
-    follower: await follows(changed, paid),
+    sync: await syncs(changed),
+    follower: await follows(changed),
   });
-const WAYS = ['sync', 'follower'];
 
-const SCENARIOS = {
-  async one(chain) {
-    const costs = await withAccounts(chain, 1, both(0));
-    for (const way of WAYS) report(`One unchanged account, ${way}: proofs`, costs[way].proofs, 10, costs[way]);
-  },
-  async few(chain) {
-    const costs = await withAccounts(chain, 2000, both(5));
-    for (const way of WAYS) report(`2,000 accounts, 5 changed, ${way}: proofs`, costs[way].proofs, 100, costs[way]);
-  },
-  async all(chain) {
-    const costs = await withAccounts(chain, 1000, both(1000));
-    for (const way of WAYS) report(`1,000 accounts, all changed, ${way}: queries`, costs[way].queries, 50, costs[way]);
-  },
-  async wide(chain) {
-    const narrow = await withAccounts(chain, 100, both(5));
-    const { onboarding, ...costs } = await withAccounts(chain, 10_000, both(5));
-    for (const [name, target] of [
-      ['requests', 20_666],
-      ['queries', 200],
-      ['cpu', 38.8],
-    ])
-      report(`Onboarding 10,000 accounts: ${name}`, onboarding[name], target, onboarding);
-    for (const way of WAYS) {
-      const { bytes, cpu } = costs[way];
-      report(`10,000 accounts, 5 changed, ${way}: bytes`, bytes, 350_000, costs[way]);
-      report(`The same: CPU / that of 100 accounts`, cpu / narrow[way].cpu, 2, { cpu, cpu_of_100: narrow[way].cpu });
-    }
-  },
-  /** No target: the top of the state trie changes in every block, as on a real chain. */
-  async million() {
-    const crowded = await openChain(1_000_000);
-    try {
-      for (const [count, changed] of [
-        [1, 0],
-        [2000, 5],
-        [10_000, 5],
-      ]) {
-        const cost = await withAccounts(crowded, count, ({ follows }) => follows(changed, 500));
-        console.log(`${count} accounts, ${changed} changed, and 500 of a million others:`, cost);
-      }
-    } finally {
-      await crowded.close();
-    }
-  },
-};
-
-const chain = await openChain(0);
-try {
-  for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENARIOS))
-    await SCENARIOS[name](chain);
-} finally {
-  await chain.close();
+/** The ratio is the greater of a single `sync`'s and a follower's. */
+function worse(figureOf) {
+  const [sync, follower] = ['sync', 'follower'].map(figureOf);
+  return { ratio: Math.max(sync, follower), sync, follower };
 }
-console.log(table(entries));
+
+export async function measureAccounts({ note }) {
+  const chain = await openChain(0);
+  async function costs(count, changed) {
+    const measured = await withAccounts(chain, count, both(changed));
+    note(`${count} accounts, ${changed} changed: ${JSON.stringify(measured)}`);
+    return measured;
+  }
+  try {
+    const [one, few, all] = [await costs(1, 0), await costs(2000, 5), await costs(1000, 1000)];
+    const [narrow, wide] = [await costs(100, 5), await costs(10_000, 5)];
+    return {
+      'accounts-one': worse((way) => one[way].proofs),
+      'accounts-few': worse((way) => few[way].proofs),
+      'accounts-all': worse((way) => all[way].queries),
+      'accounts-disk': worse((way) => wide[way].bytes / 1000),
+      'accounts-cpu': worse((way) => wide[way].cpu / narrow[way].cpu),
+      'onboarding-requests': { ratio: wide.onboarding.requests },
+      'onboarding-queries': { ratio: wide.onboarding.queries },
+      'onboarding-cpu': { ratio: wide.onboarding.cpu },
+    };
+  } finally {
+    await chain.close();
+  }
+}

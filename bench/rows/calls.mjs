@@ -1,7 +1,7 @@
 // Calls on warm state. All sides run the same contracts on the same state, and must give the same results.
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
-import { hasGeth, startGeth } from '../../test/support/geth.mjs';
+import { startGeth } from '../../test/support/geth.mjs';
 import { CLI, inTurn, openBench, timeProgram } from '../harness.mjs';
 import { dumpAccounts, openMarket } from '../market.mjs';
 import { timeOverHttp } from './calls-http.mjs';
@@ -22,7 +22,6 @@ async function timeFirstQuote(bench, { to, data }, expected, runs) {
 }
 
 export async function measureCalls({ runs, note }) {
-  if (!hasGeth) return {};
   note('Calls: the market');
   const [bench, geth] = await Promise.all([openBench('calls'), startGeth()]);
   try {

@@ -1,12 +1,12 @@
 // BSC's client with 64 accounts to follow: a three-hop route with a busy token, and small contracts that change at random.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { privateKeyToAccount } from 'viem/accounts';
-import { callNodeMany } from '../scripts/demo/chain.mjs';
-import { SENDER } from '../test/support/bsc.mjs';
-import { STORE_CODE, write } from '../test/support/geth-contracts.mjs';
-import { address, word } from '../test/support/hex.mjs';
-import { BUSY, holder, startRoute } from '../test/support/route.mjs';
-import { COIN, contractAt, openZeppelin } from '../test/support/uniswap.mjs';
+import { callNodeMany } from '../../scripts/demo/chain.mjs';
+import { SENDER } from '../../test/support/bsc.mjs';
+import { STORE_CODE, write } from '../../test/support/geth-contracts.mjs';
+import { address, word } from '../../test/support/hex.mjs';
+import { BUSY, holder, startRoute } from '../../test/support/route.mjs';
+import { COIN, contractAt, openZeppelin } from '../../test/support/uniswap.mjs';
 
 export const BLOCK_MS = 450;
 /** In each block, besides the route's own swaps. One transfer in ten is to a new holder. */

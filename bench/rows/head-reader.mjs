@@ -1,9 +1,9 @@
-// The client of bench/head.mjs, on a thread of its own so that signing transactions does not delay it.
+// The client of head.mjs, on a thread of its own so that signing transactions does not delay it.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parentPort, workerData } from 'node:worker_threads';
 import WebSocket from 'ws';
-import { load, requestOf } from './http.mjs';
+import { load, requestOf } from '../http.mjs';
 
 const { job, url, socketUrl, quote, seconds } = workerData;
 

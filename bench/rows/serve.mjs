@@ -1,15 +1,12 @@
 // eth_getStorageAt through the built `serve`, cold and warm, beside a bare node:http echo; and how soon it moves on.
-// Usage: node bench/serve.mjs [slots]
-import { arch, availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hashAt } from '../dist/chain/hex.js';
-import { createCheckpoint, readBundleFile } from '../dist/index.js';
-import { LEAF, LEAF_BYTES } from '../dist/trie/leaves.js';
-import { CLI, median, openBench } from './harness.mjs';
-import { load, requestOf, startServer } from './http.mjs';
-import { LARGE, Workload } from './workload.mjs';
+import { hashAt } from '../../dist/chain/hex.js';
+import { createCheckpoint, readBundleFile } from '../../dist/index.js';
+import { LEAF, LEAF_BYTES } from '../../dist/trie/leaves.js';
+import { CLI, inTurn, median, openBench } from '../harness.mjs';
+import { load, requestOf, startServer } from '../http.mjs';
+import { LARGE, Workload } from '../workload.mjs';
 
-const SLOTS = Number(process.argv[2] ?? 1_000_000);
 const WARM_SLOTS = 10_000;
 const ROUND_REQUESTS = 40_000;
 const ECHO = `const server = require('node:http').createServer((request, response) => {
@@ -26,47 +23,58 @@ function requestsFor(leaves, count, first, expectedField = LEAF.value) {
   });
 }
 
-const bench = await openBench('serve');
-try {
-  const workload = await Workload.create(SLOTS);
-  let { result: checkpoint } = await bench.cli(
-    'checkpoint',
-    '--proofs',
-    await bench.advance(workload, workload.history()),
-  );
-  const echo = await startServer(['-e', ECHO]);
-  const serve = await startServer([CLI, 'serve', '--port', '0'], {
-    EVM_STATE_HOME: bench.home,
-    EVM_STATE_TOKEN: '',
-  });
-  const leaves = workload.leaves();
+async function withServer(args, env, work) {
+  const server = await startServer(args, env);
+  return work(server.url).finally(server.close);
+}
 
-  const cold_one_at_a_time = await load(serve.url, requestsFor(leaves, 100, 0), 100, 1);
-  const cold = await load(serve.url, requestsFor(leaves, 1000, 100), 1000);
+async function readCold(url, leaves) {
+  const single = await load(url, requestsFor(leaves, 100, 0), 100, 1);
+  const { per_second } = await load(url, requestsFor(leaves, 1000, 100), 1000);
+  return { per_second, single_ms: single.median_ms };
+}
+
+async function readWarm(url, echo, leaves) {
   const [reads, echoes] = [LEAF.value, LEAF.slot].map((field) => requestsFor(leaves, WARM_SLOTS, 2000, field));
-  await load(serve.url, reads, 2 * WARM_SLOTS);
-  await load(echo.url, echoes, 2 * WARM_SLOTS);
-  const rounds = [];
-  for (let round = 0; round < 5; round++) {
-    rounds.push([await load(serve.url, reads, ROUND_REQUESTS), await load(echo.url, echoes, ROUND_REQUESTS)]);
-  }
-  const [warm, bare] = [0, 1].map((side) => median(rounds.map((round) => round[side].per_second)));
+  await load(url, reads, 2 * WARM_SLOTS);
+  await load(echo, echoes, 2 * WARM_SLOTS);
+  return inTurn(5, {
+    warm_per_second: async () => (await load(url, reads, ROUND_REQUESTS)).per_second,
+    echo_per_second: async () => (await load(echo, echoes, ROUND_REQUESTS)).per_second,
+  });
+}
 
-  const moves = [];
-  for (let n = 0; n < 5; n++) {
-    const bundle = await readBundleFile(await bench.advance(workload, workload.changes(100)));
-    checkpoint = await createCheckpoint(bench.store, { bundle, base: checkpoint.snapshot_id });
-    const published = performance.now();
-    const served = async () => (await (await fetch(new URL('/healthz', serve.url))).json()).snapshot_id;
-    while ((await served()) !== checkpoint.snapshot_id) await sleep(5);
-    moves.push(Math.round(performance.now() - published));
-  }
-  await Promise.all([serve.close(), echo.close()]);
+/** From a checkpoint's publication until it is served. */
+async function moveMs(url, bench, workload) {
+  const bundle = await readBundleFile(await bench.advance(workload, workload.changes(100)));
+  const { snapshot_id } = await createCheckpoint(bench.store, { bundle, base: 'latest' });
+  const published = performance.now();
+  while ((await (await fetch(new URL('/healthz', url))).json()).snapshot_id !== snapshot_id) await sleep(5);
+  return performance.now() - published;
+}
 
-  const machine = `${availableParallelism()} ${arch()} cores, Node ${process.version}`;
-  const warmFigures = { warm_per_second: warm, echo_per_second: bare, warm_to_echo: +(warm / bare).toFixed(2) };
-  const figures = { machine, slots: SLOTS, cold_one_at_a_time, cold, ...warmFigures, move_ms: moves };
-  console.log(JSON.stringify(figures, null, 2));
-} finally {
-  await bench.close();
+export async function measureServe({ size, runs, note }) {
+  note('Serving');
+  const bench = await openBench('serve');
+  const serving = (work) =>
+    withServer([CLI, 'serve', '--port', '0'], { EVM_STATE_HOME: bench.home, EVM_STATE_TOKEN: '' }, work);
+  try {
+    const workload = await Workload.create(size / 10);
+    await bench.cli('checkpoint', '--proofs', await bench.advance(workload, workload.history()));
+    await bench.settle();
+    const leaves = workload.leaves();
+    const colds = [];
+    for (let run = 0; run < 2 * runs - 1; run++) colds.push(await serving((url) => readCold(url, leaves)));
+    const cold = (name) => median(colds.map((figures) => figures[name]));
+    const warm = await serving(async (url) => ({
+      ...(await withServer(['-e', ECHO], {}, (echo) => readWarm(url, echo, leaves))),
+      ...(await inTurn(5, { move_ms: () => moveMs(url, bench, workload) })),
+    }));
+    return {
+      'serve-cold': { ratio: cold('per_second'), single_ms: cold('single_ms') },
+      'serve-warm': { ratio: warm.warm_per_second / warm.echo_per_second, ...warm },
+    };
+  } finally {
+    await bench.close();
+  }
 }

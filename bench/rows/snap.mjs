@@ -1,35 +1,26 @@
-// Onboarding over snap from BSC's client on loopback: node bench/snap.mjs [SLOTS] [RUNS]
+// Onboarding over snap from BSC's client on loopback.
 // It is set beside our own first checkpoint of that size, and beside geth's snap sync of the same storage from another geth.
 // The two chains are made once for each size, and kept in localdata/bench.
 import assert from 'node:assert/strict';
 import { createHmac, randomBytes } from 'node:crypto';
 import { existsSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { assetPath } from '../dist/disk/assets.js';
-import { quantity, word } from '../test/support/hex.mjs';
-import { freePorts } from '../test/support/loopback.mjs';
-import { LARGE, startGethNode, startSnapChain } from '../test/support/snap-chain.mjs';
-import { cpuSecondsOf, median, openBench, secondsOf } from './harness.mjs';
-import { measureLifecycle } from './rows/lifecycle.mjs';
-import { CLI_MEGABYTES } from './targets.mjs';
+import { assetPath } from '../../dist/disk/assets.js';
+import { quantity, word } from '../../test/support/hex.mjs';
+import { freePorts } from '../../test/support/loopback.mjs';
+import { LARGE, startGethNode, startSnapChain } from '../../test/support/snap-chain.mjs';
+import { median, openBench, secondsOf } from '../harness.mjs';
+import { measureLifecycle } from './lifecycle.mjs';
 
-const [size = 10_000_000, runs = 3] = process.argv.slice(2).map(Number);
-const TARGET_RATIO = 3;
 /** So many blocks push the writes out of the node's layers in memory, and put geth's pivot after them. */
 const QUIET_BLOCKS = 140;
 /** Each block clears five slots, adds five and changes six. */
 const BUSY = { blockMs: 400, count: 5 };
-const note = (text) => console.error(text);
 
-async function savedChain(client) {
+async function savedChain(client, { size, note }) {
   const saved = assetPath(`localdata/bench/snap-${client}-${size}`);
   if (existsSync(saved)) return saved;
-  let shown = 0;
-  const onFilled = (slots) => {
-    if (slots - shown < size / 10) return;
-    shown = slots;
-    note(`${client} has ${slots} of ${size} slots`);
-  };
-  const chain = await startSnapChain(client, size, { onFilled });
+  note(`Filling ${client} with ${size} slots`);
+  const chain = await startSnapChain(client, size);
   if (client === 'bsc') await chain.reach('latest', (await chain.head()) + QUIET_BLOCKS);
   else for (let block = 0; block < QUIET_BLOCKS; block++) await chain.send([]);
   rmSync(`${saved}.partial`, { recursive: true, force: true });
@@ -38,43 +29,37 @@ async function savedChain(client) {
   return saved;
 }
 
-async function onChain(client, measure) {
-  const chain = await startSnapChain(client, size, { saved: await savedChain(client) });
+async function onChain(client, plan, measure) {
+  const chain = await startSnapChain(client, plan.size, { saved: await savedChain(client, plan) });
   return measure(chain).finally(chain.close);
 }
 
 const storageRootOn = async (node, block) => (await node.call('eth_getProof', LARGE, [], block)).storageHash;
 
 /** Each run is the whole command, into a new database. */
-async function timeOurs(chain, ...flags) {
+async function timeOurs(chain, { size, runs }, ...flags) {
   const bench = await openBench('snap');
   const rounds = [];
   try {
     for (let run = 1; run <= runs; run++) {
       await bench.settle();
-      const before = cpuSecondsOf(chain.pid);
       const args = ['--accounts', LARGE, '--rpc', chain.url, '--peer', chain.enode, '--database', `snap_${run}`];
       const { result, ...figures } = await bench.cli('sync', ...args, ...flags);
-      rounds.push({ ...figures, nodeCpuSeconds: cpuSecondsOf(chain.pid) - before });
+      rounds.push(figures);
       assert.equal(result.sources[0].kind, 'snap');
       assert.ok(Math.abs(result.slot_count - size) <= BUSY.count);
-      note(`Run ${run} of ${runs}: ${JSON.stringify({ ...rounds.at(-1), ...result.sources[0], accounts: undefined })}`);
     }
     const all = (name) => rounds.map((round) => round[name]);
-    return {
-      seconds: median(all('seconds')),
-      cpu: median(all('cpuSeconds')),
-      megabytes: Math.max(...all('megabytes')),
-    };
+    return { seconds: median(all('seconds')), megabytes: Math.max(...all('megabytes')) };
   } finally {
     await bench.close();
   }
 }
 
-async function fromBsc(chain) {
+async function fromBsc(chain, plan) {
   await chain.reach('finalized', (await chain.head()) + 1);
   const stop = chain.keepBusy(BUSY);
-  return timeOurs(chain).finally(stop);
+  return timeOurs(chain, plan).finally(stop);
 }
 
 /** Names a block as the head, as a consensus client would. The node fetches it from its peer. */
@@ -105,24 +90,23 @@ async function timeGeth(chain) {
     assert.equal(await storageRootOn(node, number), await storageRootOn(chain, number));
     // A node that had run every block would also have the state of this one.
     await assert.rejects(storageRootOn(node, quantity(Number(number) - 100)));
-    return { seconds, cpu: cpuSecondsOf(node.pid) };
+    return seconds;
   } finally {
     await node.close();
   }
 }
 
-const bsc = await onChain('bsc', fromBsc);
-const geth = await onChain('geth', async (chain) => ({
-  ours: await timeOurs(chain, '--confirmations', 0),
-  own: await timeGeth(chain),
-}));
-const { checkpoint_s } = await measureLifecycle({ size, runs, steps: new Set(['checkpoint']), note });
-
-const shown = ({ seconds, cpu, megabytes }) =>
-  `${seconds.toFixed(1)} s, ${cpu.toFixed(1)} s of CPU${megabytes ? `, ${megabytes.toFixed(0)} MB` : ''}`;
-console.log(`${size} slots
-sync --peer, from BSC's client, busy: ${shown(bsc)} (target: under ${CLI_MEGABYTES} MB)
-The first checkpoint:                 ${checkpoint_s.toFixed(1)} s
-Their ratio:                          ${(bsc.seconds / checkpoint_s).toFixed(2)} (target: at most ${TARGET_RATIO})
-sync --peer, from geth:               ${shown(geth.ours)}
-geth's own snap sync, from geth:      ${shown(geth.own)}`);
+export async function measureSnap(whole) {
+  const plan = { ...whole, size: whole.size / 10 };
+  plan.note('Onboarding from a peer');
+  const { seconds, megabytes } = await onChain('bsc', plan, (chain) => fromBsc(chain, plan));
+  const geth = await onChain('geth', plan, async (chain) => ({
+    sync_s: (await timeOurs(chain, plan, '--confirmations', 0)).seconds,
+    geth_s: await timeGeth(chain),
+  }));
+  const { checkpoint_s } = await measureLifecycle({ ...plan, steps: new Set(['checkpoint']) });
+  return {
+    snap: { ratio: seconds / checkpoint_s, sync_s: seconds, checkpoint_s, megabytes },
+    'snap-geth': { ratio: geth.geth_s / geth.sync_s, ...geth },
+  };
+}

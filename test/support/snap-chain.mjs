@@ -55,9 +55,9 @@ async function startBscChain({ saved, args = [] }) {
 }
 
 /** `client` is `bsc` or `geth`. LARGE gets the slots from 0 up to `slots`, unless the chain is a `saved` one that has them. */
-export async function startSnapChain(client, slots, { saved, args, onFilled } = {}) {
+export async function startSnapChain(client, slots, { saved, args } = {}) {
   const node = await (client === 'bsc' ? startBscChain : startGethChain)({ saved, args });
-  for (let filled = saved ? slots : 0; filled < slots; onFilled?.(filled)) {
+  for (let filled = saved ? slots : 0; filled < slots; ) {
     const transactions = [];
     for (; filled < slots && transactions.length < node.perBlock; ) {
       const count = Math.min(SLOTS_PER_TRANSACTION, slots - filled);
