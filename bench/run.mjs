@@ -9,15 +9,15 @@ import { chart } from './chart.mjs';
 import { table } from './report.mjs';
 import { measureAccount } from './rows/account.mjs';
 import { measureAccounts } from './rows/accounts.mjs';
+import { measureCalls } from './rows/calls.mjs';
 import { measureCatalog } from './rows/catalog.mjs';
 import { measureHead } from './rows/head.mjs';
+import { measureIngest } from './rows/ingest.mjs';
 import { measureLogs } from './rows/logs.mjs';
+import { measureMapper } from './rows/mapper.mjs';
 import { measureMirror } from './rows/mirror.mjs';
 import { measureServe } from './rows/serve.mjs';
 import { measureSnap } from './rows/snap.mjs';
-import { measureCalls } from './rows/calls.mjs';
-import { measureIngest } from './rows/ingest.mjs';
-import { measureMapper } from './rows/mapper.mjs';
 import { measureStartup } from './rows/startup.mjs';
 import { judge, ROWS } from './targets.mjs';
 

@@ -11,8 +11,8 @@ import { engineStatus } from '../../dist/store/engine/engine.js';
 import { startHostedNode } from '../../test/support/hosted-node.mjs';
 import { BUSY, PROXY } from '../../test/support/route.mjs';
 import { CLI, cpuSecondsOf, megabytesOf, openBench, percentile } from '../harness.mjs';
-import { BLOCK_MS, startHeadChain } from './head-chain.mjs';
 import { startServer } from '../http.mjs';
+import { BLOCK_MS, startHeadChain } from './head-chain.mjs';
 
 /** Lets the follower compile its code, and read the busy token's buckets for the first time. */
 const WARM_UP_SECONDS = 60;
@@ -120,7 +120,9 @@ export async function measureHead({ size, runs, note }) {
   };
   return {
     'head-served': { ratio: sum('served') / sum('blocks'), blocks: sum('blocks') },
-    ...Object.fromEntries(ways.map(([way, figures]) => [`head-${way}`, { ratio: figures.p95_ms / BLOCK_MS, ...figures }])),
+    ...Object.fromEntries(
+      ways.map(([way, figures]) => [`head-${way}`, { ratio: figures.p95_ms / BLOCK_MS, ...figures }]),
+    ),
     'head-cpu': worst(Math.max, (figures) => (figures.own_cpu_ms + figures.engine_cpu_ms) / BLOCK_MS),
     'head-quotes': worst(Math.min, (figures) => figures.quotes_per_second / figures.still_per_second),
   };

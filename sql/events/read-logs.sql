@@ -1,6 +1,7 @@
 -- A page of logs in the chain's order, from a place in a block on. A row may have been written twice.
-SELECT block_number, lower(hex(block_hash)), block_timestamp, transaction_index, lower(hex(transaction_hash)), log_index,
-    lower(hex(address)), lower(arrayStringConcat(arrayMap(topic -> hex(topic), topics))), lower(hex(data))
+SELECT block_number, concat('0x', lower(hex(block_hash))), block_timestamp, transaction_index,
+    concat('0x', lower(hex(transaction_hash))), log_index, concat('0x', lower(hex(address))),
+    arrayStringConcat(arrayMap(topic -> concat('0x', lower(hex(topic))), topics), ','), concat('0x', lower(hex(data)))
 FROM logs
 WHERE block_number BETWEEN {from:UInt64} AND {to:UInt64}
     AND (block_number > {from:UInt64} OR log_index >= {index:UInt32})
@@ -13,4 +14,4 @@ WHERE block_number BETWEEN {from:UInt64} AND {to:UInt64}
     AND (empty({topic3:Array(String)}) OR concat('0x', lower(hex(topics[4]))) IN {topic3:Array(String)})
 ORDER BY block_number, log_index
 LIMIT {limit:UInt32}
-FORMAT TabSeparated
+FORMAT TabSeparatedRaw

@@ -62,8 +62,8 @@ export interface LogListener {
 
 /** Gives all logs that a filter takes, or fails with `uncovered_logs`. It never gives only some. */
 export interface LogSource {
-  /** In the chain's order. The range ends at the tip or below it. */
-  read(tip: Tip, filter: LogFilter, range: BlockRange, signal?: AbortSignal): AsyncIterable<BlockLog>;
+  /** In the chain's order, some at a time. The range ends at the tip or below it. */
+  read(tip: Tip, filter: LogFilter, range: BlockRange, signal?: AbortSignal): AsyncIterable<BlockLog[]>;
   /** Of a block whose logs are stored. */
   numberOf(hash: Hash): Promise<number | undefined>;
   /** Only a head has this. It gives the function that ends the listening. */

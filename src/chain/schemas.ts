@@ -19,11 +19,13 @@ export const bytesSchema = lowerHex(/^0x[0-9a-f]*$/, '0x and hex digits').refine
   'expected whole bytes',
 );
 
+const hexNumberSchema = lowerHex(/^0x[0-9a-f]{1,64}$/, 'a hex number');
+
 /** A JSON-RPC quantity of up to 256 bits. */
-export const quantitySchema = lowerHex(/^0x[0-9a-f]{1,64}$/, 'a hex number').transform((hex) => BigInt(hex));
+export const quantitySchema = hexNumberSchema.transform((hex) => BigInt(hex));
 
 /** A slot or its value, with or without its leading zeros. */
-export const wordSchema = quantitySchema.transform(toWord);
+export const wordSchema = hexNumberSchema.transform((hex) => (hex.length === 66 ? hex : toWord(BigInt(hex))) as Hash);
 
 /** A slot or a key as nodes spell them, which may have no digits at all. */
 export const shortHexSchema = z.string().regex(/^0x[0-9a-f]{0,64}$/i, 'expected 0x and up to 64 hex digits');

@@ -18,5 +18,6 @@ export async function* readLogs(store: Store, id: string, options: LogsOptions =
   const block = (name: 'fromBlock' | 'toBlock') => parseInput(countSchema.optional(), options[name], name);
   const addresses = options.addresses && normalizeAccounts(options.addresses);
   const query = { addresses, fromBlock: block('fromBlock'), toBlock: block('toBlock') };
-  yield* (await openCheckpointLogs(store, await findCheckpoint(store, id), query)).logs;
+  const { batches } = await openCheckpointLogs(store, await findCheckpoint(store, id), query);
+  for await (const logs of batches) yield* logs;
 }

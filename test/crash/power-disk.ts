@@ -38,7 +38,9 @@ export function openPoweredSite() {
   /** Changes whenever a write to the device begins or ends. */
   function writes() {
     const device = basename(run('findmnt', '--noheadings', '--output=SOURCE', site.root));
-    const [, , , , ended, , sectors, , underWay] = readFileSync(`/sys/block/${device}/stat`, 'utf8').trim().split(/\s+/);
+    const [, , , , ended, , sectors, , underWay] = readFileSync(`/sys/block/${device}/stat`, 'utf8')
+      .trim()
+      .split(/\s+/);
     return [ended, sectors, underWay].join();
   }
   let imaged;

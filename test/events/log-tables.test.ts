@@ -121,7 +121,7 @@ test.for([
     const count = async (from) => {
       const tip = { chainId: 1, header: { number: 3, hash: word(3) } };
       let logs = 0;
-      for await (const _log of storedLogs(store).read(tip, { addresses: [A] }, { from, to: 3 })) logs++;
+      for await (const batch of storedLogs(store).read(tip, { addresses: [A] }, { from, to: 3 })) logs += batch.length;
       return logs;
     };
     expect(await count(1)).toBe(4);

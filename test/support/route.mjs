@@ -129,6 +129,7 @@ export async function startRoute(client, holders = MANY_HOLDERS, options = {}) {
     node,
     pools,
     quote,
+    trade,
     openedAt: Number(opened.at(-1).blockNumber),
     /** The arguments of `track` and `call`. */
     quoteArgs: [quote.to, 'quoteExactInput(bytes,uint256)(uint256,uint160[],uint32[],uint256)', pathOf(ROW), QUOTED],

@@ -149,7 +149,10 @@ describe.skipIf(!hasGeth)('track, on a node with only the standard methods', () 
     const calls = [own, '0x7777'].map((chainId) => ({ to: SMALL, data: balance(2), gas: '100000', chainId }));
     writeFileSync(path('calls.json'), JSON.stringify(calls));
     const { code, stdout } = await run(['track', '--calls', 'calls.json']);
-    expect([code, JSON.parse(stdout).calls]).toMatchObject([2, [{ data: word(3) }, { error: { code: 'invalid_call' } }]]);
+    expect([code, JSON.parse(stdout).calls]).toMatchObject([
+      2,
+      [{ data: word(3) }, { error: { code: 'invalid_call' } }],
+    ]);
   });
 
   test('a call that fails is not tracked, and holds up no other', async (context) => {

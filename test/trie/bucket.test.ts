@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { toWord } from '../../src/chain/hex.js';
-import { Bucket } from '../../src/trie/bucket.js';
 import { ProvenTable } from '../../src/state/proven-table.js';
+import { Bucket } from '../../src/trie/bucket.js';
 import { hashedLeaves, oracleRoot, pack, sorted, storageEntries } from './tries.js';
 
 const ALL = hashedLeaves(60);

@@ -73,17 +73,19 @@ export const define = action<Flags>({
     const abi = options.abi && (await readCatalog(options.abi));
     const store = await context.checkpoints();
     const checkpoint = await findCheckpoint(store, args[0] ?? '');
-    const { covered, logs } = await openCheckpointLogs(store, checkpoint, { ...options, addresses });
+    const { covered, batches } = await openCheckpointLogs(store, checkpoint, { ...options, addresses });
     if (format !== 'json' && options.fromBlock === undefined) {
       for (const { accounts, from, to } of covered)
         progress.note(`Listing blocks ${from} to ${to} of ${listAddresses(accounts)}.`);
     }
     let undecoded = 0;
     async function* rows() {
-      for await (const log of logs) {
-        const row = rowOf(log, abi);
-        if (!row.event) undecoded++;
-        yield row;
+      for await (const logs of batches) {
+        for (const log of logs) {
+          const row = rowOf(log, abi);
+          if (!row.event) undecoded++;
+          yield row;
+        }
       }
     }
     await printListing(format, store, {

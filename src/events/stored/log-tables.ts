@@ -1,10 +1,9 @@
 // Reads the stored logs, their blocks and their coverage. What is complete is for the caller to know.
 
-import { createInterface } from 'node:readline';
-import { Readable } from 'node:stream';
 import { RefusedError } from '../../chain/errors.js';
-import type { Address, Hash } from '../../chain/hex.js';
+import type { Address, Hash, Hex } from '../../chain/hex.js';
 import type { BlockLog, BlockRange, LogFilter } from '../../chain/logs.js';
+import { readLines } from '../../net/lines.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import type { Coverage, Covered } from './coverage.js';
@@ -47,45 +46,43 @@ export async function hasAllRows(store: Store, coverage: Coverage, { accounts, f
 }
 
 function parseLog(line: string): BlockLog {
-  const [number, hash, time, position, transaction, index, address, topics = '', data] = line.split('\t');
+  const [number, hash, time, position, transaction, index, address, topics, data] = line.split('\t');
   return {
     blockNumber: Number(number),
-    blockHash: `0x${hash}` as Hash,
+    blockHash: hash as Hash,
     blockTimestamp: Number(time),
     transactionIndex: Number(position),
-    transactionHash: `0x${transaction}` as Hash,
+    transactionHash: transaction as Hash,
     logIndex: Number(index),
-    address: `0x${address}` as Address,
-    topics: (topics.match(/.{64}/g) ?? []).map((topic) => `0x${topic}` as Hash),
-    data: `0x${data}`,
+    address: address as Address,
+    topics: topics ? (topics.split(',') as Hash[]) : [],
+    data: data as Hex,
   };
 }
 
-/** In the chain's order. A log may have megabytes of data, so not even a page is held whole. */
+/** In the chain's order, some at a time. A log may have megabytes of data, so not even a page is held whole. */
 export async function* scanLogs(
   store: Store,
   coverage: Coverage,
   { addresses, topics = [] }: LogFilter,
   { from, to }: BlockRange,
-): AsyncGenerator<BlockLog> {
+): AsyncGenerator<BlockLog[]> {
   const [topic0 = [], topic1 = [], topic2 = [], topic3 = []] = topics;
   const filter = { addresses, topic0, topic1, topic2, topic3, depth: topics.length, ends: coverage.branch_ends };
   const request = { query: statement('events/read-logs'), database: store.database, signal: store.handle.signal };
   let next = { from, index: 0 };
+  const isNew = ({ blockNumber, logIndex }: BlockLog): boolean => {
+    if (blockNumber === next.from && logIndex < next.index) return false;
+    next = { from: blockNumber, index: logIndex + 1 };
+    return true;
+  };
   for (let rows = PAGE_ROWS; rows === PAGE_ROWS && from <= to; ) {
     rows = 0;
     const params = { ...filter, ...next, to, limit: PAGE_ROWS };
-    const input = Readable.from(store.connection.stream({ ...request, params, long: true }));
-    try {
-      for await (const line of createInterface({ input })) {
-        rows++;
-        const log = parseLog(line);
-        if (log.blockNumber === next.from && log.logIndex < next.index) continue;
-        next = { from: log.blockNumber, index: log.logIndex + 1 };
-        yield log;
-      }
-    } finally {
-      input.destroy();
+    const reply = store.connection.stream({ ...request, params, long: true });
+    for await (const lines of readLines(reply, store.connection.name)) {
+      rows += lines.length;
+      yield lines.map(parseLog).filter(isNew);
     }
   }
 }
@@ -97,5 +94,6 @@ export async function* anyStoredLogs(
   to: number,
 ): AsyncGenerator<BlockLog> {
   const coverage = await readCoverage(store);
-  if (coverage) yield* scanLogs(store, coverage, { addresses }, { from: 0, to });
+  if (!coverage) return;
+  for await (const logs of scanLogs(store, coverage, { addresses }, { from: 0, to })) yield* logs;
 }

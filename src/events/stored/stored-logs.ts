@@ -96,13 +96,13 @@ export async function openLogs(store: Store, tip: Tip, filter: LogFilter, range:
   const { coverage, covered } = await check(store, tip, [...new Set(filter.addresses)], range.from, range.to);
   await assertAllRows(store, coverage, covered);
   const starts = new Map(covered.flatMap(({ accounts, from }) => accounts.map((address) => [address, from])));
-  async function* logs(): AsyncGenerator<BlockLog> {
+  async function* batches(): AsyncGenerator<BlockLog[]> {
     const whole = { from: Math.min(range.to, ...covered.map(({ from }) => from)), to: range.to };
-    for await (const log of scanLogs(store, coverage, filter, whole))
-      if (log.blockNumber >= (starts.get(log.address) as number)) yield log;
+    for await (const logs of scanLogs(store, coverage, filter, whole))
+      yield logs.filter(({ address, blockNumber }) => blockNumber >= (starts.get(address) as number));
     await assertUndisturbed(store, coverage, covered);
   }
-  return { covered, logs: logs() };
+  return { covered, batches: batches() };
 }
 
 export interface LogsQuery {
@@ -131,7 +131,7 @@ export function openCheckpointLogs(
 export function storedLogs(store: Store): LogSource {
   return {
     async *read(tip, filter, range, signal) {
-      yield* (await openLogs(signal ? store.until(signal) : store, tip, filter, range)).logs;
+      yield* (await openLogs(signal ? store.until(signal) : store, tip, filter, range)).batches;
     },
     async numberOf(hash) {
       const coverage = await readCoverage(store);

@@ -1,4 +1,9 @@
+import { once } from 'node:events';
+import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
+import { request as httpsRequest } from 'node:https';
 import { unescape as percentDecode } from 'node:querystring';
+import { addAbortSignal, pipeline, type Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
 import { InputError, messageOf, UnreachableError } from '../../chain/errors.js';
 import { taskScope } from '../../chain/scope.js';
 import { describeEndpoint, keepSecret } from '../../chain/secrets.js';
@@ -22,7 +27,7 @@ export interface HttpRequest {
 
 export interface HttpReply {
   status: number;
-  headers: Headers;
+  headers: IncomingHttpHeaders;
   /** 0 without a Retry-After header. */
   retryAfterMs: number;
   /** Decompressed. Throws a Setback if it breaks or stalls. Read it or break out of it, or else call `close`. */
@@ -45,7 +50,10 @@ export const replyTooLarge = (origin: string, maxBytes: number): UnreachableErro
     `${origin} sent a reply above the limit of ${maxBytes} bytes. Use another endpoint or source.`,
   );
 
-/** The one place from which requests leave for an HTTP endpoint. `origin` is all of its URL that may be shown. */
+/**
+ * The one place from which requests leave for an HTTP endpoint. `origin` is all of its URL that may be shown. It follows no
+ * redirect, which would carry the request to a host that the user never named. `fetch` would cost a head a fifth more CPU.
+ */
 export function openHttp(urlText: string, protocol: Protocol) {
   const url = httpUrl(urlText);
   if (!url) {
@@ -55,8 +63,15 @@ export function openHttp(urlText: string, protocol: Protocol) {
   }
   const origin = describeEndpoint(url);
   // Compressing a block's trace takes a node longer than sending it to a neighbour does.
-  const encoding = isOnThisMachine(url) ? { 'accept-encoding': 'identity' } : undefined;
-  const common = { 'content-type': 'application/json', ...encoding, ...takeCredentials(url) };
+  const encoding = isOnThisMachine(url) ? 'identity' : 'gzip';
+  const common = {
+    'content-type': 'application/json',
+    'accept-encoding': encoding,
+    'user-agent': 'evm-state',
+    accept: '*/*',
+    ...takeCredentials(url),
+  };
+  const open = url.protocol === 'https:' ? httpsRequest : httpRequest;
 
   /** Resolves with a reply of any status, or rejects with a Setback. The caller holds a pass from the gate. */
   const send = async ({ path, body, headers, timeoutMs, signal }: HttpRequest): Promise<HttpReply> => {
@@ -77,15 +92,11 @@ export function openHttp(urlText: string, protocol: Protocol) {
       }
     }
 
-    async function* chunksOf(response: Response): AsyncIterable<Uint8Array> {
-      const reader = response.body?.getReader();
+    async function* chunksOf(content: Readable): AsyncIterable<Uint8Array> {
+      const chunks = content[Symbol.asyncIterator]();
       let isWhole = false;
       try {
-        while (reader) {
-          const { done, value } = await inTime(reader.read());
-          if (done) break;
-          yield value;
-        }
+        for (let next = await inTime(chunks.next()); !next.done; next = await inTime(chunks.next())) yield next.value;
         isWhole = true;
       } finally {
         if (isWhole) exchange.release();
@@ -95,21 +106,24 @@ export function openHttp(urlText: string, protocol: Protocol) {
 
     const target = new URL(url);
     if (path) target.pathname = target.pathname.replace(/\/+$/, '') + path;
-    const response = await inTime(
-      fetch(target, {
-        method: body === undefined ? 'GET' : 'POST',
-        headers: { ...common, ...headers },
-        body: JSON.stringify(body),
-        // A redirect would carry the request to a host that the user never named.
-        redirect: 'manual',
-        signal: exchange.signal,
-      }),
-    );
-    const retryAfterMs = parseRetryAfter(response.headers.get('retry-after') ?? '');
-    return { status: response.status, headers: response.headers, retryAfterMs, body: chunksOf(response), close };
+    const method = body === undefined ? 'GET' : 'POST';
+    const request = open(target, { method, headers: { ...common, ...headers }, signal: exchange.signal });
+    // A failure after the headers reaches the reader through the body.
+    request.on('error', () => {}).end(JSON.stringify(body));
+    const [response] = (await inTime(once(request, 'response', { signal: exchange.signal }))) as [IncomingMessage];
+    return {
+      status: response.statusCode ?? 0,
+      headers: response.headers,
+      retryAfterMs: parseRetryAfter(response.headers['retry-after'] ?? ''),
+      body: chunksOf(addAbortSignal(exchange.signal, unpacked(response))),
+      close,
+    };
   };
   return { origin, send };
 }
+
+const unpacked = (response: IncomingMessage): Readable =>
+  response.headers['content-encoding'] === 'gzip' ? pipeline(response, createGunzip(), () => {}) : response;
 
 /** A whole body. One above `maxBytes` is refused. */
 export async function readText(reply: HttpReply, origin: string, maxBytes: number): Promise<string> {
@@ -139,8 +153,6 @@ function parseRetryAfter(text: string): number {
   return Math.max(ms || 0, 0);
 }
 
-/** fetch itself says only "fetch failed"; a host with several addresses fails with one error for each. */
-function networkReason(error: unknown): string {
-  const cause = (error instanceof Error && error.cause) || error;
-  return nodeText(messageOf(cause instanceof AggregateError ? cause.errors[0] : cause));
-}
+/** A host with several addresses fails with one error for each. */
+const networkReason = (error: unknown): string =>
+  nodeText(messageOf(error instanceof AggregateError ? error.errors[0] : error));

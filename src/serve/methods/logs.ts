@@ -61,21 +61,24 @@ async function blocksInRange(scope: RequestScope, { fromBlock, toBlock }: LogPar
   return [tip, { from, to }];
 }
 
+function tooManyLogs(from: number, lastFitting: number): InputError {
+  const fitting = `[${toQuantity(from)}, ${toQuantity(lastFitting)}]`;
+  const advice = lastFitting >= from ? `Try the block range ${fitting}` : 'Ask for fewer addresses or topics';
+  return new InputError('too_many_logs', `The logs are above the 32 MiB of one reply. ${advice}.`);
+}
+
 export async function getLogs(scope: RequestScope, params: LogParams): Promise<object[]> {
   const [source, filter] = [sourceOf(scope.provider), filterOf(params)];
   const { blockHash } = params;
   const [tip, range] = await (blockHash ? blockByHash(scope, source, blockHash) : blocksInRange(scope, params));
   const logs: object[] = [];
   let bytes = 0;
-  for await (const log of source.read(tip, filter, range, scope.signal())) {
-    bytes += sizeOf(log);
-    if (bytes > MAX_LOG_BYTES) {
-      const fitting = `[${toQuantity(range.from)}, ${toQuantity(log.blockNumber - 1)}]`;
-      const advice =
-        log.blockNumber > range.from ? `Try the block range ${fitting}` : 'Ask for fewer addresses or topics';
-      throw new InputError('too_many_logs', `The logs are above the 32 MiB of one reply. ${advice}.`);
+  for await (const batch of source.read(tip, filter, range, scope.signal())) {
+    for (const log of batch) {
+      bytes += sizeOf(log);
+      if (bytes > MAX_LOG_BYTES) throw tooManyLogs(range.from, log.blockNumber - 1);
+      logs.push(logReply(log));
     }
-    logs.push(logReply(log));
   }
   return logs;
 }

@@ -92,7 +92,7 @@ export function openPortal(url: string, options: ClientOptions) {
     if (reply.status !== 200 && reply.status !== 204) {
       throw refusal(origin, reply.status, await readText(reply, origin, SMALL_REPLY_BYTES).catch(() => ''));
     }
-    learnHead(countSchema.safeParse(Number(reply.headers.get('x-sqd-finalized-head-number') ?? -1)).data);
+    learnHead(countSchema.safeParse(Number(reply.headers['x-sqd-finalized-head-number'] ?? -1)).data);
     return reply;
   }
 

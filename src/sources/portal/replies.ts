@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, UnreachableError } from '../../chain/errors.js';
 import { Setback, untilSetback } from '../../net/gate/retry.js';
+import { readLines } from '../../net/lines.js';
 import type { PortalClient } from './client.js';
-import { readLines } from './lines.js';
 import type { Range } from './query.js';
 
 export interface ReplyContext {
@@ -50,7 +50,7 @@ export async function* readReplies<Block extends { number: number }>(
     let batch: Block[] = [];
     try {
       let waitingSince = performance.now();
-      for await (const lines of readLines(reply.body)) {
+      for await (const lines of readLines(reply.body, 'the Portal')) {
         for (const line of lines) if (next < range.stop) take(line, batch);
         if (batch.length > 0) {
           yield batch;

@@ -29,11 +29,12 @@ export interface AccountDiff {
 /** For each chosen account that a block changed, its diffs in transaction order. */
 export type BlockDiffs = Map<Address, AccountDiff[]>;
 
-const sidesSchema = z.record(z.string(), z.unknown());
-const traceSchema = z.array(
-  z.object({ txHash: hashSchema.nullish(), result: z.unknown().optional(), error: z.unknown().optional() }),
+/** Nearly all of a block's accounts are passed over, so their lists are not copied. */
+const sidesSchema = z.custom<Record<string, unknown>>(z.util.isPlainObject, 'expected an object');
+const traceSchema = whenHot(
+  z.array(z.object({ txHash: hashSchema.nullish(), result: z.unknown().optional(), error: z.unknown().optional() })),
 );
-const resultSchema = z.object({ pre: sidesSchema, post: sidesSchema });
+const resultSchema = whenHot(z.object({ pre: sidesSchema, post: sidesSchema }));
 
 /** Checks a block's trace against its transaction list, if that is given, and keeps the diffs of the chosen accounts. */
 export function parseBlockTrace(
@@ -47,7 +48,7 @@ export function parseBlockTrace(
       'incomplete_trace',
       `The node's trace of block ${block.number} ${how}. Run the command again, or use a node that holds that block's state.`,
     );
-  const items = parseReply(traceSchema, reply, what);
+  const items = parseReply(traceSchema(), reply, what);
   if (block.transactions && items.length !== block.transactions.length) {
     throw incomplete(`covers ${items.length} transactions, but the block has ${block.transactions.length}`);
   }
@@ -60,13 +61,13 @@ export function parseBlockTrace(
     if (txHash && expected && txHash !== expected)
       throw incomplete(`has transaction ${txHash} where the block has ${expected}`);
 
-    const sides = parseReply(resultSchema, result, what);
+    const sides = parseReply(resultSchema(), result, what);
     const touched = new Map<Address, AccountDiff>();
     for (const side of ['pre', 'post'] as const) {
-      for (const [key, fields] of Object.entries(sides[side])) {
+      for (const key in sides[side]) {
         const address = key.toLowerCase() as Address;
         if (!accounts.has(address)) continue;
-        touched.set(address, { ...touched.get(address), [side]: parseReply(hotSideSchema(), fields, what) });
+        touched.set(address, { ...touched.get(address), [side]: parseReply(hotSideSchema(), sides[side][key], what) });
       }
     }
     for (const [address, diff] of touched) getOrAdd(diffs, address, () => []).push(diff);

@@ -76,7 +76,7 @@ export class HeadLogs implements LogSource, KnownLogs {
     return this.#stored.numberOf(hash);
   }
 
-  async *read(tip: Tip, filter: LogFilter, { from, to }: BlockRange, signal?: AbortSignal): AsyncGenerator<BlockLog> {
+  async *read(tip: Tip, filter: LogFilter, { from, to }: BlockRange, signal?: AbortSignal): AsyncGenerator<BlockLog[]> {
     const { published, head } = this.blocks;
     if (!head || tip.header.number <= published) return yield* this.#stored.read(tip, filter, { from, to }, signal);
     const above = await this.#headersUpTo(tip.header, Math.max(from, published + 1));
@@ -88,7 +88,7 @@ export class HeadLogs implements LogSource, KnownLogs {
     const matches = matcherOf(filter);
     const asked = above.filter(({ number }) => number <= to);
     for await (const { logs } of withLogs(asked, (header) => this.#logsOf(header, filter.addresses)))
-      yield* logs.filter(matches);
+      yield logs.filter(matches);
   }
 
   listen(listener: LogListener): () => void {

@@ -22,7 +22,10 @@ export interface RememberedCall {
 }
 
 /** A JSON number cannot hold most amounts of wei, so people write those as text. */
-const decimal = z.string().regex(/^\d{1,77}$/).transform(BigInt);
+const decimal = z
+  .string()
+  .regex(/^\d{1,77}$/)
+  .transform(BigInt);
 const amount = z
   .union([quantitySchema, decimal, z.bigint().nonnegative(), z.int().nonnegative().transform(BigInt)], {
     error: 'expected a whole number, such as "0x10" or "16"',
@@ -65,4 +68,5 @@ const callsSchema = z
 export const parseCalls = (json: unknown, what: string): TrackedCall[] => parseInput(callsSchema, json, what);
 
 /** The same for two calls that are the same. */
-export const callKey = ({ to, data, from, value, gas, chainId }: TrackedCall): string => [to, data, from, value, gas, chainId].join();
+export const callKey = ({ to, data, from, value, gas, chainId }: TrackedCall): string =>
+  [to, data, from, value, gas, chainId].join();

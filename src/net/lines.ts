@@ -1,10 +1,10 @@
-import { UnreachableError } from '../../chain/errors.js';
+import { UnreachableError } from '../chain/errors.js';
 
 const LONGEST_LINE_BYTES = 256 * 2 ** 20;
 const LINE_FEED = 0x0a;
 
 /** For each chunk, the lines that it completes. What follows the last line feed comes last, and may be cut short. */
-export async function* readLines(chunks: AsyncIterable<Uint8Array>): AsyncIterable<string[]> {
+export async function* readLines(chunks: AsyncIterable<Uint8Array>, sender: string): AsyncIterable<string[]> {
   let open: Uint8Array[] = [];
   let openBytes = 0;
   for await (const chunk of chunks) {
@@ -22,7 +22,7 @@ export async function* readLines(chunks: AsyncIterable<Uint8Array>): AsyncIterab
     if (openBytes > LONGEST_LINE_BYTES) {
       throw new UnreachableError(
         'reply_too_large',
-        `The Portal sent a block above the limit of ${LONGEST_LINE_BYTES} bytes. Use another --source for it.`,
+        `A line from ${sender} is above the limit of ${LONGEST_LINE_BYTES} bytes. Use another --source for that block.`,
       );
     }
   }
