@@ -49,10 +49,10 @@ const OWNERS = {
 /** The files of other folders that may read a table, though not change it. */
 const READERS = {
   state_blocks: [
-    'sql/checkpoint/fold.sql',
+    'sql/checkpoint/cut-interval.sql',
+    'sql/checkpoint/read-changes.sql',
     'sql/checkpoint/last-observations.sql',
     'src/checkpoint/build/fold.ts',
-    'src/checkpoint/layers/layer.ts',
     // The example in its help.
     'src/cli/commands/sql.ts',
   ],

@@ -18,7 +18,6 @@ const load = (path) => vite.ssrLoadModule(`/${path}.ts`);
 const { ACCOUNTS, BLOCKS, DATABASE, EXTRA, fixtureChain, storedEntries } = await load('test/fixtures/chain');
 const { createCheckpoint, openStore, pinCheckpoint, writeExport } = await load('src/index');
 const { toBytes, toWord, ZERO_HASH } = await load('src/chain/hex');
-const { layerShares } = await load('src/checkpoint/layers/layer');
 const { writeLayer } = await load('src/checkpoint/layers/layer-writer');
 const { publish } = await load('src/checkpoint/build/publish');
 const { encodeBundle } = await load('src/proofs/bundle');
@@ -38,12 +37,11 @@ async function stageBase({ store, newLayer }) {
   const layer = newLayer();
   const leaf = ({ hashed_slot, value, slot }) =>
     Buffer.concat([...[hashed_slot, value, slot ?? ZERO_HASH].map(toBytes), Uint8Array.of(slot ? 1 : 0)]);
-  await writeLayer(store, layer, async (add) => {
+  const shares = await writeLayer(store, layer, async (add) => {
     for (const address of ACCOUNTS) {
       await add(address, Buffer.concat(storedEntries(chain, address, BLOCKS.base).map(leaf)));
     }
   });
-  const shares = await layerShares(store, layer);
   const staged = (address) => ({ address, inherits: false, layer: shares.get(address), observed: {}, suspects: [] });
   return [{ source: { kind: 'proofs', hashes: 0, requests: 0, accounts: ACCOUNTS }, accounts: ACCOUNTS.map(staged) }];
 }

@@ -1,5 +1,5 @@
 -- Rows of an account's layers in trie order, each a leaf record followed by its layer's place in the stack.
--- For a single layer that place is a constant, which saves a fifth of the read.
+-- For a single layer that place is a constant, which saves a fifth of the read. Threads would add a third to its work.
 SELECT hashed_slot, value, slot, slot_known,
     toUInt8(if(length({layers:Array(String)}) = 1, 1, indexOf({layers:Array(String)}, layer)))
 FROM layers
@@ -9,5 +9,5 @@ WHERE layer IN {layers:Array(String)}
     AND (empty({prefixes:Array(UInt16)}) OR prefix IN {prefixes:Array(UInt16)})
     AND (empty({buckets:Array(UInt16)}) OR has({buckets:Array(UInt16)}, intDiv(prefix, {width:UInt32})))
 ORDER BY address, prefix, hashed_slot
-SETTINGS optimize_move_to_prewhere = 0
+SETTINGS optimize_move_to_prewhere = 0, max_threads = 1, output_format_parallel_formatting = 0, local_filesystem_read_method = 'pread'
 FORMAT RowBinary

@@ -27,6 +27,8 @@ export interface Context<Options> {
 interface Action<Options, Result> {
   flags?(command: Command): Command;
   example: string;
+  /** Whether it may pass every slot of an account through memory. */
+  isBulk?: boolean;
   /** Returns the result to print, or nothing if it has printed its own. */
   run(context: Context<Options>): Promise<Result | undefined>;
   /** A shorter form of the result, for a terminal. */
@@ -42,10 +44,14 @@ export function action<Options = object, Result extends object = object>(definit
   };
 }
 
-async function perform<Options, Result extends object>(command: Command, { run, brief }: Action<Options, Result>) {
+async function perform<Options, Result extends object>(
+  command: Command,
+  { run, brief, isBulk }: Action<Options, Result>,
+) {
   const options = command.optsWithGlobals() as Options & StoreOptions & { json?: boolean };
   const json = options.json === true || !process.stdout.isTTY;
   const progress = progressDisplay();
+  if (isBulk) (await import('./heap.js')).paceCollections();
   let opened: Promise<Store> | undefined;
   const store = (): Promise<Store> => {
     const { database, checkpointDatabase, budgetBytes } = options;

@@ -1,9 +1,11 @@
+import { createHash } from 'node:crypto';
 import { latestCheckpoint } from '../catalog/catalog.js';
 import { assertNeedsNoVotes } from '../catalog/consensus-record.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { addressesOf } from '../chain/accounts.js';
+import type { Address } from '../chain/hex.js';
 import { SILENT } from '../chain/progress.js';
-import type { Build, Staged } from '../checkpoint/build/build.js';
+import type { Build, Staged, StagedAccount } from '../checkpoint/build/build.js';
 import { publish } from '../checkpoint/build/publish.js';
 import { writeLayer } from '../checkpoint/layers/layer-writer.js';
 import { assertTrustKept } from '../proofs/trust.js';
@@ -36,13 +38,24 @@ export async function importExport(
 
 async function stageExport({ store, progress, newLayer }: Build, open: OpenExport): Promise<Staged> {
   const { manifest } = open;
-  const shares = await writeLayer(store, newLayer(), (add) => verifyOpenExport(open, progress, add));
+  const accounts = addressesOf(completeOf(manifest.accounts));
+  const digests = new Map(accounts.map((address) => [address, createHash('sha256')]));
+  let tables = new Map<Address, Uint8Array>();
+  const shares = await writeLayer(store, newLayer(), async (add) => {
+    tables = await verifyOpenExport(open, progress, (address, leaves) => {
+      digests.get(address)?.update(leaves);
+      return add(address, leaves);
+    });
+  });
   await assertUnchanged(open);
   const suspects = ['The database did not keep the rows as they were sent. Check its disk, then import again.'];
-  const accounts = addressesOf(completeOf(manifest.accounts));
+  const staged = Array.from(digests, ([address, digest]): StagedAccount => {
+    const whole = { digest: digest.digest('hex'), table: tables.get(address) as Uint8Array };
+    return { address, inherits: false, layer: shares.get(address), whole, suspects };
+  });
   return {
     source: { kind: 'import', exported_snapshot_id: manifest.snapshot_id, accounts },
-    accounts: accounts.map((address) => ({ address, inherits: false, layer: shares.get(address), suspects })),
+    accounts: staged,
     finality: [manifest.finality],
     cancunTime: manifest.cancun_time,
   };

@@ -106,7 +106,7 @@ async function readChecked(directory: string, entry: FileEntry, maxBytes: number
 /** One page's leaves, checked against the manifest as it was when the export was opened. */
 export async function readExportPage(directory: string, page: PageEntry): Promise<Uint8Array> {
   const content = await readChecked(directory, page, MAX_PAGE_FILE_BYTES);
-  const limits = { maxOutputLength: page.slot_count * MAX_RECORD_BYTES, chunkSize: 1 << 20 };
+  const limits = { maxOutputLength: page.slot_count * MAX_RECORD_BYTES, chunkSize: content.length + 1024 };
   const records = await promisify(gunzip)(content, limits).catch((cause) => {
     throw altered(
       directory,

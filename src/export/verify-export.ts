@@ -1,5 +1,6 @@
 import { pMapIterable } from 'p-map';
 import { VerificationError } from '../chain/errors.js';
+import type { Address } from '../chain/hex.js';
 import { type Progress, SILENT } from '../chain/progress.js';
 import type { AddLeaves } from '../checkpoint/layers/layer-writer.js';
 import { assertStorage, leafCounter, type Verified, verified } from '../checkpoint/read/verify.js';
@@ -36,11 +37,20 @@ export async function verifyExportedAccount(
   return table;
 }
 
-/** Verifies every complete account, as opening has the partial ones. `copyTo` gets the very leaves that are verified, before it is known that they pass. */
-export async function verifyOpenExport(open: OpenExport, progress: Progress, copyTo?: AddLeaves): Promise<void> {
+/**
+ * Verifies every complete account, as opening has the partial ones, and returns their subtree tables.
+ * `copyTo` gets the very leaves that are verified, before it is known that they pass.
+ */
+export async function verifyOpenExport(
+  open: OpenExport,
+  progress: Progress,
+  copyTo?: AddLeaves,
+): Promise<Map<Address, Uint8Array>> {
   const onLeaves = leafCounter(progress, 'Verifying', open.manifest);
+  const tables = new Map<Address, Uint8Array>();
   for (const account of completeOf(open.manifest.accounts))
-    await verifyExportedAccount(open, account, onLeaves, copyTo);
+    tables.set(account.address, await verifyExportedAccount(open, account, onLeaves, copyTo));
+  return tables;
 }
 
 /** Checks a portable export from its files alone: no database, network or credentials. */

@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { constants, gzip } from 'node:zlib';
+import { constants, gzip, gzipSync } from 'node:zlib';
 import { pMapIterable } from 'p-map';
 import type { Manifest } from '../catalog/manifest.js';
 import { inAddressOrder } from '../chain/accounts.js';
@@ -115,9 +115,13 @@ async function writeContents(
   };
 }
 
-/** Slots are hashes, in which searching for repeats costs time and finds nothing. */
+/** Slots are hashes, in which a search for repeats finds nothing. A long page that a sample shows would barely shrink is only wrapped. */
 function compressPage(leaves: Uint8Array): Promise<Buffer> {
-  return promisify(gzip)(encodePage(leaves), { strategy: constants.Z_HUFFMAN_ONLY, chunkSize: 1 << 20 });
+  const page = encodePage(leaves);
+  const sample = page.subarray(0, 16_384);
+  const huffman = { strategy: constants.Z_HUFFMAN_ONLY };
+  const shrinks = page.length === sample.length || gzipSync(sample, huffman).length < 0.95 * sample.length;
+  return promisify(gzip)(page, { ...(shrinks ? huffman : { level: 0 }), chunkSize: page.length + 1024 });
 }
 
 /** Regroups leaves into full pages, so that the files depend on the state alone. */

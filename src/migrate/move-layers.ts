@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { VerificationError } from '../chain/errors.js';
 import type { Progress } from '../chain/progress.js';
-import { LARGE_WRITE_ROWS, ONE_PART, ownPartition, PASS_SLOTS } from '../checkpoint/layers/layer.js';
+import { LARGE_WRITE_ROWS, ownPartition } from '../checkpoint/layers/layer.js';
 import { prefixRanges } from '../checkpoint/layers/read-leaves.js';
 import { assertRoom } from '../store/budget.js';
 import { deleteRows, dropPartitions } from '../store/deletion.js';
@@ -13,6 +13,17 @@ import { LEAF_BYTES } from '../trie/leaves.js';
 
 /** Small layers move together, up to so many rows and layers. */
 export const BATCH = { rows: LARGE_WRITE_ROWS, layers: 500 };
+
+/** The rows that one statement copies. They become one part, so a copy is whole or absent. */
+const COPY_ROWS = 2_600_000;
+const ONE_PART = {
+  long: true,
+  settings: {
+    max_insert_threads: '1',
+    min_insert_block_size_rows: String(2 * COPY_ROWS),
+    min_insert_block_size_bytes: String(512 << 20),
+  },
+};
 
 const COLUMNS = { layers: 'address, hashed_slot, value, slot, slot_known', subtrees: 'address, bucket, record' };
 
@@ -44,7 +55,7 @@ export async function moveLayers(
     // What an interrupted migration has copied takes no more room.
     if ((await digest(table)).length === 0) await assertRoom(store, rows * LEAF_BYTES);
     const own = ownPartition(layers[0] as string, rows);
-    for (const range of table === 'layers' ? prefixRanges(rows, PASS_SLOTS) : [{}]) {
+    for (const range of table === 'layers' ? prefixRanges(rows, COPY_ROWS) : [{}]) {
       // Under one id, the copy of a killed process ends before the next looks for what is missing.
       const options = { ...ONE_PART, id: `evm-state-migration-${store.database}` };
       const copy = () => store.run(statement(`migrate/copy-${table}`), { layers, own, ...range }, options);

@@ -1,6 +1,7 @@
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { currentExports, readLedger } from '../disk/ledger.js';
+import { scratchBytes } from '../disk/scratch-file.js';
 import { statement } from './statement.js';
 import type { Store } from './store.js';
 
@@ -46,7 +47,7 @@ export async function measureCapacity({ connection, database, home }: Store): Pr
   const { sizes, free } = JSON.parse(String(reply)) as { sizes: TableSize[]; free: number };
   const parts = {
     database_bytes: sum(sizes.map(({ bytes }) => bytes)),
-    work_bytes: sum(work),
+    work_bytes: sum(work) + scratchBytes(home),
     export_bytes: sum(exports.map(({ bytes }) => bytes)),
   };
   const { budgetBytes } = connection.settings;

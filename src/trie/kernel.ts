@@ -11,6 +11,7 @@ export interface Outcome {
 export type Operation =
   | { entry: 'hashBuckets'; depth: number; checkSlots: boolean }
   | { entry: 'rootOfSubtrees'; depth: number }
+  | { entry: 'netChanges'; fillKeys: boolean; isLast: boolean }
   | { entry: 'fillKeys' | 'hashBytes' | 'joinSubtrees' | 'rootOfEntries' };
 
 interface Exports extends Record<Operation['entry'], (start: number, end: number, ...options: number[]) => number> {
@@ -40,15 +41,18 @@ export class Kernel {
     const end = start + input.length;
     new Uint8Array(wasm.memory.buffer).set(input, start);
 
-    const options =
-      'depth' in operation ? [operation.depth, Number('checkSlots' in operation && operation.checkSlots)] : [];
-    const length = wasm[operation.entry](start, end, ...options);
+    const length = wasm[operation.entry](start, end, ...optionsOf(operation));
     if (length < 0) return { fault: -length, bytes: new Uint8Array(wasm.memory.buffer, wasm.faultyKey(), 32) };
     return {
       fault: 0,
       bytes: new Uint8Array(wasm.memory.buffer, operation.entry === 'fillKeys' ? start : end, length),
     };
   }
+}
+
+function optionsOf(operation: Operation): number[] {
+  if (operation.entry === 'netChanges') return [Number(operation.fillKeys), Number(operation.isLast)];
+  return 'depth' in operation ? [operation.depth, Number('checkSlots' in operation && operation.checkSlots)] : [];
 }
 
 let instance: Kernel | undefined;

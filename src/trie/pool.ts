@@ -21,6 +21,12 @@ const pool = threadPool<Job, Outcome>('dist/trie/worker.js', {
   concurrentTasksPerWorker: JOBS_PER_WORKER,
 });
 
+/** Takes over the input's memory, and gives the result in it. A short input runs on this thread. */
+export async function runAnywhere(operation: Operation, input: Uint8Array<ArrayBuffer>): Promise<Uint8Array> {
+  const job = { operation, input };
+  return resultOf(input.length < JOBS_BEFORE_WORKERS * JOB_BYTES ? runJob(job) : await pool.run(job, [input.buffer]));
+}
+
 /** Runs one operation over a series of inputs, a bounded number at a time, and delivers the results in order. */
 export class JobQueue {
   readonly #running: { outcome: Promise<Outcome>; leafCount: number }[] = [];

@@ -3,7 +3,6 @@ import { expect, test } from 'vitest';
 import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { KIND } from '../../src/chain/block-state.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
-import { foldBlocks } from '../../src/checkpoint/layers/layer.js';
 import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { insertBlocks } from '../support/insert-blocks.js';
 import { address, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
@@ -49,30 +48,24 @@ test('zero clears a slot, a deletion clears all earlier ones, and clearing code 
   ]);
 });
 
-test('a fold in several passes writes the same rows as one pass', async (context) => {
+test('a fold of more changes than one read or one sort takes gives the proven state', async (context) => {
   const { store } = testWorkspace(context);
   const chain = new ModelChain();
-  await chain.mine({ address: A, storage: slots(50) }, { address: B, storage: slots(50) });
-  await chain.mine(
-    { address: A, storage: slots(20, 40, (slot) => slot % 2) },
-    { address: B, deleted: true, storage: slots(9) },
-  );
+  const write = (round) => slots(600, 0, (slot) => (slot + round) % 7);
+  await chain.mine({ address: A, storage: write(0) }, { address: B, storage: write(0) });
+  await chain.mine({ address: A, storage: write(1) }, { address: B, deleted: true, storage: slots(9) });
   await chain.ingest(store, [A, B]);
-  const rowsOf = async (passes) => {
-    await foldBlocks(store, `in ${passes}`, {
-      source: store.database,
-      others: [],
-      first: 0,
-      last: 1,
-      inherits: true,
-      passes,
-    });
-    return store.bytes(
-      `SELECT * EXCEPT (layer, own) FROM layers WHERE layer = 'in ${passes}' ORDER BY ALL FORMAT RowBinary`,
-    );
-  };
-  expect(await rowsOf(3)).toEqual(await rowsOf(1));
-  expect(await rowsOf(2)).toHaveLength(69 * 117);
+  // The same blocks stored again are read again, which makes a long fold of a short chain.
+  await store.run('SYSTEM STOP MERGES state_blocks');
+  const settings = { optimize_on_insert: 0 };
+  await store.run(
+    'INSERT INTO state_blocks SELECT state_blocks.* FROM state_blocks, numbers(120) AS copies',
+    {},
+    { settings },
+  );
+  expect(await store.rows('SELECT count() AS rows FROM state_blocks')).toEqual([{ rows: 242 }]);
+  const checkpoint = await createCheckpoint(store, { bundle: await chain.bundle([A, B]) });
+  for (const account of [A, B]) expect(await pageOut(store, checkpoint, account)).toEqual(chain.entries(account));
 });
 
 test('blocks above the proven one are left out', async (context) => {

@@ -1,10 +1,12 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { storedLayers } from '../../src/checkpoint/layers/layer.js';
 import { importExport } from '../../src/export/import-export.js';
 import { writeExport } from '../../src/export/write-export.js';
+import { statement } from '../../src/store/statement.js';
+import { LEAF, LEAF_BYTES } from '../../src/trie/leaves.js';
 import { address, ModelChain, pageOut, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 
@@ -55,3 +57,18 @@ test.for(['the first page', 'the last page', 'manifest.json'])(
     expect([await listCheckpoints(target), await storedLayers(target)]).toEqual([[], []]);
   },
 );
+
+test.for([
+  ['value', 'state_mismatch'],
+  ['slot', 'wrong_slot'],
+])('an import whose rows were stored with another %s publishes nothing', async ([field, code], context) => {
+  const { directory, target } = await exported(context);
+  const send = target.connection.send.bind(target.connection);
+  vi.spyOn(target.connection, 'send').mockImplementation((request) => {
+    const { query, body } = request;
+    if (query === statement('checkpoint/insert-leaves')) body[body.length - LEAF_BYTES + LEAF[field]] ^= 1;
+    return send(request);
+  });
+  await expect(importExport(target, directory)).rejects.toMatchObject({ code });
+  expect(await listCheckpoints(target)).toEqual([]);
+});

@@ -31,6 +31,13 @@ export interface HashedWrites {
   after: ProvenTable;
 }
 
+/** All of an account's leaves, as they were hashed on their way to the database. */
+export interface HashedWhole {
+  /** The SHA-256 of the leaf records, in order. */
+  digest: string;
+  table: Uint8Array;
+}
+
 /** One account as a source leaves it: written, but not yet verified. */
 export interface StagedAccount {
   address: Address;
@@ -40,6 +47,8 @@ export interface StagedAccount {
   layer?: LayerRef;
   /** What `layer` should hold. If it does, the buckets that it touches need not be read and hashed again. */
   hashed?: HashedWrites;
+  /** The same, for a layer with nothing beneath. */
+  whole?: HashedWhole;
   observed?: Observed;
   /** What would explain a mismatch with the proof, likeliest first. */
   suspects: string[];

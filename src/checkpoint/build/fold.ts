@@ -3,7 +3,7 @@ import type { Finality } from '../../chain/finality.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
-import { type Fold, foldBlocks, layerShares } from '../layers/layer.js';
+import { foldBlocks, type Interval } from '../layers/fold-blocks.js';
 import type { Observed, StagedAccount } from './build.js';
 
 export interface Folded {
@@ -11,25 +11,37 @@ export interface Folded {
   streams: Stream[];
 }
 
+interface Fold extends Interval {
+  /** The database of the blocks. */
+  source: string;
+  accounts: readonly Address[];
+  /** Whether earlier layers lie beneath. */
+  inherits: boolean;
+  onBlock?(number: number): void;
+}
+
 /** Folds an interval of blocks into a layer. `before` gives an account's fields at the start, if it has a state there. */
 export async function foldInterval(
   store: Store,
   layer: string,
-  { accounts: addresses, ...fold }: Fold & { accounts: readonly Address[] },
+  fold: Fold,
   before: (address: Address) => Observed | undefined,
 ): Promise<Folded> {
-  await foldBlocks(store, layer, fold);
-  const [observations, shares] = await Promise.all([
-    readObservations(store.sibling(fold.source), fold.first, fold.last),
-    layerShares(store, layer),
-  ]);
-  const observedAfter = observer(observations.streams);
-  const accounts = addresses.map((address) => {
-    const words = observations.last.get(address);
-    const inherits = fold.inherits && !words?.has(KIND.deletion);
-    return { address, inherits, layer: shares.get(address), observed: observedAfter(words, before(address)) };
+  const source = store.sibling(fold.source);
+  const { last, streams } = await readObservations(source, fold.first, fold.last);
+  const folding = fold.accounts.map((address) => {
+    const deletion = last.get(address)?.get(KIND.deletion);
+    return { address, inherits: fold.inherits && !deletion, since: deletion?.block ?? 0 };
   });
-  return { accounts, streams: observations.streams };
+  const shares = await foldBlocks(store, layer, source, fold, folding, fold.onBlock);
+  const observedAfter = observer(streams);
+  const accounts = folding.map(({ address, inherits }) => ({
+    address,
+    inherits,
+    layer: shares.get(address),
+    observed: observedAfter(last.get(address), before(address)),
+  }));
+  return { accounts, streams };
 }
 
 interface LastWord {

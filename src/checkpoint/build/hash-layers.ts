@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { HashedLayer, LayerRef } from '../../catalog/manifest.js';
 import { type Address, sha256 } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
@@ -7,9 +8,10 @@ import { bucketsOf, spliceTable } from '../../trie/splice.js';
 import { type StorageSummary, summarizeSubtrees } from '../../trie/storage-root.js';
 import { hashStored } from '../layers/hash-stored.js';
 import { ROW_BYTES } from '../layers/overlay.js';
+import { readEach } from '../layers/read-accounts.js';
 import { digits, PREFIXES, readRows } from '../layers/read-leaves.js';
 import { subtreeRows } from '../layers/subtree-table.js';
-import type { HashedWrites } from './build.js';
+import type { HashedWhole, HashedWrites } from './build.js';
 
 /** Layers that an earlier checkpoint verified, with their subtree table unless `depth` is 0. */
 export interface VerifiedLayers {
@@ -24,6 +26,7 @@ export interface NewLayer {
   beneath?: VerifiedLayers;
   top: LayerRef;
   hashed?: HashedWrites;
+  whole?: HashedWhole;
 }
 
 export interface HashedStack extends StorageSummary {
@@ -58,6 +61,18 @@ export async function hashLayers(
     const { writes, after } = account.hashed;
     const buckets = bucketsOf(writes, LEAF_BYTES, after.depth);
     settle(account, after.depth, Buffer.concat(buckets.flatMap((bucket) => after.record(bucket) ?? [])), buckets);
+  }
+  const wholes = accounts.flatMap(({ whole, ...account }) =>
+    whole && !account.beneath
+      ? { ...account, whole, layers: [account.top], depth: subtreeDepth(account.top.rows) }
+      : [],
+  );
+  for await (const [account, chunks] of readEach(store, wholes)) {
+    const digest = createHash('sha256');
+    for await (const leaves of chunks) digest.update(leaves);
+    if (digest.digest('hex') !== account.whole.digest) continue;
+    settle(account, account.depth, account.whole.table);
+    onLeaves(account.top.rows);
   }
   const rest = accounts.filter(({ address }) => !stacks.has(address));
   const touched = await touchedBuckets(store, rest);

@@ -1,6 +1,6 @@
 import type { LayerRef, ManifestAccount } from '../../catalog/manifest.js';
 import type { Address } from '../../chain/hex.js';
-import { mergeLayers } from '../layers/layer.js';
+import { mergeLayers } from '../layers/merge-layers.js';
 import { layersToKeep, spentLayers, totalRows } from '../layers/merge-plan.js';
 import { readSubtreeTables } from '../layers/subtree-table.js';
 import type { Build, StagedAccount } from './build.js';
@@ -41,8 +41,8 @@ export async function mergeAndHash(build: Build, accounts: readonly Continued[],
     hashedLeaves += count;
     progress.step({ task: 'Hashing', unit: 'slots', done: hashedLeaves, total });
   };
-  const tops = plans.flatMap(({ staged: { address, layer, hashed }, beneath, pending }) =>
-    pending.map((top) => ({ address, beneath, top, hashed: top === layer ? hashed : undefined })),
+  const tops = plans.flatMap(({ staged: { address, layer, hashed, whole }, beneath, pending }) =>
+    pending.map((top) => ({ address, beneath, top, ...(top === layer && { hashed, whole }) })),
   );
   const hashed = await hashLayers(store, tops, onLeaves);
   return { stacks: new Map(plans.map(({ staged: { address } }) => [address, hashed.get(address)])), hashedLeaves };
@@ -85,7 +85,7 @@ async function mergePending(build: Build, plans: readonly Plan[]): Promise<void>
     layers: plan.pending,
     inherits: !!plan.beneath,
   }));
-  const shares = await mergeLayers(store, id, store.database, merges);
+  const shares = await mergeLayers(store, id, store, merges);
   for (const plan of merging) {
     const share = shares.get(plan.staged.address);
     // A delta that came out empty is still hashed, so that its loss shows as a wrong root.

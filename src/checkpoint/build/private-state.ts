@@ -6,7 +6,8 @@ import type { Lock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import { LEAF_BYTES } from '../../trie/leaves.js';
 import { countLayerRows } from '../layers/integrity.js';
-import { dropLayers, mergeLayers, storedLayers } from '../layers/layer.js';
+import { dropLayers, storedLayers } from '../layers/layer.js';
+import { mergeLayers } from '../layers/merge-layers.js';
 import { layersToKeep, spentLayers, totalRows } from '../layers/merge-plan.js';
 import { PRIVATE_PREFIX } from '../prune/retention.js';
 import type { Observed } from './build.js';
@@ -29,7 +30,7 @@ export async function foldPrivately(
   last: number,
 ): Promise<PrivateState> {
   const earlier = new Map(before?.accounts.map((account) => [account.address, account]));
-  const fold = { source: store.database, accounts, others: [], first, last, inherits: before !== undefined };
+  const fold = { source: store.database, accounts, first, last, inherits: before !== undefined };
   const folded = await foldInterval(store, newPrivateLayer(), fold, (address) => earlier.get(address)?.observed);
   const streams = new Map<string, Stream>();
   for (const { source, finality } of [...(before?.streams ?? []), ...folded.streams]) {
@@ -55,7 +56,7 @@ export async function mergePrivately(store: Store, state: PrivateState): Promise
   const needed = totalRows(merges.flatMap(({ layers }) => layers)) * LEAF_BYTES;
   const { available_bytes, free_disk_bytes } = await measureCapacity(store);
   if (needed === 0 || needed > Math.min(available_bytes, free_disk_bytes)) return state;
-  const shares = await mergeLayers(store, newPrivateLayer(), store.database, merges);
+  const shares = await mergeLayers(store, newPrivateLayer(), store, merges);
   const accounts = merges.map(({ address, observed, kept }) => ({
     address,
     layers: kept.concat(shares.get(address) ?? []),

@@ -5,7 +5,7 @@ import { type PrunedHistory, readPrunedHistory } from '../../runner/pruned-histo
 import type { RunRecord } from '../../runner/run.js';
 import type { Lock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
-import { mergeLayers } from '../layers/layer.js';
+import { mergeLayers } from '../layers/merge-layers.js';
 import type { Build, Staged } from './build.js';
 import { type Folded, foldInterval, type Stream } from './fold.js';
 import { assertInterval } from './interval.js';
@@ -45,9 +45,15 @@ async function foldHistory(
   const target = build.bundle.header;
   const first = base ? base.header.number + 1 : run.start_block;
   await assertInterval(store, run, first, base?.header.hash, target);
-  build.progress.step({ task: 'Folding', unit: 'blocks', done: 0, total: target.number + 1 - first });
-  const others = without(run.accounts, accounts);
-  const fold = { source: store.database, accounts, others, first, last: target.number, inherits: base !== undefined };
+  const onBlock = (number: number): void =>
+    build.progress.step({
+      task: 'Folding',
+      unit: 'blocks',
+      done: number + 1 - first,
+      total: target.number + 1 - first,
+    });
+  onBlock(first - 1);
+  const fold = { source: store.database, accounts, first, last: target.number, inherits: base !== undefined, onBlock };
   return foldInterval(build.store, build.newLayer(), fold, (address) => base && trackedAccount(base, address));
 }
 
@@ -68,7 +74,7 @@ async function foldBootstrap(
   const merges = state.accounts
     .filter(({ address }) => wanted.has(address))
     .map((account) => ({ ...account, inherits: false }));
-  const shares = await mergeLayers(build.store, build.newLayer(), store.database, merges);
+  const shares = await mergeLayers(build.store, build.newLayer(), build.store.sibling(store.database), merges);
   await dropPrivateLayers(store, lock);
   const merged = merges.map(({ layers: _private, ...account }) => ({ ...account, layer: shares.get(account.address) }));
   return { accounts: merged, streams: state.streams };

@@ -17,9 +17,9 @@ function isCleared(view: DataView, row: number): boolean {
 
 /**
  * Turns rows in key order into leaves, in place: the highest layer gives the value, any layer may give the slot,
- * and a zero is applied before it is left out.
+ * and a zero is applied before it is left out. It stays if the result `inherits` from further layers.
  */
-export function overlay(rows: Buffer): Buffer {
+export function overlay(rows: Buffer, inherits = false): Buffer {
   if (rows.length % ROW_BYTES !== 0) {
     throw new VerificationError('damaged_layer', "The database's reply ends inside a row. Run the command again.");
   }
@@ -39,7 +39,7 @@ export function overlay(rows: Buffer): Buffer {
       if (height > 0) top = next;
       if (rows[next + LEAF.known]) named = next;
     }
-    if (isCleared(view, top)) continue;
+    if (!inherits && isCleared(view, top)) continue;
     if (named !== top && !rows[top + LEAF.known])
       rows.copyWithin(top + LEAF.slot, named + LEAF.slot, named + LEAF_BYTES);
     rows.copyWithin(size, top, top + LEAF_BYTES);

@@ -52,7 +52,7 @@ export async function readTogether(store: Store, batch: readonly Wanted[]): Prom
     const rowsFor = await readByAccount(store, 'read-accounts', alike, { width, owners, buckets });
     for (const wanted of alike) rows.set(wanted, rowsFor(wanted.address));
   }
-  return batch.map((wanted) => overlay(rows.get(wanted) as Buffer));
+  return batch.map((wanted) => overlay(rows.get(wanted) as Buffer, wanted.inherits));
 }
 
 /** Each account with a stream of its leaves, which must be read before the next. Small accounts share statements, and come first. */

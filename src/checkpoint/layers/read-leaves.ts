@@ -11,6 +11,8 @@ import { overlay, ROW_BYTES } from './overlay.js';
 export interface Stack {
   address: Address;
   layers: readonly LayerRef[];
+  /** Whether other layers lie beneath these, so that a cleared slot is read as a zero. */
+  inherits?: boolean;
 }
 
 /** How many values a hashed slot's first two bytes take. */
@@ -40,7 +42,9 @@ export const readRows = (store: Store, stack: Stack): Promise<Buffer> =>
   rowsOf(store, stack, statement('checkpoint/read-layers'), EVERYTHING);
 
 const readSelection = (store: Store, stack: Stack, selection: Selection, into?: Buffer): Promise<Buffer> =>
-  rowsOf(store, stack, statement('checkpoint/read-layers'), { ...EVERYTHING, ...selection }, into).then(overlay);
+  rowsOf(store, stack, statement('checkpoint/read-layers'), { ...EVERYTHING, ...selection }, into).then((rows) =>
+    overlay(rows, stack.inherits),
+  );
 
 export const digits = (address: Address): string => address.slice(2);
 

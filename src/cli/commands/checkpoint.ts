@@ -28,6 +28,7 @@ export const define = action<Flags, CheckpointSummary>({
       .addOption(trustProviderOption())
       .option('--output <file>', 'also write the result to this file'),
   example: 'checkpoint --proofs proofs.json --base latest',
+  isBulk: true,
   brief: briefCheckpoint,
   async run({ options, progress, store }) {
     const { output } = options;

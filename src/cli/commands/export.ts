@@ -15,6 +15,7 @@ export const define = action<{ output: string; format: 'portable' | StateFormatN
           .default('portable'),
       ),
   example: 'export latest --output state-export',
+  isBulk: true,
   run: async ({ args: [id = ''], options: { output, format }, checkpoints, progress }) =>
     format === 'portable'
       ? writeExport(await checkpoints(), id, output, progress)

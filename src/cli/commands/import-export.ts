@@ -8,6 +8,7 @@ import { addExportFlags } from '../options/proofs.js';
 export const define = action<VerifyExportOptions, CheckpointSummary>({
   flags: addExportFlags,
   example: 'import-export state-export',
+  isBulk: true,
   brief: briefCheckpoint,
   run: async ({ args: [directory = ''], options, checkpoints, progress }) =>
     summarize(await importExport(await checkpoints(), directory, { ...options, progress })),

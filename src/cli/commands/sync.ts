@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { type Checkpoint, type CheckpointSummary, summarize } from '../../catalog/manifest.js';
 import { InputError } from '../../chain/errors.js';
 import { openStore } from '../../migrate/open-store.js';
@@ -9,6 +8,7 @@ import { sync } from '../../sync/sync.js';
 import { action, type Context } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 import { explain } from '../failure.js';
+import { paceCollections } from '../heap.js';
 import { openMetrics } from '../options/run.js';
 import { listenOptions } from '../options/serve.js';
 import { addSyncFlags, type SyncFlags, syncOptions } from '../options/sync.js';
@@ -23,13 +23,12 @@ async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics
     onBatch: (activity, blocks) => metrics?.observe(store.database, activity, blocks),
     onRetire: () => metrics?.forget(store.database),
   };
+  if (flags.head || !flags.follow) paceCollections();
   if (!flags.follow) {
     const { checkpoint, onboarded } = await sync(store, options);
     return { ...summarize(checkpoint), onboarded };
   }
   let last: Checkpoint | undefined;
-  // The head's blocks are most of the heap, and V8 would let that grow to several times what is live.
-  if (flags.head) setFlagsFromString('--heap-growing-percent=40');
   if (flags.serve) {
     const { followAndServe } = await import('../../library/follow-and-serve.js');
     const onListening = (url: string): void => flags.progress?.note(`Serving on ${url}`);

@@ -6,5 +6,6 @@ import { addExportFlags } from '../options/proofs.js';
 export const define = action<VerifyExportOptions>({
   flags: addExportFlags,
   example: 'verify-export state-export',
+  isBulk: true,
   run: ({ args: [directory = ''], options, progress }) => verifyExport(directory, { ...options, progress }),
 });

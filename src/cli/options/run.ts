@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { type Command, Option } from 'commander';
 import { resolveChain } from '../../chain/chains.js';
 import type { IngestOptions } from '../../runner/ingest.js';
@@ -6,6 +5,7 @@ import type { RunMetrics } from '../../runner/metrics.js';
 import { openSource, type SourceOptions } from '../../sources/open.js';
 import { SOURCE_NAMES, type SourceName } from '../../sources/source.js';
 import type { Context } from '../action.js';
+import { paceCollections } from '../heap.js';
 import { accountsOption, readAccounts } from './accounts.js';
 import { addRpcFlags, rpcUrl } from './rpc.js';
 import { numberOr, wholeNumber } from './values.js';
@@ -71,9 +71,7 @@ export async function ingestOptions(context: Context<RunFlags>): Promise<IngestO
   const { database, checkpointDatabase } = (await context.store()).connection.settings;
   const chain = resolveChain(options.chain, options.cancunTime);
   const accounts = await readAccounts(options.accounts, () => chain.id);
-  // With Substreams the heap is small and the buffers many, so V8 would otherwise mark it all several times a second.
-  // A source that parses JSON has a large heap, which must not be allowed to grow like that.
-  if (options.source === 'substreams') setFlagsFromString('--heap-growing-percent=600');
+  if (options.source === 'substreams') paceCollections();
   const metrics = await openMetrics(options.metricsPort, finished);
   return {
     ...options,

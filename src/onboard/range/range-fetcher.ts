@@ -5,12 +5,13 @@ import { codeOf, messageOf, UnreachableError } from '../../chain/errors.js';
 import type { Header } from '../../chain/header.js';
 import { type Address, cutShort, EMPTY_ROOT, type Hash } from '../../chain/hex.js';
 import type { Build, Staged } from '../../checkpoint/build/build.js';
-import { mergeLayers } from '../../checkpoint/layers/layer.js';
 import { writeLayer } from '../../checkpoint/layers/layer-writer.js';
+import { addNetChanges } from '../../checkpoint/layers/net-changes.js';
 import { isUnanswered } from '../../net/gate/retry.js';
 import { isUnoffered, type Rpc, RpcError } from '../../net/rpc/rpc.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
+import { asChanges, ownerOf } from '../../trie/changes.js';
 import type { Findings } from '../choose-method.js';
 import type { ChainNode, OnboardContext } from '../context.js';
 import { MethodFailed, type StorageFetcher, WindowMoved } from '../storage-fetcher.js';
@@ -145,29 +146,23 @@ export class RangeFetcher implements StorageFetcher {
   async stage({ store, newLayer }: Build): Promise<Staged[]> {
     const accounts = this.accounts;
     const writesOf = (address: Address): Entry[] => this.#dumps.get(address)?.writes ?? [];
-    const write = (leavesOf: (address: Address) => AsyncIterable<Uint8Array> | Uint8Array[]) =>
-      writeLayer(store, newLayer(), async (add) => {
-        for (const address of accounts) {
-          for await (const leaves of leavesOf(address)) await add(address, leaves);
-        }
-      });
-    const dumped = await write((address) => this.#spool.read(address));
-    const written = await write((address) => [toLeaves(address, writesOf(address))]);
-
-    // The merge applies the writes, and drops the zeros and the repeats that a node may send.
-    const merges = accounts.map((address) => ({
-      address,
-      layers: [dumped, written].flatMap((shares) => shares.get(address) ?? []),
-      inherits: false,
-    }));
-    const shares = await mergeLayers(store, newLayer(), store.database, merges);
+    const spool = this.#spool;
+    async function* changes(): AsyncGenerator<Buffer> {
+      for (const [at, address] of accounts.entries()) {
+        for await (const leaves of spool.read(address)) yield asChanges(ownerOf(at, false), leaves);
+        yield asChanges(ownerOf(at, false), toLeaves(address, writesOf(address)));
+      }
+    }
+    // This applies the writes, and drops the zeros and the repeats that a node may send.
+    const netting = { home: store.home, accounts, fillsKeys: false };
+    const shares = await writeLayer(store, newLayer(), (add) => addNetChanges(netting, changes(), add));
     const staged: Staged = {
       source: { kind: 'range', requests: this.#requests, accounts },
       accounts: accounts.map((address) => ({
         address,
         inherits: false,
         layer: shares.get(address),
-        suspects: written.has(address) ? [...SUSPECTS, TRACE_SUSPECT] : SUSPECTS,
+        suspects: writesOf(address).length > 0 ? [...SUSPECTS, TRACE_SUSPECT] : SUSPECTS,
       })),
       cancunTime: this.context.chain.cancunTime,
     };

@@ -1,6 +1,7 @@
 // The kernel's entry points. The host writes records at `reserve()`, calls one entry and reads the result in place.
 // The record layouts are those of ../leaves.ts, and the fault numbers those of ../faults.ts.
 import { finishRoot, finishSubtree, pushBranch, pushLeaf } from './builder';
+import { CHANGE_BYTES, CHANGE_KEY, netRecords } from './changes';
 import { keccakOne } from './gen/keccak';
 import {
   BLOCK_BYTES,
@@ -78,19 +79,19 @@ export function hashBytes(start: usize, end: usize): i32 {
   return 32;
 }
 
-function nextKnown(from: usize, end: usize): usize {
+function nextKnown(from: usize, end: usize, stride: usize): usize {
   let leaf = from;
-  while (leaf < end && load<u8>(leaf, LEAF_KNOWN) !== 1) leaf += LEAF_BYTES;
+  while (leaf < end && load<u8>(leaf, LEAF_KNOWN) !== 1) leaf += stride;
   return leaf;
 }
 
 /** Hashes the known slots. It stores each hash as the key, or else returns the first leaf whose key differs. */
-function hashSlots(start: usize, end: usize, fill: bool): usize {
+function hashSlots(start: usize, end: usize, fill: bool, stride: usize = LEAF_BYTES): usize {
   padWordBlocks();
-  for (let a = nextKnown(start, end); a < end; ) {
-    let b = nextKnown(a + LEAF_BYTES, end);
-    let c = nextKnown(b + LEAF_BYTES, end);
-    const next = nextKnown(c + LEAF_BYTES, end);
+  for (let a = nextKnown(start, end, stride); a < end; ) {
+    let b = nextKnown(a + stride, end, stride);
+    let c = nextKnown(b + stride, end, stride);
+    const next = nextKnown(c + stride, end, stride);
     if (b >= end) b = a;
     if (c >= end) c = b;
     copyWord(wordBlock(0), a + LEAF_SLOT);
@@ -112,6 +113,11 @@ function hashSlots(start: usize, end: usize, fill: bool): usize {
 export function fillKeys(start: usize, end: usize): i32 {
   hashSlots(start, end, true);
   return <i32>(end - start);
+}
+
+export function netChanges(start: usize, end: usize, fill: bool, isLast: bool): i32 {
+  if (fill) hashSlots(start + CHANGE_KEY, end, true, CHANGE_BYTES);
+  return netRecords(start, end, isLast);
 }
 
 function pushSlot(key: usize, shared: i32, word: usize): void {

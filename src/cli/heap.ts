@@ -1,0 +1,19 @@
+import { constants, PerformanceObserver } from 'node:perf_hooks';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+
+const ROOM_BYTES = 64 << 20;
+const LEAST_PERCENT = 30;
+
+/**
+ * Lets the heap grow by a fixed amount between full collections. By itself V8 marks a small heap several times a second
+ * while buffers pass through, and lets a large one grow to several times what is live.
+ * The setting is the process's, so the library leaves it alone.
+ */
+export function paceCollections(): void {
+  new PerformanceObserver((list) => {
+    const kinds = list.getEntries().map((entry) => (entry as { detail?: { kind: number } }).detail?.kind);
+    if (!kinds.includes(constants.NODE_PERFORMANCE_GC_MAJOR)) return;
+    const percent = Math.round((100 * ROOM_BYTES) / getHeapStatistics().used_heap_size);
+    setFlagsFromString(`--heap-growing-percent=${Math.max(percent, LEAST_PERCENT)}`);
+  }).observe({ entryTypes: ['gc'] });
+}
