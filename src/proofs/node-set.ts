@@ -35,7 +35,7 @@ export function proofAlong({ nodes, leaf, missing }: Path): KeyProof {
 }
 
 /** Proofs at neighbouring blocks have most of their nodes in common, which are then hashed, decoded and held once. */
-const seen = new Cache<HashedNode>(({ rlp }) => 2 * rlp.length + 400, 48);
+const seen = new Cache<HashedNode>(({ rlp }) => 2 * rlp.length + 400, 48, 120_000);
 const hashedKeys = new Cache<Hash>(() => 300, 8);
 const KEY_END = 66;
 

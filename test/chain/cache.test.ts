@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { CACHE_BUDGET_BYTES, Cache, cachedBytes } from '../../src/chain/cache.js';
 
 const MIB = 2 ** 20;
@@ -29,4 +29,14 @@ test('the entry that goes to make room in another cache is the least recently re
 
 test('a cache keeps to its own bound while the budget has room', () => {
   expect([...filled(5, 2).keys()]).toEqual(['key 4', 'key 3']);
+});
+
+test('idle entries go once another comes, and not before', async () => {
+  const cache = new Cache<string>(() => 1, 1, 50);
+  onTestFinished(() => cache.clear());
+  cache.set('idle', 'value');
+  await vi.waitUntil(() => cache.getRemainingTTL('idle') < 0);
+  expect(cache.get('idle')).toBe('value');
+  cache.set('new', 'value');
+  expect([cache.size, cache.get('idle'), cache.get('new')]).toEqual([1, undefined, 'value']);
 });

@@ -230,11 +230,13 @@ describe("BSC's votes", () => {
   test('damaged votes prove nothing but the link that was signed', async () => {
     const { attestation: signed } = (await read(Buffer.from(votes, 'hex'))).value;
     await assertVotes(signed, { number: 0, keys });
+    // As in BSC's client, a bit past the last validator names nobody.
+    const counted = (link) => ({ ...link, voters: BigInt.asUintN(keys.length, link.voters) });
     const outcomes = await fuzz('votes', 60, async (random) => {
       const { value, refusal } = await read(damaged(random, Buffer.from(votes, 'hex')));
       if (!value?.attestation) return { refusal: refusal ?? 'none' };
       const result = await attempt(() => assertVotes(value.attestation, { number: 0, keys }));
-      if (!result.refusal) expect(value.attestation).toEqual(signed);
+      if (!result.refusal) expect(counted(value.attestation)).toEqual(counted(signed));
       return result;
     });
     expect(outcomes).toContain('bad_votes');

@@ -13,7 +13,15 @@ import { envelope, eventsOf } from '../support/wire.mjs';
 
 export const STORE_SLOTS = 12;
 /** What the server may say in place of an answer, while its provider fails. */
-const REFUSALS = ['unknown_block', 'uncovered_logs', 'lease_ended', 'busy', /^rpc_/];
+const REFUSALS = [
+  'unknown_block',
+  'uncovered_logs',
+  'missing_receipts',
+  'bad_receipts',
+  'lease_ended',
+  'busy',
+  /^rpc_/,
+];
 
 export function clientsOf({ url, route, stores, holders, random: { below, pick }, count }) {
   const { node, quote, pools } = route;

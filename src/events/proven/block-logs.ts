@@ -67,7 +67,7 @@ function encoded(receipt: Receipt, isEarly: boolean): Uint8Array {
 function notServed(what: string, number: number, cause?: unknown): UnreachableError {
   return new UnreachableError(
     'missing_receipts',
-    `The node does not give the ${what} of block ${number}${wordsOf(cause)}, so its logs cannot be proven. Use a node that has them, or go on without them with --start-block ${number + 1}.`,
+    `The node does not give the ${what} of block ${number}${wordsOf(cause)}, so its logs cannot be proven. Try again. If that lasts, use a node that has them, or go on without them with --start-block ${number + 1}.`,
     { cause },
   );
 }
