@@ -1,5 +1,6 @@
 import type { AbiEvent } from 'viem';
-import { decodeAbiParameters, parseAbiItem, toEventSelector } from 'viem/utils';
+import { decodeAbiParameters, toEventSelector } from 'viem/utils';
+import { parseDeclaration } from '../chain/abi-declaration.js';
 import { InputError } from '../chain/errors.js';
 import { type Address, type Hash, type Hex, quote } from '../chain/hex.js';
 
@@ -17,7 +18,7 @@ function parseEvent(signature: string): AbiEvent {
     .replace(/^ ?(event )?|[ ;]+$/g, '')
     .replace(/ \(/, '(')}`;
   try {
-    const item = parseAbiItem(text);
+    const item = parseDeclaration(text);
     if (item.type === 'event') return item;
   } catch {
     // viem's message speaks of its own API.

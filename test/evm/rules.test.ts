@@ -152,6 +152,11 @@ describe('signatures and arguments', () => {
     expect(abiCall(signature, [TARGET, '7']).data).toBe(`0xa9059cbb${word(TARGET).slice(2)}${word(7).slice(2)}`);
   });
 
+  test('encodes bytes alike in upper case', () => {
+    const encoded = (text) => abiCall('f(bytes,bytes2)', [text, text]).data;
+    expect(encoded('0XAB01')).toBe(encoded('0xab01'));
+  });
+
   test('decodes integers as decimal strings and addresses in lower case', () => {
     const { decode } = abiCall('f()((uint8 a,address b))', []);
     expect(decode(word(18) + word(TARGET).slice(2))).toEqual(['18', TARGET]);
@@ -161,6 +166,7 @@ describe('signatures and arguments', () => {
 
   test.each([
     ['balanceOf', [], /not a signature/],
+    ['f()(constructor)', [], /not a signature/],
     ['f(uint7)', ['1'], /not a signature/],
     ['f(uint256)', [], /takes 1 argument, not 0/],
     ['f(uint8)', ['256'], /Argument 1 of f: "256" does not fit in uint8/],

@@ -66,7 +66,8 @@ function toScalar(type: string, written: string): unknown {
   }
   if (!type.startsWith('bytes')) throw bad(`The type ${type} is not supported. Give raw calldata.`);
   const size = type.slice('bytes'.length);
-  if (/^0x[0-9a-f]*$/i.test(text) && (size ? text.length === 2 + 2 * Number(size) : text.length % 2 === 0)) return text;
+  if (/^0x[0-9a-f]*$/i.test(text) && (size ? text.length === 2 + 2 * Number(size) : text.length % 2 === 0))
+    return text.toLowerCase();
   throw bad(
     `${quote(text)} is not ${type}: expected 0x and ${size ? 2 * Number(size) : 'an even count of'} hex digits.`,
   );

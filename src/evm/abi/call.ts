@@ -1,5 +1,6 @@
 import type { Abi, AbiFunction, AbiParameter } from 'viem';
-import { decodeAbiParameters, encodeFunctionData, parseAbiItem } from 'viem/utils';
+import { decodeAbiParameters, encodeFunctionData } from 'viem/utils';
+import { parseDeclaration } from '../../chain/abi-declaration.js';
 import { InputError } from '../../chain/errors.js';
 import { type Hex, quote } from '../../chain/hex.js';
 import { bytesSchema, parseInput } from '../../chain/schemas.js';
@@ -20,7 +21,7 @@ function parseSignature(signature: string): AbiFunction {
   const text = signature.trim().replace(/^function\s+/, '');
   try {
     const declaration: string = `function ${text.replace(/\)\s*\(/, ') returns (')}`;
-    return parseAbiItem(declaration) as AbiFunction;
+    return parseDeclaration(declaration) as AbiFunction;
   } catch (cause) {
     throw new InputError(
       'bad_signature',
@@ -32,7 +33,7 @@ function parseSignature(signature: string): AbiFunction {
 
 function parseError(declaration: string): Abi[number] {
   try {
-    return parseAbiItem(declaration) as Abi[number];
+    return parseDeclaration(declaration);
   } catch (cause) {
     const message = `${quote(declaration)} is not an error's declaration. Write it like 'error TooLow(uint256 least)'.`;
     throw new InputError('bad_signature', message, { cause });

@@ -36,7 +36,7 @@ async function openNode(onEnd) {
 /** What has been asked for and acknowledged must stay tracked. A request that was cut short may count or not. */
 function tracking({ chain, url }, space, { below, pick }) {
   const { geth } = chain;
-  const [named, calls] = [new Set(), new Map()];
+  const [named, dropped, calls] = [new Set(), new Set(), new Map()];
   const published = publications(space.store, isBlockOf(geth));
   const writes = () => [0, 1, 2].map(() => [below(12), below(3) && below(99)]);
 
@@ -59,6 +59,7 @@ function tracking({ chain, url }, space, { below, pick }) {
 
   return {
     named,
+    dropped,
     flags: [`--rpc=${url}`, '--no-extras'],
     mine: () => chain.transfer([LARGE, pick(SMALL), pick(SMALL)], writes()),
     /** A new account or call, and what to do once it has been acknowledged. */
@@ -70,7 +71,9 @@ function tracking({ chain, url }, space, { below, pick }) {
     },
     check: async () => void (await check()),
     async finish() {
-      await space.run(['track', SMALL[0], `--rpc=${url}`, '--no-extras']);
+      // A prune keeps the newest checkpoint of each account, so one is left only if that has them all again.
+      for (const account of new Set([SMALL[0], ...dropped]))
+        await space.run(['track', account, `--rpc=${url}`, '--no-extras']);
       const latest = await check();
       expect(latest.header.number).toBe(await geth.head());
       await expectStorageOf(geth, space.store, latest);
@@ -85,7 +88,7 @@ export const track = {
   async open(onEnd) {
     const node = await openNode(onEnd);
     function begin(space, random) {
-      const { named, flags, mine, request, check, finish } = tracking(node, space, random);
+      const { named, dropped, flags, mine, request, check, finish } = tracking(node, space, random);
       async function next() {
         await mine();
         const { args, done } = request();
@@ -93,6 +96,7 @@ export const track = {
         if (random.below(2)) return { args: ['sync', ...flags] };
         const account = random.pick([...named]);
         named.delete(account);
+        dropped.add(account);
         return { args: ['untrack', account] };
       }
       return { next, check, finish };
