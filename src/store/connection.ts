@@ -6,7 +6,7 @@ import { InputError } from '../chain/errors.js';
 import { describeEndpoint, keepSecret } from '../chain/secrets.js';
 import { httpUrl } from '../chain/urls.js';
 import { explainDatabaseError, isOutage, serverErrorType } from './database-error.js';
-import { connectEngine, type EngineConnection } from './engine/engine.js';
+import { connectEngine, type EngineConnection, syncSchema } from './engine/engine.js';
 import { formHeaders, withLongListsInBody } from './long-lists.js';
 import { HEARTBEAT, QUERY_SETTINGS } from './query-settings.js';
 import { Replication } from './replication.js';
@@ -18,6 +18,8 @@ const LONGEST_TIMEOUT_MS = 7 * 24 * 3600_000;
 const CANCEL_MS = { interrupted: 2000, cutOff: 15_000 };
 /** Room for the progress headers of a long statement. Node's default ends one after about 75. */
 const HEADER_BYTES = 4 << 20;
+
+const CHANGES_SCHEMA = /^(--.*\n)*(CREATE|RENAME|DROP) /;
 
 export interface Request {
   query: string;
@@ -119,6 +121,7 @@ export class Connection {
       }
       stop.signal.addEventListener('abort', () => stream.destroy(new Error('The reply stalled')));
       yield* stream as AsyncIterable<Buffer>;
+      if (!server && CHANGES_SCHEMA.test(query)) await syncSchema(this.settings.home, request.database);
     } catch (cause) {
       // A server does not notice a lost connection, and would go on writing after the caller has cleaned up.
       const cutOff = this.settings.server && !request.id && serverErrorType(cause) === undefined;

@@ -128,7 +128,7 @@ async function cutPower({ skip, onTestFinished }, name, choose, plan = {}, prepa
 const { pick } = seeded(seed);
 const last = (cuts) => cuts.slice(-1);
 
-test.for(log ? Object.keys(COMMANDS) : ['continuation', 'export'])(
+test.for(log ? Object.keys(COMMANDS) : ['continuation', 'export', 'migration'])(
   'what %s has acknowledged outlasts a power cut, and the command can be repeated',
   { timeout: 3_600_000 },
   (name, context) =>

@@ -113,9 +113,10 @@ export async function expectAllVerify(store) {
   }
 }
 
-/** Prunes, after which one checkpoint is left, and nothing that it does not need. */
-export async function expectNoRemains({ store, path }) {
+/** Prunes, and calls `pruneMore`. Then one checkpoint is left, and nothing that it does not need. */
+export async function expectNoRemains({ store, path }, pruneMore = async () => {}) {
   const { kept } = await pruneCheckpoints(store, 1);
+  const pruned = await pruneMore();
   const [checkpoint] = await listCheckpoints(store);
   expect(kept).toHaveLength(1);
   expect(await store.rows('SELECT snapshot_id FROM checkpoints')).toEqual([{ snapshot_id: kept[0] }]);
@@ -128,6 +129,7 @@ export async function expectNoRemains({ store, path }) {
   const folders = [path('.'), join(store.home, 'runs', store.database), join(store.home, 'ledger')];
   const files = folders.filter(existsSync).flatMap((folder) => readdirSync(folder, { recursive: true }));
   expect(files.filter((name) => name.endsWith('.partial'))).toEqual([]);
+  return pruned;
 }
 
 /** Every checkpoint verifies, the command finishes with the right checksum, and the prunes leave only what is needed. */
@@ -136,8 +138,7 @@ export async function expectRecovery(space, scenario, { mayLeaveLocks = false } 
   await expectAllVerify(store);
   const result = await scenario.repeat(space);
   if (scenario.unproven) await prove(store, scenario.block);
-  await expectNoRemains(space);
-  const { first_kept_block } = await pruneSource(store, 'latest', 1);
+  const { first_kept_block } = await expectNoRemains(space, () => pruneSource(store, 'latest', 1));
 
   const checksum = stateChecksum((await chain.bundle(ACCOUNTS, scenario.block)).accounts);
   expect((await verifyCheckpoint(store, 'latest')).state_checksum).toBe(checksum);

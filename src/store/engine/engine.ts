@@ -1,4 +1,5 @@
-import { RefusedError } from '../../chain/errors.js';
+import { join } from 'node:path';
+import { codeOf, RefusedError } from '../../chain/errors.js';
 import { keepSecret } from '../../chain/secrets.js';
 import type { ServerSettings } from '../settings.js';
 import { ask, LOOPBACK, type Reply } from './control.js';
@@ -31,6 +32,20 @@ export async function connectEngine(home: string): Promise<EngineConnection> {
   socket.unref();
   keepSecret(record.password);
   return { url: urlOf(record), username: USERNAME, password: record.password, release: () => void socket.destroy() };
+}
+
+/**
+ * ClickHouse syncs a table's definition, but not the folder that names it. A power cut could then undo a CREATE or a RENAME,
+ * and keep the writes that came after.
+ */
+export async function syncSchema(home: string, database: string | undefined): Promise<void> {
+  const { syncDirectory } = await import('../../disk/output-file.js');
+  const definitions = join(engineDirectory(home), 'data', 'metadata');
+  await syncDirectory(definitions);
+  if (database)
+    await syncDirectory(join(definitions, database)).catch(
+      (error) => codeOf(error) === 'ENOENT' || Promise.reject(error),
+    );
 }
 
 /** Finds or starts the engine, and keeps it running until `stopEngine`. */
