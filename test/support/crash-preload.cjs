@@ -87,6 +87,8 @@ function watch(owner, name, describe) {
 /** A request to ClickHouse leaves with its first write. The statement is in that, or in the URL if rows follow. */
 function watchStatements() {
   const { request } = http;
+  // A command syncs a change of the schema itself, after the reply. So that is over only once the next statement is sent.
+  let endSchemaChange;
   http.request = (url, ...rest) => {
     const outgoing = request(url, ...rest);
     const params = new URL(outgoing.path, 'http://127.0.0.1').searchParams;
@@ -95,7 +97,11 @@ function watchStatements() {
       const text = (params.get('query') ?? String(chunk)).replace(/--.*/g, '').replace(/\s+/g, ' ').trim();
       const kind = /^(INSERT|ALTER|CREATE|TRUNCATE|RENAME|DROP)/.test(text) ? 'write' : 'read';
       const subject = params.get('param_key') ?? params.get('param_state');
-      outgoing.prependOnceListener('response', begin([kind, subject, text].filter(Boolean).join(' ')));
+      endSchemaChange?.();
+      endSchemaChange = undefined;
+      const end = begin([kind, subject, text].filter(Boolean).join(' '));
+      const isLate = step === 'each' && /^(CREATE|RENAME|DROP)/.test(text);
+      outgoing.prependOnceListener('response', isLate ? () => (endSchemaChange = end) : end);
       delete outgoing.write;
       return outgoing.write(chunk, ...more);
     };
