@@ -92,11 +92,11 @@ test('an interrupted command stops its query', async (context) => {
   await running(0);
 });
 
-test('`show` loads no schema checker, which would take as long as its work', async (context) => {
+test('`list` loads no schema checker, which would take as long as its work', async (context) => {
   const space = testWorkspace(context);
   writeFileSync(space.path('list.cjs'), "process.on('exit', () => console.log(Object.keys(require.cache).join()));");
-  const { stdout, stderr } = await space.run(['show', 'latest'], { NODE_OPTIONS: '--require ./list.cjs' });
-  expect(stderr).toContain('has no checkpoint');
+  const { stdout, code } = await space.run(['list'], { NODE_OPTIONS: '--require ./list.cjs' });
+  expect(code).toBe(0);
   expect(stdout).toContain('vendor/clickhouse.js');
   expect(stdout).not.toContain('vendor/zod.js');
 });

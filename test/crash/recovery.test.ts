@@ -69,7 +69,7 @@ describe('a process that is frozen past its lock', () => {
   test('blames its lock and not the source for layers that a prune took', () =>
     frozen(
       'first checkpoint',
-      'count.. AS rows FROM layers WHERE layer =',
+      '^read SELECT address, arrayStringConcat',
       overtaken(({ store }) => pruneCheckpoints(store)),
       (_, ending) => expect(ending).toEqual(LOST),
     ));

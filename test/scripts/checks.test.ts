@@ -45,7 +45,7 @@ test.each([
   ['sql/catalog/a.sql', 'SELECT 1 FROM pins JOIN {source:Identifier}.layers', 'catalog may not name layers'],
   ['src/catalog/a.ts', "dropPartitions(\n  store,\n  'subtrees',\n)", 'catalog may not name subtrees'],
   ['sql/checkpoint/a.sql', 'SELECT 1 FROM state_blocks', 'checkpoint may not name state_blocks'],
-  ['sql/checkpoint/fold.sql', 'DELETE FROM state_blocks', 'checkpoint may only read state_blocks'],
+  ['sql/checkpoint/read-changes.sql', 'DELETE FROM state_blocks', 'checkpoint may only read state_blocks'],
   ['src/checkpoint/a.ts', "statement('catalog/write-marks')", 'checkpoint may not load a statement of sql/catalog'],
   ['sql/schema/99-traces.sql', 'CREATE TABLE IF NOT EXISTS traces', 'traces has no owner'],
 ])('the import check refuses %s with %j', (file, source, problem) => {
@@ -58,7 +58,7 @@ test('the import check passes the SQL of an owner, a stated reader and the schem
   const { status, stderr } = project({
     'src/catalog/a.ts': "run('INSERT INTO pins'); statement('catalog/write-pin'); // Read from layers.",
     'src/store/a.ts': "statement('schema/01-meta'); rows('SELECT 1 FROM system.parts')",
-    'sql/checkpoint/fold.sql': 'INSERT INTO layers SELECT * FROM {source:Identifier}.state_blocks',
+    'sql/checkpoint/read-changes.sql': 'INSERT INTO layers SELECT * FROM {source:Identifier}.state_blocks',
     'sql/schema/09-live.sql': 'CREATE VIEW IF NOT EXISTS live_checkpoints AS SELECT * FROM checkpoints',
   }).run('check-imports.mjs');
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
