@@ -7,7 +7,7 @@ import type { ExtraAccount } from '../proofs/extras.js';
 import type { Anchor, HeadBlock } from './head-block.js';
 
 /** What the blocks in memory may take, with their overlays. */
-const HEAD_BUDGET_BYTES = 72 * 2 ** 20;
+const HEAD_BUDGET_BYTES = 48 * 2 ** 20;
 /** How long a block stays that nobody has named, unless the lease is shorter or it is above the newest checkpoint. */
 const UNNAMED_MS = 120_000;
 /** About what the extras of a block take on a crowded chain. */

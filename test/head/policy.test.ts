@@ -16,8 +16,8 @@ test.for([
   ['full', { isFull: true }, true, /waits at block 100/, true, false],
   ['failing briefly', failing(2000), false, undefined, false, false],
   ['failing for long', failing(2001), false, /It fails/, true, false],
-  ['on a heavy anchor', { anchorBytes: 25 * MIB }, false, undefined, false, false],
-  ['on an anchor of twice the limit', { anchorBytes: 49 * MIB }, false, undefined, true, false],
+  ['on a heavy anchor', { anchorBytes: 17 * MIB }, false, undefined, false, false],
+  ['on an anchor of twice the limit', { anchorBytes: 33 * MIB }, false, undefined, true, false],
 ])('a head that is %s', ([, change, waits, trouble, wants, keeps]) => {
   const standing = { ...KEEPING_UP, ...change };
   expect(obstacle(standing) !== undefined).toBe(waits);

@@ -22,7 +22,7 @@ const PASSING_MS = 2000;
  * Blocks stay on one anchor for so long, or until their overlays take so much. Each anchor keeps a checkpoint on disk while
  * any of its blocks is leased, so there should be few. Each overlay slows a read that misses the cache.
  */
-const ANCHOR = { ms: 900_000, bytes: 24 * 2 ** 20 };
+const ANCHOR = { ms: 900_000, bytes: 16 * 2 ** 20 };
 
 /** Why the head must not try its next block. */
 export function obstacle({ served, announced, final, isFull }: Standing): string | undefined {
