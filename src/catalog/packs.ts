@@ -39,7 +39,11 @@ export const HEX_VALUES: Codec<Hex> = {
 };
 
 /** So a process that has read one checkpoint reads only what the next one adds. */
-const cache = new Cache<{ pack: Pack; bytes: number }>(({ pack, bytes }) => 2 * bytes + 100 * (pack.size + 1), 64);
+const cache = new Cache<{ pack: Pack; bytes: number }>(
+  ({ pack, bytes }) => 2 * bytes + 100 * (pack.size + 1),
+  64,
+  300_000,
+);
 
 const cacheKey = ({ database }: Store, id: string): string => `${database} ${id}`;
 

@@ -23,7 +23,7 @@ const HOT_OVERLAYS = 4;
 const OBJECT_BYTES = 700;
 const NOTHING = Buffer.alloc(0);
 
-const olderTables = new Cache<ProvenTable>(({ records }) => 4 * records.length + 1000, 64);
+const olderTables = new Cache<ProvenTable>(({ records }) => 4 * records.length + 1000, 64, 120_000);
 let lastId = 0;
 
 const emptyTable = (): ProvenTable => ProvenTable.check(NOTHING, 0, EMPTY_ROOT) as ProvenTable;
@@ -103,6 +103,12 @@ export class StorageOverlay implements StorageSource {
   asOf(number: number): StorageSource | undefined {
     const { overlays, bottom } = this.#stack();
     return overlays.find((overlay) => overlay.#number <= number) ?? bottom;
+  }
+
+  /** Call it when no overlay will be put on this one. It still answers, but older leaves than its own go from the cache. */
+  retire(): void {
+    const newest = this.#hot?.table;
+    if (newest) for (const overlay of this.#stack().overlays.slice(0, HOT_OVERLAYS)) overlay.#cool(newest);
   }
 
   cachedTable(): ProvenTable | undefined {

@@ -285,6 +285,7 @@ export class Head implements HeadSource {
     blocks.markFinal(tip);
     blocks.emit('move');
     this.#maker.remember(tip);
+    for (const overlay of (own ?? line?.tip)?.overlays.values() ?? []) overlay.retire();
     const accounts = completeAddresses(published.checkpoint);
     let changes = line?.changes;
     if (!changes || !own || changes.accounts.join() !== accounts.join()) {
