@@ -13,8 +13,8 @@ WASMTIME := localdata/wasmtime
 PEERS := localdata/peers
 # `test` runs these only with ALL_TESTS=1, which keeps it within six minutes.
 SLOW_TESTS := bsc/logs bsc/validators checkpoint/lifetime cli/corpus crash/chains crash/power crash/recovery docs/guides \
-	head/geth head/model layout/kinds layout/tokens migrate/migrate onboard/snap onboard/snap-busy \
-	sources/portal-geth store/server sync/faulty-nodes sync/proof-cost sync/track
+	events/logs-following head/geth head/model layout/kinds layout/tokens migrate/migrate onboard/snap onboard/snap-busy \
+	serve/other-homes sources/portal-geth store/server sync/faulty-nodes sync/proof-cost sync/track sync/votes
 CONTRACTS := bench/peers/contracts/node_modules/.package-lock.json
 
 # Empty where npm has a chdb build. Expanded for each recipe, so that it sees what `npm ci` has just installed.
