@@ -39,6 +39,11 @@ export class ProvenTable {
     return new ProvenTable(records, depth, summary, places);
   }
 
+  /** The memory that it may come to hold. Its branches, once proofs ask for them, take about three times the records' room. */
+  get size(): number {
+    return 4 * this.records.length + 1000;
+  }
+
   record(bucket: number): Buffer | undefined {
     const end = (this.places[bucket] ?? 0) * SUBTREE_BYTES;
     return end === 0 ? undefined : this.records.subarray(end - SUBTREE_BYTES, end);

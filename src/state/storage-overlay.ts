@@ -23,7 +23,7 @@ const HOT_OVERLAYS = 4;
 const OBJECT_BYTES = 700;
 const NOTHING = Buffer.alloc(0);
 
-const olderTables = new Cache<ProvenTable>(({ records }) => 4 * records.length + 1000, 64, 120_000);
+const olderTables = new Cache<ProvenTable>(({ size }) => size, 64, 120_000);
 let lastId = 0;
 
 const emptyTable = (): ProvenTable => ProvenTable.check(NOTHING, 0, EMPTY_ROOT) as ProvenTable;

@@ -14,11 +14,8 @@ import { assertLive } from '../layers/integrity.js';
 import { sharedBuckets, sharedTable } from './shared-reads.js';
 import { DAMAGED, provenBundle } from './verify.js';
 
-/**
- * Shared, so that an account which did not change costs the next checkpoint no read, and an idle view no memory.
- * The branches above the buckets, once proofs have asked for them, take about three times the records' room.
- */
-const tables = new Cache<ProvenTable>(({ records }) => 4 * records.length + 1000, 128, 300_000);
+/** Shared, so that an account which did not change costs the next checkpoint no read, and an idle view no memory. */
+const tables = new Cache<ProvenTable>(({ size }) => size, 128, 300_000);
 
 /**
  * Opens a checkpoint for reading. Only its proofs are read now. The caller holds a lease on it; if it is pruned all the
