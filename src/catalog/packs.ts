@@ -38,17 +38,31 @@ export const HEX_VALUES: Codec<Hex> = {
   },
 };
 
+interface Sized<Value = unknown> {
+  pack: Pack<Value>;
+  bytes: number;
+}
+
 /** So a process that has read one checkpoint reads only what the next one adds. */
-const cache = new Cache<{ pack: Pack; bytes: number }>(
-  ({ pack, bytes }) => 2 * bytes + 100 * (pack.size + 1),
-  64,
-  300_000,
-);
+const cache = new Cache<Sized>(({ pack, bytes }) => 2 * bytes + 100 * (pack.size + 1), 64, 300_000);
 
 const cacheKey = ({ database }: Store, id: string): string => `${database} ${id}`;
 
 /** Makes the next read of every pack go to the database. */
 export const forgetPacks = (): void => cache.clear();
+
+/** RowBinary spells a string as protobuf does. */
+function readRow<Value>(reader: BinaryReader, reply: Buffer, packs: Sized<Value>[], codec: Codec<Value>): void {
+  const target = packs[reply.readUInt16LE(reader.pos)] as Sized<Value>;
+  reader.pos += 2;
+  const keyEnd = reader.uint32() + reader.pos;
+  const key = keyEnd > reader.pos ? reply.toString('utf8', reader.pos, keyEnd) : '';
+  reader.pos = keyEnd;
+  const length = reader.uint32();
+  codec.decode(target.pack, key, reply, reader.pos, reader.pos + length);
+  reader.pos += length;
+  target.bytes += length;
+}
 
 /** Those of the packs that have all their rows, by id. */
 export async function readPacks<Value>(
@@ -57,7 +71,7 @@ export async function readPacks<Value>(
   codec: Codec<Value>,
 ): Promise<Map<string, Pack<Value>>> {
   const whole = new Map<string, Pack<Value>>();
-  const wanted = new Map<string, { rows: number; pack: Pack<Value>; bytes: number }>();
+  const wanted = new Map<string, Sized<Value> & { rows: number }>();
   for (const { id, rows } of refs) {
     const known = cache.get(cacheKey(store, id));
     if (known) whole.set(id, known.pack as Pack<Value>);
@@ -68,18 +82,7 @@ export async function readPacks<Value>(
     FROM packs WHERE pack IN {ids:Array(String)} FORMAT RowBinary`;
   const reply = await store.bytes(query, { ids: [...wanted.keys()] });
   const filling = [...wanted.values()];
-  // RowBinary spells a string as protobuf does.
-  for (const reader = new BinaryReader(reply); reader.pos < reader.len; ) {
-    const target = filling[reply.readUInt16LE(reader.pos)] as (typeof filling)[number];
-    reader.pos += 2;
-    const keyEnd = reader.uint32() + reader.pos;
-    const key = reply.toString('utf8', reader.pos, keyEnd);
-    reader.pos = keyEnd;
-    const length = reader.uint32();
-    codec.decode(target.pack, key, reply, reader.pos, reader.pos + length);
-    reader.pos += length;
-    target.bytes += length;
-  }
+  for (const reader = new BinaryReader(reply); reader.pos < reader.len; ) readRow(reader, reply, filling, codec);
   for (const [id, read] of wanted) {
     if (read.pack.size !== read.rows) continue;
     cache.set(cacheKey(store, id), read);
@@ -99,7 +102,7 @@ export async function readPacked(store: Store, ids: readonly string[], key: stri
 /** Packs on their way into the database. */
 export class PackWriter {
   readonly #rows = new BinaryWriter();
-  readonly #added = new Map<string, { pack: Pack; bytes: number }>();
+  readonly #added = new Map<string, Sized>();
 
   add<Value>(id: string, pack: Pack<Value>, codec: Codec<Value>): void {
     const name = Buffer.from(id);

@@ -19,5 +19,8 @@ export function getOrAdd<Key, Value>(table: Table<Key, Value>, key: Key, make: (
 }
 
 /** A key's value in the last of the maps that has one. */
-export const topmost = <Key, Value>(stack: readonly ReadonlyMap<Key, Value>[], key: Key): Value | undefined =>
-  stack.findLast((map) => map.has(key))?.get(key);
+export function topmost<Key, Value>(stack: readonly ReadonlyMap<Key, Value>[], key: Key): Value | undefined {
+  let value: Value | undefined;
+  for (let at = stack.length - 1; at >= 0 && value === undefined; at--) value = stack[at]?.get(key);
+  return value;
+}

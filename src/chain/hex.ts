@@ -92,6 +92,7 @@ export function parseHash(text: string): Hash {
 
 /** Accepts lower case, upper case, or mixed case with a valid EIP-55 checksum. */
 export function parseAddress(text: string): Address {
+  if (/^0x[0-9a-f]{40}$/.test(text)) return text as Address;
   const digits = /^0x([0-9a-f]{40})$/i.exec(text.trim())?.[1];
   if (digits === undefined) {
     throw new InputError('bad_address', `${quote(text)} is not an address: expected 0x and 40 hex digits.`);

@@ -6,7 +6,7 @@ import { callManyOn } from '../evm/direct-call.js';
 import { ethCall } from '../evm/eth-call.js';
 import { createAccessList } from '../evm/simulate/requests.js';
 import type { StateView } from '../state/state-view.js';
-import { hashBytes } from '../trie/kernel.js';
+import { hashHex } from '../trie/kernel.js';
 import { layoutOf, type MappingType, type Place, type StructType, UINT256, type ValueType } from './layout.js';
 import type { Found } from './walk.js';
 
@@ -82,7 +82,7 @@ export async function findBalances(view: StateView, token: Address): Promise<Pla
 
   for (const seed of read.size > 0 ? seedsIn(accounts.map(({ code }) => code)) : []) {
     for (const preimage of SCHEMES.map((scheme) => scheme(toWord(seed)))) {
-      const slot = hashBytes(toBytes(preimage(PROBE)));
+      const slot = hashHex(preimage(PROBE));
       if (!read.delete(slot)) continue;
       const field = await fieldOf((word) => numberFrom(ethCall(view, call, overridden({ [slot]: toWord(word) }))));
       if (!field) continue;

@@ -1,6 +1,6 @@
 // A contract's storage layout, as solc describes it, and where it puts each thing.
-import { type Hex, toBytes, toWord } from '../chain/hex.js';
-import { hashBytes } from '../trie/kernel.js';
+import { type Hex, toWord } from '../chain/hex.js';
+import { hashHex } from '../trie/kernel.js';
 
 interface Sized {
   /** As the source spells it. */
@@ -67,7 +67,7 @@ export const SLOT_BYTES = 32n;
 export const UINT256: ValueType = { kind: 'value', label: 'uint256', abi: 'uint256', bytes: SLOT_BYTES, bits: 256 };
 
 const wrapped = (slot: bigint): bigint => BigInt.asUintN(256, slot);
-const hashOf = (preimage: Hex): bigint => BigInt(hashBytes(toBytes(preimage)));
+const hashOf = (preimage: Hex): bigint => BigInt(hashHex(preimage));
 
 export const slotsFor = (bytes: bigint): bigint => (bytes + SLOT_BYTES - 1n) / SLOT_BYTES;
 

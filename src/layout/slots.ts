@@ -5,7 +5,7 @@ import { type Address, type Hash, hashAt, toBytes, toWord } from '../chain/hex.j
 import type { ProvenSlot } from '../proofs/account-proof.js';
 import type { StateView } from '../state/state-view.js';
 import type { StorageTrie } from '../state/storage-trie.js';
-import { hashBytes } from '../trie/kernel.js';
+import { hashHex } from '../trie/kernel.js';
 import { LEAF, LEAF_BYTES, SUBTREE } from '../trie/leaves.js';
 import { seek } from '../trie/trie-node.js';
 
@@ -20,7 +20,7 @@ export interface Slots {
   read(slots: readonly bigint[], leadsOn: (at: number) => boolean): Promise<(bigint | undefined)[]>;
 }
 
-export const hashedSlot = (slot: bigint): Hash => hashBytes(toBytes(toWord(slot)));
+export const hashedSlot = (slot: bigint): Hash => hashHex(toWord(slot));
 
 class CompleteSlots implements Slots {
   readonly hasZeros = false;

@@ -1,10 +1,10 @@
 import { Cache } from '../chain/cache.js';
 import { type ErrorCode, RefusedError, VerificationError } from '../chain/errors.js';
-import { type Address, EMPTY_CODE_HASH, EMPTY_ROOT, type Hash, type Hex, toBytes, ZERO_HASH } from '../chain/hex.js';
+import { type Address, EMPTY_CODE_HASH, EMPTY_ROOT, type Hash, type Hex, ZERO_HASH } from '../chain/hex.js';
 import { avalancheKin } from '../chain/rules/unprovable.js';
 import { type Leaf, storageWord } from '../trie/decode-node.js';
-import { payloadOf, rlpItems } from '../trie/hex-rlp.js';
-import { hashBytes } from '../trie/kernel.js';
+import { payloadOf, type RlpItem, rlpItems } from '../trie/hex-rlp.js';
+import { hashHex } from '../trie/kernel.js';
 import type { ProofSource } from './node-set.js';
 
 /** An account as its leaf in the state trie has it. An absent one has zeros, EMPTY_CODE_HASH and EMPTY_ROOT. */
@@ -69,11 +69,11 @@ const numberIn = (hex: Hex): bigint => (hex === '0x' ? 0n : BigInt(hex));
 function decodeAccount(rlp: Hex): typeof ABSENT {
   const items = rlpItems(rlp);
   if (items.length === 4 && !items.some(({ isList }) => isList)) {
-    const [nonce, balance, storageRoot, codeHash] = items.map((item) => payloadOf(rlp, item));
-    if (nonce && balance && storageRoot?.length === 66 && codeHash?.length === 66) {
-      const hashes = { codeHash: codeHash as Hash, storageRoot: storageRoot as Hash };
-      return { exists: true, nonce: numberIn(nonce), balance: numberIn(balance), ...hashes };
-    }
+    const field = (at: number) => payloadOf(rlp, items[at] as RlpItem) as Hash;
+    const storageRoot = field(2);
+    const codeHash = field(3);
+    if (storageRoot.length === 66 && codeHash.length === 66)
+      return { exists: true, nonce: numberIn(field(0)), balance: numberIn(field(1)), codeHash, storageRoot };
   }
   // The fifth item is Avalanche's multi-coin flag.
   if (items.length === 5) throw avalancheKin();
@@ -96,7 +96,7 @@ export function joinCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
 export function withCode(leaf: ProvenLeaf, code: Hex): ProvenAccount {
   const known = knownCode(leaf.codeHash);
   if (known === code) return joinCode(leaf, known);
-  const hash = hashBytes(toBytes(code));
+  const hash = hashHex(code);
   if (hash !== leaf.codeHash) {
     throw new VerificationError(
       'code_mismatch',

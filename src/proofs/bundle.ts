@@ -17,7 +17,7 @@ import {
 } from '../chain/schemas.js';
 import { readJsonFile } from '../disk/input-file.js';
 import { rlpList, rlpValue } from '../trie/hex-rlp.js';
-import { hashBytes } from '../trie/kernel.js';
+import { hashHex } from '../trie/kernel.js';
 import {
   MAX_PARTIAL_SLOTS,
   MAX_PROOF_NODES,
@@ -242,7 +242,7 @@ export function stateChecksum(accounts: readonly Omit<ProvenAccount, 'code' | 'p
   const rows = inAddressOrder(accounts).map(({ address, exists, nonce, balance, codeHash, storageRoot, slots }) => {
     const numbers = rlpValue(exists ? 1n : 0n) + rlpValue(nonce) + rlpValue(balance);
     const fields = rlpValue(address) + numbers + rlpValue(codeHash) + rlpValue(storageRoot);
-    return rlpList([slots ? fields + rlpList(Array.from(slots.keys(), rlpValue)) : fields]);
+    return rlpList(slots ? fields + rlpList(Array.from(slots.keys(), rlpValue).join('')) : fields);
   });
-  return hashBytes(Buffer.from(rlpList(rows), 'hex'));
+  return hashHex(`0x${rlpList(rows.join(''))}`);
 }

@@ -27,6 +27,7 @@ import { type LightClient, openLightClient } from './consensus/light-client.js';
 import { markVerified } from './consensus/verified-here.js';
 import { askForForks } from './node-config.js';
 import { requestProof } from './request-proof.js';
+import type { SparseTrie } from './sparse-trie.js';
 import { askForTransactions } from './transactions.js';
 import { explainRefusal } from './waiting/proof-window.js';
 import { WindowChase } from './waiting/window-chase.js';
@@ -88,6 +89,10 @@ export class Capturer {
     this.#lightClient = options.lightClient;
     this.#accounts = earlier ? earlier.#accounts : new AccountProver(rpc);
     this.extras = earlier?.extras ?? new ExtrasProver(rpc, this.#accounts.trie.nodes);
+  }
+
+  get stateTrie(): SparseTrie<Address> {
+    return this.#accounts.trie;
   }
 
   /** Builds on a verified bundle of any block, as if it had been captured here. */

@@ -1,8 +1,8 @@
 import { Cache } from '../chain/cache.js';
-import { EMPTY_ROOT, type Hash, type Hex, toBytes } from '../chain/hex.js';
+import { EMPTY_ROOT, type Hash, type Hex } from '../chain/hex.js';
 import { type DecodedNode, decodeTrieNode, isInline, type Leaf } from '../trie/decode-node.js';
 import { nibbleAt } from '../trie/hex-rlp.js';
-import { hashBytes } from '../trie/kernel.js';
+import { hashHex } from '../trie/kernel.js';
 
 export interface HashedNode {
   rlp: Hex;
@@ -39,11 +39,13 @@ const seen = new Cache<HashedNode>(({ rlp }) => 2 * rlp.length + 400, 48, 120_00
 const hashedKeys = new Cache<Hash>(() => 300, 8);
 const KEY_END = 66;
 
+const hashNode = (rlp: Hex): HashedNode => ({ rlp, hash: hashHex(rlp), decoded: undefined });
+
 /** Where an address or a slot lies in its trie. */
 export function trieKey(key: Hex): Hash {
   let hash = hashedKeys.get(key);
   if (!hash) {
-    hash = hashBytes(toBytes(key));
+    hash = hashHex(key);
     hashedKeys.set(key, hash);
   }
   return hash;
@@ -70,13 +72,19 @@ export class NodeSet implements ProofSource {
     for (const rlp of nodes) {
       let node = seen.get(rlp);
       if (!node) {
-        node = { rlp, hash: hashBytes(toBytes(rlp)), decoded: undefined };
+        node = hashNode(rlp);
         seen.set(rlp, node);
       }
       this.#nodes.set(node.hash, node);
       added.push(node);
     }
     return added;
+  }
+
+  /** For a set that is itself kept for later readers, so that the node need not be remembered apart. */
+  hold(rlp: Hex): void {
+    const node = seen.peek(rlp) ?? hashNode(rlp);
+    this.#nodes.set(node.hash, node);
   }
 
   /** Holds exactly the nodes of these paths from now on. */

@@ -1,5 +1,6 @@
 import { getOrAdd } from '../chain/collections.js';
 import type { Address, Hash, Hex } from '../chain/hex.js';
+import { hashHex } from '../trie/kernel.js';
 import {
   type HashedNode,
   type KeyProof,
@@ -20,6 +21,12 @@ interface Watched<Key> {
   root: Hash | undefined;
 }
 
+function record(watched: Watched<Hex>, root: Hash, path: Path): void {
+  watched.nodes = path.nodes;
+  watched.path = path;
+  watched.root = root;
+}
+
 /** Stale nodes are swept out once they may outnumber the live ones by this many. */
 const SPARE_NODES = 256;
 
@@ -31,7 +38,7 @@ const SPARE_NODES = 256;
 export class SparseTrie<Key extends Hex> implements ProofSource {
   readonly nodes: NodeSet;
   readonly #watched = new Map<Hex, Watched<Key>>();
-  #liveNodes = 0;
+  #sweepAbove = SPARE_NODES;
 
   /** `others` may hold nodes of the same trie. */
   constructor(others?: NodeSet) {
@@ -40,8 +47,25 @@ export class SparseTrie<Key extends Hex> implements ProofSource {
 
   /** Watches a key that was proven before, under any root. The proof need not be trusted. */
   remember(key: Key, proof: readonly Hex[]): void {
-    this.#watched.delete(key);
-    this.#watch(key).nodes = this.nodes.add(proof);
+    const watched = this.#watch(key);
+    // Under one root node a key has one path.
+    if (watched.path && watched.path.nodes[0]?.rlp === proof[0]) return;
+    watched.nodes = this.nodes.add(proof);
+    watched.path = watched.root = undefined;
+  }
+
+  /** Proves keys from other nodes, and watches each with the path that it takes there. */
+  learningFrom(nodes: NodeSet): ProofSource {
+    const proofOf = (root: Hash, key: Hex): KeyProof => {
+      const watched = this.#watch(key as Key);
+      const path = nodes.follow(root, watched.hashed);
+      const proof = proofAlong(path);
+      record(watched, root, path);
+      // The next sweep takes the path's nodes in.
+      this.#sweepAbove = -1;
+      return proof;
+    };
+    return { proofOf };
   }
 
   /** Stops watching all but these distinct keys. */
@@ -117,11 +141,8 @@ export class SparseTrie<Key extends Hex> implements ProofSource {
       if (watched.root === root) continue;
       const path = this.#follow(root, watched.hashed, watched.path);
       const { missing } = path;
-      if (missing === undefined) {
-        watched.nodes = path.nodes;
-        watched.path = path;
-        watched.root = root;
-      } else if (!open.get(missing)?.push(watched)) open.set(missing, [watched]);
+      if (missing === undefined) record(watched, root, path);
+      else if (!open.get(missing)?.push(watched)) open.set(missing, [watched]);
     }
     return open;
   }
@@ -138,16 +159,16 @@ export class SparseTrie<Key extends Hex> implements ProofSource {
   #watch(key: Key): Watched<Key> {
     let watched = this.#watched.get(key);
     if (!watched) {
-      watched = { key, hashed: trieKey(key), nodes: undefined, path: undefined, root: undefined };
+      watched = { key, hashed: hashHex(key), nodes: undefined, path: undefined, root: undefined };
       this.#watched.set(key, watched);
     }
     return watched;
   }
 
   #sweep(): void {
-    if (this.nodes.size <= 2 * this.#liveNodes + SPARE_NODES) return;
+    if (this.nodes.size <= this.#sweepAbove) return;
     this.nodes.reset([...this.#watched.values()].map(({ nodes = [] }) => nodes));
-    this.#liveNodes = this.nodes.size;
+    this.#sweepAbove = 2 * this.nodes.size + SPARE_NODES;
   }
 }
 

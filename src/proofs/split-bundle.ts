@@ -7,7 +7,8 @@ import { addressSchema, hashSchema, listOf, parseInput } from '../chain/schemas.
 import { nodesOfSlots, type ProvenAccount, proveAccount, proveSlots, withCode } from './account-proof.js';
 import { alteredBundle } from './altered.js';
 import { blockSchema, encodeBundle, type ProofBundle, verifyBlock } from './bundle.js';
-import { NodeSet } from './node-set.js';
+import { NodeSet, type ProofSource } from './node-set.js';
+import type { SparseTrie } from './sparse-trie.js';
 
 const headSchema = blockSchema.extend({
   extras: listOf(z.object({ address: addressSchema, slots: listOf(hashSchema) })),
@@ -44,15 +45,19 @@ export function splitBundle(bundle: ProofBundle): { head: z.output<typeof headSc
   return { head, pieces };
 }
 
-/** Proves the accounts from pieces, of which any number may be spare. The transactions are left to the caller. */
+/**
+ * Proves the accounts from pieces, of which any number may be spare. The transactions are left to the caller.
+ * `watcher` keeps each account's path, which saves it finding them again.
+ */
 export function joinBundle(
   json: unknown,
   stack: readonly Pieces[],
   accounts: readonly Listed[],
   what: string,
+  watcher?: SparseTrie<Address>,
 ): ProofBundle {
-  const { block, prove } = openPieces(json, stack, what);
-  return { ...block, accounts: accounts.map(prove) };
+  const { block, nodes, proveFrom } = openPieces(json, stack, what);
+  return { ...block, accounts: accounts.map(proveFrom(watcher?.learningFrom(nodes) ?? nodes)) };
 }
 
 /** As `joinBundle`, for a caller that proves the accounts as it needs them. */
@@ -65,19 +70,22 @@ export function openPieces(json: unknown, stack: readonly Pieces[], what: string
   };
   const block = verifyBlock(head, head.ancestors.map(piece), what);
   const nodes = stack.reduce<NodeSet | undefined>(withNodesOf, undefined) ?? new NodeSet();
-  const prove = ({ address, storage }: Listed): ProvenAccount => {
-    const leaf = proveAccount(block.header.stateRoot, address, nodes);
-    const account = withCode(leaf, piece(leaf.codeHash));
-    if (storage !== 'partial') return account;
-    const words = piece(`slots ${address}`).slice(2).match(/.{64}/g) ?? [];
-    const slots = words.map((digits) => `0x${digits}` as Hash);
-    return { ...account, slots: proveSlots(leaf, slots, nodes) };
-  };
+  const proveFrom =
+    (source: ProofSource) =>
+    ({ address, storage }: Listed): ProvenAccount => {
+      const leaf = proveAccount(block.header.stateRoot, address, source);
+      const account = withCode(leaf, piece(leaf.codeHash));
+      if (storage !== 'partial') return account;
+      const words = piece(`slots ${address}`).slice(2).match(/.{64}/g) ?? [];
+      const slots = words.map((digits) => `0x${digits}` as Hash);
+      return { ...account, slots: proveSlots(leaf, slots, nodes) };
+    };
+  const prove = proveFrom(nodes);
   const extras = head.extras.map(({ address, slots }) => {
     const account = prove({ address });
     return { account, slots: proveSlots(account, slots, nodes) };
   });
-  return { block: { ...block, ...(extras.length > 0 && { extras }) }, nodes, prove };
+  return { block: { ...block, ...(extras.length > 0 && { extras }) }, nodes, prove, proveFrom };
 }
 
 /** Consecutive checkpoints share the lower part of their stacks, and so its sets of nodes. */
@@ -86,11 +94,8 @@ const nodeSets = new WeakMap<Pieces, { beneath: NodeSet | undefined; nodes: Node
 function withNodesOf(beneath: NodeSet | undefined, pieces: Pieces): NodeSet {
   const known = nodeSets.get(pieces);
   if (known && known.beneath === beneath) return known.nodes;
-  const nodes = new NodeSet(nodesIn(pieces), beneath);
+  const nodes = new NodeSet([], beneath);
+  pieces.forEach((value, key) => void (key === value && nodes.hold(value)));
   nodeSets.set(pieces, { beneath, nodes });
   return nodes;
-}
-
-function* nodesIn(pieces: Pieces): Generator<Hex> {
-  for (const [key, value] of pieces) if (key === value) yield value;
 }

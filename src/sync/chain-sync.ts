@@ -230,7 +230,10 @@ export class ChainSync {
   async proofsOf(checkpoint: Checkpoint): Promise<ProofBundle> {
     const { snapshot_id: id } = checkpoint;
     if (this.#proofs?.id !== id) {
-      this.#proofs = { id, bundle: await provenBundle(this.context.destination, checkpoint, true) };
+      this.#proofs = {
+        id,
+        bundle: await provenBundle(this.context.destination, checkpoint, true, this.#capturer.stateTrie),
+      };
       this.#capturer.remember(this.#proofs.bundle);
       this.calls.remember(this.#proofs.bundle.accounts);
     }

@@ -1,5 +1,5 @@
 import { type Hash, type Hex, padWord } from '../chain/hex.js';
-import { payloadOf, type RlpItem, rlpItem, rlpItems } from './hex-rlp.js';
+import { nibbleAt, payloadOf, type RlpItem, rlpItem, rlpItems } from './hex-rlp.js';
 
 /** `path` is nibbles as hex digits. A child is given by its reference: its hash, or its RLP if that is under 32 bytes. */
 export type DecodedNode =
@@ -27,10 +27,12 @@ export function decodeTrieNode(rlp: Hex): DecodedNode {
     const children = items.map((item) => (item.payload === item.end ? undefined : referenceIn(rlp, item)));
     return { kind: 'branch', children };
   }
-  const [head, tail] = items;
+  const { 0: head, 1: tail } = items;
   if (items.length === 2 && head && tail && !head.isList) {
     // A path of even length has a zero after its flag.
-    const [, flags, path = ''] = /^([02]0|[13])(.*)/.exec(rlp.slice(head.payload, head.end)) ?? [];
+    const pathAt = Math.min(head.payload + 2 - (nibbleAt(rlp, head.payload) % 2), head.end);
+    const flags = rlp.slice(head.payload, pathAt);
+    const path = rlp.slice(pathAt, head.end);
     if ((flags === '00' || flags === '1') && path !== '')
       return { kind: 'extension', path, child: referenceIn(rlp, tail) };
     if ((flags === '20' || flags === '3') && !tail.isList) return { kind: 'leaf', path, value: payloadOf(rlp, tail) };

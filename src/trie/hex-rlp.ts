@@ -26,7 +26,8 @@ export function nibbleAt(hex: string, at: number): number {
 function itemAt(hex: string, start: number, limit: number): RlpItem {
   const first = byteAt(hex, start);
   const isList = first >= LIST;
-  let [payload, length] = first < STRING ? [start, 1] : [start + 2, first - (isList ? LIST : STRING)];
+  let payload = first < STRING ? start : start + 2;
+  let length = first < STRING ? 1 : first - (isList ? LIST : STRING);
   let isCanonical = first !== STRING + 1 || byteAt(hex, payload) >= STRING;
   if (length > LONGEST_SHORT) {
     payload += 2 * (length - LONGEST_SHORT);
@@ -80,5 +81,5 @@ export function rlpValue(value: Hex | bigint): string {
   return digits.length === 2 && digits < '80' ? digits : prefixed(STRING, digits);
 }
 
-/** A list of encoded items, as digits without 0x. */
-export const rlpList = (items: readonly string[]): string => prefixed(LIST, items.join(''));
+/** The list of some encoded items that follow one another, as digits without 0x. */
+export const rlpList = (items: string): string => prefixed(LIST, items);

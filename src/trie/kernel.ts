@@ -1,4 +1,4 @@
-import { type Hash, hashAt } from '../chain/hex.js';
+import { type Hash, type Hex, hashAt } from '../chain/hex.js';
 import { startWasm } from '../disk/assets.js';
 
 /** With no fault, `bytes` is the result; with one, it is the key at fault. */
@@ -27,6 +27,7 @@ export const HASHES_TOGETHER = process.arch === 'x64';
 /** One instance of the WebAssembly kernel, for one thread. */
 export class Kernel {
   readonly #wasm: Exports;
+  #memory = Buffer.alloc(0);
 
   constructor(together = HASHES_TOGETHER) {
     this.#wasm = startWasm('dist/trie/kernel.wasm');
@@ -36,10 +37,10 @@ export class Kernel {
   /** Takes whole records. The outcome is a view of the kernel's memory, good until the next call. */
   run(operation: Operation, input: Uint8Array): Outcome {
     const wasm = this.#wasm;
-    // No result is longer than its input, but for Keccak's padding.
-    const start = wasm.reserve(2 * input.length + 160);
+    // No result is longer than its input.
+    const start = this.#reserve(2 * input.length);
     const end = start + input.length;
-    new Uint8Array(wasm.memory.buffer).set(input, start);
+    this.#memory.set(input, start);
 
     const length = wasm[operation.entry](start, end, ...optionsOf(operation));
     if (length < 0) return { fault: -length, bytes: new Uint8Array(wasm.memory.buffer, wasm.faultyKey(), 32) };
@@ -47,6 +48,22 @@ export class Kernel {
       fault: 0,
       bytes: new Uint8Array(wasm.memory.buffer, operation.entry === 'fillKeys' ? start : end, length),
     };
+  }
+
+  /** `hashBytes` from text to text. Buffers on the way would cost more than the hash of a trie node does. */
+  hashHex(hex: Hex): Hash {
+    const start = this.#reserve(hex.length / 2);
+    const end = start + this.#memory.write(hex.slice(2), start, 'hex');
+    this.#wasm.hashBytes(start, end);
+    return `0x${this.#memory.toString('hex', end, end + 32)}` as Hash;
+  }
+
+  /** Room for so many bytes and for Keccak's padding. */
+  #reserve(bytes: number): number {
+    const start = this.#wasm.reserve(bytes + 160);
+    // Memory that grows leaves its old views empty.
+    if (this.#memory.length === 0) this.#memory = Buffer.from(this.#wasm.memory.buffer);
+    return start;
   }
 }
 
@@ -64,6 +81,9 @@ export function threadKernel(): Kernel {
 
 /** Keccak for trie nodes and code, which JavaScript hashes many times more slowly. */
 export const hashBytes = (bytes: Uint8Array): Hash => hashAt(threadKernel().run({ entry: 'hashBytes' }, bytes).bytes);
+
+/** The same for hex that has been validated. */
+export const hashHex = (hex: Hex): Hash => threadKernel().hashHex(hex);
 
 export interface Job {
   operation: Operation;

@@ -1,9 +1,9 @@
 import { RLP } from '@ethereumjs/rlp';
 import { keccak_256 } from '@noble/hashes/sha3.js';
-import { asBuffer, type Hex, hashAt, toBigInt, toBytes, toHex } from '../chain/hex.js';
+import { asBuffer, type Hex, hashAt, toBigInt, toHex } from '../chain/hex.js';
 import { isInline } from './decode-node.js';
 import { resultOf } from './faults.js';
-import { hashBytes, threadKernel } from './kernel.js';
+import { hashHex, threadKernel } from './kernel.js';
 import { LEAF_BYTES, SUBTREE, SUBTREE_BYTES } from './leaves.js';
 
 /** A node of a storage trie. A path is nibbles as lower-case hex digits, without 0x; the root's is empty. */
@@ -55,7 +55,7 @@ export function makesNode({ table, depth, leaves }: HashedLeaves, path: string, 
   const records = path.length <= depth ? recordsUnder(table, SUBTREE_BYTES, path) : recordOfLeaves(leaves, path);
   if (records.length === 0) return false;
   const hash = hashAt(resultOf(threadKernel().run({ entry: 'rootOfSubtrees', depth: path.length }, records)));
-  return hash === (isInline(reference) ? hashBytes(toBytes(reference)) : reference);
+  return hash === (isInline(reference) ? hashHex(reference) : reference);
 }
 
 /** The offset of the first of the sorted records whose key is not below `key`, or the end. */

@@ -52,11 +52,13 @@ export function planPack<Value>(
 ): { kept: LayerRef[]; fresh: Pack<Value> } {
   const held = beneath.map(({ id, pack }) => ({ id, pack, keys: [] as string[] }));
   const changed: string[] = [];
-  for (const [key, value] of values) {
-    const holder = held.findLast(({ pack }) => pack.has(key));
+  values.forEach((value, key) => {
+    let at = held.length - 1;
+    while (at >= 0 && !held[at]?.pack.has(key)) at--;
+    const holder = at < 0 ? undefined : held[at];
     const stored = holder?.pack.get(key);
     (holder && (stored === value || isDeepStrictEqual(stored, value)) ? holder.keys : changed).push(key);
-  }
+  });
   const used = held.filter(({ keys }) => keys.length > 0);
   const stack = used.map(({ id, keys }) => ({ id, rows: keys.length }));
   const spent = spentLayers([stack], Object.fromEntries(used.map(({ id, pack }) => [id, pack.size])));

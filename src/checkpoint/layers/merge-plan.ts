@@ -15,8 +15,8 @@ export const totalRows = (layers: readonly LayerRef[]): number => layers.reduce(
  * number of times. Nothing from the first `spent` layer on stays.
  */
 export function layersToKeep(stack: readonly LayerRef[], spent: ReadonlySet<string>): number {
-  const [base, ...deltas] = stack;
-  if (!base || totalRows(deltas) > base.rows / 2 + SMALL_ROWS) return 0;
+  const base = stack[0];
+  if (!base || totalRows(stack) - base.rows > base.rows / 2 + SMALL_ROWS) return 0;
   const firstSpent = stack.findIndex((layer) => spent.has(layer.id));
   if (firstSpent !== -1 && firstSpent < MAX_LAYERS) return firstSpent;
   return keptOf(stack, MAX_LAYERS);
@@ -32,7 +32,7 @@ function keptOf(stack: readonly LayerRef[], most: number): number {
 /** The rows that the stacks use of each layer. */
 export function rowsByLayer(stacks: readonly (readonly LayerRef[])[]): Map<string, number> {
   const used = new Map<string, number>();
-  for (const stack of stacks) for (const { id, rows } of stack) used.set(id, (used.get(id) ?? 0) + rows);
+  for (const { id, rows } of stacks.flat()) used.set(id, (used.get(id) ?? 0) + rows);
   return used;
 }
 

@@ -14,6 +14,7 @@ import { type Address, type Hash, type Hex, sha256 } from '../../chain/hex.js';
 import { type Progress, SILENT } from '../../chain/progress.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import { type ProofBundle, provenState, stateChecksum, storageOf } from '../../proofs/bundle.js';
+import type { SparseTrie } from '../../proofs/sparse-trie.js';
 import { joinBundle } from '../../proofs/split-bundle.js';
 import { assertTransactions } from '../../proofs/transactions.js';
 import { type AccountState, accountState, completeOf, totalsOf } from '../../state/account-state.js';
@@ -112,10 +113,15 @@ export function leafCounter(progress: Progress, task: string, claim: StateClaim)
 }
 
 /** The checkpoint's proofs, verified again and compared with its manifest. A view checks the transactions when it is asked for them. */
-export async function provenBundle(store: Store, manifest: Manifest, forView = false): Promise<ProofBundle> {
+export async function provenBundle(
+  store: Store,
+  manifest: Manifest,
+  forView = false,
+  watcher?: SparseTrie<Address>,
+): Promise<ProofBundle> {
   const what = `The checkpoint ${manifest.snapshot_id}`;
   const { head, stack } = await readProofs(store, manifest);
-  const bundle = joinBundle(head, stack, manifest.accounts, what);
+  const bundle = joinBundle(head, stack, manifest.accounts, what, watcher);
   if (bundle.transactions && !forView) assertTransactions(bundle.header, bundle.transactions, what);
   assertMatchesProofs(manifest, bundle, what);
   return bundle;
