@@ -54,16 +54,13 @@ export class AccountProver {
     const leaves = addresses.map((address) => proveAccount(header.stateRoot, address, this.trie));
     const codes = this.#codes.set(EMPTY_CODE_HASH, '0x');
     // Accounts with the same code hash, such as a factory's children, share one request.
-    const lacking = new Map<Hash, ProvenLeaf>();
-    for (const leaf of leaves) if (!codes.has(leaf.codeHash)) lacking.set(leaf.codeHash, leaf);
-    await this.#each(lacking.values(), async (rpc, leaf) =>
-      codes.set(leaf.codeHash, await requestCode(rpc, header, leaf)),
-    );
-    const accounts = leaves.map((leaf) => joinCode(leaf, codes.get(leaf.codeHash) as Hex));
+    const owners = new Map<Hash, ProvenLeaf>();
+    for (const leaf of leaves) owners.set(leaf.codeHash, leaf);
+    const lacking = [...owners.values()].filter(({ codeHash }) => !codes.has(codeHash));
+    await this.#each(lacking, async (rpc, leaf) => codes.set(leaf.codeHash, await requestCode(rpc, header, leaf)));
     this.trie.keepOnly(addresses);
-    this.#codes = new Map();
-    for (const { codeHash, code } of accounts) this.#codes.set(codeHash, code);
-    return accounts;
+    this.#codes = new Map(Array.from(owners.keys(), (hash) => [hash, codes.get(hash) as Hex]));
+    return leaves.map((leaf) => joinCode(leaf, codes.get(leaf.codeHash) as Hex));
   }
 
   /**

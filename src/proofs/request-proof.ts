@@ -2,19 +2,10 @@ import pRetry from 'p-retry';
 import * as z from 'zod';
 import { UnreachableError, VerificationError } from '../chain/errors.js';
 import type { Header } from '../chain/header.js';
-import {
-  type Address,
-  EMPTY_CODE_HASH,
-  EMPTY_ROOT,
-  type Hash,
-  type Hex,
-  keccak,
-  toBytes,
-  toQuantity,
-  ZERO_HASH,
-} from '../chain/hex.js';
+import { type Address, EMPTY_CODE_HASH, EMPTY_ROOT, type Hash, type Hex, toQuantity, ZERO_HASH } from '../chain/hex.js';
 import { bytesSchema, hashSchema, listOf, quantitySchema } from '../chain/schemas.js';
 import { isUnoffered, parseReply, type Rpc, RpcError, requestPatiently } from '../net/rpc/rpc.js';
+import { hashHex } from '../trie/kernel.js';
 import {
   joinCode,
   knownCode,
@@ -63,7 +54,7 @@ const rootNodeSchema = z.object({ accountProof: z.tuple([z.string().regex(/^0x([
 
 function isOfAnotherBlock(reply: unknown, { stateRoot }: Header): boolean {
   const root = rootNodeSchema.safeParse(reply).data?.accountProof[0];
-  return root !== undefined && keccak(toBytes(root as Hex)) !== stateRoot;
+  return root !== undefined && hashHex(root as Hex) !== stateRoot;
 }
 
 /** The node's eth_getProof reply, not yet checked. One that begins at another state root is asked for again. */

@@ -71,9 +71,12 @@ export class Store {
   }
 
   async readRecords(keys: readonly string[]): Promise<unknown[]> {
-    const query = 'SELECT key, value FROM meta WHERE key IN {keys:Array(String)} ORDER BY version DESC, value';
-    const rows = await this.rows<{ key: string; value: string }>(query, { keys });
-    return keys.map((key) => JSON.parse(rows.find((row) => row.key === key)?.value ?? 'null') ?? undefined);
+    // A record is JSON of one line, and that of a wide run is too long to escape and parse a second time.
+    const query = `SELECT key, value FROM meta WHERE key IN {keys:Array(String)}
+      ORDER BY version DESC, value FORMAT TabSeparatedRaw`;
+    const lines = (await this.bytes(query, { keys })).toString().split('\n');
+    const textOf = (key: string) => lines.find((line) => line.startsWith(`${key}\t`))?.slice(key.length);
+    return keys.map((key) => JSON.parse(textOf(key) ?? 'null') ?? undefined);
   }
 
   async readRecord<Value>(key: string): Promise<Value | undefined> {

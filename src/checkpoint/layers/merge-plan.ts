@@ -32,7 +32,8 @@ function keptOf(stack: readonly LayerRef[], most: number): number {
 /** The rows that the stacks use of each layer. */
 export function rowsByLayer(stacks: readonly (readonly LayerRef[])[]): Map<string, number> {
   const used = new Map<string, number>();
-  for (const { id, rows } of stacks.flat()) used.set(id, (used.get(id) ?? 0) + rows);
+  const count = ({ id, rows }: LayerRef) => used.set(id, (used.get(id) ?? 0) + rows);
+  for (const stack of stacks) stack.forEach(count);
   return used;
 }
 
