@@ -63,15 +63,20 @@ export async function measureServe({ size, runs, note }) {
     await bench.cli('checkpoint', '--proofs', await bench.advance(workload, workload.history()));
     await bench.settle();
     const leaves = workload.leaves();
-    const colds = [];
-    for (let run = 0; run < 2 * runs - 1; run++) colds.push(await serving((url) => readCold(url, leaves)));
-    const cold = (name) => median(colds.map((figures) => figures[name]));
+    const readFresh = async (current) => {
+      const colds = [];
+      for (let run = 0; run < 2 * runs - 1; run++) colds.push(await serving((url) => readCold(url, current)));
+      return (name) => median(colds.map((figures) => figures[name]));
+    };
+    const cold = await readFresh(leaves);
     const warm = await serving(async (url) => ({
       ...(await withServer(['-e', ECHO], {}, (echo) => readWarm(url, echo, leaves))),
       ...(await inTurn(5, { move_ms: () => moveMs(url, bench, workload) })),
     }));
+    await bench.settle();
+    const continued = await readFresh(workload.leaves());
     return {
-      'serve-cold': { ratio: cold('per_second'), single_ms: cold('single_ms') },
+      'serve-cold': { ratio: cold('per_second'), single_ms: cold('single_ms'), continued: continued('per_second') },
       'serve-warm': { ratio: warm.warm_per_second / warm.echo_per_second, ...warm },
     };
   } finally {

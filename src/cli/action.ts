@@ -51,7 +51,7 @@ async function perform<Options, Result extends object>(
   const options = command.optsWithGlobals() as Options & StoreOptions & { json?: boolean };
   const json = options.json === true || !process.stdout.isTTY;
   const progress = progressDisplay();
-  if (isBulk) (await import('./heap.js')).paceCollections();
+  if (isBulk) (await import('./v8-tuning.js')).paceCollections();
   let opened: Promise<Store> | undefined;
   const store = (): Promise<Store> => {
     const { database, checkpointDatabase, budgetBytes } = options;

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { inPieces } from '../chain/collections.js';
 
-/** Parameters travel in the URL, of which proxies commonly take 8 KiB. */
-const URL_LIST_BYTES = 1000;
+/** Parameters travel in the URL, of which proxies commonly take 8 KiB. All lists there have this much, before escaping. */
+const URL_LIST_BYTES = 2000;
 /** ClickHouse refuses a parameter above 128 KiB, and no request can raise that. */
 const FIELD_BYTES = 120_000;
 
@@ -28,10 +28,14 @@ export function withLongListsInBody(request: Bound): Bound {
   const params = { ...request.params };
   let { query } = request;
   let form = '';
+  let room = URL_LIST_BYTES;
   for (const [name, value] of Object.entries(params)) {
     const items = Array.isArray(value) ? value.map(literal) : [];
     const widest = items.reduce((most, item) => Math.max(most, Buffer.byteLength(item) + 1), 0);
-    if (items.length * widest <= URL_LIST_BYTES) continue;
+    if (items.length * widest <= room) {
+      room -= items.length * widest;
+      continue;
+    }
     delete params[name];
     const fields = inPieces(items, Math.ceil(FIELD_BYTES / widest)).map((piece, at) => {
       const field = `${name}_${at}`;

@@ -84,13 +84,14 @@ test('random blocks come back from the engine as they were encoded', async () =>
   });
 });
 
+const ZERO = '00'.repeat(32);
+
 /** Layers of leaf records, oldest first, and the leaves that they stand for, as hex in key order. */
 function randomStack({ below, pick, bytes, list }, keyCount) {
   // Keys at the ends of the range, and some that differ only in their last byte.
   const nearTo = (fill) => Buffer.concat([Buffer.alloc(31, fill), bytes(1)]);
   const keys = new Set(list(keyCount, () => hex(below(4) > 0 ? bytes(32) : nearTo(pick([0, 0x80, 0xff])))));
   const slots = [...keys].sort().map((key) => ({ key, slot: hex(bytes(32)) }));
-  const ZERO = '00'.repeat(32);
   const layers = list(1 + below(8), () =>
     slots
       .filter(() => below(2))
@@ -129,6 +130,27 @@ test('random layers come back from the engine overlaid: whole and by bucket', as
     const buckets = [...new Set([0, ...leaves.filter(() => below(20) === 0).map(bucketOf)])];
     const inBuckets = leaves.filter((leaf) => buckets.includes(bucketOf(leaf)));
     expect(hex(await readBuckets(store, stack, buckets, depth))).toBe(inBuckets.join(''));
+  });
+});
+
+test('the values of one layer come without those of other layers and accounts', async () => {
+  await fuzz('layer values', 3, async (random) => {
+    const [address, other] = [toHex(Buffer.concat([random.bytes(18), Buffer.alloc(2)])), toHex(random.bytes(20))];
+    const [rows, others] = [0, 1].map(() => randomStack(random, 600).layers[0]);
+    await store.run('TRUNCATE TABLE layers');
+    await writeLayer(store, 'aa', async (add) => {
+      await add(address, Buffer.concat(rows));
+      await add(other, Buffer.concat(others));
+    });
+    await writeLayer(store, 'ab', (add) => add(address, Buffer.concat(others)));
+    const all = [...rows, ...others].filter(() => random.below(10) === 0).map((row) => row.readUInt16BE(0));
+    const buckets = [...new Set([0, ...all])].sort((a, b) => a - b);
+    const expected = rows
+      .filter((row) => buckets.includes(row.readUInt16BE(0)) && hex(row.subarray(32, 64)) !== ZERO)
+      .map((row) => `${hex(row.subarray(0, 64))}${ZERO}00`);
+    expect(expected).not.toEqual([]);
+    const stack = { address, layers: [{ id: 'aa', rows: rows.length }] };
+    expect(hex(await readBuckets(store, stack, buckets, 4, false))).toBe(expected.join(''));
   });
 });
 

@@ -3,6 +3,7 @@ import { Trie } from '@ethereumjs/trie';
 import { describe, expect, it } from 'vitest';
 import { toBytes, toHex } from '../../src/chain/hex.js';
 import { proveSlot } from '../../src/proofs/account-proof.js';
+import { NodeSet } from '../../src/proofs/node-set.js';
 import { SparseTrie } from '../../src/proofs/sparse-trie.js';
 import { word } from '../support/hex.mjs';
 import { seeded } from '../support/seeded.mjs';
@@ -94,6 +95,30 @@ describe('a sparse trie', () => {
     for (const key of keys) sparse.remember(key, await proofOf(key));
     expect(await prove(keys)).toEqual([]);
     await expectProven(keys);
+  });
+
+  it('learns from other nodes the paths that they prove, and no path that stops short', async () => {
+    const { sparse, write, root, prove, proofOf, expectProven } = await setUp(300);
+    const [cut, ...keys] = range(280, 40);
+    const proofs = await Promise.all(keys.map(proofOf));
+    const source = sparse.learningFrom(new NodeSet(proofs.flat()));
+    expect(keys.map((key) => source.proofOf(root(), key).proof)).toEqual(proofs);
+    expect(() => source.proofOf(root(), cut)).toThrow('is missing');
+    expect(sparse.isProven(cut, root())).toBe(false);
+    await write(keys[0], 2);
+    expect(await prove(keys, { written: [keys[0]] })).toEqual([[keys[0]]]);
+    await expectProven(keys);
+  });
+
+  it('replaces a proven path with a remembered proof under another root', async () => {
+    const { sparse, write, root, prove, proofOf, expectProven } = await setUp(50);
+    const [key, before] = [word(7), root()];
+    await prove([key]);
+    await write(key, 2);
+    sparse.remember(key, await proofOf(key));
+    expect(sparse.isProven(key, before)).toBe(false);
+    expect(await prove([key])).toEqual([]);
+    await expectProven([key]);
   });
 
   it('leaves out only a key whose proof is withheld', async () => {

@@ -64,8 +64,15 @@ export async function readBuckets(
   const width = PREFIXES / 16 ** depth;
   // A list of prefixes lets the index skip the gaps. Wide buckets would make it long, and their accounts are small.
   if (width <= 16 && (first === last || last - first >= buckets.length)) {
-    const params = { prefixes: prefixesOf(buckets, width), places: stack.layers.map((_, at) => at + 1), slots };
-    return overlay(await rowsOf(store, stack, statement('checkpoint/read-prefixes'), params));
+    const { layers } = stack;
+    const params = {
+      prefixes: prefixesOf(buckets, width),
+      layer: layers[0]?.id,
+      places: layers.map((_, at) => at + 1),
+      slots,
+    };
+    const name = slots || layers.length > 1 ? 'checkpoint/read-prefixes' : 'checkpoint/read-values';
+    return overlay(await rowsOf(store, stack, statement(name), params));
   }
   return readSelection(store, stack, { low: first * width, high: (last + 1) * width - 1, buckets, width });
 }

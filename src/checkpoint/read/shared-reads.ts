@@ -13,8 +13,8 @@ import { readSubtreeTables } from '../layers/subtree-table.js';
 
 /** A deeper table has up to 65,536 records, and would hold up the others of its batch. */
 const SHARED_TABLE_DEPTH = 3;
-/** More statements than the cores can run would only make each batch smaller. */
-const BATCHES = { atOnce: Math.ceil(availableParallelism() / 2), size: 64, isGeneral: isOutage };
+/** More statements than the cores can run would only make each batch smaller. Two let the engine and this thread overlap. */
+const BATCHES = { atOnce: Math.max(Math.ceil(availableParallelism() / 2), 2), least: 8, size: 64, isGeneral: isOutage };
 
 interface BucketRead {
   account: ManifestAccount;

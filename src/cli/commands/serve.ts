@@ -6,6 +6,7 @@ import { namesExport } from '../../library/target.js';
 import { action, type Context } from '../action.js';
 import { expectedHashOption } from '../options/proofs.js';
 import { addServeFlags, listenOptions, type ServeFlags } from '../options/serve.js';
+import { optimizeLater } from '../v8-tuning.js';
 
 type Flags = ServeFlags & { expectedHash?: Hash };
 
@@ -25,6 +26,7 @@ export const define = action<Flags>({
   example: 'serve --port 8545 --max-lag 1m',
   async run(context) {
     const { options, progress, json } = context;
+    optimizeLater();
     const server = await startServer({ ...listenOptions(options), ...(await whatToServe(context)), progress });
     const stopped = once(context.stopSignal(), 'abort');
     process.stdout.write(json ? `${JSON.stringify({ url: server.url })}\n` : `Serving on ${server.url}\n`);

@@ -8,12 +8,12 @@ import { sync } from '../../sync/sync.js';
 import { action, type Context } from '../action.js';
 import { briefCheckpoint } from '../brief.js';
 import { explain } from '../failure.js';
-import { paceCollections } from '../heap.js';
 import { openMetrics } from '../options/run.js';
 import { listenOptions } from '../options/serve.js';
 import { addSyncFlags, type SyncFlags, syncOptions } from '../options/sync.js';
 import { readSyncConfig } from '../options/sync-config.js';
 import { progressDisplay } from '../progress-display.js';
+import { optimizeLater, paceCollections } from '../v8-tuning.js';
 
 type Flags = SyncFlags & { config?: string };
 
@@ -23,6 +23,7 @@ async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics
     onBatch: (activity, blocks) => metrics?.observe(store.database, activity, blocks),
     onRetire: () => metrics?.forget(store.database),
   };
+  optimizeLater();
   if (flags.head || !flags.follow) paceCollections();
   if (!flags.follow) {
     const { checkpoint, onboarded } = await sync(store, options);

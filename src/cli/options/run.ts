@@ -5,7 +5,7 @@ import type { RunMetrics } from '../../runner/metrics.js';
 import { openSource, type SourceOptions } from '../../sources/open.js';
 import { SOURCE_NAMES, type SourceName } from '../../sources/source.js';
 import type { Context } from '../action.js';
-import { paceCollections } from '../heap.js';
+import { paceCollections } from '../v8-tuning.js';
 import { accountsOption, readAccounts } from './accounts.js';
 import { addRpcFlags, rpcUrl } from './rpc.js';
 import { numberOr, wholeNumber } from './values.js';

@@ -1,3 +1,4 @@
+// These settings are the process's, so the library leaves them alone.
 import { constants, PerformanceObserver } from 'node:perf_hooks';
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
@@ -7,7 +8,6 @@ const LEAST_PERCENT = 30;
 /**
  * Lets the heap grow by a fixed amount between full collections. By itself V8 marks a small heap several times a second
  * while buffers pass through, and lets a large one grow to several times what is live.
- * The setting is the process's, so the library leaves it alone.
  */
 export function paceCollections(): void {
   new PerformanceObserver((list) => {
@@ -16,4 +16,12 @@ export function paceCollections(): void {
     const percent = Math.round((100 * ROOM_BYTES) / getHeapStatistics().used_heap_size);
     setFlagsFromString(`--heap-growing-percent=${Math.max(percent, LEAST_PERCENT)}`);
   }).observe({ entryTypes: ['gc'] });
+}
+
+/**
+ * Node 20 gives a function to its costly optimizer after a few hundred calls. In a short command or a new server, that
+ * takes a core from the engine for little gain. Later versions wait longer by themselves, and lack the flag.
+ */
+export function optimizeLater(): void {
+  if (process.versions.node.startsWith('20.')) setFlagsFromString('--interrupt-budget=600000');
 }
