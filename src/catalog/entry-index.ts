@@ -66,13 +66,16 @@ export class EntryIndex {
   }
 }
 
+/** A server asks for the stamp ten times a second, and threads would add a quarter to its cost. */
+const ONE_THREAD = { max_threads: 1, output_format_parallel_formatting: 0 } as const;
+
 /** A text that changes whenever the index would. The database need not exist. */
 export async function readStamp(store: Store, signal: AbortSignal): Promise<string> {
   const { connection, database } = store;
   const query =
     statement('catalog/catalog-stamp') + (connection.settings.server ? statement('catalog/confirmed-rows') : '');
   const reply = await connection
-    .send({ query, database, params: { database }, signal })
+    .send({ query, database, params: { database }, settings: ONE_THREAD, signal })
     .catch((error) => (isMissing(error) ? '' : Promise.reject(error)));
   // The branches of a union answer in any order.
   return String(reply).split('\n').sort().join();
