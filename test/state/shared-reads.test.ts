@@ -42,11 +42,20 @@ const stored = (wanted) => wanted.map(([account, slot]) => word(storedValue(acco
 
 test.for([
   ['small accounts take one statement, for their tables and their slots', pairs(SMALL, 3), 1],
-  ['larger ones take one for their tables, and one for their buckets', pairs(DEEP, 30), 2],
+  ['larger ones take one for their tables, and one for their buckets', pairs(DEEP, 4), 2],
 ])('concurrent reads of %s', async ([, wanted, statements]) => {
   const queries = vi.spyOn(store, 'bytes');
   expect(await readAll(older, wanted)).toEqual(stored(wanted));
   expect(queries).toHaveBeenCalledTimes(statements);
+});
+
+test('a burst of reads is spread over statements of about eight buckets or more', async () => {
+  await readAll(older, pairs(DEEP, 1));
+  leafCache.clear();
+  const [queries, wanted] = [vi.spyOn(store, 'bytes'), pairs(DEEP, 260)];
+  expect(await readAll(older, wanted)).toEqual(stored(wanted));
+  // The two accounts have 32 buckets, and the number of places depends on the cores.
+  expect([2, 3, 4]).toContain(queries.mock.calls.length);
 });
 
 test('reads of one account at two checkpoints each get their own layers', async () => {
