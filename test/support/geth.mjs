@@ -23,6 +23,7 @@ const EPOCH_BLOCKS = 32;
 const GAS_LIMIT = 1_000_000_000;
 const BATCH_CALLS = 500;
 const MINING_TIMEOUT_MS = 60_000;
+const ASK_AGAIN_MS = 20_000;
 
 const runGeth = (...args) => promisify(execFile)(GETH_BIN, args);
 
@@ -155,8 +156,12 @@ function minerOf(url, log) {
     const last = (await head()) + count;
     for (let number = last - count + 1; number <= last; number++) {
       // A withdrawal of nothing makes dev mode seal a block and changes no account.
-      await call('dev_addWithdrawal', { index: '0x0', validatorIndex: '0x0', address: DEV_ACCOUNT, amount: '0x0' });
-      await reach('latest', number);
+      const ask = () =>
+        call('dev_addWithdrawal', { index: '0x0', validatorIndex: '0x0', address: DEV_ACCOUNT, amount: '0x0' });
+      await ask();
+      // A geth that has just started can miss the first one.
+      const again = setTimeout(() => ask().catch(() => {}), ASK_AGAIN_MS);
+      await reach('latest', number).finally(() => clearTimeout(again));
     }
     return last;
   }
