@@ -23,7 +23,7 @@ async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics
     onBatch: (activity, blocks) => metrics?.observe(store.database, activity, blocks),
     onRetire: () => metrics?.forget(store.database),
   };
-  optimizeLater();
+  if (!flags.follow) optimizeLater();
   if (flags.head || !flags.follow) paceCollections();
   if (!flags.follow) {
     const { checkpoint, onboarded } = await sync(store, options);
