@@ -68,7 +68,9 @@ async function measure(chain, bench, { rpc, database }, { seconds, note }) {
   await follower.close();
   assert.deepEqual([...warming.wrong, ...wrong], []);
   const still = await startServer([CLI, 'serve', '--port=0', `--database=${database}`], env);
-  figures.still_per_second = await read(chain, 'quotesPerSecond', still.url.href, QUOTE_SECONDS).finally(still.close);
+  const quoteStill = () => read(chain, 'quotesPerSecond', still.url.href, QUOTE_SECONDS);
+  // The first round warms the new server up, which would otherwise flatter the follower.
+  figures.still_per_second = await quoteStill().then(quoteStill).finally(still.close);
   return figures;
 }
 
