@@ -55,7 +55,7 @@ export class Kernel {
     const start = this.#reserve(hex.length / 2);
     const end = start + this.#memory.write(hex.slice(2), start, 'hex');
     this.#wasm.hashBytes(start, end);
-    return `0x${this.#memory.toString('hex', end, end + 32)}` as Hash;
+    return hashAt(this.#memory, end);
   }
 
   /** Room for so many bytes and for Keccak's padding. */

@@ -53,9 +53,7 @@ export function planPack<Value>(
   const held = beneath.map(({ id, pack }) => ({ id, pack, keys: [] as string[] }));
   const changed: string[] = [];
   values.forEach((value, key) => {
-    let at = held.length - 1;
-    while (at >= 0 && !held[at]?.pack.has(key)) at--;
-    const holder = at < 0 ? undefined : held[at];
+    const holder = held.findLast(({ pack }) => pack.has(key));
     const stored = holder?.pack.get(key);
     (holder && (stored === value || isDeepStrictEqual(stored, value)) ? holder.keys : changed).push(key);
   });

@@ -23,9 +23,9 @@ async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics
     onBatch: (activity, blocks) => metrics?.observe(store.database, activity, blocks),
     onRetire: () => metrics?.forget(store.database),
   };
-  if (!flags.follow) optimizeLater();
   if (flags.head || !flags.follow) paceCollections();
   if (!flags.follow) {
+    optimizeLater();
     const { checkpoint, onboarded } = await sync(store, options);
     return { ...summarize(checkpoint), onboarded };
   }

@@ -1,5 +1,5 @@
 import { type Hash, type Hex, keccak, toBytes, toWord } from '../../chain/hex.js';
-import { hashBytes } from '../../trie/kernel.js';
+import { hashHex } from '../../trie/kernel.js';
 import { type Probe, ProbeIndex, probesOf } from './probe-index.js';
 
 /** Some 100 MB. */
@@ -14,7 +14,7 @@ const ELEMENT_WORDS = [1n, 2n, 3n, 4n];
 const run = (first: bigint, count: number): bigint[] => Array.from({ length: count }, (_, at) => first + BigInt(at));
 const hashOfText = (text: string): bigint => BigInt(keccak(Buffer.from(text)));
 const hashOfWords = (...words: bigint[]): bigint =>
-  BigInt(hashBytes(Buffer.from(words.map((word) => toWord(word).slice(2)).join(''), 'hex')));
+  BigInt(hashHex(`0x${words.map((word) => toWord(word).slice(2)).join('')}`));
 
 /** ERC-7201: where an upgradeable OpenZeppelin contract keeps its variables. */
 const namespace = (name: string): bigint =>
