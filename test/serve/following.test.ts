@@ -6,6 +6,7 @@ import { listPins } from '../../src/catalog/pin.js';
 import { ZERO_HASH } from '../../src/chain/hex.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
+import { openTarget } from '../../src/library/target.js';
 import { openStore } from '../../src/migrate/open-store.js';
 import { RequestScope } from '../../src/serve/methods/scope.js';
 import { address, ModelChain, slots, word } from '../support/model-chain.js';
@@ -36,6 +37,17 @@ function growing(context) {
   const kept = async () => (await listCheckpoints(space.store)).map((checkpoint) => checkpoint.snapshot_id);
   return { ...space, chain, mine, grow, publishB, kept };
 }
+
+test.concurrent('finds a first checkpoint by its block before it has looked by itself', async (context) => {
+  const { store, grow } = growing(context);
+  const { provider, close } = await openTarget({ checkpoints: store, leaseMs: 60_000, pollMs: 3_600_000 }, {});
+  context.onTestFinished(close);
+  await expect(provider.at(0)).rejects.toMatchObject({ code: 'no_checkpoint' });
+  const id = await grow();
+  const [kept, unknown] = await Promise.allSettled([provider.at(0), provider.at(9)]);
+  expect(kept).toMatchObject({ value: { snapshotId: id } });
+  expect(unknown).toMatchObject({ reason: { code: 'unknown_block' } });
+});
 
 test.concurrent('starts empty, follows by itself, and keeps exactly the checkpoints that were read', async (context) => {
   const { store, chain, grow, kept } = growing(context);

@@ -129,7 +129,7 @@ export class CheckpointProvider extends EventEmitter implements LiveProvider {
 
   async at(block: number | Hash, canonical = false): Promise<StateView> {
     const find = (): Entry[] => this.index.ofBlock(block, canonical, this.#requireHead().entry);
-    let found = find();
+    let found = this.head ? find() : [];
     if (found.length === 0) {
       await this.refresh();
       found = find();
