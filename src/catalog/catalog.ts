@@ -1,8 +1,9 @@
 import { inPieces } from '../chain/collections.js';
 import { InputError, RefusedError, VerificationError } from '../chain/errors.js';
 import { type Hex, quote } from '../chain/hex.js';
+import type { Params } from '../store/parameters.js';
 import { hasSchema } from '../store/schema.js';
-import type { Params, Store } from '../store/store.js';
+import type { Store } from '../store/store.js';
 import { type CheckpointRef, listEntries, NEWEST_FIRST } from './entries.js';
 import { type Checkpoint, MANIFEST_VERSION, type Manifest } from './manifest.js';
 import { HEX_VALUES, JSON_VALUES, type Pack, readPacks } from './packs.js';

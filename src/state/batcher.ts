@@ -1,4 +1,4 @@
-import { setTimeout as sleep, setImmediate as turn } from 'node:timers/promises';
+import { setImmediate as turn } from 'node:timers/promises';
 
 /** How long a group's place is kept for its next items. */
 const RETURN_MS = 3;
@@ -95,7 +95,6 @@ export class Batcher<Item, Result> {
       setTimeout(goOn, RETURN_MS);
     });
     this.#free(batch);
-    // ClickHouse's client sends from a timer. By the next turn it has set that, and timers fire in order.
-    await turn().then(() => sleep(0));
+    await turn();
   }
 }

@@ -1,23 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import { unescape as decodeLeniently } from 'node:querystring';
-import { Readable } from 'node:stream';
-import { type ClickHouseClient, ClickHouseLogLevel, type ClickHouseSettings, createClient } from '@clickhouse/client';
+import { getOrAdd } from '../chain/collections.js';
 import { InputError } from '../chain/errors.js';
 import { describeEndpoint, keepSecret } from '../chain/secrets.js';
 import { httpUrl } from '../chain/urls.js';
 import { explainDatabaseError, isOutage, serverErrorType } from './database-error.js';
 import { connectEngine, type EngineConnection, syncSchema } from './engine/engine.js';
-import { formHeaders, withLongListsInBody } from './long-lists.js';
-import { HEARTBEAT, QUERY_SETTINGS } from './query-settings.js';
+import { bind, type Form, type Params } from './parameters.js';
+import { HEARTBEAT, QUERY_SETTINGS, type QuerySettings } from './query-settings.js';
 import { Replication } from './replication.js';
 import type { ServerSettings, StoreSettings } from './settings.js';
+import { type Post, SocketPool } from './socket-pool.js';
 
 const ORDINARY_TIMEOUT_MS = 120_000;
-const LONGEST_TIMEOUT_MS = 7 * 24 * 3600_000;
 /** How long a statement is given to stop. Someone who interrupts a command is waiting for it to end. */
 const CANCEL_MS = { interrupted: 2000, cutOff: 15_000 };
-/** Room for the progress headers of a long statement. Node's default ends one after about 75. */
-const HEADER_BYTES = 4 << 20;
 
 const CHANGES_SCHEMA = /^(--.*\n)*(CREATE|RENAME|DROP) /;
 
@@ -25,23 +22,24 @@ export interface Request {
   query: string;
   /** The database that unqualified names refer to. */
   database?: string;
-  params?: Record<string, unknown>;
+  params?: Params;
   /** The rows of an INSERT. */
   body?: Uint8Array;
   /** A form with a table for this statement alone. It can be sent only once, so the request names no database. */
-  form?: { boundary: string; content: AsyncIterable<Uint8Array | string> };
+  form?: Form<AsyncIterable<Uint8Array | string>>;
   /** Memory for the reply, if it fits. Allocating large replies one after another keeps the garbage collector busy. */
   into?: Buffer;
   /** Two requests with one id never run at once. */
   id?: string;
   /** Work that grows with the data, and so has no deadline. */
   long?: boolean;
-  settings?: ClickHouseSettings;
+  settings?: QuerySettings;
   signal?: AbortSignal;
 }
 
 interface Session extends EngineConnection {
-  clients: Map<string | undefined, ClickHouseClient>;
+  /** By database. A statement that stops others names none, so it never waits for their sockets. */
+  pools: Map<string | undefined, SocketPool>;
 }
 
 /** The way to one ClickHouse, embedded or not. It connects on first use, and again after an outage. */
@@ -96,32 +94,17 @@ export class Connection {
     if (request.long) this.#longQueries.add(id);
     try {
       request.signal?.throwIfAborted();
-      const { query, params, body, headers } = withLongListsInBody(request);
       const { server } = this.settings;
-      const { form } = request;
-      const content = form?.content ?? (body && [body]);
-      const client = clientFor(await session, request.database);
-      const attempt = (settings?: ClickHouseSettings) =>
-        client.exec({
-          query,
-          query_params: params,
-          query_id: id,
-          clickhouse_settings: { ...settings, ...(request.long && server && HEARTBEAT), ...request.settings },
-          abort_signal: stop.signal,
-          http_headers: form ? formHeaders(form.boundary) : headers,
-          ...(content && { values: Readable.from(content, { objectMode: false }) }),
-        });
-      const { stream, summary, response_headers } = await (server && request.database
-        ? this.#replication.send(request.database, stop.signal, attempt)
-        : attempt());
-      // Node drops all headers after the 1,000th, and the last ones say whether the statement failed.
-      if (response_headers['x-clickhouse-progress'] && !summary) {
-        stream.destroy();
-        throw new Error('the statement ran so long that its outcome was lost');
-      }
-      stop.signal.addEventListener('abort', () => stream.destroy(new Error('The reply stalled')));
-      yield* stream as AsyncIterable<Buffer>;
-      if (!server && CHANGES_SCHEMA.test(query)) await syncSchema(this.settings.home, request.database);
+      const { database } = request;
+      const opened = await session;
+      const pool = getOrAdd(opened.pools, database, () => new SocketPool(opened));
+      const { fields, body, boundary } = encode(request, id);
+      const attempt = (settings?: QuerySettings) => {
+        const all = { ...QUERY_SETTINGS, ...settings, ...(request.long && server && HEARTBEAT), ...fields };
+        return pool.post({ fields: all, body, boundary, signal: stop.signal });
+      };
+      yield* await (server && database ? this.#replication.send(database, stop.signal, attempt) : attempt());
+      if (!server && CHANGES_SCHEMA.test(request.query)) await syncSchema(this.settings.home, database);
     } catch (cause) {
       // A server does not notice a lost connection, and would go on writing after the caller has cleaned up.
       const cutOff = this.settings.server && !request.id && serverErrorType(cause) === undefined;
@@ -152,7 +135,7 @@ export class Connection {
     const closing = this.#session;
     this.#session = undefined;
     const session = await closing?.catch(() => undefined);
-    await Promise.all([...(session?.clients.values() ?? [])].map((client) => client.close()));
+    for (const pool of session?.pools.values() ?? []) pool.close();
     session?.release();
   }
 
@@ -161,7 +144,7 @@ export class Connection {
     try {
       const target = server ? { ...withoutLoginInUrl(server), release() {} } : await connectEngine(home);
       keepSecret(target.password);
-      return { ...target, clients: new Map() };
+      return { ...target, pools: new Map() };
     } catch (error) {
       this.#session = undefined;
       throw error;
@@ -169,26 +152,17 @@ export class Connection {
   }
 }
 
-function clientFor(session: Session, database: string | undefined): ClickHouseClient {
-  const url = new URL(session.url);
-  const client =
-    session.clients.get(database) ??
-    createClient({
-      url: url.origin,
-      pathname: url.pathname,
-      username: session.username,
-      password: session.password,
-      database,
-      application: 'evm-state',
-      request_timeout: LONGEST_TIMEOUT_MS,
-      max_open_connections: 16,
-      keep_alive: { eagerly_destroy_stale_sockets: true },
-      max_response_headers_size: HEADER_BYTES,
-      clickhouse_settings: QUERY_SETTINGS,
-      log: { level: ClickHouseLogLevel.OFF },
-    });
-  session.clients.set(database, client);
-  return client;
+/** The statement is the body, unless rows or a form are. */
+function encode(request: Request, id: string): Omit<Post, 'signal'> {
+  const { database, params = {}, settings } = request;
+  // Rows would begin with whatever space ends the statement.
+  const { query, fields, form = request.form } = bind(request.query.trim(), params, !request.body && !request.form);
+  const data = form?.content ?? request.body;
+  return {
+    fields: { ...settings, ...fields, query_id: id, ...(database && { database }), ...(data && { query }) },
+    body: data ?? query,
+    boundary: form?.boundary,
+  };
 }
 
 function serverUrl(server: ServerSettings): URL {

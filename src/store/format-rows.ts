@@ -5,9 +5,9 @@ import { randomUUID } from 'node:crypto';
 import { open, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { ClickHouseSettings } from '@clickhouse/client';
 import { InputError } from '../chain/errors.js';
 import type { Connection } from './connection.js';
+import type { QuerySettings } from './query-settings.js';
 
 const TYPES = { text: 'Nullable(String)', integer: 'Nullable(Int64)', boolean: 'Nullable(Bool)' };
 
@@ -20,7 +20,7 @@ const PIECE_CHARACTERS = 4 << 20;
 /** One statement writes a whole Parquet file, from rows in the engine's memory. A server takes no larger table by default. */
 const MAX_PARQUET_BYTES = 1 << 30;
 
-const SETTINGS: ClickHouseSettings = {
+const SETTINGS: QuerySettings = {
   // More threads would change the order of the rows.
   max_threads: 1,
   format_csv_delimiter: ',',

@@ -1,9 +1,8 @@
-import type { ClickHouseSettings } from '@clickhouse/client';
 import { serverErrorType } from './database-error.js';
-import { CLOUD_SETTINGS, REPLICA_SETTINGS } from './query-settings.js';
+import { CLOUD_SETTINGS, type QuerySettings, REPLICA_SETTINGS } from './query-settings.js';
 
 /** By a database's engine. Any other needs none. */
-const NEEDED: Record<string, ClickHouseSettings> = { Replicated: REPLICA_SETTINGS, Shared: CLOUD_SETTINGS };
+const NEEDED: Record<string, QuerySettings> = { Replicated: REPLICA_SETTINGS, Shared: CLOUD_SETTINGS };
 
 const isForbidden = (error: unknown): boolean =>
   ['SETTING_CONSTRAINT_VIOLATION', 'READONLY'].includes(serverErrorType(error) ?? '');
@@ -19,15 +18,11 @@ const PACE = { retries: 60, minTimeout: 10, maxTimeout: 500, randomize: true };
  * asked first. Only when a user's profile forbids one is the database's engine looked up, to see if it can be left out.
  */
 export class Replication {
-  readonly #narrowed = new Map<string, ClickHouseSettings>();
+  readonly #narrowed = new Map<string, QuerySettings>();
 
   constructor(private readonly engineOf: (database: string) => Promise<string>) {}
 
-  async send<T>(
-    database: string,
-    signal: AbortSignal,
-    attempt: (settings: ClickHouseSettings) => Promise<T>,
-  ): Promise<T> {
+  async send<T>(database: string, signal: AbortSignal, attempt: (settings: QuerySettings) => Promise<T>): Promise<T> {
     const settings = this.#narrowed.get(database) ?? REPLICA_SETTINGS;
     try {
       return await attempt(settings);

@@ -1,6 +1,6 @@
 import type { Connection, Request } from './connection.js';
+import type { Params } from './parameters.js';
 
-export type Params = Record<string, unknown>;
 type RequestOptions = Pick<Request, 'id' | 'into' | 'long' | 'settings' | 'signal'>;
 type Condition = { key: string; value: unknown };
 type RecordOptions = Pick<Request, 'id'> & { onlyIf?: Condition };

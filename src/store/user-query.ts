@@ -1,4 +1,3 @@
-import type { DataFormat } from '@clickhouse/client';
 import { InputError, messageOf } from '../chain/errors.js';
 import { serverErrorType } from './database-error.js';
 import { hasSchema } from './schema.js';
@@ -18,7 +17,7 @@ export async function* userQuery(
     query,
     database: exists.includes('1') ? database : undefined,
     long: true,
-    settings: { default_format: format as DataFormat, output_format_pretty_color: 0 as const },
+    settings: { default_format: format, output_format_pretty_color: 0 },
   };
   let silent = true;
   try {

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -9,6 +8,7 @@ import { readPage } from '../../src/checkpoint/read/page.js';
 import { createMapper } from '../../src/mapper/host.js';
 import { readPackageFile } from '../../src/mapper/package.js';
 import { startAnswersNode } from '../support/answers-node.js';
+import { loopbackCertificate } from '../support/certificate.js';
 import { corpusJson, corpusPath, hasCorpus } from '../support/corpus.js';
 import { TOKEN, testProvider, tokenChain, upTo } from '../support/grpc-sources.js';
 import { has } from '../support/prerequisites.mjs';
@@ -111,19 +111,14 @@ describe.concurrent.for(['substreams', 'firehose'])('%s through the CLI', (name)
 
 test.skipIf(!has('openssl'))('HOST:PORT uses TLS, and checks the certificate', async (context) => {
   const space = testWorkspace(context);
-  const request = 'req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -days 1 -subj /CN=provider';
-  execFileSync('openssl', `${request} -addext subjectAltName=IP:127.0.0.1`.split(' '), {
-    cwd: space.root,
-    stdio: 'pipe',
-  });
-  const tls = { key: readFileSync(space.path('key.pem')), cert: readFileSync(space.path('cert.pem')) };
+  const { tls, trusting } = loopbackCertificate(space);
   const provider = await testProvider(context, 'substreams', { blocks: tokenChain(3), tls, key: KEY });
   const command = [...ingestFrom(`127.0.0.1:${provider.port}`, '--stop-block', 3), '--verbose'];
 
   const untrusted = await space.run(command, { SUBSTREAMS_API_KEY: KEY });
   expect(untrusted).toMatchObject({ code: 5, stderr: expect.stringContaining('certificate') });
   expect(provider.calls).toEqual([]);
-  const trusted = await space.run(command, { SUBSTREAMS_API_KEY: KEY, NODE_EXTRA_CA_CERTS: space.path('cert.pem') });
+  const trusted = await space.run(command, { SUBSTREAMS_API_KEY: KEY, ...trusting });
   expect(JSON.parse(trusted.stdout)).toMatchObject({ last_block: 2 });
   expect(JSON.stringify([untrusted, trusted])).not.toContain(KEY);
 });

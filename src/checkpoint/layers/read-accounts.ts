@@ -1,8 +1,9 @@
 import { BinaryReader } from '@bufbuild/protobuf/wire';
 import { pMapIterable } from 'p-map';
 import { type Address, asBuffer } from '../../chain/hex.js';
+import type { Params } from '../../store/parameters.js';
 import { statement } from '../../store/statement.js';
-import type { Params, Store } from '../../store/store.js';
+import type { Store } from '../../store/store.js';
 import { totalRows } from './merge-plan.js';
 import { overlay } from './overlay.js';
 import { digits, PREFIXES, prefixesOf, ROWS_PER_READ, readLeaves, type Stack } from './read-leaves.js';

@@ -2,6 +2,7 @@ import { pMapIterable } from 'p-map';
 import type { LayerRef } from '../../catalog/manifest.js';
 import { inPieces } from '../../chain/collections.js';
 import type { Address } from '../../chain/hex.js';
+import type { Params } from '../../store/parameters.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
 import { totalRows } from './merge-plan.js';
@@ -21,17 +22,17 @@ export const ROWS_PER_READ = 100_000;
 const PREFIXES_PER_READ = 8192;
 
 /** The rows that meet all of these. A bucket is `width` prefixes wide. */
-interface Selection {
+type Selection = {
   low?: number;
   high?: number;
   prefixes?: readonly number[];
   buckets?: readonly number[];
   width?: number;
-}
+};
 
 const EVERYTHING: Selection = { low: 0, high: PREFIXES - 1, prefixes: [], buckets: [], width: 1 };
 
-async function rowsOf(store: Store, stack: Stack, query: string, selection: object, into?: Buffer): Promise<Buffer> {
+async function rowsOf(store: Store, stack: Stack, query: string, selection: Params, into?: Buffer): Promise<Buffer> {
   if (stack.layers.length === 0) return Buffer.alloc(0);
   const params = { layers: stack.layers.map(({ id }) => id), address: digits(stack.address), ...selection };
   return store.bytes(query, params, { into });
@@ -67,7 +68,7 @@ export async function readBuckets(
     const { layers } = stack;
     const params = {
       prefixes: prefixesOf(buckets, width),
-      layer: layers[0]?.id,
+      layer: layers[0]?.id ?? '',
       places: layers.map((_, at) => at + 1),
       slots,
     };
