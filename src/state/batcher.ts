@@ -1,7 +1,7 @@
 import { setImmediate as turn } from 'node:timers/promises';
 
 /** How long a group's place is kept for its next items. */
-const RETURN_MS = 3;
+const RETURN_MS = 5;
 
 interface Waiting<Item, Result> {
   item: Item;
