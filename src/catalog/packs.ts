@@ -1,7 +1,8 @@
 // A pack is an immutable set of values by key. A checkpoint names a stack of them, in which the last pack with a key counts.
 import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import { Cache } from '../chain/cache.js';
-import { type Hex, toBytes } from '../chain/hex.js';
+import { frozen } from '../chain/collections.js';
+import { flatHex, type Hex, toBytes } from '../chain/hex.js';
 import { deleteRows } from '../store/deletion.js';
 import type { Lock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
@@ -16,14 +17,6 @@ export interface Codec<Value> {
   decode(pack: Pack<Value>, key: string, bytes: Buffer, start: number, end: number): void;
 }
 
-/** All readers in a process get the same objects, so none may change them. */
-function frozen<Value>(value: Value): Value {
-  if (Array.isArray(value)) value.forEach(frozen);
-  else if (typeof value === 'object') for (const key in value) frozen(value[key]);
-  else return value;
-  return Object.freeze(value);
-}
-
 export const JSON_VALUES: Codec<object> = {
   encode: (key, value) => [key, Buffer.from(JSON.stringify(frozen(value)))],
   decode: (pack, key, bytes, start, end) => pack.set(key, frozen(JSON.parse(bytes.toString('utf8', start, end)))),
@@ -33,7 +26,7 @@ export const JSON_VALUES: Codec<object> = {
 export const HEX_VALUES: Codec<Hex> = {
   encode: (key, value) => [key === value ? '' : key, toBytes(value)],
   decode(pack, key, bytes, start, end) {
-    const value: Hex = `0x${bytes.toString('hex', start, end)}`;
+    const value = flatHex(bytes.toString('hex', start, end));
     pack.set(key || value, value);
   },
 };

@@ -24,3 +24,15 @@ export function topmost<Key, Value>(stack: readonly ReadonlyMap<Key, Value>[], k
   for (let at = stack.length - 1; at >= 0 && value === undefined; at--) value = stack[at]?.get(key);
   return value;
 }
+
+/** For JSON that all readers in a process share, so that none can change it. */
+export function frozen<Value>(value: Value): Value {
+  if (Array.isArray(value)) value.forEach(frozen);
+  else if (typeof value === 'object') for (const key in value) frozen(value[key]);
+  else return value;
+  return Object.freeze(value);
+}
+
+/** Ascending and without repeats. It costs least on a list that is so already, as most are. */
+export const sortedSet = <Text extends string>(list: readonly Text[]): Text[] =>
+  list.toSorted().filter((text, at, sorted) => text !== sorted[at - 1]);

@@ -18,6 +18,11 @@ export function toHex(bytes: Uint8Array, start = 0, end = bytes.length): Hex {
   return `0x${asBuffer(bytes).toString('hex', start, end)}`;
 }
 
+/**
+ * For hex that is kept by the thousand. A template gives a rope, which V8 copies at its first use and keeps beside the copy.
+ */
+export const flatHex = (digits: string): Hex => ['0x', digits].join('') as Hex;
+
 /** Decodes hex that has already been validated. */
 export function toBytes(hex: Hex): Buffer {
   return Buffer.from(hex.slice(2), 'hex');

@@ -1,4 +1,5 @@
 import { addressesOf } from '../chain/accounts.js';
+import { sortedSet } from '../chain/collections.js';
 import { type ErrorCode, InputError, RefusedError } from '../chain/errors.js';
 import { type Address, type Hex, toBigInt, toBytes } from '../chain/hex.js';
 import type { UntrackedError } from '../state/untracked.js';
@@ -70,7 +71,7 @@ export class UntrackedCallError extends InputError {
 
   constructor(failures: readonly UntrackedError[], snapshotId: string) {
     const absent = failures.filter(({ code }) => code === 'untracked_account');
-    const accounts = [...new Set(addressesOf(absent.length > 0 ? absent : failures))].sort();
+    const accounts = sortedSet(addressesOf(absent.length > 0 ? absent : failures));
     const slots = [
       ...new Map(failures.flatMap(({ slots = [] }) => slots).map((one) => [one.address + one.slot, one])).values(),
     ];

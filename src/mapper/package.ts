@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { readFile, stat } from 'node:fs/promises';
 import { create, fromBinary } from '@bufbuild/protobuf';
 import type { Chain } from '../chain/chains.js';
+import { sortedSet } from '../chain/collections.js';
 import { InputError, messageOf } from '../chain/errors.js';
 import { type Address, sha256 } from '../chain/hex.js';
 import { assetPath, packageVersion } from '../disk/assets.js';
@@ -74,7 +75,7 @@ export function mapperParams(chain: ChainRules, accounts: readonly Address[]): s
   if (accounts.length === 0) {
     throw new InputError('empty_account_filter', 'The mapper was given no account. Name at least one.');
   }
-  const list = [...new Set(accounts)].sort().join(',');
+  const list = sortedSet(accounts).join(',');
   return `cancun=${chain.cancunTime ?? 'never'}&parlia=${chain.parlia}&accounts=${list}`;
 }
 

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { MAX_ACCOUNTS } from '../chain/accounts.js';
 import { knownChain, wrongChain } from '../chain/chains.js';
+import { sortedSet } from '../chain/collections.js';
 import { InputError, RefusedError, UnreachableError, VerificationError } from '../chain/errors.js';
 import { finalityOf, needlessConfirmations } from '../chain/finality.js';
 import type { Header } from '../chain/header.js';
@@ -112,7 +113,7 @@ export class Capturer {
     request: ProofRequest = requestProof,
     final?: Header,
   ): Promise<ProofBundle> {
-    const addresses = [...new Set(accounts)].sort();
+    const addresses = sortedSet(accounts);
     this.#assertValid(addresses);
     let bundle = await this.#captureOnce(addresses, request, final);
     if (this.options.extras === false || this.#isNamed) return bundle;

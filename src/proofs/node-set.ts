@@ -55,6 +55,9 @@ export function trieKey(key: Hex): Hash {
 export class NodeSet implements ProofSource {
   readonly #nodes = new Map<Hex, HashedNode>();
 
+  /** Nodes that count as this set's until its next `reset`. */
+  borrowed: NodeSet | undefined;
+
   /** A node that is not here is looked for in `others`. */
   constructor(
     nodes: Iterable<Hex> = [],
@@ -90,6 +93,7 @@ export class NodeSet implements ProofSource {
   /** Holds exactly the nodes of these paths from now on. */
   reset(paths: Iterable<readonly HashedNode[]>): void {
     this.#nodes.clear();
+    this.borrowed = undefined;
     for (const path of paths) for (const node of path) this.#nodes.set(node.hash, node);
   }
 
@@ -147,7 +151,9 @@ export class NodeSet implements ProofSource {
   }
 
   #find(hash: Hex): HashedNode | undefined {
-    const { others } = this;
-    return this.#nodes.get(hash) ?? (others ? others.#find(hash) : undefined);
+    let node: HashedNode | undefined;
+    for (let set: NodeSet | undefined = this; set && !node; set = set.others)
+      node = set.#nodes.get(hash) ?? (set.borrowed ? set.borrowed.#find(hash) : undefined);
+    return node;
   }
 }

@@ -56,13 +56,12 @@ export class SparseTrie<Key extends Hex> implements ProofSource {
 
   /** Proves keys from other nodes, and watches each with the path that it takes there. */
   learningFrom(nodes: NodeSet): ProofSource {
+    this.nodes.borrowed = nodes;
     const proofOf = (root: Hash, key: Hex): KeyProof => {
       const watched = this.#watch(key as Key);
       const path = nodes.follow(root, watched.hashed);
       const proof = proofAlong(path);
       record(watched, root, path);
-      // The next sweep takes the path's nodes in.
-      this.#sweepAbove = -1;
       return proof;
     };
     return { proofOf };

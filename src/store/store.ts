@@ -1,3 +1,5 @@
+import { Cache } from '../chain/cache.js';
+import { frozen, getOrAdd } from '../chain/collections.js';
 import type { Connection, Request } from './connection.js';
 import type { Params } from './parameters.js';
 
@@ -10,6 +12,11 @@ export const guardOf = ({ key, value }: Condition) => ({
   where: 'WHERE (SELECT argMax(value, version) FROM meta WHERE key = {other:String}) = {expected:String}',
   params: { other: key, expected: JSON.stringify(value) },
 });
+
+/** Records by their text. That of a wide run is read several times for each checkpoint, and seldom changes. */
+const records = new Cache<{ value: unknown; bytes: number }>(({ bytes }) => 3 * bytes + 100, 8);
+const parseRecord = (text: string): unknown =>
+  getOrAdd(records, text, () => ({ value: frozen(JSON.parse(text)), bytes: text.length })).value;
 
 interface Handle {
   signal?: AbortSignal;
@@ -76,7 +83,7 @@ export class Store {
       ORDER BY version DESC, value FORMAT TabSeparatedRaw`;
     const lines = (await this.bytes(query, { keys })).toString().split('\n');
     const textOf = (key: string) => lines.find((line) => line.startsWith(`${key}\t`))?.slice(key.length);
-    return keys.map((key) => JSON.parse(textOf(key) ?? 'null') ?? undefined);
+    return keys.map((key) => parseRecord(textOf(key) ?? 'null') ?? undefined);
   }
 
   async readRecord<Value>(key: string): Promise<Value | undefined> {

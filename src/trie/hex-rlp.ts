@@ -1,7 +1,7 @@
 // RLP (Yellow Paper, appendix B) read and written as hex. Proofs come as hex, and there are tens of thousands of nodes
 // in a checkpoint: going through bytes costs several times as much as hashing them.
 
-import type { Hex } from '../chain/hex.js';
+import { flatHex, type Hex } from '../chain/hex.js';
 
 export interface RlpItem {
   isList: boolean;
@@ -59,7 +59,7 @@ export function rlpItems(hex: Hex): RlpItem[] {
   return items;
 }
 
-export const payloadOf = (hex: Hex, { payload, end }: RlpItem): Hex => `0x${hex.slice(payload, end)}`;
+export const payloadOf = (hex: Hex, { payload, end }: RlpItem): Hex => flatHex(hex.slice(payload, end));
 
 function digitsOf(value: number | bigint): string {
   const digits = value.toString(16);

@@ -1,4 +1,4 @@
-import { type Hash, type Hex, hashAt } from '../chain/hex.js';
+import { flatHex, type Hash, type Hex, hashAt } from '../chain/hex.js';
 import { startWasm } from '../disk/assets.js';
 
 /** With no fault, `bytes` is the result; with one, it is the key at fault. */
@@ -55,7 +55,7 @@ export class Kernel {
     const start = this.#reserve(hex.length / 2);
     const end = start + this.#memory.write(hex.slice(2), start, 'hex');
     this.#wasm.hashBytes(start, end);
-    return hashAt(this.#memory, end);
+    return flatHex(this.#memory.toString('hex', end, end + 32)) as Hash;
   }
 
   /** Room for so many bytes and for Keccak's padding. */

@@ -53,9 +53,11 @@ export function planPack<Value>(
   const held = beneath.map(({ id, pack }) => ({ id, pack, keys: [] as string[] }));
   const changed: string[] = [];
   values.forEach((value, key) => {
-    const holder = held.findLast(({ pack }) => pack.has(key));
-    const stored = holder?.pack.get(key);
-    (holder && (stored === value || isDeepStrictEqual(stored, value)) ? holder.keys : changed).push(key);
+    let at = held.length;
+    let stored: Value | undefined;
+    while (stored === undefined && at > 0) stored = held[--at]?.pack.get(key);
+    const holder = stored === value || isDeepStrictEqual(stored, value) ? held[at] : undefined;
+    (holder?.keys ?? changed).push(key);
   });
   const used = held.filter(({ keys }) => keys.length > 0);
   const stack = used.map(({ id, keys }) => ({ id, rows: keys.length }));

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { addressesOf, findAccount, listAddresses, MAX_ACCOUNTS, without } from '../../chain/accounts.js';
+import { sortedSet } from '../../chain/collections.js';
 import { codeOf, EvmStateError, hasCode, messageOf } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
 import { forkReads } from '../../chain/rules/fork-reads.js';
@@ -121,7 +122,7 @@ export class CallTracking {
     for (const { call, accounts } of [...(record.calls ?? []), ...succeeded]) {
       const key = callKey(call);
       const all = [...(calls.get(key)?.accounts ?? []), ...accounts, ...addressesOf(byKey.get(key)?.needs ?? [])];
-      calls.set(key, { call, accounts: [...new Set(all)].sort() });
+      calls.set(key, { call, accounts: sortedSet(all) });
     }
     if (outcomes) this.#report(outcomes.filter(({ call }) => calls.has(callKey(call))));
     const { learned } = this.#watchlist;
