@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { expect, inject, test } from 'vitest';
-import { listCheckpoints } from '../../src/catalog/catalog.js';
+import { findCheckpoint, listCheckpoints } from '../../src/catalog/catalog.js';
 import { listPins } from '../../src/catalog/pin.js';
 import { ZERO_HASH } from '../../src/chain/hex.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
+import { ReadLeases } from '../../src/checkpoint/read/read-leases.js';
 import { openTarget } from '../../src/library/target.js';
 import { openStore } from '../../src/migrate/open-store.js';
 import { RequestScope } from '../../src/serve/methods/scope.js';
@@ -47,6 +48,14 @@ test.concurrent('finds a first checkpoint by its block before it has looked by i
   const [kept, unknown] = await Promise.allSettled([provider.at(0), provider.at(9)]);
   expect(kept).toMatchObject({ value: { snapshotId: id } });
   expect(unknown).toMatchObject({ reason: { code: 'unknown_block' } });
+});
+
+test.concurrent('releases a lease that is still being taken when it closes', async (context) => {
+  const { store, grow } = growing(context);
+  const leases = new ReadLeases(store, 60_000);
+  const taking = leases.take(await findCheckpoint(store, await grow()));
+  await Promise.all([leases.close(), taking]);
+  expect(await listPins(store)).toEqual([]);
 });
 
 test.concurrent('starts empty, follows by itself, and keeps exactly the checkpoints that were read', async (context) => {

@@ -25,6 +25,7 @@ interface Held {
 export class ReadLeases {
   readonly #holder = randomBytes(8).toString('hex');
   readonly #held = new LRUCache<string, Held>({ max: REMEMBERED });
+  readonly #taking = new Set<Promise<void>>();
   /** Leases whose last write has failed or is on its way. */
   readonly #behind = new Set<Held>();
   /** The checkpoints that went when their leases ended early, by id, block number and block hash. */
@@ -44,8 +45,11 @@ export class ReadLeases {
   async take(checkpoint: Checkpoint): Promise<void> {
     if (!this.lapse(checkpoint.snapshot_id) && this.#held.has(checkpoint.snapshot_id)) return;
     const [now, seconds] = [Date.now(), padded(Math.min(UNREAD_MS, this.durationMs))];
-    const lease = await hold(this.store, checkpoint, { purpose: 'serve', seconds, holder: this.#holder });
-    this.#held.set(checkpoint.snapshot_id, { lease, endsAt: endOf(now, seconds), wantedUntil: 0, writing: false });
+    const taking = hold(this.store, checkpoint, { purpose: 'serve', seconds, holder: this.#holder }).then((lease) => {
+      this.#held.set(checkpoint.snapshot_id, { lease, endsAt: endOf(now, seconds), wantedUntil: 0, writing: false });
+    });
+    this.#taking.add(taking);
+    await taking.finally(() => this.#taking.delete(taking));
   }
 
   read(id: string): void {
@@ -102,6 +106,7 @@ export class ReadLeases {
   }
 
   async close(): Promise<void> {
+    await Promise.allSettled(this.#taking);
     const any = this.#held.size > 0;
     this.#held.clear();
     this.#behind.clear();
