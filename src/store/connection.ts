@@ -155,8 +155,9 @@ export class Connection {
 /** The statement is the body, unless rows or a form are. */
 function encode(request: Request, id: string): Omit<Post, 'signal'> {
   const { database, params = {}, settings } = request;
-  // Rows would begin with whatever space ends the statement.
-  const { query, fields, form = request.form } = bind(request.query.trim(), params, !request.body && !request.form);
+  // Rows would begin with whatever space ends the statement. Without them, a user's statement may end in rows of its own.
+  const statement = request.body ? request.query.trimEnd() : request.query;
+  const { query, fields, form = request.form } = bind(statement, params, !request.body && !request.form);
   const data = form?.content ?? request.body;
   return {
     fields: { ...settings, ...fields, query_id: id, ...(database && { database }), ...(data && { query }) },

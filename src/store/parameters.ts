@@ -33,7 +33,7 @@ export function bind(statement: string, params: Params, isBodyFree: boolean): Bo
   const moved: [name: string, items: string[]][] = [];
   let room = isBodyFree ? URL_LIST_BYTES : Number.POSITIVE_INFINITY;
   for (const [name, value] of Object.entries(params)) {
-    if (!statement.includes(`{${name}:`)) continue;
+    if (value === undefined || value === null || !statement.includes(`{${name}:`)) continue;
     if (typeof value !== 'object') {
       bound.fields[`param_${name}`] = escaped(String(value));
       continue;

@@ -22,6 +22,10 @@ export interface Post {
   signal: AbortSignal;
 }
 
+/** After a progress header the status is 200, whatever follows. */
+const hasFailed = ({ statusCode, headers }: http.IncomingMessage): boolean =>
+  statusCode !== 200 || 'x-clickhouse-exception-code' in headers;
+
 /**
  * Kept connections to ClickHouse's HTTP interface. The official client waits for a timer before each statement, which
  * takes about as long as a small read does.
@@ -31,6 +35,7 @@ export class SocketPool {
   readonly #options: http.RequestOptions;
   readonly #path: string;
   readonly #lastSent = new WeakMap<Duplex, number>();
+  #isClosed = false;
 
   constructor({ url, username, password }: ServerSettings) {
     const { protocol, hostname, port, path } = urlToHttpOptions(new URL(url));
@@ -44,9 +49,7 @@ export class SocketPool {
   async post(post: Post): Promise<http.IncomingMessage> {
     const reply = await this.#exchange(post);
     const { statusCode, headers } = reply;
-    // After a progress header the status is 200, whatever follows.
-    if (statusCode !== 200 || headers['x-clickhouse-exception-code'])
-      throw parseError((await text(reply)) || `HTTP status ${statusCode}`);
+    if (hasFailed(reply)) throw parseError((await text(reply)) || `HTTP status ${statusCode}`);
     // Node drops all headers after the 1,000th, and the last ones say whether the statement failed.
     if (headers['x-clickhouse-progress'] && !headers['x-clickhouse-summary']) {
       reply.destroy();
@@ -56,6 +59,7 @@ export class SocketPool {
   }
 
   close(): void {
+    this.#isClosed = true;
     this.#agent.destroy();
   }
 
@@ -78,9 +82,14 @@ export class SocketPool {
       };
       signal.addEventListener('abort', abort);
       request.on('close', () => signal.removeEventListener('abort', abort));
-      request.on('socket', (socket) => this.#lastSent.set(socket, Date.now()));
+      request.on('socket', (socket) => {
+        this.#lastSent.set(socket, Date.now());
+        if (this.#isClosed) request.destroy(new Error('the connection was closed'));
+      });
       request.on('error', reject).on('response', (response) => {
         reply = response;
+        // A refusal may come before the body has been sent, and the socket is then of no more use.
+        if (hasFailed(reply)) reply.prependListener('end', () => request.destroy());
         resolve(reply);
       });
       if (typeof body === 'string' || body instanceof Uint8Array) request.end(body);

@@ -68,7 +68,7 @@ test('a write passes after this thread was busy for longer than the server keeps
   expect(await linesLike('late')).toBe('1');
 });
 
-test('a statement that waits for a socket can be aborted, and is never sent', async () => {
+test.for(['an abort', 'closing'])('a statement that waits for a socket is never sent after %s', async (way) => {
   const store = login();
   const busy = new AbortController();
   setMaxListeners(0, busy.signal);
@@ -78,9 +78,10 @@ test('a statement that waits for a socket can be aborted, and is never sent', as
   const running = () => server.admin(`SELECT count() FROM system.processes WHERE query = '${sleeper}'`);
   await vi.waitFor(async () => expect(await running()).toBe('16'), 60_000);
 
-  const signal = AbortSignal.timeout(50);
+  const signal = way === 'closing' ? undefined : AbortSignal.timeout(50);
   const queued = store.insert('INSERT INTO lines FORMAT TSV', Buffer.from('queued'), {}, { signal });
-  await expect(queued).rejects.toMatchObject({ name: 'TimeoutError' });
+  if (!signal) setTimeout(() => store.connection.close(), 50);
+  await expect(queued).rejects.toMatchObject(signal ? { name: 'TimeoutError' } : { code: 'database_unreachable' });
   busy.abort();
   await sleepers;
   expect(await store.rows('SELECT 1 AS one')).toEqual([{ one: 1 }]);
@@ -116,6 +117,27 @@ test.for(['request', 'reply'])('a %s that is cut half way is an outage, and stor
       : store.bytes('SELECT number FROM numbers(50000) FORMAT RowBinary');
   await expect(sent).rejects.toMatchObject({ code: 'database_unreachable' });
   expect(await linesLike('c%')).toBe('0');
+});
+
+test('a proxy that refuses large bodies unread uses up no sockets', async () => {
+  const clients = [];
+  onTestFinished(() => clients.forEach((client) => void client.destroy()));
+  const proxy = createServer((client) => {
+    clients.push(client);
+    client.on('error', () => {});
+    client.once('data', () => client.pause().write('HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n'));
+  });
+  const [store, rows] = [login(`http://127.0.0.1:${await portOf(proxy)}`), Buffer.alloc(20 << 20)];
+  for (let sent = 0; sent < 20; sent++)
+    await expect(store.insert('INSERT INTO lines FORMAT TSV', rows)).rejects.toThrow('HTTP status 413');
+});
+
+test('rows inside a statement keep the space that ends them, and a missing parameter is an error', async () => {
+  const store = login();
+  await store.run('INSERT INTO lines FORMAT TSV\nspaced  \n');
+  expect(await linesLike('spaced  ')).toBe('1');
+  for (const text of [undefined, null])
+    await expect(store.rows('SELECT {text:String}', { text })).rejects.toThrow('Substitution `text` is not set');
 });
 
 test("a proxy gets the URL's path, and its own failure is an outage", async () => {

@@ -93,19 +93,22 @@ function watchStatements() {
     const outgoing = request(url, ...rest);
     const params = new URL(outgoing.path, 'http://127.0.0.1').searchParams;
     if (!params.has('query_id')) return outgoing;
-    outgoing.write = (chunk, ...more) => {
-      const text = (params.get('query') ?? String(chunk)).replace(/--.*/g, '').replace(/\s+/g, ' ').trim();
-      const kind = /^(INSERT|ALTER|CREATE|TRUNCATE|RENAME|DROP)/.test(text) ? 'write' : 'read';
-      const subject = params.get('param_key') ?? params.get('param_state');
-      endSchemaChange?.();
-      endSchemaChange = undefined;
-      const end = begin([kind, subject, text].filter(Boolean).join(' '));
-      const isLate = step === 'each' && /^(CREATE|RENAME|DROP)/.test(text);
-      outgoing.prependOnceListener('response', isLate ? () => (endSchemaChange = end) : end);
-      delete outgoing.write;
-      return outgoing.write(chunk, ...more);
-    };
-    return outgoing;
+    const first =
+      (method) =>
+      (chunk, ...more) => {
+        const text = (params.get('query') ?? String(chunk)).replace(/--.*/g, '').replace(/\s+/g, ' ').trim();
+        const kind = /^(INSERT|ALTER|CREATE|TRUNCATE|RENAME|DROP)/.test(text) ? 'write' : 'read';
+        const subject = params.get('param_key') ?? params.get('param_state');
+        endSchemaChange?.();
+        endSchemaChange = undefined;
+        const end = begin([kind, subject, text].filter(Boolean).join(' '));
+        const isLate = step === 'each' && /^(CREATE|RENAME|DROP)/.test(text);
+        outgoing.prependOnceListener('response', isLate ? () => (endSchemaChange = end) : end);
+        delete outgoing.write;
+        delete outgoing.end;
+        return outgoing[method](chunk, ...more);
+      };
+    return Object.assign(outgoing, { write: first('write'), end: first('end') });
   };
 }
 
