@@ -4,6 +4,7 @@ import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
 const ROOM_BYTES = 64 << 20;
 const LEAST_PERCENT = 30;
+const IS_NODE_20 = process.versions.node.startsWith('20.');
 
 /**
  * Lets the heap grow by a fixed amount between full collections. By itself V8 marks a small heap several times a second
@@ -23,5 +24,11 @@ export function paceCollections(): void {
  * takes a core from the engine for little gain. Later versions wait longer by themselves, and lack the flag.
  */
 export function optimizeLater(): void {
-  if (process.versions.node.startsWith('20.')) setFlagsFromString('--interrupt-budget=600000');
+  if (IS_NODE_20) setFlagsFromString('--interrupt-budget=600000');
+}
+
+/** For a command that passes over its data once. There, inlining costs that optimizer more time than it saves. */
+export function optimizeLightly(): void {
+  optimizeLater();
+  if (IS_NODE_20) setFlagsFromString('--no-turbo-inlining');
 }

@@ -13,7 +13,7 @@ import { listenOptions } from '../options/serve.js';
 import { addSyncFlags, type SyncFlags, syncOptions } from '../options/sync.js';
 import { readSyncConfig } from '../options/sync-config.js';
 import { progressDisplay } from '../progress-display.js';
-import { optimizeLater, paceCollections } from '../v8-tuning.js';
+import { optimizeLightly, paceCollections } from '../v8-tuning.js';
 
 type Flags = SyncFlags & { config?: string };
 
@@ -25,7 +25,7 @@ async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics
   };
   if (flags.head || !flags.follow) paceCollections();
   if (!flags.follow) {
-    optimizeLater();
+    optimizeLightly();
     const { checkpoint, onboarded } = await sync(store, options);
     return { ...summarize(checkpoint), onboarded };
   }
