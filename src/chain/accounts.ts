@@ -1,4 +1,3 @@
-import { sortedSet } from './collections.js';
 import { InputError } from './errors.js';
 import { type Address, parseAddress } from './hex.js';
 
@@ -6,9 +5,6 @@ export const MAX_ACCOUNTS = 10_000;
 
 /** Sorted and without repeats, so that the order of a list never matters. */
 export function normalizeAccounts(addresses: readonly string[]): Address[] {
-  if (addresses.length === 0)
-    throw new InputError('no_accounts', 'The account list is empty. Give at least one address.');
-  if (addresses.length <= MAX_ACCOUNTS) return sortedSet(addresses.map(parseAddress));
   const accounts = new Set<Address>();
   for (const text of new Set(addresses)) {
     if (accounts.add(parseAddress(text)).size <= MAX_ACCOUNTS) continue;
@@ -17,6 +13,7 @@ export function normalizeAccounts(addresses: readonly string[]): Address[] {
       `The list has more than the limit of ${MAX_ACCOUNTS} accounts. Split it.`,
     );
   }
+  if (accounts.size === 0) throw new InputError('no_accounts', 'The account list is empty. Give at least one address.');
   return [...accounts].sort();
 }
 

@@ -15,11 +15,7 @@ type Proven = ReturnType<typeof provenState>;
 const FIELDS = ['storage_root', 'exists', 'nonce', 'balance', 'code_hash'] as const;
 
 export const isAsProven = (proven: Proven, stated: Omit<Proven, 'address'>): boolean =>
-  stated.storage_root === proven.storage_root &&
-  stated.exists === proven.exists &&
-  stated.nonce === proven.nonce &&
-  stated.balance === proven.balance &&
-  stated.code_hash === proven.code_hash;
+  FIELDS.every((field) => stated[field] === proven[field]);
 
 /** Compares each field that is known with the proof. */
 export function compareWithProof(proven: Proven, rebuilt: Partial<Proven>, suspects: string[]): Mismatch[] {
