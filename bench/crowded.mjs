@@ -7,7 +7,7 @@ try {
     [1, 0],
     [2000, 5],
   ]) {
-    const cost = await withAccounts(chain, count, ({ follows }) => follows(changed, 500));
+    const cost = await withAccounts(chain, count, ({ follower }) => follower(changed, 500));
     console.log(`${count} accounts, ${changed} changed, and 500 of a million others:`, cost);
   }
 } finally {

@@ -13,7 +13,8 @@ import { address } from '../../test/support/hex.mjs';
 import { CLI, cpuSecondsOf, median, openBench } from '../harness.mjs';
 
 const SLOTS = 5;
-const [SYNCS, WARM_UP, FOLLOWED] = [5, 5, 30];
+const WAYS = ['sync', 'follower'];
+const [WARM_UP, FOLLOWED] = [5, 30];
 const tracked = (count) => Array.from({ length: count }, (_, at) => address(0x10_0000 + at));
 const bystander = (at) => address(0x1000_0000 + at);
 const slotOf = (account, at) => mappingSlot(`${account} ${at}`);
@@ -50,7 +51,7 @@ export async function openChain(others) {
 
 /** Onboards so many accounts in a new home, and gives `work` the means to measure what follows. */
 export async function withAccounts({ node, change }, count, work) {
-  const bench = await openBench('accounts');
+  const bench = await openBench(`accounts-${count}`);
   const { store, path, home, settle } = bench;
   const [accounts, { pid }] = [tracked(count), await engineStatus(home)];
   writeFileSync(path('accounts.txt'), accounts.join('\n'));
@@ -73,21 +74,18 @@ export async function withAccounts({ node, change }, count, work) {
     };
     return Object.fromEntries(Object.entries(cost).map(([name, total]) => [name, total / checkpoints]));
   }
-  const sync = () => costOf(async () => ({ own: (await bench.cli(...flags)).cpuSeconds }));
+  const runSync = () => costOf(async () => ({ own: (await bench.cli(...flags)).cpuSeconds }));
 
-  /** The median cost of `sync`, run once after each block. */
-  async function syncs(changed, paid) {
-    const costs = [];
-    for (let run = 0; run < SYNCS; run++) {
-      const head = await change(accounts, changed, paid);
-      costs.push(await sync());
-      assert.equal((await findCheckpoint(store, 'latest')).header.number, head);
-    }
-    return Object.fromEntries(Object.keys(costs[0]).map((name) => [name, median(costs.map((cost) => cost[name]))]));
+  /** The cost of `sync` after one more block. */
+  async function sync(changed, paid) {
+    const head = await change(accounts, changed, paid);
+    const cost = await runSync();
+    assert.equal((await findCheckpoint(store, 'latest')).header.number, head);
+    return cost;
   }
 
   /** The mean cost of a follower's checkpoint, with its polling and its merges. Nothing is pruned. */
-  async function follows(changed, paid) {
+  async function follower(changed, paid) {
     const options = { env: { ...process.env, EVM_STATE_HOME: home }, stdio: 'ignore' };
     const child = spawn(process.execPath, [CLI, ...flags, '--follow', '--every=1', '--keep-latest=1000'], options);
     async function advance(blocks) {
@@ -114,7 +112,7 @@ export async function withAccounts({ node, change }, count, work) {
   }
 
   try {
-    const result = await work({ onboarding: await sync(), syncs, follows });
+    const result = await work({ onboarding: await runSync(), sync, follower });
     await bench.cli('verify', 'latest');
     return result;
   } finally {
@@ -122,41 +120,51 @@ export async function withAccounts({ node, change }, count, work) {
   }
 }
 
-const both =
-  (changed) =>
-  async ({ onboarding, syncs, follows }) => ({
-    onboarding,
-    sync: await syncs(changed),
-    follower: await follows(changed),
-  });
+/** The median costs of each side in both ways, each run so many times. The sides take turns, so that a machine's drift meets them alike. */
+async function costsInTurn(sides, changed, runs) {
+  const measured = sides.map(({ onboarding }) => ({ onboarding }));
+  for (const way of WAYS) {
+    const costs = sides.map(() => []);
+    for (let run = 0; run < runs[way]; run++)
+      for (const [at, side] of sides.entries()) costs[at].push(await side[way](changed));
+    for (const [at, all] of costs.entries())
+      measured[at][way] = Object.fromEntries(
+        Object.keys(all[0]).map((name) => [name, median(all.map((cost) => cost[name]))]),
+      );
+  }
+  return measured;
+}
 
 /** The ratio is the greater of a single `sync`'s and a follower's. */
 function worse(figureOf) {
-  const [sync, follower] = ['sync', 'follower'].map(figureOf);
+  const [sync, follower] = WAYS.map(figureOf);
   return { ratio: Math.max(sync, follower), sync, follower };
 }
 
-export async function measureAccounts({ note }) {
+/** Gives `work` a side for each count. Each has a chain of its own, so that none sees the blocks mined for another. */
+async function withSides([count, ...others], work, sides = []) {
+  if (count === undefined) return work(sides);
   const chain = await openChain(0);
-  async function costs(count, changed) {
-    const measured = await withAccounts(chain, count, both(changed));
-    note(`${count} accounts, ${changed} changed: ${JSON.stringify(measured)}`);
+  return withAccounts(chain, count, (side) => withSides(others, work, [...sides, side])).finally(chain.close);
+}
+
+export async function measureAccounts({ note }) {
+  async function costs(counts, changed, runs = { sync: 5, follower: 1 }) {
+    const measured = await withSides(counts, (sides) => costsInTurn(sides, changed, runs));
+    for (const [at, count] of counts.entries())
+      note(`${count} accounts, ${changed} changed: ${JSON.stringify(measured[at])}`);
     return measured;
   }
-  try {
-    const [one, few, all] = [await costs(1, 0), await costs(2000, 5), await costs(1000, 1000)];
-    const [narrow, wide] = [await costs(100, 5), await costs(10_000, 5)];
-    return {
-      'accounts-one': worse((way) => one[way].proofs),
-      'accounts-few': worse((way) => few[way].proofs),
-      'accounts-all': worse((way) => all[way].queries),
-      'accounts-disk': worse((way) => wide[way].bytes / 1000),
-      'accounts-cpu': worse((way) => wide[way].cpu / narrow[way].cpu),
-      'onboarding-requests': { ratio: wide.onboarding.requests },
-      'onboarding-queries': { ratio: wide.onboarding.queries },
-      'onboarding-cpu': { ratio: wide.onboarding.cpu },
-    };
-  } finally {
-    await chain.close();
-  }
+  const [[one], [few], [all]] = [await costs([1], 0), await costs([2000], 5), await costs([1000], 1000)];
+  const [narrow, wide] = await costs([100, 10_000], 5, { sync: 15, follower: 3 });
+  return {
+    'accounts-one': worse((way) => one[way].proofs),
+    'accounts-few': worse((way) => few[way].proofs),
+    'accounts-all': worse((way) => all[way].queries),
+    'accounts-disk': worse((way) => wide[way].bytes / 1000),
+    'accounts-cpu': worse((way) => wide[way].cpu / narrow[way].cpu),
+    'onboarding-requests': { ratio: wide.onboarding.requests },
+    'onboarding-queries': { ratio: wide.onboarding.queries },
+    'onboarding-cpu': { ratio: wide.onboarding.cpu },
+  };
 }

@@ -39,11 +39,11 @@ export function findAccount<Account extends { address: Address }>(
 }
 
 /** Walks two lists that are in address order, and gives the entries of each address that `isSame` does not pass. */
-export function differingAccounts<Account extends { address: Address }>(
-  from: readonly Account[],
-  to: readonly Account[],
-  isSame: (old: Account, fresh: Account) => boolean,
-): { address: Address; old?: Account; fresh?: Account }[] {
+export function differingAccounts<Old extends { address: Address }, Fresh extends { address: Address }>(
+  from: readonly Old[],
+  to: readonly Fresh[],
+  isSame: (old: Old, fresh: Fresh) => boolean,
+): { address: Address; old?: Old; fresh?: Fresh }[] {
   const differing = [];
   for (let [left, right] = [0, 0]; left < from.length || right < to.length; ) {
     const old = from[left];
@@ -71,6 +71,7 @@ export function listAddresses(addresses: readonly Address[]): string {
 export function without(addresses: readonly Address[], others: readonly Address[]): Address[] {
   // Most often nothing has changed, and the two lists are the same.
   if (addresses.every((address, at) => address === others[at])) return [];
+  if (others.length === 0) return addresses.slice();
   const excluded = new Set(others);
   return addresses.filter((address) => !excluded.has(address));
 }

@@ -2,14 +2,13 @@ import { createHash } from 'node:crypto';
 import { latestCheckpoint } from '../catalog/catalog.js';
 import { assertNeedsNoVotes } from '../catalog/consensus-record.js';
 import type { Checkpoint } from '../catalog/manifest.js';
-import { addressesOf } from '../chain/accounts.js';
 import type { Address } from '../chain/hex.js';
 import { SILENT } from '../chain/progress.js';
 import type { Build, Staged, StagedAccount } from '../checkpoint/build/build.js';
 import { publish } from '../checkpoint/build/publish.js';
 import { writeLayer } from '../checkpoint/layers/layer-writer.js';
 import { assertTrustKept } from '../proofs/trust.js';
-import { completeOf } from '../state/account-state.js';
+import { completeAddresses } from '../state/account-state.js';
 import type { Store } from '../store/store.js';
 import { assertUnchanged, type OpenExport, openExport, type VerifyExportOptions } from './read-export.js';
 import { verifyOpenExport } from './verify-export.js';
@@ -38,7 +37,7 @@ export async function importExport(
 
 async function stageExport({ store, progress, newLayer }: Build, open: OpenExport): Promise<Staged> {
   const { manifest } = open;
-  const accounts = addressesOf(completeOf(manifest.accounts));
+  const accounts = completeAddresses(manifest.accounts);
   const digests = new Map(accounts.map((address) => [address, createHash('sha256')]));
   let tables = new Map<Address, Uint8Array>();
   const shares = await writeLayer(store, newLayer(), async (add) => {

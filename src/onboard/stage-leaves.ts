@@ -10,13 +10,17 @@ interface Fetched extends Pick<StagedAccount, 'address' | 'inherits' | 'hashed'>
 }
 
 /** Writes leaves that have been checked against their proven roots into one layer, if there are any. */
-export async function stageLeaves({ store, newLayer }: Build, accounts: readonly Fetched[]): Promise<StagedAccount[]> {
+export async function stageLeaves(
+  { store, moved, newLayer }: Build,
+  accounts: readonly Fetched[],
+): Promise<StagedAccount[]> {
   const shares = accounts.some(({ leaves }) => leaves)
     ? await writeLayer(store, newLayer(), async (add) => {
         for (const { address, leaves = [] } of accounts) for await (const chunk of leaves) await add(address, chunk);
       })
     : undefined;
-  return accounts.map(({ leaves: _written, ...account }) => ({
+  const reported = accounts.filter(({ address, inherits, leaves }) => leaves || !inherits || moved.has(address));
+  return reported.map(({ leaves: _written, ...account }) => ({
     ...account,
     layer: shares?.get(account.address),
     suspects: NOT_KEPT,

@@ -102,20 +102,21 @@ export class NodeSet implements ProofSource {
    * key's whole path under another root: from the first node that the two share, they are the same.
    */
   follow(root: Hash, key: Hash, earlier?: Path): Path {
-    const nodes: HashedNode[] = [];
+    const nodes = earlier?.nodes.slice() ?? [];
+    let depth = 0;
     let at = 2;
+    let leaf: Leaf | undefined;
     let siblings: (Hex | undefined)[] | undefined;
     for (let next: Hex | undefined = root === EMPTY_ROOT ? undefined : root; next; ) {
       let node: DecodedNode;
       if (isInline(next)) node = decodeTrieNode(next);
-      else if (earlier && earlier.nodes[nodes.length]?.hash === next) {
-        return { nodes: nodes.concat(earlier.nodes.slice(nodes.length)), leaf: earlier.leaf };
-      } else {
+      else if (nodes[depth]?.hash === next) return { nodes, leaf: earlier?.leaf };
+      else {
         const hashed = this.#find(next);
-        if (!hashed) return { nodes, missing: next };
+        if (!hashed) return { nodes: [], missing: next };
         // The same text, but the map's own key: the next look-up then compares no characters.
         if (siblings) siblings[nibbleAt(key, at - 1)] = hashed.hash;
-        nodes.push(hashed);
+        nodes[depth++] = hashed;
         node = hashed.decoded ??= decodeTrieNode(hashed.rlp);
       }
       if (node.kind === 'branch') {
@@ -128,11 +129,13 @@ export class NodeSet implements ProofSource {
       at += node.path.length;
       if (node.kind === 'leaf') {
         if (at !== KEY_END) throw new Error('A trie leaf is malformed.');
-        return { nodes, leaf: node };
+        leaf = node;
+        break;
       }
       [next, siblings] = [node.child, undefined];
     }
-    return { nodes };
+    nodes.length = depth;
+    return { nodes, leaf };
   }
 
   proofOf(root: Hash, key: Hex): KeyProof {

@@ -24,8 +24,13 @@ export function accountState(account: AccountState): AccountState {
 
 type Kinded = Pick<AccountState, 'address' | 'storage'>;
 
+const isComplete = ({ storage }: Kinded): boolean => storage === 'complete';
+
+/** A long list is mostly all complete, and is copied several times as fast as it is filtered. */
 export const completeOf = <Account extends Kinded>(accounts: readonly Account[]): Account[] =>
-  accounts.filter(({ storage }) => storage === 'complete');
+  accounts.every(isComplete) ? accounts.slice() : accounts.filter(isComplete);
+
+export const completeAddresses = (accounts: readonly Kinded[]): Address[] => addressesOf(completeOf(accounts));
 
 export const partialOf = <Account extends Kinded>(accounts: readonly Account[]): Account[] =>
   accounts.filter(({ storage }) => storage === 'partial');

@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import { eachCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
-import { addressesOf, without } from '../chain/accounts.js';
+import { without } from '../chain/accounts.js';
 import { codeOf, type ErrorCode, hasCode, RefusedError } from '../chain/errors.js';
 import type { Address } from '../chain/hex.js';
 import { dropPrivateLayers } from '../checkpoint/build/private-state.js';
@@ -18,7 +19,7 @@ import { interruptedRun, retireRun } from '../runner/retire.js';
 import { findRun, type RunRecord } from '../runner/run.js';
 import { withWriter } from '../runner/writer.js';
 import { Unserved } from '../sources/rpc/traced-block.js';
-import { completeOf } from '../state/account-state.js';
+import { completeAddresses } from '../state/account-state.js';
 import type { SyncContext } from './context.js';
 import type { Handover } from './head/handover.js';
 import { LiveRun } from './live-run.js';
@@ -69,7 +70,7 @@ export class Advancer {
     const run = await findRun(store);
     if (!run || run.run_id === this.memory.record.run_id) return;
     const covers = (checkpoint: Checkpoint): boolean =>
-      without(run.accounts, addressesOf(completeOf(checkpoint.accounts))).length === 0;
+      without(run.accounts, completeAddresses(checkpoint.accounts)).length === 0;
     for await (const checkpoint of eachCheckpoint(destination)) if (covers(checkpoint)) return;
     throw new RefusedError(
       'unpublished_run',
@@ -119,8 +120,8 @@ export class Advancer {
 
   /** After a publication, leaves the database with one run, of exactly the checkpoint's complete accounts. */
   async resumeFrom(checkpoint: Checkpoint): Promise<void> {
-    const accounts = addressesOf(completeOf(checkpoint.accounts));
-    if (this.#current?.run.accounts.join() === accounts.join()) return;
+    const accounts = completeAddresses(checkpoint.accounts);
+    if (isDeepStrictEqual(this.#current?.run.accounts, accounts)) return;
     await this.stop();
     if (accounts.length > 0) await this.#start(checkpoint, accounts, true);
   }

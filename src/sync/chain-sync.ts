@@ -17,7 +17,7 @@ import { MethodFailed, type StorageFetcher } from '../onboard/storage-fetcher.js
 import { TracesUnusable } from '../onboard/traces.js';
 import type { ProofBundle } from '../proofs/bundle.js';
 import type { Capturer } from '../proofs/capture.js';
-import { completeOf, partialOf } from '../state/account-state.js';
+import { completeAddresses, partialOf } from '../state/account-state.js';
 import { Advancer, type AdvancerOptions } from './advancer.js';
 import type { SyncContext } from './context.js';
 import type { Head } from './head/head.js';
@@ -80,9 +80,10 @@ export class ChainSync {
 
   /** The accounts that the newest checkpoint holds complete, and well enough to continue. */
   get published(): Address[] {
-    const { requireSlots } = this.context;
-    const complete = completeOf(this.latest?.accounts ?? []);
-    return addressesOf(complete.filter((account) => !requireSlots || account.unknown_slot_count === 0));
+    const accounts = this.latest?.accounts ?? [];
+    return completeAddresses(
+      this.context.requireSlots ? accounts.filter((one) => one.unknown_slot_count === 0) : accounts,
+    );
   }
 
   /** The onboarding of those of `accounts` that are not published yet, if there are any. */

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { latestCheckpoint } from '../catalog/catalog.js';
 import type { Checkpoint } from '../catalog/manifest.js';
 import { assertSameChain } from '../catalog/write-manifest.js';
-import { addressesOf, normalizeAccounts } from '../chain/accounts.js';
+import { normalizeAccounts } from '../chain/accounts.js';
 import { type Chain, knownChain, resolveChain, wrongChain } from '../chain/chains.js';
 import { type ErrorCode, InputError, UnreachableError } from '../chain/errors.js';
 import { headerFields } from '../chain/header.js';
@@ -22,7 +22,7 @@ import type { LightClient } from '../proofs/consensus/light-client.js';
 import { askForForks } from '../proofs/node-config.js';
 import { findRun, type RunRecord } from '../runner/run.js';
 import { openSource } from '../sources/open.js';
-import { completeOf } from '../state/account-state.js';
+import { completeAddresses } from '../state/account-state.js';
 import type { Store } from '../store/store.js';
 import type { SyncOptions } from './options.js';
 import { holdingBlock } from './track/held-block.js';
@@ -89,7 +89,7 @@ export async function openContext(
   const context: SyncContext = {
     ...{ store, destination, chain, rpc, confirmRpc, signal, progress },
     ...{ workDir, peers, bootstrap, requireSlots, chunkBlocks, reorgLookback },
-    listed: given ?? addressesOf(completeOf(latest?.accounts ?? [])),
+    listed: given ?? completeAddresses(latest?.accounts ?? []),
     source: options.source && source,
     openSource: open,
     probe: (limits) => openRpc(options.rpc, { ...limits, signal }),

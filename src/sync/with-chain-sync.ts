@@ -1,9 +1,9 @@
 import { latestCheckpoint } from '../catalog/catalog.js';
-import { addressesOf, without } from '../chain/accounts.js';
+import { without } from '../chain/accounts.js';
 import { abortScope } from '../chain/scope.js';
 import { rememberCheckpointStore } from '../checkpoint/read/checkpoint-store.js';
 import { assertTrustKept } from '../proofs/trust.js';
-import { completeOf } from '../state/account-state.js';
+import { completeAddresses } from '../state/account-state.js';
 import { withSchemaAndLock } from '../store/lock.js';
 import type { Store } from '../store/store.js';
 import { ChainSync } from './chain-sync.js';
@@ -32,9 +32,7 @@ export async function withChainSync<T>(
     const latest = await latestCheckpoint(context.destination);
     await memory.adoptImport(latest);
     const { added, unnamed = [] } = memory.record;
-    const listed = options.accounts
-      ? context.listed
-      : without(addressesOf(completeOf(latest?.accounts ?? [])), unnamed);
+    const listed = options.accounts ? context.listed : without(completeAddresses(latest?.accounts ?? []), unnamed);
     context.lightClient = await resumeLightClient(context, latest, options);
     const chainSync = new ChainSync(context, memory, listed, { ...options, follows: mode === 'follow' });
     chainSync.latest = latest;

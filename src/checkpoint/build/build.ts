@@ -12,6 +12,8 @@ export interface Build {
   /** These two have only their complete accounts. */
   bundle: ProofBundle;
   base?: Manifest;
+  /** The accounts that the base lacks, or holds otherwise than the bundle proves them. */
+  moved: ReadonlySet<Address>;
   progress: Progress;
   /** Names a layer of this build. It is dropped again unless the manifest comes to name it. */
   newLayer(): string;
@@ -57,6 +59,7 @@ export interface StagedAccount {
 /** What one source adds to a build. */
 export interface Staged {
   source: SourceRecord;
+  /** An account that has not `moved`, and of which the source knows no change, may be left out. */
   accounts: StagedAccount[];
   /** The finality of the blocks that it used. */
   finality?: Finality[];

@@ -3,7 +3,7 @@ import type { Finality } from '../../chain/finality.js';
 import type { Address, Hash } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
 import type { Store } from '../../store/store.js';
-import { foldBlocks, type Interval } from '../layers/fold-blocks.js';
+import { type Folding, type FoldStart, foldBlocks } from '../layers/fold-blocks.js';
 import type { Observed, StagedAccount } from './build.js';
 
 export interface Folded {
@@ -11,13 +11,13 @@ export interface Folded {
   streams: Stream[];
 }
 
-interface Fold extends Interval {
+interface Fold extends Folding {
   /** The database of the blocks. */
   source: string;
-  accounts: readonly Address[];
   /** Whether earlier layers lie beneath. */
   inherits: boolean;
-  onBlock?(number: number): void;
+  /** With it, the result leaves out the other accounts, unless a block mentions them. */
+  due?: ReadonlySet<Address>;
 }
 
 /** Folds an interval of blocks into a layer. `before` gives an account's fields at the start, if it has a state there. */
@@ -29,15 +29,17 @@ export async function foldInterval(
 ): Promise<Folded> {
   const source = store.sibling(fold.source);
   const { last, streams } = await readObservations(source, fold.first, fold.last);
-  const folding = fold.accounts.map((address) => {
+  const startOf = (address: Address): FoldStart => {
     const deletion = last.get(address)?.get(KIND.deletion);
-    return { address, inherits: fold.inherits && !deletion, since: deletion?.block ?? 0 };
-  });
-  const shares = await foldBlocks(store, layer, source, fold, folding, fold.onBlock);
+    return { inherits: fold.inherits && !deletion, since: deletion?.block ?? 0 };
+  };
+  const shares = await foldBlocks(store, layer, source, fold, startOf);
   const observedAfter = observer(streams);
-  const accounts = folding.map(({ address, inherits }) => ({
+  const isReported = (address: Address): boolean =>
+    !fold.due || fold.due.has(address) || shares.has(address) || last.has(address);
+  const accounts = fold.accounts.filter(isReported).map((address) => ({
     address,
-    inherits,
+    inherits: startOf(address).inherits,
     layer: shares.get(address),
     observed: observedAfter(last.get(address), before(address)),
   }));

@@ -21,7 +21,7 @@ import { openCheckpointView } from '../read/checkpoint-view.js';
 import type { Build, Staged } from './build.js';
 import { packCheckpoint } from './pack.js';
 import { withPartial } from './partial.js';
-import { type Unpacked, verifyStaged } from './verify-staged.js';
+import { movedAccounts, type Unpacked, verifyStaged } from './verify-staged.js';
 
 export interface PublishOptions {
   bundle: ProofBundle;
@@ -62,13 +62,9 @@ export async function publish(
     let transactions: Hex[] | undefined;
     try {
       verified = await withinBudget(store, async (watched) => {
-        const build = {
-          store: watched,
-          bundle,
-          base: base && { ...base, accounts: completeOf(base.accounts) },
-          progress,
-          newLayer,
-        };
+        const held = completeOf(base?.accounts ?? []);
+        const moved = movedAccounts(held, bundle.accounts);
+        const build = { store: watched, bundle, base: base && { ...base, accounts: held }, moved, progress, newLayer };
         return verifyStaged(build, id, await stage(build), full);
       });
       const viewWith = (partial: readonly ProvenAccount[]): Promise<StateView> => {

@@ -25,13 +25,13 @@ export async function stageRun(build: Build, cohort: Cohort, accounts = cohort.r
   const continued = without(accounts, added);
   const staged: Staged[] = [];
   if (continued.length > 0)
-    staged.push(describe(build, cohort.run, await foldHistory(build, cohort, continued, base), base));
+    staged.push(describe(build, cohort.run, continued, await foldHistory(build, cohort, continued, base), base));
   if (added.length > 0) {
     const floor = await readPrunedHistory<PrivateState>(cohort.store);
     const folded = await (floor?.folded
       ? foldBootstrap(build, cohort, added, floor)
       : foldHistory(build, cohort, added));
-    staged.push(describe(build, cohort.run, folded));
+    staged.push(describe(build, cohort.run, added, folded));
   }
   return staged;
 }
@@ -53,7 +53,15 @@ async function foldHistory(
       total: target.number + 1 - first,
     });
   onBlock(first - 1);
-  const fold = { source: store.database, accounts, first, last: target.number, inherits: base !== undefined, onBlock };
+  const fold = {
+    source: store.database,
+    accounts,
+    first,
+    last: target.number,
+    inherits: base !== undefined,
+    due: base && build.moved,
+    onBlock,
+  };
   return foldInterval(build.store, build.newLayer(), fold, (address) => base && trackedAccount(base, address));
 }
 
@@ -80,7 +88,13 @@ async function foldBootstrap(
   return { accounts: merged, streams: state.streams };
 }
 
-function describe(build: Build, run: RunRecord, { accounts, streams }: Folded, base?: Manifest): Staged {
+function describe(
+  build: Build,
+  run: RunRecord,
+  addresses: Address[],
+  { accounts, streams }: Folded,
+  base?: Manifest,
+): Staged {
   const suspects = suspectsOf(run, streams, base);
   const finality = streams.map((stream) => stream.finality);
   const { database, database_uuid, run_id, module_hash, package_checksum, start_block } = run;
@@ -106,7 +120,7 @@ function describe(build: Build, run: RunRecord, { accounts, streams }: Folded, b
       last_block: build.bundle.header.number,
       streams: [...new Set(streams.map((stream) => stream.source))],
       final_blocks_only: finality.every((level) => level === 'finalized'),
-      accounts: addressesOf(accounts),
+      accounts: addresses,
     },
   };
 }

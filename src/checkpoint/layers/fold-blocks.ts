@@ -1,6 +1,6 @@
 import { BinaryReader } from '@bufbuild/protobuf/wire';
 import { pMapIterable } from 'p-map';
-import { addressesOf } from '../../chain/accounts.js';
+import { getOrAdd } from '../../chain/collections.js';
 import { VerificationError } from '../../chain/errors.js';
 import type { Address } from '../../chain/hex.js';
 import { statement } from '../../store/statement.js';
@@ -10,24 +10,28 @@ import { LEAF } from '../../trie/leaves.js';
 import type { Shares } from './layer.js';
 import { writeLayer } from './layer-writer.js';
 import { addNetChanges } from './net-changes.js';
-import { digits } from './read-leaves.js';
 
 /** A stored change: address (20), slot (32), value (32). */
 const STORED = { slot: 20, value: 52, bytes: 84 };
 const CHANGES_PER_READ = 100_000;
 const REPLY_BYTES = 1.2 * CHANGES_PER_READ * STORED.bytes;
 
-export interface FoldedAccount {
-  address: Address;
+/** What an account's changes are folded onto. */
+export interface FoldStart {
   /** Whether earlier layers lie beneath, so that a cleared slot must be kept as a zero. */
   inherits: boolean;
   /** The block of its last deletion, before which no change counts. */
   since: number;
 }
 
-export interface Interval {
+interface Interval {
   first: number;
   last: number;
+}
+
+export interface Folding extends Interval {
+  accounts: readonly Address[];
+  onBlock?(number: number): void;
 }
 
 /** Writes the net storage changes of an interval of the blocks in `source` into a layer. */
@@ -35,15 +39,12 @@ export async function foldBlocks(
   store: Store,
   layer: string,
   source: Store,
-  { first, last }: Interval,
-  accounts: readonly FoldedAccount[],
-  onBlock?: (number: number) => void,
+  { first, last, accounts, onBlock }: Folding,
+  startOf: (address: Address) => FoldStart,
 ): Promise<Shares> {
   const params = { first, last, most: CHANGES_PER_READ };
   const pieces = await source.rows<Interval>(statement('checkpoint/cut-interval'), params, { long: true });
-  const owners = new Map(
-    accounts.map(({ address, inherits, since }, at) => [digits(address), { owner: ownerOf(at, inherits), since }]),
-  );
+  const owners = ownersAmong(accounts, startOf);
   // Memory is used for one read after another, which spares the garbage collector.
   const spare: Buffer[] = [];
   async function read(piece: Interval): Promise<{ piece: Interval; into?: Buffer; reply: Buffer }> {
@@ -60,18 +61,32 @@ export async function foldBlocks(
       onBlock?.(piece.last);
     }
   }
-  const netting = { home: store.home, accounts: addressesOf(accounts), fillsKeys: true };
+  const netting = { home: store.home, accounts, fillsKeys: true };
   return writeLayer(store, layer, (add) => addNetChanges(netting, changes(), add), { claimsRoom: false });
 }
 
-type Owners = ReadonlyMap<string, { owner: number; since: number }>;
+type Owner = { owner: number; since: number } | null;
+type Owners = (digits: string) => Owner;
+
+/** Finds an account by the digits of its address. Most of a long list are never asked for. */
+function ownersAmong(accounts: readonly Address[], startOf: (address: Address) => FoldStart): Owners {
+  const places = new Map<string, number>();
+  accounts.forEach((address, at) => void places.set(address, at));
+  const find = (address: Address): Owner => {
+    const [at, { inherits, since }] = [places.get(address), startOf(address)];
+    return at === undefined ? null : { owner: ownerOf(at, inherits), since };
+  };
+  const found = new Map<string, Owner>();
+  return (digits) => getOrAdd(found, digits, () => find(`0x${digits}` as Address));
+}
 
 /** Writes the changes that count as records, whose keys are left unset. */
 function decodeChanges(reply: Buffer, wanted: Owners, records: Buffer): Buffer {
   const from = new DataView(reply.buffer, reply.byteOffset, reply.length);
   const to = new DataView(records.buffer, records.byteOffset, records.length);
   let filled = 0;
-  let [account, named] = [wanted.get(''), -1];
+  let account: Owner = null;
+  let named = -1;
   // RowBinary gives an array's length as the varint that protobuf uses too.
   for (const reader = new BinaryReader(reply); reader.pos < reader.len; ) {
     const number = reader.fixed32() + 2 ** 32 * reader.fixed32();
@@ -80,7 +95,7 @@ function decodeChanges(reply: Buffer, wanted: Owners, records: Buffer): Buffer {
       throw new VerificationError('damaged_layer', "The database's reply ends inside a row. Run the command again.");
     for (let change = reader.pos; change < end; change += STORED.bytes) {
       if (named < 0 || !sameAddress(from, named, change)) {
-        account = wanted.get(reply.toString('hex', change, change + STORED.slot));
+        account = wanted(reply.toString('hex', change, change + STORED.slot));
         named = change;
       }
       if (!account || number < account.since) continue;

@@ -1,7 +1,7 @@
 import { findCheckpoint } from '../../catalog/catalog.js';
 import { continuableBy, newestSince } from '../../catalog/entries.js';
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { addressesOf, listAddresses, without } from '../../chain/accounts.js';
+import { listAddresses, without } from '../../chain/accounts.js';
 import { RefusedError } from '../../chain/errors.js';
 import { runPosition, storedBlocks } from '../../runner/history.js';
 import {
@@ -13,7 +13,7 @@ import {
   writePrunedHistory,
 } from '../../runner/pruned-history.js';
 import { type RunRecord, requireRun } from '../../runner/run.js';
-import { completeOf } from '../../state/account-state.js';
+import { completeAddresses } from '../../state/account-state.js';
 import { withLock } from '../../store/lock.js';
 import type { Store } from '../../store/store.js';
 import { dropPrivateLayers } from '../build/private-state.js';
@@ -73,7 +73,7 @@ export async function sourceRetentionPlan(
 /** History may go only for a checkpoint that holds all of the run's accounts, on the run's own chain. */
 async function assertCovers(store: Store, run: RunRecord, checkpoint: Checkpoint): Promise<void> {
   const { snapshot_id, header, accounts, sources, orphaned } = checkpoint;
-  const uncovered = without(run.accounts, addressesOf(completeOf(accounts)));
+  const uncovered = without(run.accounts, completeAddresses(accounts));
   const linked =
     header.number < run.start_block ||
     sources.some((source) => source.kind === 'run' && source.run_id === run.run_id) ||

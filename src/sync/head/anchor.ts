@@ -1,13 +1,10 @@
 import type { Checkpoint } from '../../catalog/manifest.js';
-import { addressesOf, differingAccounts } from '../../chain/accounts.js';
-import type { Address } from '../../chain/hex.js';
+import { differingAccounts } from '../../chain/accounts.js';
 import { openCheckpointView } from '../../checkpoint/read/checkpoint-view.js';
 import { lease } from '../../checkpoint/read/hold.js';
 import type { ProvenAccount } from '../../proofs/account-proof.js';
 import type { ProofBundle } from '../../proofs/bundle.js';
-import { completeOf } from '../../state/account-state.js';
 import type { HeadBlock } from '../../state/head-block.js';
-import type { StateView } from '../../state/state-view.js';
 import type { Store } from '../../store/store.js';
 
 /** A checkpoint with its verified proofs. */
@@ -15,9 +12,6 @@ export interface Published {
   checkpoint: Checkpoint;
   proofs: ProofBundle;
 }
-
-export const completeAddresses = ({ accounts }: Pick<StateView, 'accounts'>): Address[] =>
-  addressesOf(completeOf(accounts));
 
 const slotsOf = ({ slots }: ProvenAccount): string | undefined => slots && [...slots.keys()].join();
 

@@ -4,6 +4,7 @@ import { openRpc } from '../../net/rpc/client.js';
 import { watchHeads } from '../../net/rpc/new-heads.js';
 import type { Rpc } from '../../net/rpc/rpc.js';
 import { confirmHeader } from '../../proofs/confirm.js';
+import { completeAddresses } from '../../state/account-state.js';
 import { type HeadBlock, viewOfBlock } from '../../state/head-block.js';
 import type { HeadSource, Lag } from '../../state/head-provider.js';
 import { RecentBlocks } from '../../state/recent-blocks.js';
@@ -12,7 +13,7 @@ import type { SyncContext } from '../context.js';
 import type { HeadLogs } from '../logs/head-logs.js';
 import type { SyncOptions } from '../options.js';
 import type { SyncMemory } from '../sync-record.js';
-import { anchorBlock, completeAddresses, holdsTheSame, type Published } from './anchor.js';
+import { anchorBlock, holdsTheSame, type Published } from './anchor.js';
 import { BlockChanges } from './block-changes.js';
 import { BlockMaker } from './block-maker.js';
 import { ClientParts } from './client-parts.js';
@@ -74,7 +75,7 @@ export class Head implements HeadSource {
     this.#final = new FinalBlock(this.#rpc, this.blocks, options.confirmations, context.lightClient);
     this.#parts = new ClientParts(context.probe({ patienceMs: PATIENCE_MS }), this.blocks);
     this.handover = new Handover(this.blocks, () =>
-      this.#newest && !this.#trouble ? completeAddresses(this.#newest.checkpoint).join() : undefined,
+      this.#newest && !this.#trouble ? completeAddresses(this.#newest.checkpoint.accounts).join() : undefined,
     );
   }
 
@@ -286,7 +287,7 @@ export class Head implements HeadSource {
     blocks.emit('move');
     this.#maker.remember(tip);
     for (const overlay of (own ?? line?.tip)?.overlays.values() ?? []) overlay.retire();
-    const accounts = completeAddresses(published.checkpoint);
+    const accounts = completeAddresses(published.checkpoint.accounts);
     let changes = line?.changes;
     if (!changes || !own || changes.accounts.join() !== accounts.join()) {
       changes?.close();
