@@ -17,15 +17,19 @@ import { optimizeLightly, paceCollections } from '../v8-tuning.js';
 
 type Flags = SyncFlags & { config?: string };
 
+/** Comes before a list is read, since a long one brings on the first full collection. */
+function tuneFor({ follow, head }: SyncFlags): void {
+  if (head || !follow) paceCollections();
+  if (!follow) optimizeLightly();
+}
+
 async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics?: RunMetrics): Promise<object> {
   const options: FollowOptions = {
     ...flags,
     onBatch: (activity, blocks) => metrics?.observe(store.database, activity, blocks),
     onRetire: () => metrics?.forget(store.database),
   };
-  if (flags.head || !flags.follow) paceCollections();
   if (!flags.follow) {
-    optimizeLightly();
     const { checkpoint, onboarded } = await sync(store, options);
     return { ...summarize(checkpoint), onboarded };
   }
@@ -43,6 +47,7 @@ async function syncChain(store: Store, flags: SyncFlags & FollowOptions, metrics
 }
 
 async function syncOne({ options, progress, finished, store, stopSignal }: Context<Flags>): Promise<object> {
+  tuneFor(options);
   const parsed = await syncOptions(options);
   const metrics = await openMetrics(options.metricsPort, finished);
   return syncChain(await store(), { ...parsed, progress, signal: options.follow ? stopSignal() : undefined }, metrics);
@@ -53,6 +58,7 @@ async function syncAll({ options, progress, finished, stopSignal }: Context<Flag
   const chains = await Promise.all(
     (await readSyncConfig(config, options)).map(async (flags, at) => {
       const { database, checkpointDatabase = database } = flags;
+      tuneFor(flags);
       try {
         const store = openStore({ database, checkpointDatabase, budgetBytes: options.budgetBytes }, progress);
         return { store, flags: await syncOptions(flags) };
