@@ -10,8 +10,9 @@ export interface HashedNode {
   decoded: DecodedNode | undefined;
 }
 
-/** How far a key leads. It is proven absent if there is neither a leaf nor a missing node. */
+/** Where a key leads. It is proven absent if there is neither a leaf nor a missing node. */
 export interface Path {
+  /** Empty if one is missing. */
   nodes: HashedNode[];
   leaf?: Leaf;
   /** The hash of the node that would come next. */

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { listCheckpoints } from '../../src/catalog/catalog.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
+import { publish } from '../../src/checkpoint/build/publish.js';
 import { layersToKeep, MAX_LAYERS, spentLayers, totalRows } from '../../src/checkpoint/layers/merge-plan.js';
 import { verifyCheckpoint } from '../../src/checkpoint/read/verify.js';
 import { address, hashedSlot, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
@@ -23,6 +24,7 @@ test('a continuation hashes only the touched subtrees and shares the rest; --ful
   const next = await proceed();
   const neighbours = chain.entries(A).filter((entry) => entry.hashed_slot[2] === hashedSlot(word(7))[2]);
   expect(next.hashed_leaves).toBe(neighbours.length);
+  expect(next.sources).toMatchObject([{ accounts: [A, B] }]);
   expect(next.accounts.map((account) => account.layers[0].id)).toEqual(
     base.accounts.map((account) => account.layers[0].id),
   );
@@ -87,6 +89,36 @@ test('an inherited balance must still equal the proof', async (context) => {
   await chain.mine({ address: A, balance: 6 });
   await chain.ingest(store, [A, B], { source: chain.source({ alter: (lists) => lists.balances.pop() }) });
   await expect(proceed()).rejects.toThrow('the balance is 5, but the proof has 6');
+});
+
+test.for([
+  ['balance', 'balances', { address: B, balance: 6n }],
+  ['storage root', 'storage', { address: B, slot: word(1), value: word(77) }],
+  ['storage root', 'deleted', B],
+])('an account whose proof is as before is refused for its %s if %s has it', async ([field, list, entry], context) => {
+  const { store, chain, proceed } = await based(context, 1);
+  await chain.mine({ address: A, balance: 6 });
+  await chain.ingest(store, [A, B], { source: chain.source({ alter: (lists) => lists[list].push(entry) }) });
+  await expect(proceed()).rejects.toThrow(`${B}: the ${field} is`);
+});
+
+test('an account that no source stages keeps its storage only if the proof agrees', async (context) => {
+  const { store, chain, base } = await based(context, 1);
+  const unstaged = async () =>
+    publish(store, { bundle: await chain.bundle([A, B]), base: 'latest' }, async () => [
+      { source: { kind: 'head', accounts: [A, B] }, accounts: [] },
+    ]);
+  await chain.mine({ address: A, balance: 6 });
+  expect((await unstaged()).accounts).toEqual([{ ...base.accounts[0], balance: '6' }, base.accounts[1]]);
+  await chain.mine({ address: B, storage: [[1, 77]] });
+  await expect(unstaged()).rejects.toThrow(`${B}: the storage root is`);
+});
+
+test('--full blames the base for damaged rows of an account that no block has changed', async (context) => {
+  const { store, chain, proceed } = await based(context, 1);
+  await store.run('ALTER TABLE layers UPDATE value = reverse(value) WHERE true');
+  await chain.mine({ address: C, balance: 1 });
+  await expect(proceed({ full: true })).rejects.toThrow("The base's stored layers are damaged");
 });
 
 test("the interval starts right after the base and links to the base's hash", async (context) => {

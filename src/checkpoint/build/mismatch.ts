@@ -28,6 +28,8 @@ export function compareWithProof(proven: Proven, rebuilt: Partial<Proven>, suspe
   }));
 }
 
+export const DAMAGED_BASE = "The base's stored layers are damaged. Check it with `verify`.";
+
 const SHOWN = 5;
 
 /** State that disagrees with its proofs. The message shows the first few mismatches; `mismatches` has them all. */

@@ -9,6 +9,7 @@ import { mergeLayers } from '../layers/merge-layers.js';
 import type { Build, Staged } from './build.js';
 import { type Folded, foldInterval, type Stream } from './fold.js';
 import { assertInterval } from './interval.js';
+import { DAMAGED_BASE } from './mismatch.js';
 import { dropPrivateLayers, foldPrivately, type PrivateState } from './private-state.js';
 
 /** A run whose identity has been checked, with its database and that database's history lock. */
@@ -137,6 +138,6 @@ function suspectsOf(run: RunRecord, streams: readonly Stream[], base: Manifest |
     traced &&
       'The traces missed a deletion (SELFDESTRUCT) of the account. Use Substreams, Firehose or block files for those blocks.',
     'The source left out or misreported a change. Use `rewind`, then ingest those blocks from another source.',
-    base && "The base's stored layers are damaged. Check it with `verify`.",
+    base && DAMAGED_BASE,
   ].filter((text) => typeof text === 'string');
 }

@@ -10,7 +10,7 @@ import { insertSubtreeRows } from '../layers/subtree-table.js';
 import type { Build, Staged, StagedAccount } from './build.js';
 import type { HashedStack } from './hash-layers.js';
 import { type Continued, mergeAndHash } from './merge-and-hash.js';
-import { compareWithProof, isAsProven, type Mismatch, MismatchError } from './mismatch.js';
+import { compareWithProof, DAMAGED_BASE, isAsProven, type Mismatch, MismatchError } from './mismatch.js';
 
 export type Unpacked = Omit<Manifest, 'packs'>;
 
@@ -50,7 +50,7 @@ export async function verifyStaged(build: Build, id: string, sources: Staged[], 
     const proven = provenState(proof);
     const { balance = proven.balance, nonce = proven.nonce, code_hash = proven.code_hash } = staged?.observed ?? {};
     const rebuilt = { exists: proven.exists, balance, nonce, code_hash, storage_root };
-    mismatches.push(...compareWithProof(proven, rebuilt, staged?.suspects ?? []));
+    mismatches.push(...compareWithProof(proven, rebuilt, staged?.suspects ?? [DAMAGED_BASE]));
     return same ?? { ...proven, storage: 'complete', slot_count, unknown_slot_count, depth, layers };
   });
   if (mismatches.length > 0) {
