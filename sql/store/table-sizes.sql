@@ -10,16 +10,16 @@ SELECT
 FROM
 (
     SELECT database, table, sum(partition_bytes) AS bytes, sum(partition_rows) AS rows, sum(partition_parts) AS parts,
-        maxIf(
+        max(
             if(table IN ('layers', 'subtrees', 'packs', 'checkpoints', 'logs'),
-                greatest(least(partition_bytes, 67108864), largest), partition_bytes),
-            partition_parts > 1
+                greatest(least(merged, 67108864), largest), merged)
         ) AS merge_bytes,
         sum(replaced) AS replaced_bytes
     FROM
     (
         SELECT database, table, sumIf(bytes_on_disk, active) AS partition_bytes, sumIf(rows, active) AS partition_rows,
             countIf(active) AS partition_parts, maxIf(bytes_on_disk, active) AS largest,
+            if(partition_parts > 1, partition_bytes, 0) AS merged,
             sumIf(bytes_on_disk, NOT active) AS replaced
         FROM system.parts
         WHERE database IN {databases:Array(String)}

@@ -1,5 +1,7 @@
 import { highestOfRun } from '../catalog/catalog.js';
 import { RefusedError } from '../chain/errors.js';
+import { assertRoomToDelete } from '../store/budget.js';
+import { dropPartitions, runDeletion } from '../store/deletion.js';
 import { type Lock, withLock } from '../store/lock.js';
 import { onceIdIsFree } from '../store/query-id.js';
 import type { Store } from '../store/store.js';
@@ -32,11 +34,14 @@ export async function dropAbove(store: Store, run: RunRecord, number: number, lo
   // From the top down, so that an interrupted rewind leaves an unbroken chain.
   for (const { range_start } of partitions) {
     await lock.assertHeld();
-    const change =
-      range_start > number
-        ? 'DROP PARTITION {range_start:UInt64}'
-        : 'DELETE IN PARTITION {range_start:UInt64} WHERE number > {number:UInt64}';
-    await store.run(`ALTER TABLE state_blocks ${change}`, { range_start, number }, { long: true });
+    if (range_start > number) {
+      await dropPartitions(store, 'state_blocks', [range_start]);
+    } else {
+      // A deletion that waited for room would later cut a hole below the blocks that have followed.
+      await assertRoomToDelete(store, 'state_blocks');
+      const clause = 'IN PARTITION {range_start:UInt64} WHERE number > {number:UInt64}';
+      await runDeletion(store, 'state_blocks', clause, { range_start, number });
+    }
   }
 }
 

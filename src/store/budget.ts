@@ -3,6 +3,7 @@ import { BudgetError } from '../chain/errors.js';
 import { figure } from '../chain/figures.js';
 import { type Capacity, measureCapacity } from './capacity.js';
 import type { Connection } from './connection.js';
+import { statement } from './statement.js';
 import type { Store } from './store.js';
 import { wantRoom } from './wanted-room.js';
 
@@ -89,12 +90,31 @@ export function outputBudget(store: Store, directory: string): (bytes: number) =
   };
 }
 
+/** ClickHouse would accept a deletion for which it has no room, and wait without end. */
+export async function assertRoomToDelete(store: Store, table: string): Promise<void> {
+  const [disk] = await store.rows<{ free: number; needed: number }>(statement('store/no-room-to-delete'), { table });
+  if (!disk) return;
+  throw new BudgetError(
+    'disk_full',
+    `ClickHouse's disk has ${megabytes(disk.free)} free, and it needs ${megabytes(disk.needed)} to delete from ${table}. Free some space, then run the command again.`,
+  );
+}
+
 /** Runs `work` on a handle whose statements are cancelled as soon as the disk is found over its budget. */
 export async function withinBudget<T>(store: Store, work: (watched: Store) => Promise<T>): Promise<T> {
   await assertRoom(store, 0);
+  return whileRoomLasts(store, () => assertRoom(store, 0), work);
+}
+
+/** Runs `work` on a handle whose statements are cancelled once `assert`, which is called each second, finds no room. */
+export function whileRoomLasts<T>(
+  store: Store,
+  assert: () => Promise<void>,
+  work: (watched: Store) => Promise<T>,
+): Promise<T> {
   const over = new AbortController();
   const check = (): void =>
-    void assertRoom(store, 0).catch((error) => {
+    void assert().catch((error) => {
       if (error instanceof BudgetError) over.abort(error);
     });
   const timer = setInterval(check, MEASURE_EVERY_MS / 3);

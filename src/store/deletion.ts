@@ -1,5 +1,7 @@
 import { inPieces } from '../chain/collections.js';
+import { assertRoomToDelete, whileRoomLasts } from './budget.js';
 import type { Lock } from './lock.js';
+import type { Params } from './parameters.js';
 import type { Store } from './store.js';
 
 /** Drops partitions by their keys, in the order given. The lock, if any, is checked before each statement. */
@@ -15,6 +17,15 @@ export async function dropPartitions(
     const params = Object.fromEntries(piece.map((key, at) => [`p${at}`, key]));
     await store.run(`ALTER TABLE ${table} ${clauses.join(', ')}`, params, { long: true });
   }
+}
+
+/** Runs `ALTER TABLE ... DELETE` with this clause. If the disk has no room for it, this fails, and ClickHouse finishes it once there is. */
+export function runDeletion(store: Store, table: string, clause: string, params: Params): Promise<void> {
+  return whileRoomLasts(
+    store,
+    () => assertRoomToDelete(store, table),
+    (watched) => watched.run(`ALTER TABLE ${table} DELETE ${clause}`, params, { long: true }),
+  );
 }
 
 /** ClickHouse keeps a deletion as text, and parses that again under its limit of 256 KiB for a query. */
@@ -34,10 +45,6 @@ export async function deleteRows(
   const stored = names.length > 0 ? await store.rows<{ name: string }>(query, { names }) : [];
   for (const piece of inPieces(stored, NAMES_PER_DELETION)) {
     await lock?.assertHeld();
-    await store.run(
-      `ALTER TABLE ${table} DELETE WHERE ${named}`,
-      { names: piece.map(({ name }) => name) },
-      { long: true },
-    );
+    await runDeletion(store, table, `WHERE ${named}`, { names: piece.map(({ name }) => name) });
   }
 }

@@ -25,15 +25,9 @@ const SWEEPS = {
     plan: (_, random) => ({ fault: 'engine', ...moment(random) }),
   },
   'cut at random': { rounds: 2, plan: (_, { below }) => ({ fault: 'cut', step: 1 + below(20) }) },
-  'fill at random': {
-    rounds: 2,
+  'fill at each step': {
     site: { embedded: true, small: true },
-    plan: (_, { below }) => ({
-      fault: 'fill',
-      among: '^(write|file (create|sign))',
-      step: 1 + below(4),
-      when: 'before',
-    }),
+    plan: (step) => ({ fault: 'fill', among: '^(write|file (create|sign))', step, when: 'before' }),
   },
 };
 

@@ -5,7 +5,7 @@ import { RefusedError } from '../../chain/errors.js';
 import { randomId } from '../../chain/hex.js';
 import { sizeOf } from '../../chain/logs.js';
 import { assertSpareRoom } from '../../store/budget.js';
-import { dropPartitions } from '../../store/deletion.js';
+import { dropPartitions, runDeletion } from '../../store/deletion.js';
 import { guardOf, type Store } from '../../store/store.js';
 import type { BlockLogs } from '../proven/walk.js';
 import { type Coverage, cutAbove, cutBelow, filled, type Gap, noCoverage } from './coverage.js';
@@ -127,7 +127,7 @@ export class LogWriter {
     // A deletion renews every part of the table even if it finds nothing.
     if ((await this.store.rows(`SELECT 1 FROM ${table} WHERE ${where} LIMIT 1`, params)).length === 0) return;
     await this.#assertClaim();
-    await this.store.run(`ALTER TABLE ${table} DELETE WHERE ${where}`, params, { long: true });
+    await runDeletion(this.store, table, `WHERE ${where}`, params);
   }
 
   async #assertClaim(): Promise<void> {
