@@ -1,5 +1,7 @@
--- The tables that are partitioned as in version 1, with their rows and the size of their largest partition.
-SELECT name, sum(partition_rows) AS rows, max(partition_rows) AS most_rows, max(partition_bytes) AS most_bytes
+-- The tables that are partitioned as in version 1, with their rows, the size of their largest partition,
+-- and the most headroom that store/table-sizes.sql will keep for them once they have moved.
+SELECT name, sum(partition_rows) AS rows, max(partition_rows) AS most_rows, max(partition_bytes) AS most_bytes,
+    greatest(least(sum(partition_bytes), 67108864), most_bytes) AS headroom
 FROM system.tables AS old
 LEFT JOIN
 (

@@ -22,6 +22,8 @@ interface OldTable {
   /** The most that any one partition has. */
   most_rows: number;
   most_bytes: number;
+  /** What the budget will keep free for its rows in their new table. */
+  headroom: number;
 }
 
 export const oldTables = (store: Store): Promise<OldTable[]> =>
@@ -31,10 +33,12 @@ export const FROM_VERSION_1: Migration = {
   grants: 'SELECT, INSERT, ALTER DELETE, CREATE TABLE, CREATE VIEW, DROP TABLE, DROP VIEW',
 
   async assertRoom(store) {
-    const steps = (await oldTables(store)).map(({ rows, most_rows, most_bytes }) =>
+    const [tables, capacity] = await Promise.all([oldTables(store), measureCapacity(store)]);
+    const steps = tables.map(({ rows, most_rows, most_bytes }) =>
       Math.max(most_bytes, LEAF_BYTES * Math.max(most_rows, Math.min(rows, BATCH.rows))),
     );
-    roomIn(await measureCapacity(store), Math.max(0, ...steps));
+    const moreHeadroom = tables.map(({ headroom }) => headroom - capacity.merge_headroom_bytes);
+    roomIn(capacity, Math.max(0, ...steps) + Math.max(0, ...moreHeadroom));
   },
 
   async run(store, lock, progress) {

@@ -93,6 +93,19 @@ test('nothing changes while the budget is too small, or a writer is at work', as
   await expectWhole(store);
 });
 
+test('a budget that lets a migration begin lets it end', async (context) => {
+  const { store, fails, ok } = await owned(context);
+  await store.run(`INSERT INTO layers (layer, hashed_slot, value, slot)
+    SELECT 'large' || toString(number % 2), randomFixedString(32), randomFixedString(32), randomFixedString(32)
+    FROM numbers(120000)`);
+  const { used_bytes, merge_headroom_bytes } = await measureCapacity(store);
+  const full = used_bytes + merge_headroom_bytes;
+  const [, needed] = /needs ([\d.]+) MB/.exec(await fails(6, 'list', '--budget-bytes', full + 7_000_000));
+  expect(await versionOf(store)).toBe(1);
+  await ok('list', '--budget-bytes', full + Math.ceil(needed) * 1e6);
+  await expectWhole(store);
+});
+
 test('a checkpoint that disagrees with its proofs stops the migration until it is given up', async (context) => {
   const { store, fails, ok } = await owned(context);
   await store.run(
