@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { highestOfRun } from '../catalog/catalog.js';
 import { RefusedError } from '../chain/errors.js';
-import { assertRoomToDelete } from '../store/budget.js';
+import { hasRoomToDelete } from '../store/budget.js';
 import { dropPartitions, runDeletion } from '../store/deletion.js';
 import { type Lock, withLock } from '../store/lock.js';
 import { onceIdIsFree } from '../store/query-id.js';
@@ -38,7 +39,8 @@ export async function dropAbove(store: Store, run: RunRecord, number: number, lo
       await dropPartitions(store, 'state_blocks', [range_start]);
     } else {
       // A deletion that waited for room would later cut a hole below the blocks that have followed.
-      await assertRoomToDelete(store, 'state_blocks');
+      while (!(await hasRoomToDelete(store, 'state_blocks'))) await sleep(500);
+      await lock.assertHeld();
       const clause = 'IN PARTITION {range_start:UInt64} WHERE number > {number:UInt64}';
       await runDeletion(store, 'state_blocks', clause, { range_start, number });
     }

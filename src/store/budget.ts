@@ -90,10 +90,15 @@ export function outputBudget(store: Store, directory: string): (bytes: number) =
   };
 }
 
-/** ClickHouse would accept a deletion for which it has no room, and wait without end. */
-export async function assertRoomToDelete(store: Store, table: string): Promise<void> {
-  const [disk] = await store.rows<{ free: number; needed: number }>(statement('store/no-room-to-delete'), { table });
-  if (!disk) return;
+/**
+ * Whether a deletion from the table could start now. Throws if no room is coming either, since ClickHouse
+ * would accept the deletion and wait without end.
+ */
+export async function hasRoomToDelete(store: Store, table: string): Promise<boolean> {
+  const query = statement('store/no-room-to-delete');
+  const [disk] = await store.rows<{ free: number; needed: number; may_pass: number }>(query, { table });
+  if (!disk) return true;
+  if (disk.may_pass) return false;
   throw new BudgetError(
     'disk_full',
     `ClickHouse's disk has ${megabytes(disk.free)} free, and it needs ${megabytes(disk.needed)} to delete from ${table}. Free some space, then run the command again.`,
@@ -109,7 +114,7 @@ export async function withinBudget<T>(store: Store, work: (watched: Store) => Pr
 /** Runs `work` on a handle whose statements are cancelled once `assert`, which is called each second, finds no room. */
 export function whileRoomLasts<T>(
   store: Store,
-  assert: () => Promise<void>,
+  assert: () => Promise<unknown>,
   work: (watched: Store) => Promise<T>,
 ): Promise<T> {
   const over = new AbortController();

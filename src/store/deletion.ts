@@ -1,5 +1,5 @@
 import { inPieces } from '../chain/collections.js';
-import { assertRoomToDelete, whileRoomLasts } from './budget.js';
+import { hasRoomToDelete, whileRoomLasts } from './budget.js';
 import type { Lock } from './lock.js';
 import type { Params } from './parameters.js';
 import type { Store } from './store.js';
@@ -23,7 +23,7 @@ export async function dropPartitions(
 export function runDeletion(store: Store, table: string, clause: string, params: Params): Promise<void> {
   return whileRoomLasts(
     store,
-    () => assertRoomToDelete(store, table),
+    () => hasRoomToDelete(store, table),
     (watched) => watched.run(`ALTER TABLE ${table} DELETE ${clause}`, params, { long: true }),
   );
 }

@@ -47,9 +47,14 @@ describe.skipIf(!site.mounted)('a deletion without room does not wait for it', (
     inSpace(site, async (space) => {
       const { store } = space;
       await ingestTo(store, 3);
+      // For a few seconds this leaves a replaced part that seems to promise room, but shares its files with the new one.
+      await store.run(`CREATE TABLE linked ENGINE = MergeTree ORDER BY () SETTINGS old_parts_lifetime = 2
+        AS SELECT randomFixedString(32) AS word FROM numbers(100000)`);
+      await store.run("ALTER TABLE linked DELETE WHERE word = ''");
       const makeRoom = crowd(space, 100e3);
       await expect(rewind(store, 2)).rejects.toMatchObject({ code: 'disk_full' });
-      expect(await store.rows('SELECT command FROM system.mutations WHERE database = currentDatabase()')).toEqual([]);
+      const deletions = 'SELECT table FROM system.mutations WHERE database = currentDatabase()';
+      expect(await store.rows(deletions)).toEqual([{ table: 'linked' }]);
       makeRoom();
       expect(await rewind(store, 2)).toMatchObject({ last_block: 2 });
     }));

@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { openStore } from '../../src/migrate/open-store.js';
 import { encodeBundle } from '../../src/proofs/bundle.js';
-import { roomIn, withinBudget } from '../../src/store/budget.js';
+import { hasRoomToDelete, roomIn, withinBudget } from '../../src/store/budget.js';
 import { measureCapacity } from '../../src/store/capacity.js';
+import { startClickHouseServer } from '../support/clickhouse-server.js';
 import { address, ModelChain, slots } from '../support/model-chain.js';
 import { testWorkspace } from '../support/workspace.js';
 
@@ -67,6 +68,24 @@ test('a long statement is cancelled when the disk goes over the budget', async (
   const query =
     "SELECT 1 FROM system.processes WHERE current_database = currentDatabase() AND startsWith(query, 'SELECT sleep')";
   expect(await space.store.rows(query)).toEqual([]);
+});
+
+test('object storage, whose free space has no end, has room for a deletion beside replaced parts', async (context) => {
+  const disks = `<storage_configuration>
+    <disks><objects><type>local_blob_storage</type><path>objects/</path></objects></disks>
+  </storage_configuration>`;
+  const server = await startClickHouseServer([{ name: 'all', password: 'all', grants: ['GRANT ALL ON *.*'] }], disks);
+  context.onTestFinished(server.close);
+  const { home } = testWorkspace(context).store;
+  const store = openStore({ home, database: 'kept', server: { url: server.url, username: 'all', password: 'all' } });
+  context.onTestFinished(() => store.connection.close());
+  await server.admin('CREATE DATABASE kept');
+  await store.run(
+    "CREATE TABLE t ENGINE = MergeTree ORDER BY () SETTINGS disk = 'objects' AS FROM numbers(2) SELECT *",
+  );
+  await store.run('ALTER TABLE t DELETE WHERE number = 0');
+  expect(await server.admin('SELECT disk_name FROM system.parts WHERE NOT active')).toBe('objects');
+  expect(await hasRoomToDelete(store, 't')).toBe(true);
 });
 
 test('free space limits as the budget does', () => {
