@@ -2,10 +2,10 @@
 
 import * as z from 'zod';
 import { getOrAdd } from '../chain/collections.js';
+import { withinGrace } from '../chain/grace.js';
 import type { NodeFork } from '../chain/rules/schedule.js';
 import { addressSchema, countSchema, listOf } from '../chain/schemas.js';
 import { numberOrQuantitySchema, type Rpc } from '../net/rpc/rpc.js';
-import { withinGrace } from './waiting/grace.js';
 
 const MAX_PRECOMPILES = 1000;
 

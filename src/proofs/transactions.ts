@@ -2,6 +2,7 @@
 
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as z from 'zod';
+import { withinGrace } from '../chain/grace.js';
 import { type Header, headerFields } from '../chain/header.js';
 import { byteLength, EMPTY_ROOT, type Hex, toBytes } from '../chain/hex.js';
 import { listOf } from '../chain/schemas.js';
@@ -9,7 +10,6 @@ import { encodeTransaction } from '../chain/transaction.js';
 import type { Rpc } from '../net/rpc/rpc.js';
 import { listRoot } from '../trie/list-root.js';
 import { alteredBundle } from './altered.js';
-import { withinGrace } from './waiting/grace.js';
 
 export const MAX_TRANSACTIONS = 20_000;
 const MAX_BYTES = 2 * 2 ** 20;

@@ -1,5 +1,6 @@
 // WebSocket on both sides: who may connect to the server and what it answers, and a node whose socket misbehaves.
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
+import { createPublicClient, webSocket } from 'viem';
 import { describe, expect, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { watchState } from '../../src/index.js';
@@ -30,6 +31,34 @@ describe.concurrent("the server's WebSocket", () => {
     expect((await client.reply('eth_subscribe', 'syncing')).error.message).toContain('"newHeads"');
     expect(client.heads).toHaveLength(3);
     expect((await head.refusal('eth_subscribe', 'newHeads')).message).toContain('WebSocket');
+  });
+
+  test.for([
+    ['late', [1, 2, 3]],
+    ['never', [2, 3]],
+  ])("gives viem's watcher the blocks in order, when the first one's body comes %s", async ([when, order], context) => {
+    const node = await testNode(context);
+    const head = await testHead(context, node, { extras: true });
+    const viem = createPublicClient({ transport: webSocket(head.url.replace('http', 'ws'), { reconnect: false }) });
+    context.onTestFinished(() => viem.transport.getRpcClient().then(({ close }) => close()));
+    const seen = [];
+    context.onTestFinished(viem.watchBlocks({ onBlock: ({ number }) => seen.push(Number(number)) }));
+    // Its subscription goes out before this request.
+    await viem.getChainId();
+
+    const held = new EventEmitter();
+    context.onTestFinished(() => void held.emit('release'));
+    node.state.intercept = async (method, [hash, full]) => {
+      if (method !== 'eth_getBlockByHash' || !full) return;
+      const { number } = node.byHash.get(hash).header;
+      held.emit(`asked ${number}`);
+      if (number === 1) await once(held, 'release');
+    };
+    for (const number of [1, 2, 3]) await Promise.all([once(held, `asked ${number}`), node.mine(setting(number))]);
+    // By now the later blocks' bodies have come.
+    await head.call('eth_getBlockByNumber', '0x3', false);
+    if (when === 'late') held.emit('release');
+    await eventually(() => seen).toEqual(order);
   });
 
   test('keeps the rules of access, and refuses pages', async (context) => {

@@ -1,8 +1,8 @@
 import * as z from 'zod';
+import { withinGrace } from '../../chain/grace.js';
 import { type Address, type Hash, toAddress, toQuantity } from '../../chain/hex.js';
 import { anyCaseAddressSchema, listOf, wordSchema } from '../../chain/schemas.js';
 import { isUnoffered, type Rpc } from '../../net/rpc/rpc.js';
-import { withinGrace } from '../../proofs/waiting/grace.js';
 
 /** An account, or one of its slots. */
 export interface Need {

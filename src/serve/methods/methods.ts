@@ -66,9 +66,10 @@ export const METHODS: ReadonlyMap<string, Method> = new Map(
       PARAMS.none,
       async (scope) => headerFields((await scope.view()).header.rlp).baseFeePerGas ?? '0x0',
     ),
-    eth_getBlockByNumber: method(PARAMS.blockByNumber, async (scope, [block, full]) =>
-      blockReply(await findBlock(scope, block), full),
-    ),
+    eth_getBlockByNumber: method(PARAMS.blockByNumber, (scope, [block, full]) => {
+      const reply = findBlock(scope, block).then((found) => blockReply(found, full));
+      return scope.subscriptions?.inOrder(reply) ?? reply;
+    }),
     eth_getBlockByHash: method(PARAMS.blockByHash, async (scope, [block, full]) =>
       blockReply(await findBlock(scope, { block }), full),
     ),

@@ -1,4 +1,5 @@
 import { InputError } from '../../chain/errors.js';
+import { withinGrace } from '../../chain/grace.js';
 import { headerFields } from '../../chain/header.js';
 import { type Hash, type Hex, quote, randomId } from '../../chain/hex.js';
 import type { LogSource } from '../../chain/logs.js';
@@ -8,6 +9,8 @@ import { filterOf, logReply } from './logs.js';
 import { logParams } from './params.js';
 
 const MAX_SUBSCRIPTIONS = 16;
+/** How long a block may hold up later ones, which meanwhile take up the connection's requests in progress. */
+const HOLD_MS = 2000;
 
 type Announce = (header: string) => void;
 
@@ -44,6 +47,7 @@ interface Outlet {
 export class Subscriptions {
   /** What ends each of them. */
   readonly #open = new Map<string, () => void>();
+  #lastBlock: Promise<unknown> | undefined;
 
   constructor(
     private readonly listeners: Set<Announce>,
@@ -72,6 +76,17 @@ export class Subscriptions {
 
   close(): void {
     for (const id of this.#open.keys()) this.remove(id);
+  }
+
+  /**
+   * Keeps a subscriber's blocks in the order that it asked for them. viem's watcher asks for each announced block and reports
+   * the replies as they come, so a block whose transactions are slow to arrive would be reported after its successor.
+   */
+  inOrder(block: Promise<object>): Promise<object> {
+    if (this.#open.size === 0) return block;
+    const inTurn = Promise.allSettled([this.#lastBlock, block]).then(() => block);
+    this.#lastBlock = withinGrace(Promise.allSettled([inTurn]), HOLD_MS);
+    return inTurn;
   }
 
   #hearHeads(notice: (result: string) => string): () => void {
