@@ -20,6 +20,17 @@ const PLANS = {
   bsc: { slots: 20_000, seconds: 3, windows: 0, busy: { blockMs: 0, count: 5 } },
 };
 
+/** The node's own storage root of LARGE at each block from now on. A sync may end after its block has left the window. */
+async function rootsOf(chain) {
+  const roots = new Map();
+  let next = await chain.head();
+  const catchUp = async () => {
+    for (const head = await chain.head(); next <= head; next++)
+      roots.set(next, (await chain.call('eth_getProof', LARGE, [], quantity(next))).storageHash);
+  };
+  return { roots, catchUp };
+}
+
 for (const [client, short] of Object.entries(PLANS)) {
   test.skipIf(!has(client))(
     `${client} gives a busy account over a slow link and through a kill, with only the standard methods`,
@@ -34,7 +45,9 @@ for (const [client, short] of Object.entries(PLANS)) {
       const node = await startHostedNode(chain.url, { isFinalAtOnce });
       const link = await startSlowLink(chain.enode, (slots * SLOT_BYTES) / seconds);
       for (const { close } of [node, link]) context.onTestFinished(close);
-      context.onTestFinished(chain.keepBusy(busy));
+      const { roots, catchUp } = await rootsOf(chain);
+      const rest = chain.keepBusy({ ...busy, afterBlock: catchUp });
+      context.onTestFinished(rest);
       const space = testWorkspace(context);
       const args = ['sync', '--accounts', LARGE, '--rpc', node.url, '--peer', link.enode];
       const downloads = join(space.home, 'work', space.database, 'snap');
@@ -54,11 +67,11 @@ for (const [client, short] of Object.entries(PLANS)) {
       const { code, stdout, stderr } = await space.run(args);
       expect(code, stderr).toBe(0);
       const { header, slot_count, onboarded, sources } = JSON.parse(stdout);
-      const proof = await chain.call('eth_getProof', LARGE, [], quantity(header.number));
+      await rest().then(catchUp);
       const kept = Number(/Resuming \S+ of which ([\d,]+) slots/.exec(stderr)[1].replaceAll(',', ''));
       if (LONG_SLOTS) console.log(client, { firstBlock, kept, ...link.counts }, header.number, sources, stderr);
 
-      expect(await space.ok('show', 'latest', '--address', LARGE)).toMatchObject({ storage_root: proof.storageHash });
+      expect((await space.ok('show', 'latest', '--address', LARGE)).storage_root).toBe(roots.get(header.number));
       // A block may come between two transactions of a trade.
       expect(Math.abs(slot_count - slots)).toBeLessThanOrEqual(busy.count);
       expect(onboarded).toMatchObject([{ address: LARGE, method: 'snap' }]);

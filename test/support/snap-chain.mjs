@@ -78,13 +78,17 @@ export async function startSnapChain(client, slots, { saved, args } = {}) {
   return {
     ...node,
     trade,
-    /** Changes LARGE in a block every `blockMs`, with a trade of `count` slots in every `nth`, until the result is called. */
-    keepBusy({ blockMs, count, nth = 1 }) {
+    /**
+     * Changes LARGE in a block every `blockMs`, with a trade of `count` slots in every `nth`, until the result is called.
+     * Each round waits for `afterBlock`.
+     */
+    keepBusy({ blockMs, count, nth = 1, afterBlock }) {
       let isBusy = true;
       const busy = (async () => {
         for (let block = 1; isBusy; block++) {
           const hot = writing(Math.floor(slots / 2), 1, block + 2);
-          await Promise.all([node.send([hot, ...(block % nth === 0 ? trade(count) : [])]), sleep(blockMs)]);
+          const sent = node.send([hot, ...(block % nth === 0 ? trade(count) : [])]);
+          await Promise.all([sent.then(afterBlock), sleep(blockMs)]);
         }
       })();
       busy.catch(() => {});
