@@ -8,7 +8,7 @@ import { openCheckpointView } from '../dist/checkpoint/read/checkpoint-view.js';
 import { createCheckpoint, readBundleFile } from '../dist/index.js';
 import { crawlFetcher } from '../dist/onboard/crawl/crawl-fetcher.js';
 import { estimateCrawl } from '../dist/onboard/crawl/estimate.js';
-import { leafCache } from '../dist/state/storage-trie.js';
+import { leafCache } from '../dist/state/leaf-cache.js';
 import { startToken, TOKEN } from '../test/onboard/crawl-token.mjs';
 import { openBench } from './harness.mjs';
 import { ACCOUNTS, LARGE, Workload } from './workload.mjs';

@@ -11,7 +11,9 @@ export async function startServer(args, env) {
     env: { ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'inherit'],
   });
-  process.once('exit', () => child.kill());
+  const kill = () => child.kill();
+  process.once('exit', kill);
+  child.once('exit', () => process.off('exit', kill));
   const [line] = await once(createInterface(child.stdout), 'line');
   return { url: new URL(JSON.parse(line).url), pid: child.pid, close: () => child.kill() && once(child, 'exit') };
 }

@@ -2,11 +2,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hashAt } from '../../dist/chain/hex.js';
 import { createCheckpoint, readBundleFile } from '../../dist/index.js';
-import { LEAF, LEAF_BYTES } from '../../dist/trie/leaves.js';
+import { bucketOf, LEAF, LEAF_BYTES } from '../../dist/trie/leaves.js';
 import { CLI, inTurn, median, openBench } from '../harness.mjs';
 import { load, requestOf, startServer } from '../http.mjs';
 import { LARGE, Workload } from '../workload.mjs';
 
+const FIRST_READS = 1000;
 const WARM_SLOTS = 10_000;
 const ROUND_REQUESTS = 40_000;
 const ECHO = `const server = require('node:http').createServer((request, response) => {
@@ -14,13 +15,23 @@ const ECHO = `const server = require('node:http').createServer((request, respons
     request.on('data', (chunk) => chunks.push(chunk)).on('end', () => response.end(Buffer.concat(chunks)));
   }).listen(0, '127.0.0.1', () => console.log(JSON.stringify({ url: 'http://127.0.0.1:' + server.address().port })))`;
 
-/** Requests for `count` slots spread over the whole account, in a scattered order. */
-function requestsFor(leaves, count, first, expectedField = LEAF.value) {
-  return Array.from({ length: count }, (_, n) => {
-    const at = (((first + n) * 2_654_435_761) % (leaves.length / LEAF_BYTES)) * LEAF_BYTES;
-    const params = [LARGE, hashAt(leaves, at + LEAF.slot), 'latest'];
-    return requestOf({ jsonrpc: '2.0', id: n, method: 'eth_getStorageAt', params }, hashAt(leaves, at + expectedField));
-  });
+function requestAt(leaves, at, id, expectedField = LEAF.value) {
+  const params = [LARGE, hashAt(leaves, at + LEAF.slot), 'latest'];
+  return requestOf({ jsonrpc: '2.0', id, method: 'eth_getStorageAt', params }, hashAt(leaves, at + expectedField));
+}
+
+/** Requests for slots spread over the whole account, in a scattered order. */
+const warmRequests = (leaves, expectedField) =>
+  Array.from({ length: WARM_SLOTS }, (_, n) =>
+    requestAt(leaves, ((n * 2_654_435_761) % (leaves.length / LEAF_BYTES)) * LEAF_BYTES, n, expectedField),
+  );
+
+/** One slot under each path of three nibbles, in a random order, so that no read finds the bucket of another. */
+function coldRequests(leaves) {
+  const lasts = new Map();
+  for (let at = 0; at < leaves.length; at += LEAF_BYTES) lasts.set(bucketOf(leaves, at, 3), at);
+  const lot = (at) => leaves.readUInt32BE(at + 8);
+  return [...lasts.values()].sort((a, b) => lot(a) - lot(b)).map((at, n) => requestAt(leaves, at, n));
 }
 
 async function withServer(args, env, work) {
@@ -28,14 +39,15 @@ async function withServer(args, env, work) {
   return work(server.url).finally(server.close);
 }
 
-async function readCold(url, leaves) {
-  const single = await load(url, requestsFor(leaves, 100, 0), 100, 1);
-  const { per_second } = await load(url, requestsFor(leaves, 1000, 100), 1000);
-  return { per_second, single_ms: single.median_ms };
+/** From a server's first read on, so that all it reads ahead is timed too. */
+async function readCold(url, requests) {
+  const seconds = async (some) => some.length / (await load(url, some, some.length)).per_second;
+  const [first, rest] = [await seconds(requests.slice(0, FIRST_READS)), await seconds(requests.slice(FIRST_READS))];
+  return { whole: Math.round(requests.length / (first + rest)), first: Math.round(FIRST_READS / first) };
 }
 
 async function readWarm(url, echo, leaves) {
-  const [reads, echoes] = [LEAF.value, LEAF.slot].map((field) => requestsFor(leaves, WARM_SLOTS, 2000, field));
+  const [reads, echoes] = [LEAF.value, LEAF.slot].map((field) => warmRequests(leaves, field));
   await load(url, reads, 2 * WARM_SLOTS);
   await load(echo, echoes, 2 * WARM_SLOTS);
   return inTurn(5, {
@@ -64,11 +76,12 @@ export async function measureServe({ size, runs, note }) {
     await bench.settle();
     const leaves = workload.leaves();
     const readFresh = async (current) => {
-      const colds = [];
-      for (let run = 0; run < 2 * runs - 1; run++) colds.push(await serving((url) => readCold(url, current)));
+      const [requests, colds] = [coldRequests(current), []];
+      for (let run = 0; run < 2 * runs - 1; run++) colds.push(await serving((url) => readCold(url, requests)));
       return (name) => median(colds.map((figures) => figures[name]));
     };
     const cold = await readFresh(leaves);
+    const singly = await serving((url) => load(url, coldRequests(leaves), FIRST_READS, 1));
     const warm = await serving(async (url) => ({
       ...(await withServer(['-e', ECHO], {}, (echo) => readWarm(url, echo, leaves))),
       ...(await inTurn(5, { move_ms: () => moveMs(url, bench, workload) })),
@@ -76,7 +89,12 @@ export async function measureServe({ size, runs, note }) {
     await bench.settle();
     const continued = await readFresh(workload.leaves());
     return {
-      'serve-cold': { ratio: cold('per_second'), single_ms: cold('single_ms'), continued: continued('per_second') },
+      'serve-cold': {
+        ratio: cold('whole'),
+        first: cold('first'),
+        singly: singly.per_second,
+        continued: continued('whole'),
+      },
       'serve-warm': { ratio: warm.warm_per_second / warm.echo_per_second, ...warm },
     };
   } finally {

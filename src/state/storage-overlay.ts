@@ -6,8 +6,9 @@ import { bucketOf, bucketPath, LEAF_BYTES, SUBTREE_BYTES } from '../trie/leaves.
 import { bucketsOf, sortWrites, spliceLeaves, spliceTable } from '../trie/splice.js';
 import type { StorageSummary } from '../trie/storage-root.js';
 import { recordsUnder } from '../trie/trie-node.js';
+import { dropLeaves, keepBucket } from './leaf-cache.js';
 import { ProvenTable } from './proven-table.js';
-import { dropLeaves, keepBucket, type StorageSource, StorageTrie, tableOf } from './storage-trie.js';
+import { type StorageSource, StorageTrie, tableOf } from './storage-trie.js';
 
 /** What one block has done to an account's storage. */
 export interface StorageChange {

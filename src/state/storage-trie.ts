@@ -1,15 +1,16 @@
 import { pMapIterable } from 'p-map';
-import { Cache } from '../chain/cache.js';
 import { inPieces } from '../chain/collections.js';
 import { InputError, VerificationError } from '../chain/errors.js';
 import { type Address, asBuffer, type Hash, type Hex, hashAt, quote, toBytes, ZERO_HASH } from '../chain/hex.js';
 import { Bucket } from '../trie/bucket.js';
 import { threadKernel } from '../trie/kernel.js';
-import { bucketOf, LEAF, LEAF_BYTES, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
+import { bucketOf, bytesUnder, LEAF, LEAF_BYTES, SUBTREE_BYTES } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
 import { branchNode, KEY_NIBBLES, seek, shortNode, subtreeOfLeaves, type TrieNode } from '../trie/trie-node.js';
 import { Coalescer } from './coalescer.js';
+import { isMissing, isRecordAt, keepLeaves, keptBucket } from './leaf-cache.js';
 import type { ProvenTable } from './proven-table.js';
+import { withReadAhead } from './read-ahead.js';
 
 /** Where an account's storage lies. Nothing that `read` gives is trusted. */
 export interface StorageSource {
@@ -28,42 +29,16 @@ export const tableOf = async (source: StorageSource): Promise<ProvenTable> =>
 const BUCKETS_PER_READ = { first: 4, most: 256 };
 const NO_LEAVES = Buffer.alloc(0);
 
-/**
- * Checked leaves, under keys that name their content, so that all views in the process share them. A value needs only
- * their keys and values, so its read saves two fifths of the hashing, and leaves an entry whose slots are unchecked.
- */
-export const leafCache = new Cache<Bucket>(({ size }) => size, 256);
-
-const cacheKey = (address: Address, record: Buffer): string => address + record.toString('latin1');
-
-/** For a bucket that has been hashed to this proven record. */
-export function keepBucket(address: Address, record: Buffer, bucket: Bucket): Bucket {
-  leafCache.set(cacheKey(address, record), bucket);
-  return bucket;
-}
-
-/** The same for a part of a read. It keeps a copy, since a slice would keep the whole alive. */
-export function keepLeaves(address: Address, record: Buffer, leaves: Uint8Array, slots: boolean): Bucket {
-  const copy = Buffer.allocUnsafeSlow(leaves.length);
-  copy.set(leaves);
-  return keepBucket(address, record, new Bucket(copy, slots));
-}
-
-function keptBucket(address: Address, record: Buffer, slots: boolean): Bucket | undefined {
-  const kept = leafCache.get(cacheKey(address, record));
-  return kept?.hasSlots || !slots ? kept : undefined;
-}
-
-export const dropLeaves = (address: Address, record: Buffer): boolean => leafCache.delete(cacheKey(address, record));
-
 const slotLeaf = Buffer.alloc(LEAF_BYTES).fill(1, LEAF.known);
+const slotKey = new Uint8Array(32);
 
-/** The slot's trie key, in the kernel's memory: it is good until the kernel runs again. */
+/** The slot's trie key, which is good until the next call. */
 function keyOf(slot: Hash): Uint8Array {
   if (slot.length !== 66 || slotLeaf.write(slot.slice(2), LEAF.slot, 32, 'hex') !== 32) {
     throw new InputError('bad_slot', `${quote(slot)} is not a slot: expected 0x and 64 hex digits.`);
   }
-  return threadKernel().run({ entry: 'fillKeys' }, slotLeaf).bytes.subarray(0, 32);
+  slotKey.set(threadKernel().run({ entry: 'fillKeys' }, slotLeaf).bytes.subarray(0, 32));
+  return slotKey;
 }
 
 /** One account's storage. Each bucket is hashed and compared with its proven record before any of it is used. */
@@ -85,7 +60,7 @@ export class StorageTrie {
     return tableOf(this.#source);
   }
 
-  /** The value, if its bucket has been read and checked before, in any view. */
+  /** The value, if its bucket has been read before, in any view. */
   cachedValueAt(slot: Hash): Hash | undefined {
     const table = this.#source.cachedTable();
     if (!table) return undefined;
@@ -177,7 +152,10 @@ export class StorageTrie {
   async buckets(buckets: readonly number[]): Promise<Bucket[]> {
     const table = await this.table();
     const found: Bucket[] = [];
-    for (const piece of inPieces(buckets, BUCKETS_PER_READ.most)) found.push(...(await this.#read(table, piece, true)));
+    for (const piece of inPieces(buckets, BUCKETS_PER_READ.most)) {
+      const missed = piece.filter((bucket) => isMissing(this.#address, table, bucket));
+      found.push(...(await this.#afterMissing(table, missed, () => this.#read(table, piece, true))));
+    }
     let next = 0;
     return buckets.map((bucket) => (table.record(bucket) ? (found[next++] as Bucket) : Bucket.EMPTY));
   }
@@ -185,12 +163,16 @@ export class StorageTrie {
   #bucket(table: ProvenTable, bucket: number, slots: boolean): Bucket | Promise<Bucket> {
     const record = table.record(bucket);
     if (!record) return Bucket.EMPTY;
-    return (
+    const kept = keptBucket(this.#address, record, slots);
+    if (kept) return kept;
+    const read = async (): Promise<Bucket> =>
       keptBucket(this.#address, record, slots) ??
-      this.#loads.run(`${bucket} ${slots}`, async () =>
-        keepLeaves(this.#address, record, await this.#readChecked([{ bucket, record }], table.depth, slots), slots),
-      )
-    );
+      keepLeaves(this.#address, record, await this.#readChecked([{ bucket, record }], table.depth, slots), slots);
+    return this.#loads.run(`${bucket} ${slots}`, () => this.#afterMissing(table, [bucket], read));
+  }
+
+  #afterMissing<T>(table: ProvenTable, missed: readonly number[], read: () => Promise<T>): Promise<T> {
+    return withReadAhead({ address: this.#address, source: this.#source, table }, missed, read);
   }
 
   async #read(table: ProvenTable, buckets: readonly number[], keep: boolean): Promise<Bucket[]> {
@@ -204,7 +186,7 @@ export class StorageTrie {
     return wanted.map(({ record, cached }) => {
       if (cached) return cached;
       const start = end;
-      end += record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES;
+      end += bytesUnder(record);
       const leaves = fresh.subarray(start, end);
       return keep ? keepLeaves(this.#address, record, leaves, true) : new Bucket(leaves);
     });
@@ -218,11 +200,8 @@ export class StorageTrie {
     const buckets = wanted.map(({ bucket }) => bucket);
     try {
       const leaves = await this.#source.read(buckets, depth, slots);
-      const records = asBuffer(await hashSubtrees([leaves], { depth, checkSlots: slots }));
-      // A record ends with its count of unknown slots.
-      const compared = slots ? SUBTREE_BYTES : SUBTREE.unknown;
-      const matches = ({ record }: { record: Buffer }, at: number): boolean =>
-        record.compare(records, at * SUBTREE_BYTES, at * SUBTREE_BYTES + compared, 0, compared) === 0;
+      const records = await hashSubtrees([leaves], { depth, checkSlots: slots });
+      const matches = ({ record }: { record: Buffer }, at: number): boolean => isRecordAt(records, at, record, slots);
       if (records.length === wanted.length * SUBTREE_BYTES && wanted.every(matches)) return asBuffer(leaves);
     } catch (error) {
       if (!(error instanceof VerificationError)) throw error;

@@ -5,7 +5,7 @@ import { listPins, unpin } from '../../src/catalog/pin.js';
 import { createCheckpoint } from '../../src/checkpoint/build/create-checkpoint.js';
 import { pinCheckpoint, withLease } from '../../src/checkpoint/read/hold.js';
 import { pageOf, readPage } from '../../src/checkpoint/read/page.js';
-import { leafCache } from '../../src/state/storage-trie.js';
+import { leafCache } from '../../src/state/leaf-cache.js';
 import { address, hashedSlot, ModelChain, pageOut, slots, word } from '../support/model-chain.js';
 import { testWorkspace, workspace } from '../support/workspace.js';
 

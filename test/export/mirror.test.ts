@@ -6,7 +6,7 @@ import { keccak, toBytes } from '../../src/chain/hex.js';
 import { SILENT } from '../../src/chain/progress.js';
 import { pruneCheckpoints } from '../../src/checkpoint/prune/prune.js';
 import { Mirror } from '../../src/export/postgres/mirror.js';
-import { leafCache } from '../../src/state/storage-trie.js';
+import { leafCache } from '../../src/state/leaf-cache.js';
 import { address, hashedSlot, ModelChain, slots, word } from '../support/model-chain.js';
 import { publishHead } from '../support/model-checkpoint.js';
 import { hasPostgres, startPostgres } from '../support/postgres.mjs';

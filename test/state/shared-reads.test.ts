@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from 'vitest';
 import { openCheckpointView } from '../../src/checkpoint/read/checkpoint-view.js';
-import { leafCache } from '../../src/state/storage-trie.js';
+import { leafCache } from '../../src/state/leaf-cache.js';
 import { address, hashedSlot, ModelChain, slots, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
+import { leafCache } from '../../src/state/leaf-cache.js';
 import { StorageOverlay } from '../../src/state/storage-overlay.js';
-import { leafCache, StorageTrie } from '../../src/state/storage-trie.js';
+import { StorageTrie } from '../../src/state/storage-trie.js';
 import { LEAF_BYTES, writeLeaf } from '../../src/trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../../src/trie/storage-root.js';
 import { address, hashedSlot, word } from '../support/model-chain.js';

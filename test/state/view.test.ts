@@ -10,9 +10,10 @@ import { openCheckpointView } from '../../src/checkpoint/read/checkpoint-view.js
 import { writeExport } from '../../src/export/write-export.js';
 import { NodeSet, proofAlong } from '../../src/proofs/node-set.js';
 import { changesBetween } from '../../src/state/changes.js';
+import { leafCache } from '../../src/state/leaf-cache.js';
 import { ProvenTable } from '../../src/state/proven-table.js';
 import { storageEntries } from '../../src/state/storage-entries.js';
-import { leafCache, StorageTrie } from '../../src/state/storage-trie.js';
+import { StorageTrie } from '../../src/state/storage-trie.js';
 import { bucketOf } from '../../src/trie/leaves.js';
 import { hashSubtrees, summarizeSubtrees } from '../../src/trie/storage-root.js';
 import { openExportView } from '../support/export-view.js';
@@ -342,7 +343,9 @@ test('changes can be read a few buckets at a time', async (context) => {
   const to = await openCheckpointView(own, await model.checkpoint(own, [grown, added]));
   const reads = vi.spyOn(own, 'bytes');
   const changes = await collect(changesBetween(from, to, { bucketsPerRead: 2 }));
-  expect(Math.max(...reads.mock.calls.map(([, params]) => params.buckets?.length ?? 0))).toBe(2);
+  // Both accounts have 16 buckets, of 4,096 prefixes each.
+  const ranges = reads.mock.calls.flatMap(([, { low, high }]) => (high === undefined ? [] : (high - low + 1) / 4096));
+  expect(Math.max(...ranges)).toBe(2);
   expect(changes.filter(({ kind }) => kind === 'slot')).toHaveLength(600);
   expect(changes).toEqual(await collect(changesBetween(from, to)));
 });

@@ -63,8 +63,9 @@ export async function readBuckets(
   const [first, last] = [buckets[0], buckets.at(-1)];
   if (first === undefined || last === undefined) return Buffer.alloc(0);
   const width = PREFIXES / 16 ** depth;
+  const hasGaps = last - first >= buckets.length;
   // A list of prefixes lets the index skip the gaps. Wide buckets would make it long, and their accounts are small.
-  if (width <= 16 && (first === last || last - first >= buckets.length)) {
+  if (width <= 16 && (first === last || hasGaps)) {
     const { layers } = stack;
     const params = {
       prefixes: prefixesOf(buckets, width),
@@ -75,7 +76,8 @@ export async function readBuckets(
     const name = slots || layers.length > 1 ? 'checkpoint/read-prefixes' : 'checkpoint/read-values';
     return overlay(await rowsOf(store, stack, statement(name), params));
   }
-  return readSelection(store, stack, { low: first * width, high: (last + 1) * width - 1, buckets, width });
+  const range = { low: first * width, high: (last + 1) * width - 1 };
+  return readSelection(store, stack, hasGaps ? { ...range, buckets, width } : range);
 }
 
 /** How many prefixes hold `most` of so many rows, given that hashed slots spread evenly. */

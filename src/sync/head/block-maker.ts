@@ -19,7 +19,6 @@ import { type StorageChange, StorageOverlay } from '../../state/storage-overlay.
 import { CallRunner } from '../track/run-calls.js';
 import type { TrackedCall } from '../track/tracked-call.js';
 import { Guesser } from './guesser.js';
-import { Preloader } from './preload.js';
 import { proofGrowth } from './proof-growth.js';
 import { refetchChanges } from './refetch-changes.js';
 
@@ -39,7 +38,6 @@ export class BlockMaker {
   readonly #context: CrawlContext;
   readonly #accounts: AccountProver;
   readonly #partial: PartialProver;
-  readonly #preloader: Preloader;
   readonly #guesser = new Guesser();
   /** The accounts whose proofs brought the last block's new nodes, and those of them that did for the one before too. */
   #needed: readonly Address[] = [];
@@ -48,7 +46,6 @@ export class BlockMaker {
   constructor(context: CrawlContext) {
     this.#context = { ...context, progress: SILENT };
     this.#accounts = new AccountProver(context.rpc);
-    this.#preloader = new Preloader(context.signal);
     this.#partial = new PartialProver(context.rpc);
   }
 
@@ -137,7 +134,6 @@ export class BlockMaker {
         `The storage of ${open[0].address} at block ${number} does not match its proof, so the block is not served.`,
       );
     }
-    for (const [address, overlay] of made) this.#preloader.note(address, overlay);
     const overlays = made.size === 0 ? parent.overlays : new Map([...parent.overlays, ...made]);
     return { overlays, isAsTold, addedBytes: [...made.values()].reduce((sum, { size }) => sum + size, 0) };
   }

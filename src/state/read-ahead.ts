@@ -1,0 +1,94 @@
+// Most of a small read's cost is its statement. So once the misses in a span of neighbouring buckets have cost about as
+// much as reading the span would, it is read whole. Each bucket is still hashed only when it is first used.
+import { Cache } from '../chain/cache.js';
+import type { Address } from '../chain/hex.js';
+import { bytesUnder, LEAF_BYTES } from '../trie/leaves.js';
+import { isMissing, keepUnchecked, leafCache } from './leaf-cache.js';
+import type { ProvenTable } from './proven-table.js';
+import type { StorageSource } from './storage-trie.js';
+
+const SPAN_LEAVES = 65_536;
+/** Costs are counted in statements. One costs as much as so many neighbouring leaves, or so many scattered buckets. */
+const STATEMENT = { leaves: 20_000, buckets: 8 };
+const SPANS_AT_ONCE = 2;
+/** Only accounts within this share of the cache are read ahead, and only while it is less full, so nothing is pushed out. */
+const CACHE_SHARE = 0.75;
+
+interface Storage {
+  address: Address;
+  source: StorageSource;
+  table: ProvenTable;
+}
+
+interface Span {
+  key: string;
+  first: number;
+  end: number;
+  price: number;
+}
+
+/** By account and span, so that it carries over from block to block. */
+const spending = new Cache<{ spent: number }>(() => 200, 4);
+const spentOn = (key: string): number => spending.get(key)?.spent ?? 0;
+const openSpans = new Map<string, Promise<void>>();
+const reads = { begun: 0, ended: 0 };
+
+/** Runs `read`, which needs the buckets that were `missed` in the cache. They may be there by then. */
+export async function withReadAhead<T>(
+  storage: Storage,
+  missed: readonly number[],
+  read: () => Promise<T>,
+): Promise<T> {
+  if (missed.length === 0) return read();
+  const spans = spansOf(storage, missed);
+  const endedBefore = reads.ended;
+  reads.begun++;
+  try {
+    const ahead = spans.flatMap((span) => openSpans.get(span.key) ?? openIfDue(storage, span) ?? []);
+    if (ahead.length > 0) await Promise.all(ahead);
+    return await read();
+  } finally {
+    reads.ended++;
+    // Reads that overlap share their statements.
+    const cost = Math.max(1 / (reads.begun - endedBefore) / missed.length, 1 / STATEMENT.buckets);
+    for (const { key } of spans) spending.set(key, { spent: spentOn(key) + cost });
+  }
+}
+
+/** The span of each bucket. None, where the cache has no room to spare. */
+function spansOf({ address, table }: Storage, buckets: readonly number[]): Span[] {
+  const { slotCount } = table.summary;
+  if (Math.max(slotCount * LEAF_BYTES, leafCache.calculatedSize) > CACHE_SHARE * leafCache.maxSize) return [];
+  const [all, count] = [16 ** table.depth, Math.ceil(slotCount / SPAN_LEAVES)];
+  const width = Math.ceil(all / count);
+  const price = Math.max(slotCount / count / STATEMENT.leaves, 1);
+  return buckets.map((bucket) => {
+    const first = bucket - (bucket % width);
+    return { key: `${address} ${first}`, first, end: Math.min(first + width, all), price };
+  });
+}
+
+function openIfDue(storage: Storage, { key, first, end, price }: Span): Promise<void> | undefined {
+  if (spentOn(key) < price || openSpans.size >= SPANS_AT_ONCE) return undefined;
+  spending.delete(key);
+  const span = Array.from({ length: end - first }, (_, at) => first + at);
+  const missing = span.filter((bucket) => isMissing(storage.address, storage.table, bucket));
+  if (missing.length <= Math.max(span.length / STATEMENT.buckets, 1)) return undefined;
+  // A failure comes again for the read of the bucket itself, so damage fails no neighbour.
+  const close = (): void => void openSpans.delete(key);
+  const reading = readSpan(storage, span).then(close, close);
+  openSpans.set(key, reading);
+  return reading;
+}
+
+async function readSpan({ address, source, table }: Storage, span: readonly number[]): Promise<void> {
+  const leaves = await source.read(span, table.depth, true);
+  const records = span.flatMap((bucket) => table.record(bucket) ?? []);
+  if (leaves.length !== records.reduce((sum, record) => sum + bytesUnder(record), 0)) return;
+  let end = 0;
+  for (const record of records) {
+    const start = end;
+    end += bytesUnder(record);
+    keepUnchecked(address, record, leaves.subarray(start, end));
+  }
+}
