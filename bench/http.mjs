@@ -34,7 +34,7 @@ function isWhole(reply) {
 /** Sends `total` requests, taking `requests` in turn. */
 export async function load(url, requests, total, connections = 32) {
   let next = 0;
-  const latencies = [];
+  const [latencies, endedMs] = [[], []];
   const drive = () =>
     new Promise((resolve, reject) => {
       const socket = connect(url.port, url.hostname).setEncoding('latin1').on('error', reject);
@@ -50,6 +50,7 @@ export async function load(url, requests, total, connections = 32) {
         const found = reply.replace(/\r\n[0-9a-f]+\r\n/g, '').split(request.expected).length - 1;
         if (found !== request.calls) return reject(new Error(`A wrong reply: ${reply.slice(0, 2000)}`));
         latencies.push(performance.now() - sentAt);
+        endedMs.push(performance.now() - started);
         send();
       });
     });
@@ -58,5 +59,7 @@ export async function load(url, requests, total, connections = 32) {
   return {
     per_second: Math.round((total * 1000) / (performance.now() - started)),
     median_ms: +median(latencies).toFixed(2),
+    worst_ms: Math.round(latencies.reduce((a, b) => Math.max(a, b))),
+    endedMs,
   };
 }

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hashAt } from '../../dist/chain/hex.js';
 import { createCheckpoint, readBundleFile } from '../../dist/index.js';
-import { bucketOf, LEAF, LEAF_BYTES } from '../../dist/trie/leaves.js';
+import { bucketOf, LEAF, LEAF_BYTES, subtreeDepth } from '../../dist/trie/leaves.js';
 import { CLI, inTurn, median, openBench } from '../harness.mjs';
 import { load, requestOf, startServer } from '../http.mjs';
 import { LARGE, Workload } from '../workload.mjs';
@@ -26,10 +26,10 @@ const warmRequests = (leaves, expectedField) =>
     requestAt(leaves, ((n * 2_654_435_761) % (leaves.length / LEAF_BYTES)) * LEAF_BYTES, n, expectedField),
   );
 
-/** One slot under each path of three nibbles, in a random order, so that no read finds the bucket of another. */
+/** One slot of each bucket, or of 4,096 of them, in a random order, so that no read finds the bucket of another. */
 function coldRequests(leaves) {
-  const lasts = new Map();
-  for (let at = 0; at < leaves.length; at += LEAF_BYTES) lasts.set(bucketOf(leaves, at, 3), at);
+  const [lasts, depth] = [new Map(), Math.min(subtreeDepth(leaves.length / LEAF_BYTES), 3)];
+  for (let at = 0; at < leaves.length; at += LEAF_BYTES) lasts.set(bucketOf(leaves, at, depth), at);
   const lot = (at) => leaves.readUInt32BE(at + 8);
   return [...lasts.values()].sort((a, b) => lot(a) - lot(b)).map((at, n) => requestAt(leaves, at, n));
 }
@@ -40,10 +40,10 @@ async function withServer(args, env, work) {
 }
 
 /** From a server's first read on, so that all it reads ahead is timed too. */
-async function readCold(url, requests) {
-  const seconds = async (some) => some.length / (await load(url, some, some.length)).per_second;
-  const [first, rest] = [await seconds(requests.slice(0, FIRST_READS)), await seconds(requests.slice(FIRST_READS))];
-  return { whole: Math.round(requests.length / (first + rest)), first: Math.round(FIRST_READS / first) };
+async function readCold(url, requests, connections) {
+  const { per_second, worst_ms, endedMs } = await load(url, requests, requests.length, connections);
+  const first = endedMs.slice(0, FIRST_READS);
+  return { per_second, first: Math.round((1000 * first.length) / first.at(-1)), worst_ms };
 }
 
 async function readWarm(url, echo, leaves) {
@@ -65,39 +65,42 @@ async function moveMs(url, bench, workload) {
   return performance.now() - published;
 }
 
-export async function measureServe({ size, runs, note }) {
-  note('Serving');
+/** Runs `work` beside a checkpoint of one large account. */
+async function withAccount(slots, runs, work) {
   const bench = await openBench('serve');
-  const serving = (work) =>
-    withServer([CLI, 'serve', '--port', '0'], { EVM_STATE_HOME: bench.home, EVM_STATE_TOKEN: '' }, work);
+  const serving = (use) =>
+    withServer([CLI, 'serve', '--port', '0'], { EVM_STATE_HOME: bench.home, EVM_STATE_TOKEN: '' }, use);
   try {
-    const workload = await Workload.create(size / 10);
+    const workload = await Workload.create(slots);
     await bench.cli('checkpoint', '--proofs', await bench.advance(workload, workload.history()));
-    await bench.settle();
-    const leaves = workload.leaves();
-    const readFresh = async (current) => {
-      const [requests, colds] = [coldRequests(current), []];
-      for (let run = 0; run < 2 * runs - 1; run++) colds.push(await serving((url) => readCold(url, requests)));
-      return (name) => median(colds.map((figures) => figures[name]));
+    const readFresh = async (connections = 32) => {
+      await bench.settle();
+      const [requests, colds] = [coldRequests(workload.leaves()), []];
+      for (let run = 0; run < 2 * runs - 1; run++)
+        colds.push(await serving((url) => readCold(url, requests, connections)));
+      return Object.fromEntries(Object.keys(colds[0]).map((name) => [name, median(colds.map((cold) => cold[name]))]));
     };
-    const cold = await readFresh(leaves);
-    const singly = await serving((url) => load(url, coldRequests(leaves), FIRST_READS, 1));
-    const warm = await serving(async (url) => ({
-      ...(await withServer(['-e', ECHO], {}, (echo) => readWarm(url, echo, leaves))),
-      ...(await inTurn(5, { move_ms: () => moveMs(url, bench, workload) })),
-    }));
-    await bench.settle();
-    const continued = await readFresh(workload.leaves());
-    return {
-      'serve-cold': {
-        ratio: cold('whole'),
-        first: cold('first'),
-        singly: singly.per_second,
-        continued: continued('whole'),
-      },
-      'serve-warm': { ratio: warm.warm_per_second / warm.echo_per_second, ...warm },
-    };
+    return await work({ bench, workload, serving, readFresh });
   } finally {
     await bench.close();
   }
+}
+
+export async function measureServe({ size, runs, note }) {
+  note('Serving');
+  const large = await withAccount(size, runs, ({ readFresh }) => readFresh());
+  return withAccount(size / 10, runs, async ({ bench, workload, serving, readFresh }) => {
+    const [cold, singly] = [await readFresh(), await readFresh(1)];
+    const warm = await serving(async (url) => ({
+      ...(await withServer(['-e', ECHO], {}, (echo) => readWarm(url, echo, workload.leaves()))),
+      ...(await inTurn(5, { move_ms: () => moveMs(url, bench, workload) })),
+    }));
+    const others = Object.entries({ singly, continued: await readFresh(), large }).flatMap(([kind, figures]) =>
+      Object.entries(figures).map(([name, value]) => [`${kind}_${name}`, value]),
+    );
+    return {
+      'serve-cold': { ratio: cold.per_second, ...cold, ...Object.fromEntries(others) },
+      'serve-warm': { ratio: warm.warm_per_second / warm.echo_per_second, ...warm },
+    };
+  });
 }

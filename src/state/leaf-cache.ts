@@ -2,10 +2,11 @@ import { Cache } from '../chain/cache.js';
 import type { Address } from '../chain/hex.js';
 import { Bucket } from '../trie/bucket.js';
 import { threadKernel } from '../trie/kernel.js';
-import { SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
+import { LEAF_BYTES, lacksSlot, SUBTREE, SUBTREE_BYTES } from '../trie/leaves.js';
+import { hashSubtrees } from '../trie/storage-root.js';
 import type { ProvenTable } from './proven-table.js';
 
-/** Leaves that nobody has asked for yet, and that have not been hashed. */
+/** Leaves that were read ahead, and have not been hashed. */
 type Unchecked = Pick<Bucket, 'leaves' | 'size'>;
 
 /**
@@ -23,10 +24,12 @@ function copyOf(leaves: Uint8Array): Buffer {
   return copy;
 }
 
-/** Whether hashing gave this proven record at a place. A record ends with its count of unknown slots. */
-export function isRecordAt(hashed: Uint8Array, place: number, record: Buffer, slots: boolean): boolean {
-  const [start, compared] = [place * SUBTREE_BYTES, slots ? SUBTREE_BYTES : SUBTREE.unknown];
-  return start < hashed.length && record.compare(hashed, start, start + compared, 0, compared) === 0;
+/** Whether hashing gave just these proven records. A record ends with its count of unknown slots. */
+export function areRecords(hashed: Uint8Array, proven: readonly { record: Buffer }[], slots: boolean): boolean {
+  const compared = slots ? SUBTREE_BYTES : SUBTREE.unknown;
+  const matches = ({ record }: { record: Buffer }, at: number): boolean =>
+    record.compare(hashed, at * SUBTREE_BYTES, at * SUBTREE_BYTES + compared, 0, compared) === 0;
+  return hashed.length === proven.length * SUBTREE_BYTES && proven.every(matches);
 }
 
 /** For a bucket that has been hashed to this proven record. */
@@ -39,10 +42,10 @@ export function keepBucket(address: Address, record: Buffer, bucket: Bucket): Bu
 export const keepLeaves = (address: Address, record: Buffer, leaves: Uint8Array, slots: boolean): Bucket =>
   keepBucket(address, record, new Bucket(copyOf(leaves), slots));
 
-/** For leaves that should hash to this record. `keptBucket` finds out. */
+/** For leaves that should hash to this record. Their first use finds out. */
 export function keepUnchecked(address: Address, record: Buffer, part: Uint8Array): void {
   const key = cacheKey(address, record);
-  if (leafCache.has(key)) return;
+  if (part.length !== record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES || leafCache.has(key)) return;
   const { leaves, size } = new Bucket(copyOf(part));
   leafCache.set(key, { leaves, size });
 }
@@ -53,15 +56,49 @@ export function isMissing(address: Address, table: ProvenTable, bucket: number):
   return record !== undefined && !leafCache.has(cacheKey(address, record));
 }
 
-/** Leaves that have not been checked as far as the caller needs are hashed now. Nothing, if they do not match. */
-export function keptBucket(address: Address, record: Buffer, slots: boolean): Bucket | undefined {
+/** Only if it has been checked as far as the caller needs. */
+export function checkedBucket(address: Address, record: Buffer, slots: boolean): Bucket | undefined {
   const kept = leafCache.get(cacheKey(address, record));
-  if (!kept) return undefined;
-  if (kept instanceof Bucket && (kept.hasSlots || !slots)) return kept;
-  const { leaves } = kept;
+  return kept instanceof Bucket && (kept.hasSlots || !slots) ? kept : undefined;
+}
+
+/** Kept leaves that a hash may take further. Those that were read without their slots cannot gain them. */
+function leavesToCheck(address: Address, record: Buffer): Buffer | undefined {
+  const kept = leafCache.get(cacheKey(address, record));
+  if (!(kept instanceof Bucket)) return kept?.leaves;
+  const isHopeless = () => record.readUInt32LE(SUBTREE.unknown) === 0 && lacksSlot(kept.leaves);
+  return kept.hasSlots || isHopeless() ? undefined : kept.leaves;
+}
+
+function settle(address: Address, record: Buffer, bucket: Bucket | undefined): Bucket | undefined {
+  if (bucket) return keepBucket(address, record, bucket);
+  if (!checkedBucket(address, record, false)) dropLeaves(address, record);
+  return undefined;
+}
+
+/** As `checkedBucket`, but what is unchecked is hashed now. */
+export function keptBucket(address: Address, record: Buffer, slots: boolean): Bucket | undefined {
+  const checked = checkedBucket(address, record, slots);
+  const leaves = checked ? undefined : leavesToCheck(address, record);
+  if (!leaves) return checked;
   const { fault, bytes } = threadKernel().run({ entry: 'hashBuckets', depth: 0, checkSlots: slots }, leaves);
-  if (fault !== 0 || !isRecordAt(bytes, 0, record, slots)) return undefined;
-  return keepBucket(address, record, new Bucket(leaves, slots));
+  const matches = fault === 0 && areRecords(bytes, [{ record }], slots);
+  return settle(address, record, matches ? new Bucket(leaves, slots) : undefined);
+}
+
+/** Checks what is kept of these ascending buckets, with its slots. Many are hashed off this thread. */
+export async function checkKept(address: Address, records: readonly Buffer[], depth: number): Promise<void> {
+  const open = records.flatMap((record) => {
+    const leaves = leavesToCheck(address, record);
+    return leaves ? [{ record, leaves }] : [];
+  });
+  if (open.length === 0) return;
+  const all = Buffer.concat(open.map(({ leaves }) => leaves));
+  // Whatever went wrong comes again when the buckets are read from their source.
+  const hashed = await hashSubtrees([all], { depth, checkSlots: true }).catch(() => new Uint8Array());
+  // Only if all match do the records' counts say that each was made of its own entry's leaves.
+  const matches = areRecords(hashed, open, true);
+  for (const { record, leaves } of open) settle(address, record, matches ? new Bucket(leaves) : undefined);
 }
 
 export const dropLeaves = (address: Address, record: Buffer): boolean => leafCache.delete(cacheKey(address, record));

@@ -1,17 +1,20 @@
 // Most of a small read's cost is its statement. So once the misses in a span of neighbouring buckets have cost about as
 // much as reading the span would, it is read whole. Each bucket is still hashed only when it is first used.
-import { Cache } from '../chain/cache.js';
-import type { Address } from '../chain/hex.js';
-import { bytesUnder, LEAF_BYTES } from '../trie/leaves.js';
+import { CACHE_BUDGET_BYTES, Cache, cachedBytes } from '../chain/cache.js';
+import { type Address, asBuffer } from '../chain/hex.js';
+import { bucketPath, LEAF_BYTES } from '../trie/leaves.js';
+import { recordsUnder } from '../trie/trie-node.js';
 import { isMissing, keepUnchecked, leafCache } from './leaf-cache.js';
 import type { ProvenTable } from './proven-table.js';
 import type { StorageSource } from './storage-trie.js';
 
 const SPAN_LEAVES = 65_536;
-/** Costs are counted in statements. One costs as much as so many neighbouring leaves, or so many scattered buckets. */
+/** The unit of cost. To the engine and this thread together, so many neighbouring leaves or scattered buckets cost as much. */
 const STATEMENT = { leaves: 20_000, buckets: 8 };
 const SPANS_AT_ONCE = 2;
-/** Only accounts within this share of the cache are read ahead, and only while it is less full, so nothing is pushed out. */
+/** After a failure, a span's misses must cost so many times its price before it is tried again. */
+const SETBACK = 100;
+/** Only accounts within this share of the cache are read ahead, and only while caches are less full, so nothing is pushed out. */
 const CACHE_SHARE = 0.75;
 
 interface Storage {
@@ -56,9 +59,10 @@ export async function withReadAhead<T>(
 }
 
 /** The span of each bucket. None, where the cache has no room to spare. */
-function spansOf({ address, table }: Storage, buckets: readonly number[]): Span[] {
+function spansOf({ address, source, table }: Storage, buckets: readonly number[]): Span[] {
   const { slotCount } = table.summary;
-  if (Math.max(slotCount * LEAF_BYTES, leafCache.calculatedSize) > CACHE_SHARE * leafCache.maxSize) return [];
+  const share = Math.max(slotCount * LEAF_BYTES, leafCache.calculatedSize) / leafCache.maxSize;
+  if (!source.readsAhead || Math.max(share, cachedBytes() / CACHE_BUDGET_BYTES) > CACHE_SHARE) return [];
   const [all, count] = [16 ** table.depth, Math.ceil(slotCount / SPAN_LEAVES)];
   const width = Math.ceil(all / count);
   const price = Math.max(slotCount / count / STATEMENT.leaves, 1);
@@ -75,20 +79,17 @@ function openIfDue(storage: Storage, { key, first, end, price }: Span): Promise<
   const missing = span.filter((bucket) => isMissing(storage.address, storage.table, bucket));
   if (missing.length <= Math.max(span.length / STATEMENT.buckets, 1)) return undefined;
   // A failure comes again for the read of the bucket itself, so damage fails no neighbour.
-  const close = (): void => void openSpans.delete(key);
-  const reading = readSpan(storage, span).then(close, close);
+  const reading = readSpan(storage, span)
+    .catch(() => void spending.set(key, { spent: -SETBACK * price }))
+    .finally(() => openSpans.delete(key));
   openSpans.set(key, reading);
   return reading;
 }
 
 async function readSpan({ address, source, table }: Storage, span: readonly number[]): Promise<void> {
-  const leaves = await source.read(span, table.depth, true);
-  const records = span.flatMap((bucket) => table.record(bucket) ?? []);
-  if (leaves.length !== records.reduce((sum, record) => sum + bytesUnder(record), 0)) return;
-  let end = 0;
-  for (const record of records) {
-    const start = end;
-    end += bytesUnder(record);
-    keepUnchecked(address, record, leaves.subarray(start, end));
+  const leaves = asBuffer(await source.read(span, table.depth, true));
+  for (const bucket of span) {
+    const [record, part] = [table.record(bucket), recordsUnder(leaves, LEAF_BYTES, bucketPath(bucket, table.depth))];
+    if (record) keepUnchecked(address, record, part);
   }
 }

@@ -88,8 +88,9 @@ export class StorageOverlay implements StorageSource {
     return this.#bytes.length + OBJECT_BYTES;
   }
 
-  get writeCount(): number {
-    return this.#recordsAt / LEAF_BYTES;
+  /** The buckets of an older overlay would only take room. */
+  get readsAhead(): boolean {
+    return this.#hot !== undefined;
   }
 
   /** The net change by the blocks after `number`, which must not be below the checkpoint at the bottom. */

@@ -4,16 +4,18 @@ import { InputError, VerificationError } from '../chain/errors.js';
 import { type Address, asBuffer, type Hash, type Hex, hashAt, quote, toBytes, ZERO_HASH } from '../chain/hex.js';
 import { Bucket } from '../trie/bucket.js';
 import { threadKernel } from '../trie/kernel.js';
-import { bucketOf, bytesUnder, LEAF, LEAF_BYTES, SUBTREE_BYTES } from '../trie/leaves.js';
+import { bucketOf, LEAF, LEAF_BYTES, SUBTREE } from '../trie/leaves.js';
 import { hashSubtrees } from '../trie/storage-root.js';
 import { branchNode, KEY_NIBBLES, seek, shortNode, subtreeOfLeaves, type TrieNode } from '../trie/trie-node.js';
 import { Coalescer } from './coalescer.js';
-import { isMissing, isRecordAt, keepLeaves, keptBucket } from './leaf-cache.js';
+import { areRecords, checkedBucket, checkKept, isMissing, keepLeaves, keptBucket } from './leaf-cache.js';
 import type { ProvenTable } from './proven-table.js';
 import { withReadAhead } from './read-ahead.js';
 
 /** Where an account's storage lies. Nothing that `read` gives is trusted. */
 export interface StorageSource {
+  /** Whether each read has a cost that a larger one would share, and its buckets are likely to be wanted later. */
+  readonly readsAhead?: boolean;
   cachedTable(): ProvenTable | undefined;
   loadTable(): Promise<ProvenTable>;
   /** The leaves of these ascending buckets. Without `slots`, it may leave their slots out. */
@@ -176,9 +178,11 @@ export class StorageTrie {
   }
 
   async #read(table: ProvenTable, buckets: readonly number[], keep: boolean): Promise<Bucket[]> {
+    const records = buckets.flatMap((bucket) => table.record(bucket) ?? []);
+    await checkKept(this.#address, records, table.depth);
     const wanted = buckets.flatMap((bucket) => {
       const record = table.record(bucket);
-      return record ? [{ bucket, record, cached: keptBucket(this.#address, record, true) }] : [];
+      return record ? [{ bucket, record, cached: checkedBucket(this.#address, record, true) }] : [];
     });
     const missing = wanted.filter(({ cached }) => !cached);
     const fresh = missing.length > 0 ? await this.#readChecked(missing, table.depth, true) : NO_LEAVES;
@@ -186,7 +190,7 @@ export class StorageTrie {
     return wanted.map(({ record, cached }) => {
       if (cached) return cached;
       const start = end;
-      end += bytesUnder(record);
+      end += record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES;
       const leaves = fresh.subarray(start, end);
       return keep ? keepLeaves(this.#address, record, leaves, true) : new Bucket(leaves);
     });
@@ -201,8 +205,7 @@ export class StorageTrie {
     try {
       const leaves = await this.#source.read(buckets, depth, slots);
       const records = await hashSubtrees([leaves], { depth, checkSlots: slots });
-      const matches = ({ record }: { record: Buffer }, at: number): boolean => isRecordAt(records, at, record, slots);
-      if (records.length === wanted.length * SUBTREE_BYTES && wanted.every(matches)) return asBuffer(leaves);
+      if (areRecords(records, wanted, slots)) return asBuffer(leaves);
     } catch (error) {
       if (!(error instanceof VerificationError)) throw error;
       return this.#source.explain(error);

@@ -18,9 +18,6 @@ export type LeafStream = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 export const SUBTREE_BYTES = 74;
 export const SUBTREE = { key: 0, depth: 32, length: 33, reference: 34, leaves: 66, unknown: 70 } as const;
 
-/** The size of the leaves that a subtree record stands for. */
-export const bytesUnder = (record: Buffer): number => record.readUInt32LE(SUBTREE.leaves) * LEAF_BYTES;
-
 export const MAX_SUBTREE_DEPTH = 4;
 /** A bucket is hashed in one piece. At the greatest depth, evenly spread keys reach this at 17 billion slots. */
 export const MAX_BUCKET_LEAVES = 2 ** 18;

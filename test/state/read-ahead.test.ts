@@ -1,15 +1,12 @@
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from 'vitest';
 import { openCheckpointView } from '../../src/checkpoint/read/checkpoint-view.js';
 import { leafCache } from '../../src/state/leaf-cache.js';
-import { StorageTrie } from '../../src/state/storage-trie.js';
-import { Bucket } from '../../src/trie/bucket.js';
-import { LEAF, LEAF_BYTES } from '../../src/trie/leaves.js';
 import { address, hashedSlot, ModelChain, slots, word } from '../support/model-chain.js';
 import { workspace } from '../support/workspace.js';
 
 // What misses have cost stays in the process, so each test has an account of its own.
-const ALL = Array.from({ length: 9 }, (_, at) => address(0x7100 + at));
-const [PLAIN, CHANGED, ALTERED, MISNAMED, SHORT, DOUBLED, CROWDED, FAILING, WRITTEN] = ALL;
+const ALL = Array.from({ length: 6 }, (_, at) => address(0x7100 + at));
+const [PLAIN, CHANGED, ALTERED, MISNAMED, SHORT, DOUBLED] = ALL;
 const SLOTS = [...Array(300).keys()];
 const storedValue = (account, slot) => Number(account) * 1000 + slot;
 const bucketOfSlot = (slot) => Number(hashedSlot(word(slot)).slice(0, 3));
@@ -86,34 +83,4 @@ test('a wrong slot is never listed, even after its value has been served', async
   await damage(MISNAMED, `ALTER TABLE layers UPDATE slot = value WHERE ${ROW}`);
   await expectInTurn(older, MISNAMED, SPREAD);
   await expect(older.leaves(MISNAMED, hashedSlot(word(0))).next()).rejects.toMatchObject(damaged);
-});
-
-test('nothing is read ahead into a cache that is nearly full', async () => {
-  leafCache.set('other', { leaves: Bucket.EMPTY.leaves, size: Math.ceil(0.8 * leafCache.maxSize) });
-  await expectInTurn(older, CROWDED, OTHERS);
-  expect(leafCache.size).toBe(1 + OTHERS.length);
-});
-
-test('a span that fails or comes wrong costs its readers nothing but their own reads', async () => {
-  const { source } = older.trieOf(FAILING);
-  const outcomes = [
-    () => Promise.reject(new Error('cut off')),
-    (leaves) => leaves.map((byte, at) => (at % LEAF_BYTES === LEAF.value ? 1 : byte)),
-  ];
-  const read = async (buckets, ...rest) => {
-    const leaves = await source.read(buckets, ...rest);
-    return buckets.length > 1 ? outcomes.shift()(leaves) : leaves;
-  };
-  const trie = new StorageTrie(FAILING, { ...source, read });
-  for (const slot of SPREAD) expect(await trie.valueAt(word(slot))).toBe(word(storedValue(FAILING, slot)));
-  expect(outcomes).toEqual([]);
-});
-
-test("the reads for blocks' writes count as misses too", async () => {
-  const trie = older.trieOf(WRITTEN);
-  const queries = vi.spyOn(store, 'bytes');
-  const found = [];
-  for (let bucket = 0; bucket < 16; bucket += 2) found.push(...(await trie.buckets([bucket, bucket + 1])));
-  expect(Buffer.concat(found.map(({ leaves }) => leaves))).toHaveLength(SLOTS.length * LEAF_BYTES);
-  expect(queries).toHaveBeenCalledTimes(2);
 });

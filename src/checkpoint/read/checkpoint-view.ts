@@ -75,6 +75,7 @@ function storedSource(store: Store, checkpoint: Manifest, account: ManifestAccou
   }
 
   return {
+    readsAhead: true,
     cachedTable: () => tables.get(key),
     loadTable: () => loads.run(key, loadTable),
     read: (buckets, _depth, slots) => sharedBuckets(store, account, buckets, slots),
