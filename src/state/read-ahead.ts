@@ -9,8 +9,10 @@ import type { ProvenTable } from './proven-table.js';
 import type { StorageSource } from './storage-trie.js';
 
 const SPAN_LEAVES = 65_536;
-/** The unit of cost. To the engine and this thread together, so many neighbouring leaves or scattered buckets cost as much. */
-const STATEMENT = { leaves: 20_000, buckets: 8 };
+/** The unit of cost. To the engine and this thread together, so many of each cost as much. */
+const STATEMENT = { spanLeaves: 25_000, spanBuckets: 600, scatteredLeaves: 2000 };
+/** A span with fewer of its buckets missing is not worth its price. */
+const LEAST_MISSING = 1 / 8;
 const SPANS_AT_ONCE = 2;
 /** After a failure, a span's misses must cost so many times its price before it is tried again. */
 const SETBACK = 100;
@@ -53,7 +55,9 @@ export async function withReadAhead<T>(
   } finally {
     reads.ended++;
     // Reads that overlap share their statements.
-    const cost = Math.max(1 / (reads.begun - endedBefore) / missed.length, 1 / STATEMENT.buckets);
+    const { summary, depth } = storage.table;
+    const ownCost = summary.slotCount / 16 ** depth / STATEMENT.scatteredLeaves;
+    const cost = Math.max(1 / (reads.begun - endedBefore) / missed.length, ownCost);
     for (const { key } of spans) spending.set(key, { spent: spentOn(key) + cost });
   }
 }
@@ -65,7 +69,7 @@ function spansOf({ address, source, table }: Storage, buckets: readonly number[]
   if (!source.readsAhead || Math.max(share, cachedBytes() / CACHE_BUDGET_BYTES) > CACHE_SHARE) return [];
   const [all, count] = [16 ** table.depth, Math.ceil(slotCount / SPAN_LEAVES)];
   const width = Math.ceil(all / count);
-  const price = Math.max(slotCount / count / STATEMENT.leaves, 1);
+  const price = Math.max(slotCount / count / STATEMENT.spanLeaves + width / STATEMENT.spanBuckets, 1);
   return buckets.map((bucket) => {
     const first = bucket - (bucket % width);
     return { key: `${address} ${first}`, first, end: Math.min(first + width, all), price };
@@ -77,7 +81,7 @@ function openIfDue(storage: Storage, { key, first, end, price }: Span): Promise<
   spending.delete(key);
   const span = Array.from({ length: end - first }, (_, at) => first + at);
   const missing = span.filter((bucket) => isMissing(storage.address, storage.table, bucket));
-  if (missing.length <= Math.max(span.length / STATEMENT.buckets, 1)) return undefined;
+  if (missing.length <= Math.max(span.length * LEAST_MISSING, 1)) return undefined;
   // A failure comes again for the read of the bucket itself, so damage fails no neighbour.
   const reading = readSpan(storage, span)
     .catch(() => void spending.set(key, { spent: -SETBACK * price }))

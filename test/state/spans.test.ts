@@ -82,10 +82,10 @@ const listed = async (trie) => {
   return Buffer.concat(chunks);
 };
 
-test('one reader gets each span after three misses in it', async () => {
+test('one reader gets each span after four misses in it', async () => {
   const { trie, seen } = storage();
   await expectValues(trie, scattered);
-  expect(seen).toMatchObject({ spans: SPANS, small: 3 * SPANS });
+  expect(seen).toMatchObject({ spans: SPANS, small: 4 * SPANS });
 });
 
 test('many readers share each span, and at most two spans are open', async () => {
@@ -95,9 +95,9 @@ test('many readers share each span, and at most two spans are open', async () =>
   expect(seen.small).toBeLessThan(scattered.length / 4);
 });
 
-test('a short burst reads nothing ahead', async () => {
+test('many readers of small buckets read nothing ahead for a long while', async () => {
   const { trie, seen } = storage();
-  await expectValues(trie, scattered.slice(0, 40), 32);
+  await expectValues(trie, scattered.slice(0, 400), 32);
   expect(seen.spans).toBe(0);
 });
 
@@ -123,7 +123,7 @@ test('a span that has lost its slots gives values, and never a list without slot
 test('a span that lacks a row costs one more read, of that bucket', async () => {
   const { trie, seen } = storage((span) => span.subarray(LEAF_BYTES));
   await expectValues(trie, scattered);
-  expect(seen).toMatchObject({ spans: SPANS, small: 4 * SPANS });
+  expect(seen).toMatchObject({ spans: SPANS, small: 5 * SPANS });
 });
 
 test('wrong values in a span are never served', async () => {
@@ -170,7 +170,7 @@ test("blocks' writes lead to reading ahead, and reads of older blocks do not", a
   const overlays = [];
   let current = leaves;
   for (let number = 1; number <= 6; number++) {
-    const written = scattered.slice(30 * number, 30 * number + 30).map((leaf) => Buffer.from(leaf));
+    const written = scattered.slice(200 * number, 200 * number + 200).map((leaf) => Buffer.from(leaf));
     const writes = sortWrites(written.map((leaf) => leaf.fill(number, LEAF.value, LEAF.slot)));
     current = spliceLeaves(current, writes);
     const change = { number, writes, isCleared: false };
@@ -181,6 +181,6 @@ test("blocks' writes lead to reading ahead, and reads of older blocks do not", a
   expect(await new StorageTrie(account, overlays.at(-1)).valueAt(word(SLOTS))).toBe(word(0));
 
   leafCache.clear();
-  await expectValues(new StorageTrie(account, overlays[0]), scattered.slice(60, 200));
+  await expectValues(new StorageTrie(account, overlays[0]), scattered.slice(0, 140));
   expect(seen.spans).toBe(SPANS);
 });
