@@ -87,8 +87,12 @@ export function keptBucket(address: Address, record: Buffer, slots: boolean): Bu
 }
 
 /** Checks what is kept of these ascending buckets, with its slots. Many are hashed off this thread. */
-export async function checkKept(address: Address, records: readonly Buffer[], depth: number): Promise<void> {
-  const open = records.flatMap((record) => {
+export async function checkKept(
+  address: Address,
+  buckets: readonly { record: Buffer }[],
+  depth: number,
+): Promise<void> {
+  const open = buckets.flatMap(({ record }) => {
     const leaves = leavesToCheck(address, record);
     return leaves ? [{ record, leaves }] : [];
   });

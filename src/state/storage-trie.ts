@@ -178,12 +178,12 @@ export class StorageTrie {
   }
 
   async #read(table: ProvenTable, buckets: readonly number[], keep: boolean): Promise<Bucket[]> {
-    const records = buckets.flatMap((bucket) => table.record(bucket) ?? []);
-    await checkKept(this.#address, records, table.depth);
-    const wanted = buckets.flatMap((bucket) => {
+    const present = buckets.flatMap((bucket) => {
       const record = table.record(bucket);
-      return record ? [{ bucket, record, cached: checkedBucket(this.#address, record, true) }] : [];
+      return record ? [{ bucket, record }] : [];
     });
+    await checkKept(this.#address, present, table.depth);
+    const wanted = present.map((one) => ({ ...one, cached: checkedBucket(this.#address, one.record, true) }));
     const missing = wanted.filter(({ cached }) => !cached);
     const fresh = missing.length > 0 ? await this.#readChecked(missing, table.depth, true) : NO_LEAVES;
     let end = 0;
